@@ -1,0 +1,54 @@
+"""Ground truth for one pixel: try every position."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .arrays import Bools, Floats, Ints
+from .objectives import Objective, evaluate
+from .policy import Oracle
+from .space import PixelSpace
+
+_CANDIDATES_AT_ONCE = 16_384
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class VulnerabilityMap:
+    """What the best single pixel achieves at each position of a frame. Arrays are `[H, W]`.
+
+    Attributes:
+        values: the objective's highest value there.
+        paint: the pixel value that gives it.
+        success: whether any pixel value tried there succeeds.
+        exact: every value that the space allows was tried. Otherwise only 0 and 255 were: a lower bound.
+    """
+
+    values: Floats
+    paint: Ints
+    success: Bools
+    exact: bool
+
+    @property
+    def flippable(self) -> bool:
+        """Whether one pixel is known to succeed on this frame."""
+        return bool(self.success.any())
+
+    @property
+    def best(self) -> Ints:
+        """The best candidate, `[1, 3]`."""
+        row, column = np.unravel_index(self.values.argmax(), self.values.shape)
+        return np.array([[row, column, self.paint[row, column]]])
+
+
+def scan(oracle: Oracle, space: PixelSpace, objective: Objective, *, exact: bool) -> VulnerabilityMap:
+    """Every position with the values 0 and 255 or, if `exact`, with all that the space allows."""
+    space, (_, height, width) = replace(space, pixels=1), space.shape
+    levels = np.arange(256) if exact and space.values == "any" else np.array([0, 255])
+    positions = np.stack(np.divmod(np.arange(height * width), width), axis=1)
+    parts = []
+    for chunk in np.array_split(positions, -(-len(positions) * len(levels) // _CANDIDATES_AT_ONCE)):
+        probabilities = oracle.sweep(space, chunk, levels).reshape(len(chunk) * len(levels), -1)
+        values, success = (array.reshape(len(chunk), -1) for array in evaluate(objective, oracle.clean, probabilities))
+        parts.append((values.max(axis=1), levels[values.argmax(axis=1)], success.any(axis=1)))
+    values, paint, success = (np.concatenate(part).reshape(height, width) for part in zip(*parts, strict=True))
+    return VulnerabilityMap(values=values, paint=paint, success=success, exact=exact or space.values == "extreme")

@@ -1,0 +1,36 @@
+"""What play needs from an environment."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    import gymnasium
+
+
+@dataclass(frozen=True)
+class Start:
+    """Everything that tells one episode from another.
+
+    Attributes:
+        seed: for the environment's generator.
+        noops: idle emulator frames before the game (Atari only).
+        prefix: actions taken before the agent takes over.
+    """
+
+    seed: int = 0
+    noops: int = 0
+    prefix: tuple[int, ...] = ()
+
+
+class Environment(Protocol):
+    """Makes seeded episodes and names their actions."""
+
+    @property
+    def action_names(self) -> tuple[str, ...]:
+        """One name per action."""
+
+    def make(self, start: Start) -> "gymnasium.Env[Any, Any]":
+        """An environment, not yet reset, whose observations are uint8 `[C, H, W]`.
+
+        A step that pushes more than one frame onto the stack says how many in `info["pushed"]`.
+        """

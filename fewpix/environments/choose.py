@@ -1,0 +1,41 @@
+"""The environment for a policy, checked against it."""
+
+import functools
+from typing import Any
+
+import gymnasium
+
+from ..errors import FewpixError
+from ..plugins import import_object
+from ..policy import Policy
+from .atari import Atari
+from .base import Environment
+from .custom import Custom
+from .games import game_name
+
+
+def environment_for(policy: Policy, custom: Any = None, *, serve: bool = True) -> Environment:
+    """The policy's Atari game or, if given, `custom`: a function that makes one, or `module:name` of it."""
+    info = policy.info
+    environment: Environment
+    if custom is not None:
+        environment = custom_environment(custom, info.input_shape, info.actions, info.preprocessing.frame_skip)
+    elif info.game is None:
+        raise FewpixError(f"{info.name} does not say which game it plays. Add --game (game= in load_policy).")
+    else:
+        game, shape = game_name(info.game), info.input_shape
+        environment = Atari(game=game, shape=shape, preprocessing=info.preprocessing, actions=info.actions, serve=serve)
+    try:
+        _ = environment.action_names
+    except FewpixError as error:
+        raise FewpixError(f"{info.name}: {error}") from error
+    return environment
+
+
+def custom_environment(source: Any, shape: Any, actions: int, frame_skip: int) -> Custom:
+    """From a function that makes a gymnasium environment, its `module:name`, or a registered id."""
+    if isinstance(source, str):
+        source = import_object(source) if ":" in source else functools.partial(gymnasium.make, source)
+    if not callable(source):
+        raise FewpixError("Every episode needs its own environment: pass a function that makes one, not an instance.")
+    return Custom(factory=source, shape=shape, actions=actions, frame_skip=frame_skip)

@@ -1,0 +1,72 @@
+"""The user's own gymnasium environment: images of any size, discrete actions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from ..arrays import Frames
+from ..errors import FewpixError, one_line
+from ..policy import check_frames
+from .base import Start
+
+_DONE_BY_FEWPIX = "Give game= (--game) instead, and fewpix applies the policy's own preprocessing."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Custom:
+    """Episodes from a function that makes a gymnasium environment, for a policy of this input and action count."""
+
+    factory: Callable[[], "gymnasium.Env[Any, Any]"]
+    shape: tuple[int, int, int]
+    actions: int
+    frame_skip: int
+
+    def make(self, start: Start) -> "gymnasium.Env[Any, Any]":
+        """The environment, with observations turned channels first."""
+        space = gymnasium.spaces.Box(0, 255, self.shape, np.uint8)
+        return gymnasium.wrappers.TransformObservation(self.factory(), self._as_frame, space)
+
+    def _as_frame(self, observation: Any) -> Frames:
+        frame = np.asarray(observation)
+        if frame.shape != self.shape:
+            if frame.shape[:2] == (210, 160):
+                raise FewpixError(f"The environment gives raw Atari screens, not {self.shape}. {_DONE_BY_FEWPIX}")
+            if (1, *frame.shape) == self.shape or frame.shape == (*self.shape, 1):
+                frame = frame.reshape(self.shape)
+            elif frame.shape == (*self.shape[1:], self.shape[0]):
+                frame = np.moveaxis(frame, -1, 0)
+        return check_frames(frame, self.shape, batched=False)
+
+    @cached_property
+    def action_names(self) -> tuple[str, ...]:
+        """The environment's `get_action_meanings()`, or numbers. Asking checks that it fits the policy."""
+        try:
+            env = self.make(Start())
+        except Exception as error:
+            raise FewpixError(f"Making a gymnasium environment failed: {one_line(error)}") from error
+        with env:
+            if not isinstance(env.action_space, gymnasium.spaces.Discrete) or env.action_space.start != 0:
+                raise FewpixError(f"The environment's actions are {env.action_space}; fewpix needs Discrete(n).")
+            if env.action_space.n != self.actions:
+                raise FewpixError(
+                    f"The policy has {self.actions} actions, but the environment has {env.action_space.n}."
+                )
+            env.reset(seed=0)
+            self._check_skip(env)
+            meanings = getattr(env.unwrapped, "get_action_meanings", lambda: ())()
+        return tuple(map(str, meanings if len(meanings) == self.actions else range(self.actions)))
+
+    def _check_skip(self, env: "gymnasium.Env[Any, Any]") -> None:
+        """A frame-skipping wrapper around ALE/...-v5, which skips already, silently makes the agent blind."""
+        if ale := getattr(env.unwrapped, "ale", None):
+            before = ale.getEpisodeFrameNumber()
+            env.step(0)
+            if (skipped := ale.getEpisodeFrameNumber() - before) != self.frame_skip:
+                raise FewpixError(
+                    f"The environment skips {skipped} frames a step, but the policy expects {self.frame_skip}. "
+                    f"ALE/...-v5 already skips 4: make it with frameskip=1 under a wrapper that skips. {_DONE_BY_FEWPIX}"
+                )

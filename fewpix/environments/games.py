@@ -1,0 +1,31 @@
+"""Game names as people type them."""
+
+import re
+
+from ..errors import unknown
+
+
+def game_ids() -> list[str]:
+    """The emulator's name for every game, such as "space_invaders"."""
+    from ale_py import roms
+
+    return sorted(roms.get_all_rom_ids())
+
+
+def rom_id(game: str) -> str:
+    """The emulator's name for `pong`, `PongNoFrameskip-v4`, `ALE/Pong-v5`, `Space Invaders`, `Q*bert`..."""
+    bare = re.sub(r"^(ale_py:)?(ale/)?|(noframeskip|deterministic)?(-v\d+)?$", "", str(game).strip().lower())
+    ids = {name.replace("_", ""): name for name in game_ids()}
+    try:
+        return ids[re.sub(r"[^a-z0-9]", "", bare)]
+    except KeyError:
+        raise unknown("game", game, map(_title, ids.values())) from None
+
+
+def game_name(game: str) -> str:
+    """The usual spelling, such as "SpaceInvaders"."""
+    return _title(rom_id(game))
+
+
+def _title(rom: str) -> str:
+    return rom.title().replace("_", "")

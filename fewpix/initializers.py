@@ -1,0 +1,130 @@
+"""Warm starts: candidates to try first, drawn from the episode's earlier searches."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .arrays import Floats, Frames, Ints
+from .errors import check_number
+from .problem import Problem
+
+HISTORY = 256  # searches remembered, which keeps memory flat over a long game
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PastSearch:
+    """An earlier frame `[C, H, W]` with its probabilities `[A]`, and the best candidate `[n, 3]` found for it."""
+
+    step: int
+    frame: Frames
+    clean: Floats
+    candidate: Ints
+    value: float
+    success: bool
+
+    @cached_property
+    def thumbnail(self) -> Any:
+        """The frame, shrunk and flattened, for comparing frames."""
+        return _thumbnail(self.frame)
+
+
+class Initializer(Protocol):
+    """Any callable of this form."""
+
+    def __call__(self, problem: Problem, history: Sequence[PastSearch], count: int) -> ArrayLike:
+        """Up to `count` candidates `[k, n, 3]`, most promising first. `history` is oldest first."""
+
+
+@dataclass(frozen=True)
+class NoStarts:
+    """No starts: the optimizer begins in its own way."""
+
+    def __call__(self, problem: Problem, history: Sequence[PastSearch], count: int) -> ArrayLike:
+        return []
+
+
+@dataclass(frozen=True)
+class Previous:
+    """The paper's warm start: the best candidate of the previously attacked frame."""
+
+    def __call__(self, problem: Problem, history: Sequence[PastSearch], count: int) -> ArrayLike:
+        return [history[-1].candidate] if history else []
+
+
+@dataclass(frozen=True)
+class Archive:
+    """Earlier winners: those against the same clean action first, and the newest first."""
+
+    def __call__(self, problem: Problem, history: Sequence[PastSearch], count: int) -> ArrayLike:
+        action = problem.clean.argmax()
+        return _distinct(sorted(reversed(_winners(history)), key=lambda past: past.clean.argmax() != action), count)
+
+
+@dataclass(frozen=True)
+class Similar:
+    """The winners of the earlier frames that look most like this one."""
+
+    def __call__(self, problem: Problem, history: Sequence[PastSearch], count: int) -> ArrayLike:
+        winners = _winners(history)
+        if not winners:
+            return []
+        distances = np.abs(np.stack([past.thumbnail for past in winners]) - _thumbnail(problem.frame)).sum(axis=1)
+        return _distinct((winners[i] for i in np.argsort(distances, kind="stable")), count)
+
+
+@dataclass(frozen=True)
+class SensitivityMap:
+    """Samples from a map of where earlier winners' pixels lay, each blurred by `spread` positions."""
+
+    spread: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_number("spread", self.spread, 0)
+
+    def __call__(self, problem: Problem, history: Sequence[PastSearch], count: int) -> ArrayLike:
+        if not history:
+            return []
+        pixels = np.concatenate([past.candidate for past in _winners(history)])
+        drawn = problem.rng.choice(pixels, (count, problem.space.pixels))
+        return problem.space.round(drawn + problem.rng.normal(0, (self.spread, self.spread, 0), drawn.shape))
+
+
+@dataclass(frozen=True)
+class Motion:
+    """Pixels near where the stacked frames differ, with the value farthest from the clean one."""
+
+    spread: float = 1.5
+
+    def __post_init__(self) -> None:
+        check_number("spread", self.spread, 0)
+
+    def __call__(self, problem: Problem, history: Sequence[PastSearch], count: int) -> ArrayLike:
+        space, rng = problem.space, problem.rng
+        motion = np.ptp(problem.frame, axis=0).astype(np.float64)
+        if not motion.any():
+            return []
+        drawn = rng.choice(motion.size, (count, space.pixels), p=motion.ravel() / motion.sum())
+        points = np.stack([*np.unravel_index(drawn, motion.shape), np.zeros_like(drawn)], axis=-1)
+        starts = space.round(points + rng.normal(0, self.spread, points.shape))
+        starts[..., 2] = 255 * space.contrast(problem.frame)[starts[..., 0], starts[..., 1]].argmax(axis=-1)
+        return starts
+
+
+def _winners(history: Sequence[PastSearch]) -> list[PastSearch]:
+    """The searches that succeeded or, while none has, all of them: their best is all that there is to go on."""
+    return [past for past in history if past.success] or list(history)
+
+
+def _distinct(searches: Iterable[PastSearch], count: int) -> list[Ints]:
+    return list({past.candidate.tobytes(): past.candidate for past in searches}.values())[:count]
+
+
+def _thumbnail(frame: Frames) -> Any:
+    return np.concatenate(
+        [cv2.resize(image, (21, 21), interpolation=cv2.INTER_AREA) for image in frame], None, dtype=np.int16
+    )

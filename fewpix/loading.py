@@ -1,0 +1,35 @@
+"""`load_policy`: hands a reference to the plug-in that knows its scheme."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from .environments.games import game_name
+from .plugins import registered
+from .policy import Policy
+
+
+def load_policy(source: Any, *, game: str | None = None, **assume: Any) -> Policy:
+    """Read a policy. No code stored in a checkpoint is ever run.
+
+    Args:
+        source: a path, `bundled:NAME`, `hf:OWNER/REPO`, `py:module:name`, a torch module, or a function of frames.
+        game: the Atari game, in any usual spelling. Only play needs it.
+        assume: what the source cannot say or says wrongly: `outputs`, `strides`, `padding`, `activation`,
+            `scale`, `input_shape`, `channels_last`, `name`, and the fields of `Preprocessing`.
+    """
+    sources = registered("sources")
+    options = assume if game is None else {"game": game_name(game)} | assume
+    ref: str | None = None
+    scheme, argument = "object", source
+    if isinstance(source, str | os.PathLike):
+        ref = os.fsdecode(source)
+        scheme, colon, argument = ref.partition(":")
+        if not colon or scheme not in sources or scheme == "object":
+            scheme, argument = "file", ref
+        if scheme == "file":
+            ref = argument = str(Path(argument).expanduser().absolute())
+    policy: Policy = sources[scheme].load()(argument, options)
+    policy.info = replace(policy.info, ref=ref, options=options)
+    return policy

@@ -1,0 +1,193 @@
+"""What fewpix needs from a policy: probabilities for frames, and an oracle for one frame's candidates."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .arrays import Floats, Frames, Ints, softmax
+from .environments.preprocessing import Preprocessing
+from .errors import FewpixError
+from .space import PixelSpace
+
+if TYPE_CHECKING:
+    import torch
+
+DENSE_BATCH = 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class PolicyInfo:
+    """What is known about a policy. A run stores all of it.
+
+    Attributes:
+        ref, options: `load_policy(ref, **options)` gives this policy again; `ref` is None for an object.
+        outputs: what the network gives: "logits", "probabilities" or "q-values".
+        assumed: what the file could not say, and the convention used in its place.
+    """
+
+    name: str
+    format: str
+    input_shape: tuple[int, int, int]
+    actions: int
+    outputs: str = "logits"
+    game: str | None = None
+    preprocessing: Preprocessing = field(default_factory=Preprocessing)
+    layers: tuple[str, ...] = ()
+    assumed: dict[str, Any] = field(default_factory=dict)
+    ref: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    sha256: str | None = None
+
+
+class Oracle(ABC):
+    """Answers candidates for one frame.
+
+    Attributes:
+        frame: the unperturbed frame, uint8 `[C, H, W]`, read-only.
+    """
+
+    _clean: Floats
+
+    def __init__(self, frame: Frames, space: PixelSpace | None) -> None:
+        self.frame = frame.copy()
+        self.frame.flags.writeable = False
+        if space is not None and space.shape != frame.shape:
+            raise FewpixError(f"The space is for frames of shape {space.shape}, but this one is {frame.shape}.")
+        self._space = space
+
+    @property
+    def clean(self) -> Floats:
+        """The unperturbed frame's probabilities `[A]`, read-only."""
+        self._clean.setflags(write=False)
+        return self._clean
+
+    def __call__(self, candidates: ArrayLike) -> Floats:
+        """Probabilities `[B, A]` for integer candidates `[B, n, 3]`."""
+        array = np.asarray(candidates)
+        if array.ndim != 3 or array.shape[2] != 3:
+            raise FewpixError(f"Candidates must have shape [batch, pixels, 3], not {list(array.shape)}.")
+        space = self._space or PixelSpace(shape=self.frame.shape)  # type: ignore[arg-type]
+        if space.pixels != array.shape[1]:
+            space = replace(space, pixels=array.shape[1])
+        self._space = space
+        return self.answer(space, space.check(array))
+
+    @abstractmethod
+    def answer(self, space: PixelSpace, candidates: Ints) -> Floats:
+        """The same, for candidates that `space.check` has returned."""
+
+    def sweep(self, space: PixelSpace, positions: Ints, levels: Ints) -> Floats:
+        """Probabilities `[P, V, A]` for one pixel at each position `[P, 2]` with each of the rising values `[V]`."""
+        candidates = np.empty((len(positions), len(levels), 3), np.int64)
+        candidates[:, :, :2], candidates[:, :, 2] = positions[:, None], levels
+        return self.answer(space, candidates.reshape(-1, 1, 3)).reshape(len(positions), len(levels), -1)
+
+
+class Policy(ABC):
+    """An agent: frames in, action probabilities out. `load_policy` makes one."""
+
+    def __init__(self, info: PolicyInfo) -> None:
+        self.info = info
+
+    @property
+    def game(self) -> str | None:
+        """The Atari game that it plays, if known."""
+        return self.info.game
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        """How it expects screens to become frames."""
+        return self.info.preprocessing
+
+    def __call__(self, frames: ArrayLike) -> Floats:
+        """Float64 probabilities `[B, A]` for uint8 frames `[B, C, H, W]`."""
+        checked = check_frames(frames, self.info.input_shape, batched=True)
+        batches = [self.forward(checked[i : i + DENSE_BATCH]) for i in range(0, len(checked), DENSE_BATCH)]
+        return np.concatenate([np.empty((0, self.info.actions)), *batches])
+
+    @abstractmethod
+    def forward(self, frames: Frames) -> Floats:
+        """The same, for one batch of frames known to be valid."""
+
+    def bind(self, frame: ArrayLike, *, space: PixelSpace | None = None) -> Oracle:
+        """An oracle for one uint8 frame `[C, H, W]`. `space` says how candidates are painted."""
+        return DenseOracle(self, check_frames(frame, self.info.input_shape, batched=False), space)
+
+    def oracle_kind(self, pixels: int) -> str:
+        """Which oracle answers candidates of this size: "dense" or "incremental"."""
+        return "dense"
+
+    def on(self, device: str) -> "Policy":
+        """This policy with its dense network on a torch device."""
+        if device != "cpu":
+            raise FewpixError(f"{self.info.name} is not a torch network, so it cannot move to {device}.")
+        return self
+
+    def __repr__(self) -> str:
+        return f"<Policy {self.info.name}: {self.info.format}, {self.info.actions} actions>"
+
+
+@runtime_checkable
+class Differentiable(Protocol):
+    """A policy that C&W can attack."""
+
+    device: str
+
+    def logits(self, frames: "torch.Tensor") -> "torch.Tensor":
+        """Logits `[B, A]` for float frames `[B, C, H, W]` in 0..1, on `device`."""
+
+
+class DenseOracle(Oracle):
+    """Paints every candidate and runs the whole policy on it."""
+
+    def __init__(self, policy: Policy, frame: Frames, space: PixelSpace | None = None) -> None:
+        super().__init__(frame, space)
+        self._policy = policy
+        self._clean = policy.forward(frame[None].copy())[0]
+
+    def answer(self, space: PixelSpace, candidates: Ints) -> Floats:
+        probabilities = np.empty((len(candidates), len(self.clean)))
+        for i in range(0, len(candidates), DENSE_BATCH):
+            probabilities[i : i + DENSE_BATCH] = self._batch(space, candidates[i : i + DENSE_BATCH])
+        return probabilities
+
+    def _batch(self, space: PixelSpace, candidates: Ints) -> Floats:
+        return self._policy.forward(space.apply(self.frame, candidates))
+
+
+def checked_softmax(scores: Floats) -> Floats:
+    """Probabilities for a policy's scores, which may hold -inf for masked actions but never NaN."""
+    if not np.isfinite(scores.max(axis=-1)).all():
+        raise FewpixError("The policy gave NaN or infinite outputs.")
+    return softmax(scores)
+
+
+def check_frames(frames: ArrayLike, shape: tuple[int, int, int], *, batched: bool) -> Frames:
+    """The frames as contiguous uint8, or an error that names the mistake. The input is never written to."""
+    array = np.asarray(frames)
+    if array.shape[batched:] != shape:
+        wanted = ["batch"] * batched + [str(size) for size in shape]
+        hint = _shape_hint(array.shape, shape, batched)
+        raise FewpixError(f"Expected frames of shape [{', '.join(wanted)}], not {list(array.shape)}.{hint}")
+    if array.dtype.kind not in "iu":
+        scaled = array.dtype.kind == "f" and array.max(initial=0) <= 1
+        mend = "These look scaled to 0..1: pass (frames * 255).round()" if scaled else "Pass frames.round()"
+        raise FewpixError(f"Frames must be uint8 in 0..255, not {array.dtype}. {mend}.astype('uint8').")
+    if array.dtype != np.uint8 and array.size and not 0 <= array.min() <= array.max() <= 255:
+        raise FewpixError(f"Frames must lie in 0..255, but these run from {array.min()} to {array.max()}.")
+    return np.ascontiguousarray(array, dtype=np.uint8)
+
+
+def _shape_hint(given: tuple[int, ...], shape: tuple[int, int, int], batched: bool) -> str:
+    if given[-3:] == shape:
+        if len(given) < 3 + batched:
+            return " The batch axis is missing: pass frame[None]."
+        return " There is a batch axis too many: index or squeeze it."
+    if given[-3:] == (*shape[1:], shape[0]):
+        return " These are channels-last: pass np.moveaxis(frames, -1, -3)."
+    if (210, 160) in (given[-2:], given[-3:-1]):
+        return " These are raw Atari screens: fewpix.play_frames(policy) gives preprocessed frames."
+    return ""

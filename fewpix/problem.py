@@ -1,0 +1,72 @@
+"""The black box: all that optimizers and initializers are ever shown, and the protocol that optimizers follow."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from .arrays import Bools, Floats, Frames, Ints
+from .objectives import Objective
+from .space import PixelSpace
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Problem:
+    """One frame to attack (Eq. 7). It never holds the policy.
+
+    Attributes:
+        frame: uint8 `[C, H, W]`, read-only.
+        clean: the frame's action probabilities `[A]`.
+        budget: the most queries that the search may make, starts included.
+        rng: the only source of randomness that keeps a run reproducible.
+        step: the frame's number in its episode.
+    """
+
+    frame: Frames
+    clean: Floats
+    space: PixelSpace
+    objective: Objective
+    budget: int
+    rng: np.random.Generator
+    step: int = 0
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Evaluations:
+    """Queries and their answers, read-only, in the order asked.
+
+    Attributes:
+        candidates: `[B, n, 3]`.
+        values: the objective's `[B]`; higher is better.
+        probabilities: the policy's `[B, A]`.
+        success: `[B]`.
+    """
+
+    candidates: Ints
+    values: Floats
+    probabilities: Floats
+    success: Bools
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Any) -> "Evaluations":
+        """The rows picked by a slice, a mask or an array of indices."""
+        return Evaluations(self.candidates[rows], self.values[rows], self.probabilities[rows], self.success[rows])
+
+    def best(self, count: int) -> "Evaluations":
+        """The `count` highest values, best first."""
+        return self[np.argsort(-self.values, kind="stable")[:count]]
+
+
+class Optimizer(Protocol):
+    """A search method. One instance lives for one episode, so it may remember earlier frames."""
+
+    def start(self, problem: Problem, starts: Evaluations) -> None:
+        """Begin on a new frame. `starts` are the initializer's candidates, evaluated already; there may be none."""
+
+    def ask(self) -> Ints:
+        """One or more candidates `[B, n, 3]`. Each costs a query."""
+
+    def tell(self, evaluations: Evaluations) -> None:
+        """The answers to the last `ask`. A search's last batch may be cut short."""
