@@ -1,0 +1,1 @@
+"""Networks, checkpoint readers and fast queries for fewpix, loaded through entry points."""

@@ -1,0 +1,50 @@
+"""The incremental oracle: one clean pass when it is bound, then about 1% of the arithmetic per candidate."""
+
+import numpy as np
+
+from fewpix.arrays import Floats, Frames, Ints, softmax
+from fewpix.policy import Oracle
+from fewpix.space import PixelSpace
+
+from ..network import Network
+from . import kernel
+from .layout import aligned, lay_out
+
+_NOTHING = np.empty((1, 0, 3), np.int64)
+
+
+class Evaluator:
+    """A network made ready for the kernel. Its oracles share its scratch, safely: the kernel holds the GIL."""
+
+    def __init__(self, network: Network) -> None:
+        self.network = network
+        self.layout = lay_out(network)
+        self.scratch = kernel.make_scratch(self.layout, network.input_shape)
+
+
+class IncrementalOracle(Oracle):
+    """Keeps the frame's pre-activations and pushes only non-zero differences forward.
+
+    Attributes:
+        multiply_adds: the arithmetic spent on candidates so far.
+    """
+
+    def __init__(self, evaluator: Evaluator, frame: Frames, space: PixelSpace | None = None) -> None:
+        super().__init__(frame, space)
+        layers, reach, weights, biases = evaluator.layout
+        units = aligned(len(biases))
+        kernel.run_clean(layers, reach, weights, biases, evaluator.scratch, self.frame, units)
+        self._bound = (layers, reach, weights, evaluator.scratch, self.frame, units)
+        self._atoms, self._outputs = evaluator.network.atoms, evaluator.network.shapes[-1][0]
+        self.multiply_adds = 0
+        self._clean = self._run(_NOTHING, False, 0)[0]
+
+    def answer(self, space: PixelSpace, candidates: Ints) -> Floats:
+        return self._run(candidates, space.paint == "add", space.painted_channels.start)
+
+    def _run(self, candidates: Ints, add: bool, first_channel: int) -> Floats:
+        out, atoms = np.empty((len(candidates), self._outputs)), self._atoms
+        self.multiply_adds += kernel.run_candidates(*self._bound, candidates, add, first_channel, atoms is None, out)
+        if atoms is None:
+            return out
+        return softmax((softmax(out.reshape(len(out), self._outputs // len(atoms), len(atoms))) * atoms).sum(axis=2))

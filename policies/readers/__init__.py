@@ -1,0 +1,1 @@
+"""Checkpoint formats, read into a Network without running any of their code."""

@@ -1,0 +1,121 @@
+"""Where a policy can come from. Each function is an entry point that `fewpix.load_policy` calls."""
+
+import inspect
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from fewpix.environments.games import game_name
+from fewpix.errors import FewpixError, one_line, unknown
+from fewpix.plugins import import_object, registered
+from fewpix.policy import Policy
+
+from .custom import from_function, from_module
+from .facts import Facts
+from .readers.files import read_file
+
+
+@contextmanager
+def _loading(what: object) -> Iterator[None]:
+    """Say which policy an error is about. Parsers fail in countless ways on a damaged file."""
+    try:
+        yield
+    except FewpixError as error:
+        raise FewpixError(f"Cannot use {what}. {error}") from error
+    except OSError as error:
+        raise FewpixError(f"Cannot read {what}: {error.strerror or error}.") from error
+    except Exception as error:
+        raise FewpixError(f"Cannot use {what}. It is cut off or damaged ({one_line(error)}).") from error
+
+
+def from_file(path: str, options: dict[str, Any]) -> Policy:
+    """A checkpoint on disk."""
+    file = Path(path)
+    if file.is_dir():
+        raise FewpixError(f"{path} is a folder. Name the checkpoint file inside it.")
+    if not file.exists():
+        hint = f" Did you mean bundled:{file.name}?" if file.name in registered("bundled") else ""
+        raise FewpixError(f"There is no such file: {path}.{hint}")
+    with _loading(file.name):
+        return read_file(file, Facts(options, file.stem))
+
+
+def from_bundle(name: str, options: dict[str, Any]) -> Policy:
+    """`bundled:NAME`, a checkpoint inside a package."""
+    bundled = registered("bundled")
+    if name.lower() not in bundled:
+        raise unknown("bundled policy", name, bundled)
+    name = name.lower()
+    with _loading(f"bundled:{name}"):
+        facts = Facts(options, f"bundled:{name}")
+        policy = read_file(Path(str(files(bundled[name].module) / f"{name}.safetensors")), facts)
+        _check_game(policy, facts.stated.get("game"))
+        return policy
+
+
+def from_hub(ref: str, options: dict[str, Any]) -> Policy:
+    """`hf:OWNER/REPO`, whose checkpoint is `REPO.zip` as in the SB3 zoo, or `hf:OWNER/REPO/FILE`."""
+    from huggingface_hub import errors, hf_hub_download
+
+    match = re.fullmatch(r"([^/]+/([^/]+))(?:/(.+))?", ref)
+    if not match:
+        raise FewpixError(f"'hf:{ref}' is not of the form hf:sb3/ppo-BreakoutNoFrameskip-v4.")
+    repository, name, file = match.groups()
+    try:
+        path = hf_hub_download(repository, file or f"{name}.zip")
+    except errors.LocalEntryNotFoundError:
+        raise FewpixError(
+            f"hf:{ref} is not in the Hugging Face cache, and the hub is offline or does not serve it. "
+            "Try again when online, or download the file elsewhere and give its path."
+        ) from None
+    except Exception as error:
+        raise FewpixError(f"Cannot fetch hf:{ref}: {one_line(error)}") from error
+    facts, named_game = Facts(options, f"hf:{ref}"), None
+    if spelled := re.search(r"([A-Za-z]+)(NoFrameskip)?-v\d", name):
+        with suppress(FewpixError):  # not an Atari game
+            named_game = game_name(spelled[1])
+    facts.game = facts.game or named_game
+    with _loading(f"hf:{ref}"):
+        policy = read_file(Path(path), facts)
+        _check_game(policy, named_game)
+        return policy
+
+
+def _check_game(policy: Policy, own_game: str | None) -> None:
+    if own_game not in (None, policy.game):
+        raise FewpixError(
+            f"It plays {own_game} with {policy.info.actions} actions, not {policy.game}. Leave out --game."
+        )
+
+
+def from_import(path: str, options: dict[str, Any]) -> Policy:
+    """`py:module:name`: a torch module, a function of frames, a Policy, or something that makes one."""
+    source = import_object(path)
+    if inspect.isclass(source) or inspect.isfunction(source):
+        required = [p for p in inspect.signature(source).parameters.values() if p.default is p.empty]
+        if inspect.isclass(source) or not required:
+            try:
+                source = source()
+            except Exception as error:
+                raise FewpixError(f"Calling {path}() failed: {one_line(error)}") from error
+    return from_object(source, options, f"py:{path}")
+
+
+def from_object(source: Any, options: dict[str, Any], name: str | None = None) -> Policy:
+    """A torch module or a function of frames."""
+    if isinstance(source, Policy):
+        if options and options != {"game": source.game}:
+            raise FewpixError(f"{source.info.name} is loaded already. Give the options where it is first loaded.")
+        return source
+    if not callable(source):
+        raise FewpixError(f"A policy is a path, a torch module or a function of frames, not {type(source).__name__}.")
+    facts = Facts(options, name or getattr(source, "__name__", type(source).__name__))
+    with _loading(facts.name):
+        if "torch" in sys.modules and isinstance(source, sys.modules["torch"].nn.Module):
+            return from_module(source, facts)
+        facts.format = "function"
+        return from_function(source, facts)
