@@ -1,0 +1,1 @@
+"""Search methods for fewpix, one module each, loaded through entry points."""

@@ -1,0 +1,62 @@
+"""Sparse-RS (Croce et al., AAAI 2022), with the run's objective as its loss."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewpix.errors import check_number
+from fewpix.problem import Evaluations, Problem
+
+from .stepwise import Steps, Stepwise
+
+# The published schedule, on a clock that runs to 10,000 over the budget.
+_UNTIL = (0, 50, 200, 500, 1000, 2000, 4000, 6000, 8000)
+_DIVISORS = (1, 2, 4, 5, 6, 8, 10, 12, 15, 20)
+
+
+@dataclass
+class SparseRS(Stepwise):
+    """Sparse-RS: swap some pixels for random extreme ones, and keep what is strictly better.
+
+    Attributes:
+        alpha: the share of pixels swapped at first. At least one always is.
+    """
+
+    alpha: float = 0.3
+
+    def __post_init__(self) -> None:
+        check_number("alpha", self.alpha, 0, 1)
+
+    def swaps(self, pixels: int, iteration: int, budget: int) -> int:
+        """How many pixels to swap."""
+        return max(1, int(pixels * self.alpha / _DIVISORS[bisect_left(_UNTIL, 10_000 * iteration // budget)]))
+
+    def run(self, problem: Problem, starts: Evaluations) -> Steps:
+        rng, pixels, (_, height, width) = problem.rng, problem.space.pixels, problem.space.shape
+        if not len(starts):
+            rows, columns = np.divmod(rng.choice(height * width, pixels, replace=False), width)
+            starts = yield np.stack([rows, columns, 255 * rng.integers(0, 2, pixels)], axis=1)[None]
+        best = starts.best(1)
+        current, value = best.candidates[0].tolist(), best.values[0]
+        unchanged, fresh = problem.space.contrast(problem.frame) == 0, _extreme_pixels(problem)
+        for iteration in range(1, problem.budget + 1):
+            swaps = self.swaps(pixels, iteration, problem.budget)
+            candidate, taken = list(current), {(row, column) for row, column, _ in current}
+            for slot in rng.permutation(pixels)[:swaps].tolist():
+                row, column, new = next(fresh)
+                while (row, column) in taken and len(taken) < height * width:
+                    row, column, new = next(fresh)
+                if swaps == 1 and unchanged[row, column, new // 255]:
+                    new = 255 - new
+                candidate[slot] = [row, column, new]
+                taken.add((row, column))
+            told = yield np.array([candidate])
+            if told.values[0] > value:
+                current, value = candidate, told.values[0]
+
+
+def _extreme_pixels(problem: Problem) -> Iterator[list[int]]:
+    while True:
+        yield from problem.space.sample(problem.rng, 32, extreme=True).reshape(-1, 3).tolist()
