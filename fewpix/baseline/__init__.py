@@ -1,0 +1,1 @@
+"""The white-box baseline: Carlini-Wagner perturbations and their Fourier spectra."""

@@ -1,0 +1,188 @@
+"""Carlini and Wagner's L2 attack: minimise `|delta|^2 + c * max(margin, 0)`, with a search over c.
+
+The perturbations sought are a fraction of a grey level, on frames that are mostly black. So the variable is delta
+itself, clamped to the pixel range (tanh has no slope at black); the steps are plain gradient steps (Adam's equal
+steps in every pixel would whiten the spectrum); and each state's first c comes from linearising the network.
+"""
+
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+
+from ..arrays import Bools, Floats, softmax
+from ..errors import FewpixError, check_number, one_line
+from ..policy import Differentiable, Policy, check_frames
+
+BATCH = 32
+_FIRST_RATE, _LAST_RATE = 0.2, 0.01
+_SHRINK_STEPS = 10
+_CONFIDENCE = 1e-5  # of the logits' size: just enough for a flip to survive another batch's rounding
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Perturbations:
+    """C&W's results for B frames. Pixels are scaled to 0..1, and a failure's perturbation is zero.
+
+    Attributes:
+        delta: float32 `[B, C, H, W]`.
+        success: checked on the final input, `frame / 255 + delta`.
+        survives_rounding: it is still a success once that input is rounded to 8 bits.
+        probabilities: the policy's `[B, A]` on the final input.
+        steps: gradient evaluations per frame.
+    """
+
+    delta: NDArray[np.float32]
+    success: Bools
+    survives_rounding: Bools
+    probabilities: Floats
+    steps: int
+    seconds: float
+
+    @property
+    def l2(self) -> Floats:
+        return np.sqrt(np.square(self.delta, dtype=np.float64).sum(axis=(1, 2, 3)))
+
+    @property
+    def linf(self) -> Floats:
+        return np.abs(self.delta).max(axis=(1, 2, 3)).astype(np.float64)
+
+
+def check_differentiable(policy: Policy) -> Differentiable:
+    """The policy, if gradients reach its input."""
+    refusal = f"C&W needs gradients, and {policy.info.name} ({policy.info.format}) gives none"
+    if not isinstance(policy, Differentiable):
+        raise FewpixError(f"{refusal}. Load it as a checkpoint or a torch module.")
+    frame = torch.zeros(1, *policy.info.input_shape, device=policy.device, requires_grad=True)
+    try:
+        with torch.enable_grad():
+            torch.autograd.grad(policy.logits(frame)[0, 0], frame)
+    except RuntimeError as error:
+        raise FewpixError(f"{refusal} ({one_line(error)}). Remove no_grad, detach and numpy from forward.") from None
+    return policy
+
+
+def carlini_wagner(
+    policy: Policy, frames: ArrayLike, *, target: ArrayLike | None = None, rounds: int = 5, steps: int = 30
+) -> Perturbations:
+    """The smallest L2 perturbations found that change the greedy action on uint8 frames `[B, C, H, W]`.
+
+    Args:
+        target: an action, or one per frame, to reach instead. A frame that is there already needs no perturbation.
+        rounds, steps: values of c tried, and gradient steps for each.
+    """
+    check_number("rounds", rounds, 1, whole=True)
+    check_number("steps", steps, 2, whole=True)
+    began, network = perf_counter(), check_differentiable(policy)
+    inputs = torch.tensor(check_frames(frames, policy.info.input_shape, batched=True))
+    targets: Any = [None] * len(inputs.split(BATCH))
+    if target is not None:
+        for action in np.ravel(target).tolist():
+            check_number("The target action", action, 0, policy.info.actions - 1, whole=True)
+        targets = torch.tensor(np.broadcast_to(target, len(inputs)), dtype=torch.int64, device=network.device).split(
+            BATCH
+        )
+    batches = [
+        _Attack(network, batch.to(network.device) / 255, wanted).run(rounds, steps)
+        for batch, wanted in zip(inputs.split(BATCH), targets, strict=True)
+    ]
+    delta, success, rounded, logits = (torch.cat(parts).cpu().numpy() for parts in zip(*batches, strict=True))
+    return Perturbations(
+        delta=delta,
+        success=success,
+        survives_rounding=rounded,
+        probabilities=softmax(logits),
+        steps=policy.info.actions + rounds * steps,
+        seconds=perf_counter() - began,
+    )
+
+
+def _norm(batch: torch.Tensor) -> torch.Tensor:
+    return torch.linalg.vector_norm(batch, dim=(1, 2, 3))
+
+
+def _per_frame(values: torch.Tensor) -> torch.Tensor:
+    return values[:, None, None, None]
+
+
+class _Attack:
+    """One batch. The pivot is the action to get away from or, if targeted, the one to get to."""
+
+    def __init__(self, network: Differentiable, frames: torch.Tensor, target: torch.Tensor | None) -> None:
+        self.network, self.targeted = network, target is not None
+        self.frames = frames.contiguous(memory_format=torch.channels_last)
+        inputs = self.frames.clone().requires_grad_()
+        with torch.enable_grad():
+            logits = network.logits(inputs)
+            self.pivot = (logits.argmax(dim=1) if target is None else target)[:, None]
+            self.confidence = _CONFIDENCE * logits.detach().nan_to_num(neginf=0).abs().amax(dim=1, keepdim=True).clamp(
+                min=1
+            )
+            slopes = []
+            for gap in self._gaps(logits).T:
+                descent = -torch.autograd.grad(gap.sum(), inputs, retain_graph=True)[0]
+                slopes.append(_norm(descent * torch.where(descent > 0, frames < 1, frames > 0)))
+        # Gaps divided by slopes are distances, so the nearest action is pursued rather than the runner-up.
+        self.slopes = torch.stack(slopes, dim=1)
+        self.slopes = self.slopes.clamp(min=1e-3 * self.slopes.amax(dim=1, keepdim=True)).clamp(min=1e-6)
+        self.first_distance = self._distance(logits.detach())
+
+    def _gaps(self, logits: torch.Tensor) -> torch.Tensor:
+        """`[B, A]`: what must fall below zero, for any other action or, if targeted, for all of them."""
+        lead = logits.gather(1, self.pivot) - logits
+        return -lead if self.targeted else lead
+
+    def _reduce(self, gaps: torch.Tensor) -> torch.Tensor:
+        if self.targeted:
+            return gaps.scatter(1, self.pivot, -torch.inf).amax(dim=1)
+        return gaps.scatter(1, self.pivot, torch.inf).amin(dim=1)
+
+    def _distance(self, logits: torch.Tensor) -> torch.Tensor:
+        """The linearised distance that is left to go; negative past the boundary."""
+        return self._reduce((self._gaps(logits) + self.confidence) / self.slopes).float()
+
+    @torch.no_grad()
+    def run(self, rounds: int, steps: int) -> tuple[torch.Tensor, ...]:
+        """The perturbations, their success as floats and as 8 bits, and the final logits."""
+        best, best_norm = torch.zeros_like(self.frames), torch.where(self.first_distance < 0, 0, torch.inf)
+        c = 3 * self.first_distance.clamp(1e-7, 10)  # a linear network needs twice the distance
+        too_low, enough = torch.zeros_like(c), torch.full_like(c, torch.inf)
+        delta = torch.zeros_like(self.frames)
+        for _ in range(rounds):
+            reached = torch.zeros_like(c, dtype=torch.bool)
+            for rate in np.geomspace(_FIRST_RATE, _LAST_RATE, steps).tolist():
+                distance, gradient = self._descent(delta)
+                crossed, norm = distance < 0, _norm(delta)
+                better = crossed & (norm < best_norm)
+                best[better], best_norm = delta[better], torch.where(better, norm, best_norm)
+                reached |= crossed
+                delta.mul_(1 - 2 * rate).addcmul_(gradient, _per_frame(-rate * c * ~crossed))
+                delta.add_(self.frames).clamp_(0, 1).sub_(self.frames)
+            too_low, enough = torch.where(reached, too_low, c), torch.where(reached, c, enough)
+            c = torch.where(enough.isinf(), 4 * c, torch.where(too_low == 0, c / 1.5, (too_low * enough).sqrt()))
+        return self._verify(self._shrink(best))
+
+    def _descent(self, delta: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        inputs = (self.frames + delta).requires_grad_()
+        with torch.enable_grad():
+            distance = self._distance(self.network.logits(inputs))
+            return distance.detach(), torch.autograd.grad(distance.sum(), inputs)[0]
+
+    def _shrink(self, delta: torch.Tensor) -> torch.Tensor:
+        """Bisect along the perturbation, to take back the last step's overshoot."""
+        low, high = torch.zeros_like(self.first_distance), torch.ones_like(self.first_distance)
+        for _ in range(_SHRINK_STEPS):
+            middle = (low + high) / 2
+            crossed = self._distance(self.network.logits(self.frames + delta * _per_frame(middle))) < 0
+            low, high = torch.where(crossed, low, middle), torch.where(crossed, middle, high)
+        return delta * _per_frame(high)
+
+    def _verify(self, delta: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        final = (self.frames + delta).clamp(0, 1)
+        success = self._reduce(self._gaps(self.network.logits(final))) < 0
+        final = torch.where(_per_frame(success), final, self.frames)
+        rounded = self._reduce(self._gaps(self.network.logits((final * 255).round() / 255))) < 0
+        return (final - self.frames).contiguous(), success, success & rounded, self.network.logits(final)
