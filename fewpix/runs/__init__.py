@@ -1,0 +1,1 @@
+"""Stored runs: the folder format, the workers that fill it, and the reader."""

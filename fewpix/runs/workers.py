@@ -1,0 +1,173 @@
+"""Runs units here, in local processes or on a Dask cluster. Workers get all they need and return bytes."""
+
+import os
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import loky
+
+from ..errors import FewpixError, one_line
+from .records import Record
+
+Task = Callable[[], Record]
+
+_ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
+)
+
+
+@dataclass(frozen=True)
+class Job:
+    """A unit that is still to do. `load` is put off until a worker is free, since tasks carry frames."""
+
+    name: str
+    description: str
+    load: Callable[[], Task]
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a unit has no record."""
+
+    cause: str
+    traceback: str = ""
+
+
+Outcomes = Iterator[tuple[Job, bytes | Failure]]
+Runner = Callable[[Iterable[Job]], Outcomes]
+
+
+def perform(task: Task) -> bytes | Failure:
+    """A unit's record, or its failure."""
+    try:
+        return task().to_bytes()
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        where = (
+            "" if isinstance(error, FewpixError) else f" (in {place.name}, {Path(place.filename).name}:{place.lineno})"
+        )
+        return Failure(one_line(error) + where, traceback.format_exc())
+
+
+def open_workers(workers: int | None, scheduler: str | None) -> AbstractContextManager[Runner]:
+    """A function that runs jobs and yields their outcomes as they finish."""
+    if scheduler is not None:
+        return _dask(scheduler)
+    count = workers or loky.cpu_count()
+    return _here() if count == 1 else _processes(count)
+
+
+@contextmanager
+def _here() -> Iterator[Runner]:
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # as in a worker: the thread count changes the order of sums, and so the last digit
+    try:
+        yield lambda jobs: ((job, perform(job.load())) for job in jobs)
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _serve(driver: int) -> None:
+    """Prepare a local worker: stdout is for results, Ctrl-C is for the driver, and an orphan exits."""
+    import signal
+
+    def watch() -> None:
+        while os.getppid() == driver:
+            time.sleep(0.5)
+        os._exit(1)
+
+    os.dup2(2, 1)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def _processes(count: int) -> Iterator[Runner]:
+    """One pool per worker, so that a worker's death costs its own unit and no other."""
+    with ExitStack() as stack:
+
+        def new_pool() -> Any:
+            pool = loky.ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=_ONE_THREAD)
+            stack.callback(pool.shutdown, kill_workers=True)
+            return pool
+
+        idle = [new_pool() for _ in range(count)]
+
+        def run(jobs: Iterable[Job]) -> Outcomes:
+            waiting = [(job, False) for job in jobs][::-1]
+            running: dict[Future[Any], tuple[Job, bool, Any]] = {}
+            while waiting or running:
+                while waiting and idle:
+                    (job, retried), pool = waiting.pop(), idle.pop()
+                    try:
+                        running[pool.submit(perform, job.load())] = job, retried, pool
+                    except loky.BrokenProcessPool:  # it died while idle
+                        waiting.append((job, retried))
+                        idle.append(new_pool())
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    job, retried, pool = running.pop(future)
+                    died = isinstance(future.exception(), loky.BrokenProcessPool)
+                    idle.append(new_pool() if died else pool)
+                    if died and not retried:
+                        waiting.append((job, True))
+                    else:
+                        yield job, _outcome(future)
+
+        yield run
+
+
+def _outcome(future: Any) -> bytes | Failure:
+    try:
+        return future.result()
+    except Exception as error:
+        cause = (
+            f"Its worker died, or it could not be sent to one ({one_line(error)}). --workers 1 runs it in this process."
+        )
+        return Failure(cause, traceback.format_exc())
+
+
+def _perform_on_cluster(task: Task) -> bytes | Failure:
+    import torch
+
+    torch.set_num_threads(1)
+    return perform(task)
+
+
+@contextmanager
+def _dask(address: str) -> Iterator[Runner]:
+    """Dask itself moves a dead worker's unit to another."""
+    try:
+        import distributed
+    except ImportError:
+        raise FewpixError("--scheduler needs Dask: install fewpix with its [dask] extra.") from None
+    try:
+        client = distributed.Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise FewpixError(f"No Dask scheduler answers at {address} ({one_line(error)}).") from None
+
+    def run(jobs: Iterable[Job]) -> Outcomes:
+        waiting, running = list(jobs)[::-1], {}
+        finished = distributed.as_completed(loop=client.loop)
+        while waiting or running:
+            threads = client.nthreads().values()
+            if max(threads, default=1) > 1:  # toolkits' global generators are swapped per search, not per thread
+                raise FewpixError("Dask workers must have one thread each: start them with --nthreads 1.")
+            while waiting and len(running) < 2 * max(len(threads), 1):
+                job = waiting.pop()
+                future = client.submit(_perform_on_cluster, job.load(), pure=False)
+                running[future] = job
+                finished.add(future)
+            future = next(finished)
+            yield running.pop(future), _outcome(future)
+
+    with client:
+        yield run

@@ -1,0 +1,100 @@
+"""Intervals and tests. Neighbouring frames are correlated, so everything here resamples whole episodes.
+
+The resampling is the jackknife with Student's t. With the usual ten episodes a percentile bootstrap is too narrow.
+Arguments hold one number per episode, and an interval that the data cannot give is `(nan, nan)`.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from .arrays import Floats
+
+LEVEL = 0.05
+FEWEST_EPISODES = 6  # below this, even winning every episode has a two-sided chance above 5%
+NO_INTERVAL = (np.nan, np.nan)
+
+
+def jackknife(statistic: Callable[..., Floats], *columns: ArrayLike) -> tuple[float, float]:
+    """A statistic of the columns' totals, and its standard error from leaving out one episode at a time."""
+    table = np.array(columns, dtype=np.float64)
+    totals = table.sum(axis=1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        left_out = statistic(*(totals[:, None] - table))
+        return float(statistic(*totals)), float(np.sqrt((table.shape[1] - 1) * left_out.var()))
+
+
+def interval(estimate: float, error: float, episodes: int) -> tuple[float, float]:
+    """The 95% t interval."""
+    if episodes < 2 or not np.isfinite(error):
+        return NO_INTERVAL
+    half = stats.t.ppf(1 - LEVEL / 2, episodes - 1) * error
+    return estimate - half, estimate + half
+
+
+def mean_interval(values: ArrayLike) -> tuple[float, float]:
+    """For a mean over episodes."""
+    return interval(*jackknife(np.divide, values, np.ones(np.size(values))), np.size(values))
+
+
+def iqm(values: ArrayLike) -> float:
+    """The interquartile mean, as rliable defines it."""
+    return float(stats.trim_mean(values, 0.25))
+
+
+def iqm_interval(values: ArrayLike) -> tuple[float, float]:
+    """Tukey and McLaughlin's interval for a trimmed mean, which is the jackknife's in closed form."""
+    array = np.asarray(values, dtype=np.float64)
+    if len(array) < 2:
+        return NO_INTERVAL
+    kept = len(array) - 2 * (len(array) // 4)
+    winsorized = np.asarray(stats.mstats.winsorize(array, (0.25, 0.25)))
+    return interval(iqm(array), np.sqrt(len(array) * winsorized.var() / (kept * (kept - 1))), kept)
+
+
+def rate_interval(hits: ArrayLike, trials: ArrayLike) -> tuple[float, float]:
+    """For a pooled rate: Wilson's interval at the sample size that the spread between episodes implies."""
+    episodes = np.count_nonzero(trials)
+    if episodes < 2:
+        return NO_INTERVAL
+    rate, error = jackknife(np.divide, hits, trials)
+    # With no failure, or no success, nothing shows how alike an episode's frames are, so each episode counts once.
+    size = episodes if rate in (0, 1) else min(np.sum(trials), rate * (1 - rate) / max(error**2, 1e-300))
+    k = stats.t.ppf(1 - LEVEL / 2, episodes - 1) ** 2 / size
+    centre, half = (rate + k / 2) / (1 + k), np.sqrt(k * rate * (1 - rate) + k**2 / 4) / (1 + k)
+    return max(min(centre - half, rate), 0), min(max(centre + half, rate), 1)
+
+
+def log_ert(queries: Floats, successes: Floats) -> Floats:
+    """The log of the expected running time, counting one success if there is none."""
+    return np.log(queries / np.maximum(successes, 1))
+
+
+def ert_interval(queries: ArrayLike, successes: ArrayLike) -> tuple[float, float]:
+    """For the ERT, on a log scale. It needs successes in two episodes."""
+    if np.count_nonzero(successes) < 2:
+        return NO_INTERVAL
+    low, high = np.exp(interval(*jackknife(log_ert, queries, successes), np.size(queries)))
+    return max(low, 1), high
+
+
+def p_value(difference: Callable[..., Floats], *columns: ArrayLike) -> float:
+    """The two-sided p that a paired difference is zero; NaN with too few episodes."""
+    episodes = np.size(columns[0])
+    if episodes < FEWEST_EPISODES:
+        return np.nan
+    estimate, error = jackknife(difference, *columns)
+    if error < 1e-12:  # every episode agrees exactly, and all that can be said is what the sign test says
+        return 1.0 if abs(estimate) < 1e-12 else 2.0 ** (1 - episodes)
+    return float(2 * stats.t.sf(abs(estimate) / error, episodes - 1))
+
+
+def holm(p_values: ArrayLike) -> Floats:
+    """Holm's step-down correction. NaNs stay, and count as members of the family."""
+    raw = np.asarray(p_values, dtype=np.float64)
+    order = np.argsort(raw)
+    adjusted = np.empty_like(raw)
+    adjusted[order] = np.minimum(np.maximum.accumulate(raw[order] * np.arange(len(raw), 0, -1)), 1)
+    return adjusted
