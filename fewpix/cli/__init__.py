@@ -1,0 +1,43 @@
+"""The command line. It parses options and prints; everything it does is one public library call."""
+
+import warnings
+from typing import Any
+
+import click
+
+from ..errors import FewpixError, unknown
+from . import experiments, tools
+
+
+class _Commands(click.Group):
+    """Turns a user's mistake into a line or two, with no traceback."""
+
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
+                return super().invoke(context)
+        except FewpixError as error:
+            raise click.ClickException(str(error)) from None
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise click.ClickException(f"{error.strerror or error}: {error.filename or ''}".rstrip(": ")) from None
+        except KeyboardInterrupt as interrupt:
+            click.echo(f"Interrupted. {interrupt}", err=True)
+            context.exit(130)
+
+    def resolve_command(self, context: click.Context, arguments: list[str]) -> Any:
+        if arguments[0] not in self.commands and not arguments[0].startswith("-"):
+            raise unknown("command", arguments[0], self.commands)
+        return super().resolve_command(context, arguments)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[*experiments.COMMANDS, *tools.COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(package_name="fewpix")
+def main() -> None:
+    """Find the few pixels, on the few frames, that make a trained Atari policy fail."""
