@@ -1,97 +1,74 @@
-"""The incremental forward pass. layout.py describes the memory layout.
+"""The incremental forward pass. layout.py describes the weights, and `Scratch` the working memory.
 
-Between two layers travels a list of changes, grouped by position: group g is at `groups[g, 0]`, and its changes
-are `rows[k]` (the offset of the changed channel's weights) and `factors[k]` (the size of the change) for k from
-`groups[g, 1]` up to `groups[g + 1, 1]`. `shift` collects what they do to the next layer's pre-activations. It
-and `marked` are all zero between candidates.
+Convolutions take one candidate at a time. Dense layers hold most of the weights and are bound by memory, so they
+take a tile of candidates, which share each load. A candidate's sums run over rising rows, and a row that only its
+neighbours need adds exactly zero, so its answer never depends on its batch.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
 
 from ..network import ACTIVATIONS
 from .layout import Layout, aligned
-from .vectors import lowest_bit, relu_differ, row_adder
+from .vectors import AVX512, LANES, count_bits, pack, relu_difference, row_adder
 
+TILE = 4
+TILE_WIDTH = 64 if AVX512 else 16  # as many sums as fit in the registers
 RELU, TANH, ELU, LEAKY_RELU = (ACTIVATIONS.index(name) for name in ("relu", "tanh", "elu", "leaky_relu"))
 
 add_128, add_96, add_64, add_32, add_16 = (row_adder(width) for width in (128, 96, 64, 32, 16))
-differ_64, differ_32, differ_16 = (relu_differ(width) for width in (64, 32, 16))
+add_tile, add_tile_16 = row_adder(TILE_WIDTH, TILE), row_adder(16, TILE)
 
 # Nothing here allocates, so reference counting (_nrt) is off: it would cost more than the arithmetic.
 step = njit(_nrt=False, error_model="numpy", forceinline=True)
 entry_point = njit(_nrt=False, error_model="numpy", cache=True)
+index = np.uint64  # an unsigned index spares numba's test for a negative one
+
+
+class Scratch(NamedTuple):
+    """Between candidates, `shift`, `change`, `changed` and `marked` are all zero."""
+
+    shift: Any  # per tile slot and unit: what the candidate adds to the pre-activation
+    change: Any  # per tile slot and input of a dense layer: what it adds to the activation
+    factors: Any  # per tile slot: the non-zero changes, side by side
+    rows: Any  # the channel, or input unit, of each of those
+    changed: Any  # a bit per input of a dense layer, 16 to an entry: whether any slot changes it
+    groups: Any  # for a convolution: an input position, and where its changes begin in `rows` and `factors`
+    touched: Any  # the output positions that those reach
+    marked: Any  # which positions are in that list
+    block: Any  # 16 differences
 
 
 def make_scratch(layout: Layout, input_shape: tuple[int, int, int]) -> tuple[Any, ...]:
-    """Working memory: shift, marked, touched, groups, rows, factors, differences."""
-    positions = max(input_shape[1] * input_shape[2], layout.layers["positions"].max())
-    changes = max(math.prod(input_shape), len(layout.biases))
-    return (
-        aligned(len(layout.biases)),
-        np.zeros(positions, np.int64),
-        np.zeros(positions + 1, np.int64),
-        np.zeros((positions + 1, 2), np.int64),
-        np.zeros(changes + 1, np.int64),
-        np.zeros(changes + 1, np.float32),
-        aligned(64),
-    )
+    """A plain tuple, which numba passes faster than a named one."""
+    positions = max(input_shape[1] * input_shape[2], layout.layers["positions"].max()) + 1
+    slot = -(-max(math.prod(input_shape), len(layout.biases)) // LANES) * LANES + LANES
+    floats = [aligned(TILE * slot) for _ in range(3)]
+    integers = [np.zeros(shape, np.int64) for shape in (slot // LANES, (positions, 2), positions, positions)]
+    return (*floats, np.zeros(slot, np.int32), *integers, aligned(LANES))
 
 
 @step
-def _add_run(sums: Any, at: int, length: int, weights: Any, base: int, scratch: Any, first: int, last: int) -> None:
+def _add_run(s: Any, at: int, length: int, weights: Any, base: int, stride: int, first: int, last: int) -> None:
     """Add changes first..last, times their weights, to a run of units, in the widest blocks that fit."""
-    rows, factors = scratch[4], scratch[5]
-    end = at + length
-    base -= at
-    while end - at >= 128:
-        add_128(sums, at, weights, base + at, rows, factors, first, last)
+    end, base = at + length, base - at
+    while AVX512 and end - at >= 128:
+        add_128(s.shift, at, weights, base + at, stride, s.rows, s.factors, first, last, 0)
         at += 128
-    if end - at >= 96:
-        add_96(sums, at, weights, base + at, rows, factors, first, last)
+    if AVX512 and end - at >= 96:
+        add_96(s.shift, at, weights, base + at, stride, s.rows, s.factors, first, last, 0)
         at += 96
-    elif end - at >= 64:
-        add_64(sums, at, weights, base + at, rows, factors, first, last)
+    while end - at >= 64:
+        add_64(s.shift, at, weights, base + at, stride, s.rows, s.factors, first, last, 0)
         at += 64
-    elif end - at >= 32:
-        add_32(sums, at, weights, base + at, rows, factors, first, last)
+    if end - at >= 32:
+        add_32(s.shift, at, weights, base + at, stride, s.rows, s.factors, first, last, 0)
         at += 32
     if end > at:
-        add_16(sums, at, weights, base + at, rows, factors, first, last)
-
-
-@step
-def _spread(layer: Any, reach: Any, weights: Any, scratch: Any, group_count: int) -> int:
-    """Push the changes through a layer's weights into `shift`. Returns the multiply-adds that it took."""
-    shift, groups = scratch[0], scratch[3]
-    work = 0
-    for g in range(group_count):
-        reached, first, last = reach[layer.reach + groups[g, 0]], groups[g, 1], groups[g + 1, 1]
-        length = reached.columns * layer.channels
-        for row in range(reached.rows):
-            at = layer.units + (reached.corner + row * layer.width) * layer.channels
-            _add_run(shift, at, length, weights, reached.weights + row * layer.row_step, scratch, first, last)
-        work += reached.rows * length * (last - first)
-    return work
-
-
-@step
-def _list_touched(layer: Any, reach: Any, scratch: Any, group_count: int) -> int:
-    """List, once each, the output positions that the changes reach. Returns how many there are."""
-    marked, touched, groups = scratch[1], scratch[2], scratch[3]
-    count = 0
-    for g in range(group_count):
-        reached = reach[layer.reach + groups[g, 0]]
-        for row in range(reached.rows):
-            for column in range(reached.columns):
-                position = np.uint64(reached.corner + row * layer.width + column)
-                touched[np.uint64(count)] = position
-                count += 1 - marked[position]
-                marked[position] = 1
-    return count
+        add_16(s.shift, at, weights, base + at, stride, s.rows, s.factors, first, last, 0)
 
 
 @step
@@ -106,120 +83,187 @@ def _activate(kind: int, x: float) -> float:
 
 
 @step
-def _differ(kind: int, clean: Any, shift: Any, at: int, left: int, out: Any) -> tuple[int, int]:
-    """How a block of units changes after the activation. Returns a bit per changed unit, and the block's size."""
+def _differ(kind: int, clean: Any, unit: int, shift: Any, at: int, out: Any, to: int) -> int:
+    """How 16 units change after the activation. Clears their shift, and returns a bit per changed unit."""
     if kind == RELU:
-        if left >= 64:
-            return differ_64(clean, shift, at, out), 64
-        if left >= 32:
-            return differ_32(clean, shift, at, out), 32
-        return differ_16(clean, shift, at, out), 16
-    for i in range(16):
-        out[i] = _activate(kind, clean[at + i] + shift[at + i]) - _activate(kind, clean[at + i])
-        shift[at + i] = 0
+        return relu_difference(clean, unit, shift, at, out, to)
     bits = 0
-    for i in range(16):
-        bits |= (out[i] != 0) << i
-    return bits, 16
+    for i in range(LANES):
+        out[to + i] = _activate(kind, clean[unit + i] + shift[at + i]) - _activate(kind, clean[unit + i])
+        shift[at + i] = 0
+        bits |= (out[to + i] != 0) << i
+    return bits
 
 
 @step
-def _collect(layer: Any, following: Any, clean: Any, scratch: Any, touched_count: int) -> int:
-    """Turn `shift` at the touched positions into the following layer's changes. Returns the number of groups."""
-    shift, marked, touched, groups, rows, factors, differences = scratch
-    group_count, count = 0, 0
-    for t in range(touched_count):
-        position, first, channel = touched[t], count, 0
-        marked[np.uint64(position)] = 0
-        while channel < layer.channels:
-            at = layer.units + position * layer.channels + channel
-            bits, size = _differ(layer.activation, clean, shift, at, layer.channels - channel, differences)
-            base = position * following.position_step + channel * following.channel_step
-            while bits:
-                bit = lowest_bit(bits)
-                bits &= bits - 1
-                rows[np.uint64(count)] = base + bit * following.channel_step
-                factors[np.uint64(count)] = differences[np.uint64(bit)]
-                count += 1
-            channel += size
-        groups[group_count, 0], groups[group_count, 1] = position, first
-        group_count += count > first
-    return _close_groups(following, groups, group_count, count)
-
-
-@step
-def _close_groups(layer: Any, groups: Any, group_count: int, count: int) -> int:
-    """End the list of changes. For a dense layer they all form one group, at its only input position."""
-    if layer.position_step and group_count:
-        groups[0, 0], group_count = 0, 1
-    groups[group_count, 1] = count
-    return group_count
-
-
-@step
-def _paint(layer: Any, frame: Any, candidate: Any, add: bool, first_channel: int, scratch: Any) -> int:
+def _paint(s: Any, frame: Any, candidate: Any, add: bool, first_channel: int) -> int:
     """List what a candidate changes in the frame. Returns the number of groups."""
-    _, marked, _, groups, rows, factors, _ = scratch
-    group_count, count = 0, 0
+    groups, count = 0, 0
     for p in range(len(candidate) - 1, -1, -1):  # backwards, because the later of two equal positions wins
         row, column, value = candidate[p, 0], candidate[p, 1], candidate[p, 2]
         position, first = row * frame.shape[2] + column, count
-        if marked[position]:
+        if s.marked[position]:
             continue
-        marked[position] = 1
+        s.marked[position] = 1
         for channel in range(first_channel, frame.shape[0]):
             old = np.int64(frame[channel, row, column])
             change = min(value, 255 - old) if add else value - old
-            rows[count] = position * layer.position_step + channel * layer.channel_step
-            factors[count] = change
+            s.rows[index(count)], s.factors[index(count)] = channel, change
             count += change != 0
-        groups[group_count, 0], groups[group_count, 1] = position, first
-        group_count += count > first
+        s.groups[groups, 0], s.groups[groups, 1] = position, first
+        groups += count > first
     for p in range(len(candidate)):
-        marked[candidate[p, 0] * frame.shape[2] + candidate[p, 1]] = 0
-    return _close_groups(layer, groups, group_count, count)
+        s.marked[candidate[p, 0] * frame.shape[2] + candidate[p, 1]] = 0
+    s.groups[groups, 1] = count
+    return groups
 
 
 @step
-def _list_frame(layer: Any, frame: Any, scratch: Any) -> int:
+def _list_frame(s: Any, frame: Any) -> int:
     """List a whole frame as changes to a black one. Returns the number of groups."""
-    _, _, _, groups, rows, factors, _ = scratch
-    group_count, count = 0, 0
+    groups, count = 0, 0
     for row in range(frame.shape[1]):
         for column in range(frame.shape[2]):
-            position, first = row * frame.shape[2] + column, count
+            first = count
             for channel in range(frame.shape[0]):
-                value = frame[channel, row, column]
-                rows[np.uint64(count)] = position * layer.position_step + channel * layer.channel_step
-                factors[np.uint64(count)] = value
-                count += value != 0
-            groups[group_count, 0], groups[group_count, 1] = position, first
-            group_count += count > first
-    return _close_groups(layer, groups, group_count, count)
+                s.rows[index(count)], s.factors[index(count)] = channel, frame[channel, row, column]
+                count += frame[channel, row, column] != 0
+            s.groups[index(groups), 0], s.groups[index(groups), 1] = row * frame.shape[2] + column, first
+            groups += count > first
+    s.groups[groups, 1] = count
+    return groups
+
+
+@step
+def _convolve(s: Any, layer: Any, reach: Any, weights: Any, groups: int) -> int:
+    """Push the listed changes through a convolution, into slot 0 of `shift`. Returns the multiply-adds."""
+    work = 0
+    for g in range(groups):
+        reached, first, last = reach[index(layer.reach + s.groups[g, 0])], s.groups[g, 1], s.groups[g + 1, 1]
+        length = reached.columns * layer.channels
+        for row in range(reached.rows):
+            at = layer.units + (reached.corner + row * layer.width) * layer.channels
+            _add_run(
+                s, at, length, weights, layer.weights + reached.weights + row * layer.row_step, layer.step, first, last
+            )
+        work += reached.rows * length * (last - first)
+    return work
+
+
+@step
+def _list_touched(s: Any, layer: Any, reach: Any, groups: int) -> int:
+    """List, once each, the output positions that the changes reach. Returns how many there are."""
+    count = 0
+    for g in range(groups):
+        reached = reach[index(layer.reach + s.groups[g, 0])]
+        for row in range(reached.rows):
+            for column in range(reached.columns):
+                position = index(reached.corner + row * layer.width + column)
+                s.touched[index(count)] = position
+                count += 1 - s.marked[position]
+                s.marked[position] = 1
+    return count
+
+
+@step
+def _list_changes(s: Any, layer: Any, clean: Any, touched: int) -> int:
+    """Turn `shift` at the touched positions into the next convolution's changes. Returns the number of groups."""
+    groups, count = 0, 0
+    for t in range(touched):
+        position, first = s.touched[t], count
+        s.marked[index(position)] = 0
+        for channel in range(0, layer.channels, LANES):
+            unit = layer.units + position * layer.channels + channel
+            bits = _differ(layer.activation, clean, unit, s.shift, unit, s.block, 0)
+            pack(s.block, 0, bits, s.factors, count)
+            pack(channel, 0, bits, s.rows, count)
+            count += count_bits(bits)
+        s.groups[index(groups), 0], s.groups[index(groups), 1] = position, first
+        groups += count > first
+    s.groups[groups, 1] = count
+    return groups
+
+
+@step
+def _hand_over(s: Any, layer: Any, clean: Any, position: int, source: int, target: int) -> None:
+    """Turn `shift` at one position into `change`, for a dense layer. `source` and `target` are where slots begin."""
+    for own in range(position * layer.channels, (position + 1) * layer.channels, LANES):
+        unit = layer.units + own
+        s.changed[index(own) // index(LANES)] |= _differ(
+            layer.activation, clean, unit, s.shift, source + unit, s.change, target + own
+        )
+
+
+@step
+def _dense(s: Any, layer: Any, inputs: int, weights: Any, slots: int) -> int:
+    """Push `change` through a dense layer into `shift`, for some slots. Returns the multiply-adds needed."""
+    slot, count = len(s.rows), 0
+    for block in range(inputs // LANES):
+        bits = s.changed[block]
+        s.changed[block] = 0
+        pack(0, block * LANES, bits, s.rows, count)
+        for t in range(slots):
+            pack(s.change, t * slot + block * LANES, bits, s.factors, t * slot + count)
+        count += count_bits(bits)
+    needed = 0
+    for t in range(slots):
+        for i in range(inputs):
+            s.change[index(t * slot + i)] = 0
+        for k in range(count):
+            needed += s.factors[index(t * slot + k)] != 0
+    if slots == 1:
+        _add_run(s, layer.units, layer.channels, weights, layer.weights, layer.step, 0, count)
+        return needed * layer.channels
+    for t in range(slots, TILE):
+        for k in range(count):
+            s.factors[index(t * slot + k)] = 0
+    whole = layer.channels - layer.channels % TILE_WIDTH
+    for at in range(0, whole, TILE_WIDTH):
+        add_tile(s.shift, layer.units + at, weights, layer.weights + at, layer.step, s.rows, s.factors, 0, count, slot)
+    for at in range(whole, layer.channels, LANES):
+        add_tile_16(
+            s.shift, layer.units + at, weights, layer.weights + at, layer.step, s.rows, s.factors, 0, count, slot
+        )
+    return needed * layer.channels
+
+
+@step
+def _softmax(scores: Any) -> None:
+    top, total = scores[0], 0.0
+    for score in scores:
+        top = max(top, score)
+    for i in range(len(scores)):
+        scores[i] = math.exp(scores[i] - top)
+        total += scores[i]
+    for i in range(len(scores)):
+        scores[i] /= total
 
 
 @entry_point
-def run_clean(layers: Any, reach: Any, weights: Any, biases: Any, scratch: Any, frame: Any, clean: Any) -> None:
-    """Fill `clean`, which must be zero, with every unit's pre-activation for an unperturbed frame."""
-    shift, touched = scratch[0], scratch[2]
-    group_count = _list_frame(layers[0], frame, scratch)
+def run_clean(layers: Any, reach: Any, weights: Any, scratch: Any, frame: Any, clean: Any, biases: Any) -> None:
+    """Fill `clean`, which must be zero, with every unit's pre-activation for an unperturbed frame.
+
+    The frame is one large change to a network at rest, in which every unit is zero.
+    """
+    s = Scratch(*scratch)
+    groups = _list_frame(s, frame)
     for i in range(len(layers)):
         layer = layers[i]
-        _spread(layer, reach, weights, scratch, group_count)
-        units = range(np.uint64(layer.units), np.uint64(layer.units + layer.positions * layer.channels))
-        for unit in units:
-            clean[unit] = shift[unit] + biases[unit]
-            shift[unit] = -clean[unit]
-        if i + 1 < len(layers):
-            # Shifting every unit to zero lists the activations, negated.
-            for position in range(layer.positions):
-                touched[position] = position
-            group_count = _collect(layer, layers[i + 1], clean, scratch, layer.positions)
-            for k in range(scratch[3][group_count, 1]):
-                scratch[5][k] = -scratch[5][k]
+        if layer.reach >= 0:
+            _convolve(s, layer, reach, weights, groups)
         else:
-            for unit in units:
-                shift[unit] = 0
+            _dense(s, layer, layer.units - layers[i - 1].units, weights, 1)
+        units = range(index(layer.units), index(layer.units + layer.positions * layer.channels))
+        for unit in units:  # shifting every unit from its value down to zero lists its activation, negated
+            clean[unit] = (s.shift[unit] if i == 0 else -s.shift[unit]) + biases[unit]
+            s.shift[unit] = -clean[unit] if i + 1 < len(layers) else 0
+        if i + 1 < len(layers) and layers[i + 1].reach >= 0:
+            for position in range(layer.positions):
+                s.touched[position] = position
+            groups = _list_changes(s, layer, clean, layer.positions)
+        elif i + 1 < len(layers):
+            for position in range(layer.positions):
+                _hand_over(s, layer, clean, position, 0, 0)
 
 
 @entry_point
@@ -236,31 +280,31 @@ def run_candidates(
     normalise: bool,
     out: Any,
 ) -> int:
-    """Write each candidate's last layer, or its softmax, to `out`. Returns the multiply-adds that it all took."""
-    shift, last = scratch[0], layers[len(layers) - 1]
-    work = 0
-    for b in range(len(candidates)):
-        group_count = _paint(layers[0], frame, candidates[b], add, first_channel, scratch)
-        for i in range(len(layers)):
-            work += _spread(layers[i], reach, weights, scratch, group_count)
-            if i + 1 < len(layers):
-                touched_count = _list_touched(layers[i], reach, scratch, group_count)
-                group_count = _collect(layers[i], layers[i + 1], clean, scratch, touched_count)
-        for unit in range(out.shape[1]):
-            out[b, unit] = np.float64(clean[last.units + unit]) + shift[last.units + unit]
-            shift[last.units + unit] = 0
-        if normalise:
-            _softmax(out[b])
+    """Write each candidate's last layer, or its softmax, to `out`. Returns the multiply-adds that they need."""
+    s = Scratch(*scratch)
+    slot, last, work, convolutions = len(s.rows), layers[len(layers) - 1], 0, 0
+    while layers[convolutions].reach >= 0:
+        convolutions += 1
+    for begin in range(0, len(candidates), TILE):
+        slots = min(TILE, len(candidates) - begin)
+        for t in range(slots):
+            groups, touched = _paint(s, frame, candidates[begin + t], add, first_channel), 0
+            for i in range(convolutions):
+                work += _convolve(s, layers[i], reach, weights, groups)
+                touched = _list_touched(s, layers[i], reach, groups)
+                if i + 1 < convolutions:
+                    groups = _list_changes(s, layers[i], clean, touched)
+            for k in range(touched):
+                s.marked[index(s.touched[k])] = 0
+                _hand_over(s, layers[convolutions - 1], clean, s.touched[k], 0, t * slot)
+        for i in range(convolutions, len(layers)):
+            work += _dense(s, layers[i], layers[i].units - layers[i - 1].units, weights, slots)
+            for t in range(slots if i + 1 < len(layers) else 0):
+                _hand_over(s, layers[i], clean, 0, t * slot, t * slot)
+        for t in range(slots):
+            for unit in range(out.shape[1]):
+                out[begin + t, unit] = np.float64(clean[last.units + unit]) + s.shift[t * slot + last.units + unit]
+                s.shift[t * slot + last.units + unit] = 0
+            if normalise:
+                _softmax(out[begin + t])
     return work
-
-
-@step
-def _softmax(scores: Any) -> None:
-    top, total = scores[0], 0.0
-    for score in scores:
-        top = max(top, score)
-    for i in range(len(scores)):
-        scores[i] = math.exp(scores[i] - top)
-        total += scores[i]
-    for i in range(len(scores)):
-        scores[i] /= total

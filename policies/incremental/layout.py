@@ -3,8 +3,8 @@
 Memory layout. Units are stored channels last, channels padded to a multiple of 16, all layers in one flat array.
 A convolution's weights are `[kernel row, column phase, in channel, tap, out channel]`. The phase is the input
 column modulo the stride, and the taps are the output columns that this input reaches, left to right. One changed
-input therefore adds one contiguous run of weights to one contiguous run of units per kernel row. A dense layer is
-the same thing with a single input position that holds every unit of the layer before.
+input therefore adds one contiguous run of weights to one contiguous run of units per kernel row. A dense layer's
+weights are `[in unit, out unit]`.
 """
 
 from typing import Any, NamedTuple
@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 from ..network import ACTIVATIONS, Layer, Network, Weights
 from .vectors import LANES
 
+_HUGE_PAGE = 2 << 20  # numpy asks Linux for these when an array is large; weights on them map evenly to the cache
+
 LAYER = np.dtype(
     [
         (name, np.int64)
@@ -24,10 +26,10 @@ LAYER = np.dtype(
             "width",  # output width
             "channels",  # output channels, padded
             "activation",  # index into ACTIVATIONS
-            "reach",  # where this layer's input positions begin in the reach table
-            "channel_step",  # weights between one in channel and the next
-            "position_step",  # for a dense layer, weights between input positions; 0 for a convolution
-            "row_step",  # weights between the kernel rows of two successive output rows
+            "weights",  # where this layer's weights begin
+            "step",  # weights between one in channel, or in unit, and the next
+            "reach",  # for a convolution, where its input positions begin in the reach table; -1 if dense
+            "row_step",  # for a convolution, weights between the kernel rows of two successive output rows
         )
     ]
 )
@@ -36,7 +38,7 @@ REACH = np.dtype(
         ("corner", np.int32),  # the first output position that an input position reaches
         ("rows", np.int32),
         ("columns", np.int32),
-        ("weights", np.int32),  # where the weights for that corner begin
+        ("weights", np.int32),  # where, within the layer, the weights for that corner begin
     ]
 )
 
@@ -50,10 +52,10 @@ class Layout(NamedTuple):
     biases: Weights  # one per unit
 
 
-def aligned(size: int) -> Weights:
-    """Zeros that begin on a cache line, so that no vector load straddles two."""
-    buffer = np.zeros(size + LANES, np.float32)
-    skip = -buffer.ctypes.data % 64 // 4
+def aligned(size: int, boundary: int = 64) -> Weights:
+    """Zeros that begin on a boundary: by default a cache line, so that no vector load straddles two."""
+    buffer = np.zeros(size + boundary // 2, np.float32)
+    skip = -buffer.ctypes.data % boundary // 4
     return buffer[skip : skip + size]
 
 
@@ -65,45 +67,49 @@ def lay_out(network: Network) -> Layout:
     biases: list[Weights] = []
     for i, (layer, entry) in enumerate(zip(network.layers, table, strict=True)):
         before, (channels, height, width) = network.shapes[i : i + 2]
-        padded = channels + -channels % LANES
-        arrange = _convolution if layer.is_convolution else _dense
-        arranged, reached = arrange(layer, before, (padded, height, width), entry)
-        reached["weights"] += sum(map(len, weights))
-        entry["units"], entry["reach"] = sum(map(len, biases)), sum(map(len, reach))
-        entry["positions"], entry["width"], entry["channels"] = height * width, width, padded
+        entry["units"], entry["weights"] = sum(map(len, biases)), sum(map(len, weights))
+        entry["positions"], entry["width"], entry["channels"] = height * width, width, _padded(channels)
         entry["activation"] = ACTIVATIONS.index(layer.activation)
-        weights.append(arranged.ravel() * np.float32(network.scale if i == 0 else 1))
-        reach.append(reached)
-        biases.append(np.tile(np.pad(layer.bias, (0, padded - channels)), height * width))
-    flat = np.concatenate(weights, out=aligned(sum(map(len, weights))))
+        if layer.is_convolution:
+            arranged = _arrange_convolution(layer)
+            entry["step"], entry["row_step"] = arranged[0, 0, 0].size, -layer.stride[0] * arranged[0].size
+            entry["reach"] = sum(map(len, reach))
+            reach.append(_tabulate_reach(layer, arranged, before[1:], (height, width)))
+        else:
+            arranged = np.zeros((before[1] * before[2], _padded(before[0]), _padded(channels)), np.float32)
+            arranged[:, : before[0], :channels] = layer.weight.reshape(channels, before[0], -1).T
+            entry["step"], entry["reach"] = _padded(channels), -1
+        weights.append(arranged.ravel() * np.float32(network.scale) if i == 0 else arranged.ravel())
+        biases.append(np.tile(np.pad(layer.bias, (0, _padded(channels) - channels)), height * width))
+    flat = np.concatenate(weights, out=aligned(sum(map(len, weights)), _HUGE_PAGE))
     return Layout(table, np.concatenate(reach), flat, np.concatenate(biases))
 
 
-def _dense(layer: Layer, before: tuple[int, ...], after: tuple[int, ...], entry: Any) -> tuple[Weights, Any]:
-    arranged = np.zeros((before[1] * before[2], before[0], after[0]), np.float32)
-    arranged[:, :, : len(layer.weight)] = layer.weight.reshape(len(layer.weight), before[0], -1).T
-    entry["channel_step"], entry["position_step"] = after[0], arranged[0].size
-    return arranged, np.array([(0, 1, 1, 0)], REACH)
+def _padded(channels: int) -> int:
+    return channels + -channels % LANES
 
 
-def _convolution(layer: Layer, before: tuple[int, ...], after: tuple[int, ...], entry: Any) -> tuple[Weights, Any]:
+def _arrange_convolution(layer: Layer) -> Weights:
     outputs, inputs, kernel_rows, kernel_columns = layer.weight.shape
     stride = layer.stride[1]
     taps = -(-kernel_columns // stride)
-    arranged = np.zeros((kernel_rows, stride, inputs, taps, after[0]), np.float32)
+    arranged = np.zeros((kernel_rows, stride, inputs, taps, _padded(outputs)), np.float32)
     for column in range(kernel_columns):
         arranged[:, column % stride, :, taps - 1 - column // stride, :outputs] = layer.weight[..., column].T
-    entry["channel_step"], entry["row_step"] = taps * after[0], -layer.stride[0] * arranged[0].size
+    return arranged
 
+
+def _tabulate_reach(layer: Layer, arranged: Weights, before: tuple[int, ...], after: tuple[int, ...]) -> Any:
     def along(axis: int) -> tuple[Any, Any, Any]:
         """Per input coordinate: the first output reached, how many are, and the kernel offset for the first."""
-        at, step = np.arange(before[1 + axis]) + layer.padding[axis], layer.stride[axis]
+        at, step = np.arange(before[axis]) + layer.padding[axis], layer.stride[axis]
         first = np.maximum((at - layer.weight.shape[2 + axis]) // step + 1, 0)
-        return first, np.maximum(np.minimum(at // step + 1, after[1 + axis]) - first, 0), at - first * step
+        return first, np.maximum(np.minimum(at // step + 1, after[axis]) - first, 0), at - first * step
 
     (top, rows, kernel_row), (left, columns, kernel_column) = along(0), along(1)
-    reach = np.zeros(before[1:], REACH)
-    reach["corner"], reach["rows"], reach["columns"] = top[:, None] * after[2] + left, rows[:, None], columns
-    within_row = kernel_column % stride * arranged[0, 0].size + (taps - 1 - kernel_column // stride) * after[0]
+    _, stride, _, taps, channels = arranged.shape
+    reach = np.zeros(before, REACH)
+    reach["corner"], reach["rows"], reach["columns"] = top[:, None] * after[1] + left, rows[:, None], columns
+    within_row = kernel_column % stride * arranged[0, 0].size + (taps - 1 - kernel_column // stride) * channels
     reach["weights"] = kernel_row[:, None] * arranged[0].size + within_row
-    return arranged, reach.ravel()
+    return reach.ravel()

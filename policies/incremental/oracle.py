@@ -11,6 +11,7 @@ from . import kernel
 from .layout import aligned, lay_out
 
 _NOTHING = np.empty((1, 0, 3), np.int64)
+_WORTH_SORTING = 64
 
 
 class Evaluator:
@@ -33,14 +34,22 @@ class IncrementalOracle(Oracle):
         super().__init__(frame, space)
         layers, reach, weights, biases = evaluator.layout
         units = aligned(len(biases))
-        kernel.run_clean(layers, reach, weights, biases, evaluator.scratch, self.frame, units)
         self._bound = (layers, reach, weights, evaluator.scratch, self.frame, units)
+        kernel.run_clean(*self._bound, biases)
         self._atoms, self._outputs = evaluator.network.atoms, evaluator.network.shapes[-1][0]
         self.multiply_adds = 0
         self._clean = self._run(_NOTHING, False, 0)[0]
 
     def answer(self, space: PixelSpace, candidates: Ints) -> Floats:
-        return self._run(candidates, space.paint == "add", space.painted_channels.start)
+        how = space.paint == "add", space.painted_channels.start
+        if len(candidates) < _WORTH_SORTING:
+            return self._run(candidates, *how)
+        # Neighbours on the screen need the same weights, so they should share a tile.
+        rows, columns = candidates[:, 0, 0], candidates[:, 0, 1]
+        order = np.argsort((rows // 8 * space.shape[2] + columns).astype(np.uint16), kind="stable")
+        probabilities = np.empty((len(candidates), len(self._clean)))
+        probabilities[order] = self._run(candidates[order], *how)
+        return probabilities
 
     def _run(self, candidates: Ints, add: bool, first_channel: int) -> Floats:
         out, atoms = np.empty((len(candidates), self._outputs)), self._atoms

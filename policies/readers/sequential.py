@@ -35,7 +35,7 @@ def as_network(module: nn.Module, info: PolicyInfo, scale: float) -> Network | N
             layers[-1] = replace(layers[-1], activation=_ACTIVATIONS[kind])
         else:
             return None
-    if not layers or layers[-1].is_convolution or layers[-1].activation != "identity":
+    if not layers or not layers[0].is_convolution or layers[-1].is_convolution or layers[-1].activation != "identity":
         return None
     return Network(info.input_shape, tuple(layers), scale)
 
