@@ -14,8 +14,9 @@ from .ceiling import VulnerabilityMap, scan
 from .environments.choose import environment_for
 from .errors import FewpixError, check_number
 from .experiments.attack import Attack
-from .experiments.clean import Subject, deal_start, play_clean
+from .experiments.clean import Subject, play_clean
 from .experiments.plan import agent_generator
+from .experiments.starts import deal_start
 from .play import Game, play
 from .plugins import Component
 from .policy import Policy
@@ -90,7 +91,8 @@ def vulnerability_map(
 def play_frames(policy: Policy, steps: int = 100, *, seed: int = 0, environment: Any = None) -> Frames:
     """The frames `[T, C, H, W]` of a clean greedy game, as the policy sees them; fewer if it ends sooner."""
     check_number("steps", steps, 1, whole=True)
-    game = Game(environment_for(policy, environment), deal_start(seed, 0, 0, policy.info.actions))
+    world = environment_for(policy, environment)
+    game = Game(world, deal_start(policy, world, seed, 0))
     return np.stack([turn.frame for turn in play(policy, game, steps)])
 
 
@@ -151,7 +153,7 @@ def attack_game(
     subject: Subject = plan.subjects[0]
     if len(plan.contestants) != 1:
         raise FewpixError("attack_game plays one game. Use Attack for lists of sizes or thresholds, and for baselines.")
-    start = deal_start(attack.seed, 0, 0, policy.info.actions)
+    start = deal_start(policy, subject.environment, attack.seed, 0)
     clean = play_clean(subject, start, attack.step_cap(), agent_generator(attack, 0))
     rng = generator(attack.seed, policy.info.name, 0, plan.contestants[0].key)
     record, searches = attack.play(next(attack.methods()), *next(attack.timings()), subject, 0, clean, rng)

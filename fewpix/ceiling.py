@@ -47,7 +47,9 @@ def scan(oracle: Oracle, space: PixelSpace, objective: Objective, *, exact: bool
     positions = np.stack(np.divmod(np.arange(height * width), width), axis=1)
     parts = []
     for chunk in np.array_split(positions, -(-len(positions) * len(levels) // _CANDIDATES_AT_ONCE)):
-        probabilities = oracle.sweep(space, chunk, levels).reshape(len(chunk) * len(levels), -1)
+        candidates = np.empty((len(chunk), len(levels), 3), np.int64)
+        candidates[:, :, :2], candidates[:, :, 2] = chunk[:, None], levels
+        probabilities = oracle.answer(space, candidates.reshape(-1, 1, 3))
         values, success = (array.reshape(len(chunk), -1) for array in evaluate(objective, oracle.clean, probabilities))
         parts.append((values.max(axis=1), levels[values.argmax(axis=1)], success.any(axis=1)))
     values, paint, success = (np.concatenate(part).reshape(height, width) for part in zip(*parts, strict=True))

@@ -5,8 +5,9 @@ from typing import Any
 
 from .environments.choose import environment_for
 from .errors import check_number
-from .experiments.clean import Subject, deal_start, no_better_than_random, play_clean, random_score
+from .experiments.clean import Subject, no_better_than_random, play_clean, random_score
 from .experiments.plan import RANDOM_GAMES
+from .experiments.starts import deal_start
 from .policy import Differentiable, Policy, PolicyInfo
 
 
@@ -36,7 +37,9 @@ def inspect_policy(
     random_scores: list[float] = []
     if policy.game is not None or environment is not None:
         subject = Subject(policy.info.name, policy, environment_for(policy, environment))
-        starts = [deal_start(seed, episode, 0, policy.info.actions) for episode in range(max(episodes, RANDOM_GAMES))]
+        starts = [
+            deal_start(policy, subject.environment, seed, episode) for episode in range(max(episodes, RANDOM_GAMES))
+        ]
         scores = [play_clean(subject, start, max_steps).facts["score"] for start in starts[:episodes]]
         random_scores = [random_score(subject.environment, start, max_steps) for start in starts[:RANDOM_GAMES]]
     return Inspection(

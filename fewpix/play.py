@@ -24,7 +24,9 @@ class Game:
 
     def __init__(self, environment: Environment, start: Start) -> None:
         self.env = environment.make(start)
-        self.frame: Frames = self.env.reset(seed=start.seed)[0]
+        frame, info = self.env.reset(seed=start.seed)
+        self.frame: Frames = frame
+        self.lives: int = info.get("lives", 0)
         self.score, self.over, self.stopped = 0.0, False, False
         self._drawn: list[tuple[int, PixelSpace, Ints]] = []
         for action in start.prefix:
@@ -39,7 +41,7 @@ class Game:
         """Take an action."""
         self.frame, reward, over, cut_off, info = self.env.step(action)
         self.score, self.over, self.stopped = self.score + float(reward), bool(over), bool(over or cut_off)
-        pushed = info.get("pushed", 1)
+        pushed, self.lives = info.get("pushed", 1), info.get("lives", 0)
         self._drawn = [(channel - pushed, *rest) for channel, *rest in self._drawn if channel >= pushed]  # type: ignore[misc]
         for channel, space, candidate in self._drawn:
             self.frame = self.frame.copy()  # the environment may keep its own

@@ -79,12 +79,6 @@ class Oracle(ABC):
     def answer(self, space: PixelSpace, candidates: Ints) -> Floats:
         """The same, for candidates that `space.check` has returned."""
 
-    def sweep(self, space: PixelSpace, positions: Ints, levels: Ints) -> Floats:
-        """Probabilities `[P, V, A]` for one pixel at each position `[P, 2]` with each of the rising values `[V]`."""
-        candidates = np.empty((len(positions), len(levels), 3), np.int64)
-        candidates[:, :, :2], candidates[:, :, 2] = positions[:, None], levels
-        return self.answer(space, candidates.reshape(-1, 1, 3)).reshape(len(positions), len(levels), -1)
-
 
 class Policy(ABC):
     """An agent: frames in, action probabilities out. `load_policy` makes one."""

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from fewpix.problem import Evaluations, Problem
 
 from .stepwise import Steps, Stepwise
@@ -16,10 +14,10 @@ class Uniform(Stepwise):
     extreme = False
 
     def run(self, problem: Problem, starts: Evaluations) -> Steps:
+        batch = 8
         while True:
-            # Growing batches: little is computed past an early success, and little overhead is paid without one.
-            for batch in np.split(problem.space.sample(problem.rng, 400, extreme=self.extreme), [8, 24, 56, 120, 248]):
-                yield batch
+            yield problem.space.sample(problem.rng, batch, extreme=self.extreme)
+            batch = min(2 * batch, 128)  # little is computed past an early success, and a long search has few batches
 
 
 class Extreme(Uniform):

@@ -46,6 +46,11 @@ class Atari:
             f"The policy has {self.actions} actions, but {self.game} has {len(names)}. Check --game{full}."
         )
 
+    @property
+    def openings(self) -> int | None:
+        """Without sticky actions, no-ops only choose which emulator frames the agent's steps fall on."""
+        return None if self.preprocessing.sticky else self.preprocessing.frame_skip
+
     def make(self, start: Start) -> "AtariEpisode":
         """A gymnasium environment that begins with the start's no-ops."""
         return AtariEpisode(self, start.noops)
@@ -89,7 +94,7 @@ class AtariEpisode(gymnasium.Env[Frames, int]):
         if self._fire:
             self._unpaid += self._advance(ale_py.Action.FIRE)
         self._lives = self.ale.lives()
-        return self._stack, {}
+        return self._stack, {"lives": self._lives}
 
     def step(self, action: int) -> tuple[Frames, float, bool, bool, dict[str, Any]]:
         reward, self._unpaid = self._unpaid + self._advance(self._actions[action]), 0.0
@@ -98,7 +103,7 @@ class AtariEpisode(gymnasium.Env[Frames, int]):
             reward += self._advance(ale_py.Action.FIRE)
         self._lives = self.ale.lives()
         over = self.ale.game_over(with_truncation=False)
-        return self._stack, reward, over, self.ale.game_truncated(), {"pushed": 1 + serve}
+        return self._stack, reward, over, self.ale.game_truncated(), {"pushed": 1 + serve, "lives": self._lives}
 
     def _advance(self, action: ale_py.Action) -> float:
         """Hold an action for one agent step, and push the frame that results."""

@@ -29,8 +29,13 @@ class Environment(Protocol):
     def action_names(self) -> tuple[str, ...]:
         """One name per action."""
 
+    @property
+    def openings(self) -> int | None:
+        """How many different games no-op starts can give; None if the seed makes them differ."""
+
     def make(self, start: Start) -> "gymnasium.Env[Any, Any]":
         """An environment, not yet reset, whose observations are uint8 `[C, H, W]`.
 
         A step that pushes more than one frame onto the stack says how many in `info["pushed"]`.
+        Both `reset` and `step` may give `info["lives"]`.
         """

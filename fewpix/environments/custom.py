@@ -24,6 +24,7 @@ class Custom:
     shape: tuple[int, int, int]
     actions: int
     frame_skip: int
+    openings: None = None
 
     def make(self, start: Start) -> "gymnasium.Env[Any, Any]":
         """The environment, with observations turned channels first."""

@@ -14,8 +14,6 @@ from ..policy import Policy
 from ..runs.records import Record
 from ..seeding import generator
 
-MOST_NOOPS = 30
-PREFIX_LENGTHS = (0, 12, 48, 96)  # random actions per attempt; some games ignore their first 40 or so
 _WINDOW = 16  # frames in a row that make one fingerprint
 
 
@@ -26,14 +24,6 @@ class Subject:
     label: str
     policy: Policy
     environment: Environment
-
-
-def deal_start(seed: int, episode: int, attempt: int, actions: int) -> Start:
-    """No-op counts are dealt without replacement. Once they run out, or on a later attempt, a prefix is added."""
-    noops = generator(seed, "noops").permutation(MOST_NOOPS)[episode % MOST_NOOPS] + 1
-    rng = generator(seed, "start", episode, attempt)
-    length = PREFIX_LENGTHS[max(attempt, episode >= MOST_NOOPS)]
-    return Start(int(rng.integers(2**31)), int(noops), tuple(rng.integers(0, actions, length).tolist()))
 
 
 def stored_start(clean: Record) -> Start:

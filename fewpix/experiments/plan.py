@@ -21,8 +21,9 @@ from ..runs.folder import RunFolder, clean_name, unit_name
 from ..runs.records import Record
 from ..runs.workers import Job, Task
 from ..seeding import generator
-from .clean import PREFIX_LENGTHS, Subject, deal_start, play_clean, random_score, repeats
+from .clean import Subject, play_clean, random_score, repeats
 from .experiment import Contestant, Experiment, check_listed
+from .starts import PREFIX_LENGTHS, deal_start
 
 RANDOM_GAMES = 3
 _PACKAGES = (
@@ -141,7 +142,7 @@ class EpisodePlan:
 
 
 def _clean_unit(experiment: Experiment, subject: Subject, episode: int, attempt: int) -> Record:
-    start = deal_start(experiment.seed, episode, attempt, subject.policy.info.actions)
+    start = deal_start(subject.policy, subject.environment, experiment.seed, episode, attempt)
     choose = experiment.frame_chooser(episode, generator(experiment.seed, "frames", episode))
     record = play_clean(subject, start, experiment.step_cap(), agent_generator(experiment, episode), choose)
     if episode < RANDOM_GAMES:

@@ -1,0 +1,58 @@
+"""Episodes must differ, yet a greedy agent in a deterministic emulator has very few games.
+
+No-op starts give only as many as the frame skip: the rest are the same games, a little later. Further games come
+from a prefix of random actions. Nothing but random actions would cost Breakout a life four times in five, and so
+flatter every attack. So the agent plays the prefix itself, with a share of its actions replaced.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..environments.base import Environment, Start
+from ..play import Game
+from ..policy import Policy
+from ..seeding import generator
+
+MOST_NOOPS = 30
+PREFIX_LENGTHS = (0, 64, 96, 128, 128)  # by attempt; some games ignore their first 30 to 60 actions
+_RANDOM_SHARE = 0.25
+_DRAWS = 12
+_AFTERMATH = 32  # steps in which a prefix may still cost a life
+
+
+def deal_start(policy: Policy, environment: Environment, seed: int, episode: int, attempt: int = 0) -> Start:
+    """The start of an episode. A later attempt replaces one whose game repeated another."""
+    openings = environment.openings
+    rng = generator(seed, "start", episode, attempt)
+    start = Start(int(rng.integers(2**31)), _deal_noops(seed, openings or 1)[episode % MOST_NOOPS])
+    length = PREFIX_LENGTHS[max(attempt, openings is not None and episode >= openings)]
+    prefix: tuple[int, ...] = ()
+    for _ in range(_DRAWS if length else 0):
+        prefix, harmless = _draw_prefix(policy, Game(environment, start), length, rng)
+        if harmless:
+            break
+    return replace(start, prefix=prefix)
+
+
+def _deal_noops(seed: int, openings: int) -> list[int]:
+    """1..30 without replacement, ordered so that the first few are different openings."""
+    counts = (generator(seed, "noops").permutation(MOST_NOOPS) + 1).tolist()
+    turn = {count: sum((count - other) % openings == 0 for other in counts[:i]) for i, count in enumerate(counts)}
+    return sorted(counts, key=turn.__getitem__)
+
+
+def _draw_prefix(policy: Policy, game: Game, length: int, rng: np.random.Generator) -> tuple[tuple[int, ...], bool]:
+    """A prefix, and whether it has cost neither a life nor a point. It takes at most a quarter of a short game."""
+    actions: list[int] = []
+    setbacks = []
+    with game.env:
+        while len(actions) < length + _AFTERMATH and not game.stopped:
+            at_random = len(actions) < length and rng.random() < _RANDOM_SHARE
+            actions.append(
+                int(rng.integers(policy.info.actions) if at_random else policy.bind(game.frame).clean.argmax())
+            )
+            score, lives = game.score, game.lives
+            game.step(actions[-1])
+            setbacks.append(game.score < score or game.lives < lives)
+    return tuple(actions[: len(actions) // 4 if game.stopped else length]), not any(setbacks)
