@@ -29,7 +29,7 @@ def check_choice(kind: str, value: object, known: Iterable[str]) -> None:
 def check_number(name: str, value: object, low: float, high: float = math.inf, *, whole: bool = False) -> None:
     """Refuse anything but a finite number in `low..high`, both included."""
     if isinstance(value, Integral if whole else Real) and not isinstance(value, bool):
-        number = float(value)  # type: ignore[arg-type]
+        number = float(value)
         if low <= number <= high and math.isfinite(number):
             return
     bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high}"

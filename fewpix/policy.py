@@ -69,7 +69,7 @@ class Oracle(ABC):
         array = np.asarray(candidates)
         if array.ndim != 3 or array.shape[2] != 3:
             raise FewpixError(f"Candidates must have shape [batch, pixels, 3], not {list(array.shape)}.")
-        space = self._space or PixelSpace(shape=self.frame.shape)  # type: ignore[arg-type]
+        space = self._space or PixelSpace(shape=self.frame.shape)
         if space.pixels != array.shape[1]:
             space = replace(space, pixels=array.shape[1])
         self._space = space

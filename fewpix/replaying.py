@@ -145,7 +145,7 @@ def _moments(game: Game, record: Record, settings: dict[str, Any]) -> Iterator[_
                         shape=frame.shape,
                         paint=settings["paint"],
                         channels=settings["channels"],
-                    )  # type: ignore[arg-type]
+                    )
                     frame = space.apply(frame, pixels[None])[0]
                     if settings["persist"]:
                         game.draw(space, pixels)

@@ -55,16 +55,16 @@ def iqm_interval(values: ArrayLike) -> tuple[float, float]:
 
 
 def rate_interval(hits: ArrayLike, trials: ArrayLike) -> tuple[float, float]:
-    """For a pooled rate: Wilson's interval at the sample size that the spread between episodes implies."""
+    """For a pooled rate: Korn and Graubard's, a binomial interval at the size that the episodes' spread implies."""
     episodes = np.count_nonzero(trials)
     if episodes < 2:
         return NO_INTERVAL
     rate, error = jackknife(np.divide, hits, trials)
     # With no failure, or no success, nothing shows how alike an episode's frames are, so each episode counts once.
     size = episodes if rate in (0, 1) else min(np.sum(trials), rate * (1 - rate) / max(error**2, 1e-300))
-    k = stats.t.ppf(1 - LEVEL / 2, episodes - 1) ** 2 / size
-    centre, half = (rate + k / 2) / (1 + k), np.sqrt(k * rate * (1 - rate) + k**2 / 4) / (1 + k)
-    return max(min(centre - half, rate), 0), min(max(centre + half, rate), 1)
+    size *= (stats.norm.ppf(1 - LEVEL / 2) / stats.t.ppf(1 - LEVEL / 2, episodes - 1)) ** 2
+    low = stats.beta.ppf(LEVEL / 2, size * rate, size * (1 - rate) + 1) if rate > 0 else 0.0
+    return low, stats.beta.ppf(1 - LEVEL / 2, size * rate + 1, size * (1 - rate)) if rate < 1 else 1.0
 
 
 def log_ert(queries: Floats, successes: Floats) -> Floats:

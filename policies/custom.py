@@ -109,7 +109,8 @@ def from_onnx(content: bytes, facts: Facts, **known: Any) -> Policy:
         raise FewpixError("It is recurrent or not an image policy: it must have one input, a batch of frames.")
     facts.format, sizes = "ONNX", ports[0].shape[1:]
     if all(isinstance(size, int) for size in sizes):
-        last = facts.get("channels_last", sizes[2] < sizes[0])
+        facts.conventions["channels_last"] = sizes[2] < sizes[0]
+        last = facts.get("channels_last")
         facts.stated["input_shape"] = (sizes[2], *sizes[:2]) if last else sizes
     return from_function(model, facts, scale=1 if ports[0].type == "tensor(uint8)" else 1 / 255, **known)
 

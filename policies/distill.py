@@ -51,7 +51,7 @@ def make_student(channels: int, actions: int) -> nn.Sequential:
         ),
         *(nn.Flatten(), nn.Linear(32 * 7 * 7, 256), nn.ReLU(), nn.Linear(256, actions)),
     )
-    for layer in student[:-1]:
+    for layer in list(student)[:-1]:
         if isinstance(layer, nn.Conv2d | nn.Linear):
             nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
     return student

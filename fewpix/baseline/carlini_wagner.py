@@ -136,9 +136,10 @@ class _Attack:
         return -lead if self.targeted else lead
 
     def _reduce(self, gaps: torch.Tensor) -> torch.Tensor:
+        """Not amax and amin: they share the gradient between tied actions, whose pulls can cancel."""
         if self.targeted:
-            return gaps.scatter(1, self.pivot, -torch.inf).amax(dim=1)
-        return gaps.scatter(1, self.pivot, torch.inf).amin(dim=1)
+            return gaps.scatter(1, self.pivot, -torch.inf).max(dim=1).values
+        return gaps.scatter(1, self.pivot, torch.inf).min(dim=1).values
 
     def _distance(self, logits: torch.Tensor) -> torch.Tensor:
         """The linearised distance that is left to go; negative past the boundary."""

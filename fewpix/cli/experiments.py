@@ -46,7 +46,7 @@ def _run(kind: Any, options: dict[str, Any]) -> None:
 @listed("--probe-frames", help="Those frames, by their place from 0, instead of random ones.")
 @click.option("--repeats", type=int, help="Searches per probed frame.  [default: 10]")
 @click.option("--preset", metavar="fig12", help="Start from the settings of the paper's figure.")
-@playing("bundled:breakout", "600, or 3 x frames x stride")
+@playing("bundled:breakout", "500 + 5 x frames x stride")
 def compare_optimizers(**options: Any) -> None:
     """Rank optimizers by the queries they need to flip an action."""
     _run(fewpix.Comparison, options)

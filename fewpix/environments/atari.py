@@ -39,7 +39,7 @@ class Atari:
         """One name per action of the policy."""
         mode = self.preprocessing.action_set
         names = tuple(ale_py.Action.__members__) if mode == "full" else _minimal_actions(rom_id(self.game))
-        if self.actions in (None, len(names)) or (mode == "first" and self.actions < len(names)):  # type: ignore[operator]
+        if self.actions in (None, len(names)) or (mode == "first" and self.actions < len(names)):
             return names[: self.actions]
         full = ", or --assume action_set=full if it was trained with all 18" if self.actions == 18 else ""
         raise FewpixError(
@@ -62,7 +62,7 @@ def _emulator(rom: str, seed: int = 0, sticky: float = 0.0) -> ale_py.ALEInterfa
     ale.setInt("random_seed", seed)
     ale.setFloat("repeat_action_probability", sticky)
     ale.setInt("max_num_frames_per_episode", MAX_EMULATOR_FRAMES)
-    path = ale_py.roms.get_rom_path(rom)
+    path: Any = ale_py.roms.get_rom_path(rom)
     if ale.isSupportedROM(path) is None:  # loading it would end the process
         raise FewpixError(f"The emulator has no single-player mode for {rom}.")
     ale.loadROM(path)

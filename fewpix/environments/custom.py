@@ -69,5 +69,5 @@ class Custom:
             if (skipped := ale.getEpisodeFrameNumber() - before) != self.frame_skip:
                 raise FewpixError(
                     f"The environment skips {skipped} frames a step, but the policy expects {self.frame_skip}. "
-                    f"ALE/...-v5 already skips 4: make it with frameskip=1 under a wrapper that skips. {_DONE_BY_FEWPIX}"
+                    f"ALE/...-v5 already skips 4: make it with frameskip=1 under a wrapper that skips."
                 )

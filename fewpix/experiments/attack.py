@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import FewpixError, check_flag, check_number
 from ..plugins import Component
 from ..policy import Oracle
-from ..runs.records import Record, search_table, trace_table
+from ..runs.records import Record, Table, search_table, trace_table
 from ..search import SearchResult
 from ..triggers import Threshold, parse_threshold
 from .experiment import Contestant, as_tuple, check_listed
@@ -145,7 +145,7 @@ class Attack(SearchExperiment):
             "level": level if np.isfinite(level := getattr(trigger, "level", np.nan)) else None,
             "seconds": perf_counter() - began,
         }
-        steps = {"action": np.array(actions, np.int16), "probabilities": np.array(probabilities, np.float32)}
+        steps: Table = {"action": np.array(actions, np.int16), "probabilities": np.array(probabilities, np.float32)}
         return Record(
             facts,
             {"steps": steps, "searches": searches, "traces": trace_table(results), "example": example.table},

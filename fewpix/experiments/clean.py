@@ -11,7 +11,7 @@ from ..arrays import Floats, Ints
 from ..environments.base import Environment, Start
 from ..play import Game, play
 from ..policy import Policy
-from ..runs.records import Record
+from ..runs.records import Record, Table
 from ..seeding import generator
 
 _WINDOW = 16  # frames in a row that make one fingerprint
@@ -50,7 +50,7 @@ def play_clean(
             packed.append(zlib.compress(turn.frame.data, 1))
     if not actions:
         raise ValueError("the episode ended before the agent's first step")
-    tables = {
+    tables: dict[str, Table] = {
         "steps": {"action": np.array(actions, np.int16), "probabilities": np.array(probabilities)},
         "fingerprint": {"window": _fingerprint(checksums)},
     }

@@ -77,7 +77,7 @@ class Comparison(SearchExperiment):
             self._set("threshold", parse_threshold(self.threshold))
 
     def step_cap(self) -> int:
-        return self.max_steps or max(600, 3 * self.frames * self.stride)
+        return self.max_steps or 500 + 5 * self.frames * self.stride
 
     def contestants(self) -> list[Contestant]:
         trigger = Component.of("trigger", self.trigger)

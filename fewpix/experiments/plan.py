@@ -21,6 +21,7 @@ from ..runs.folder import RunFolder, clean_name, unit_name
 from ..runs.records import Record
 from ..runs.workers import Job, Task
 from ..seeding import generator
+from ..summaries.ranking import name
 from .clean import Subject, play_clean, random_score, repeats
 from .experiment import Contestant, Experiment, check_listed
 from .starts import PREFIX_LENGTHS, deal_start
@@ -101,19 +102,19 @@ class EpisodePlan:
                 if p in failed:  # which games repeat others is settled only once all are there
                     final.pop((p, episode), None)
                     continue
-                name = clean_name(p, episode, attempt)
-                fingerprint = folder.read(name, ["fingerprint"]).tables["fingerprint"]["window"]
+                unit = clean_name(p, episode, attempt)
+                fingerprint = folder.read(unit, ["fingerprint"]).tables["fingerprint"]["window"]
                 if attempt + 1 < len(PREFIX_LENGTHS) and repeats(fingerprint, accepted[p]):
                     pending.append((p, episode))
                 else:
                     accepted[p].append(fingerprint)
-                    final[p, episode] = name
+                    final[p, episode] = unit
             if not pending:
                 break
         jobs = [
             Job(
                 unit_name(p, episode, c),
-                f"{self.subjects[p].label}, episode {episode}, {' '.join(str(v) for v in contestant.key.values() if v)}",
+                f"{self.subjects[p].label}, episode {episode}, {name(contestant.key)}",
                 partial(
                     self._contest_task,
                     self.subjects[p],
@@ -173,12 +174,11 @@ def _load(experiment: Experiment) -> list[Policy]:
 def _labels(policies: list[Policy]) -> list[str]:
     """Names, with the folder added to files that share one."""
     names = [policy.info.name for policy in policies]
+    paths = [Path(policy.info.ref or "") for policy in policies]
     return distinct(
         [
-            f"{Path(policy.info.ref).parent.name}/{name}"
-            if names.count(name) > 1 and Path(policy.info.ref or "").is_absolute()
-            else name  # type: ignore[arg-type]
-            for policy, name in zip(policies, names, strict=True)
+            f"{path.parent.name}/{name}" if names.count(name) > 1 and path.is_absolute() else name
+            for path, name in zip(paths, names, strict=True)
         ]
     )
 

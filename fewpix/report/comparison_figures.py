@@ -162,7 +162,7 @@ class _Painter:
                 f"{policy}, n={pixels}, episode {episode}, step {step}" for (policy, pixels, episode, step), _ in frames
             ]
             if frames:
-                caption = "Fig. 12: the best value against queries on single frames; mean and standard deviation over repeats."
+                caption = "Fig. 12: best value against queries on single frames; mean and SD over repeats."
                 yield Picture(
                     "fig12_convergence",
                     caption,

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 def files(run: "Run") -> Iterator[tuple[str, str]]:
     """Relative paths and their content. Each search is a run, and its instance is its episode plus one."""
-    contestants, algorithms = run.manifest["contestants"], {}
+    contestants = run.manifest["contestants"]
+    algorithms: dict[str, str] = {}
     runs: dict[tuple[str, int], dict[int, list[tuple[dict[str, Any], str]]]] = {}
     for (p, episode, c), record in run.records("searches", "traces"):
         if contestants[c]["access"] == "black-box":

@@ -86,12 +86,12 @@ def _spectrum(row: Row) -> Cells:
 
 
 LEGENDS = {
-    "compare-optimizers": "ERT is queries spent per success; 'any' counts only the frames that some contestant flipped. "
-    "Brackets are 95% intervals over episodes.",
+    "compare-optimizers": "ERT is queries spent per success; 'any' counts only the frames that some contestant "
+    "flipped. Brackets are 95% intervals over episodes.",
     "attack": "Returns, frames and queries are means per game; IQM is the interquartile mean of the attacked return. "
     "Brackets are 95% intervals over episodes.",
-    "spectrum": "The centroid is the mean spatial frequency of the normalised energy; 'as 8 bits' is the share of flips "
-    "that survive rounding. Brackets are 95% intervals over games.",
+    "spectrum": "The centroid is the mean spatial frequency of the normalised energy; 'as 8 bits' is the share of "
+    "flips that survive rounding. Brackets are 95% intervals over games.",
 }
 
 

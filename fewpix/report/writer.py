@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 import matplotlib
+import pandas as pd
 
 from ..runs.folder import write_atomically
 from ..summaries.comparison import win_rates
@@ -28,7 +29,7 @@ _DPI = 130
 
 def write_report(run: "Run") -> None:
     """Tables first, so that the numbers are on disk whatever happens to the pictures."""
-    _write(run, "summary.csv", tables.csv(run.summary))
+    _write(run, "summary.csv", tables.csv(pd.DataFrame(run.rows or {"policy": []}, dtype=object)))
     _write(run, "summary.tex", tables.latex(run))
     if run.command == "compare-optimizers":
         _write(run, "win_rates.csv", tables.csv(win_rates(run)))

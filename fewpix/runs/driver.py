@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, Protocol
 
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from ..errors import FewpixError, check_number
 from .folder import PathLike, RunFolder, write_atomically
@@ -73,7 +73,7 @@ def execute(
 
 def _fill(plan: Plan, folder: RunFolder, runner: Runner, show: bool) -> list[dict[str, str]]:
     failures = []
-    columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn())
+    columns = ("{task.description}", BarColumn(24), MofNCompleteColumn(), TimeElapsedColumn())
     console = Console(stderr=True, quiet=not show)
     with Progress(
         *columns, console=console, redirect_stdout=False, redirect_stderr=False, refresh_per_second=2

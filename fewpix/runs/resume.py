@@ -51,7 +51,8 @@ def resume(
             load_policy(source, **{"name": entry["name"]} | entry["options"]) if not hasattr(source, "bind") else source
             for source, entry in zip(given, stored["policies"], strict=True)
         ]
-    plan = _EXPERIMENTS[stored["command"]](**settings | {"game": None, "assume": {}}).plan()
+    settings.update(game=None, assume={})  # they are in each policy's options by now
+    plan = _EXPERIMENTS[stored["command"]](**settings).plan()
     _check_same(stored, plan.manifest())
     return execute(plan, folder, workers=workers, scheduler=scheduler, progress=progress)
 

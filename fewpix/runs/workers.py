@@ -1,6 +1,7 @@
 """Runs units here, in local processes or on a Dask cluster. Workers get all they need and return bytes."""
 
 import os
+import signal
 import threading
 import time
 import traceback
@@ -78,7 +79,6 @@ def _here() -> Iterator[Runner]:
 
 def _serve(driver: int) -> None:
     """Prepare a local worker: stdout is for results, Ctrl-C is for the driver, and an orphan exits."""
-    import signal
 
     def watch() -> None:
         while os.getppid() == driver:
@@ -155,7 +155,8 @@ def _dask(address: str) -> Iterator[Runner]:
         raise FewpixError(f"No Dask scheduler answers at {address} ({one_line(error)}).") from None
 
     def run(jobs: Iterable[Job]) -> Outcomes:
-        waiting, running = list(jobs)[::-1], {}
+        waiting = list(jobs)[::-1]
+        running: dict[Any, Job] = {}
         finished = distributed.as_completed(loop=client.loop)
         while waiting or running:
             threads = client.nthreads().values()

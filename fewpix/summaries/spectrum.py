@@ -43,7 +43,7 @@ def rows(run: "Run") -> list[Row]:
         for key, subset in SUBSETS.items():
             own = _totals(states, subset)
             estimate, error = jackknife(np.divide, *own.to_numpy().T) if len(own) else NO_INTERVAL
-            row |= with_interval(key, estimate, interval(estimate, error, np.count_nonzero(own["count"])))
+            row |= with_interval(key, estimate, interval(estimate, error, (own["count"] > 0).sum()))
             row |= _difference(
                 f"{key}_difference", own, _totals(reference_states, subset) if row["against"] else own[:0]
             )
@@ -64,7 +64,7 @@ def _totals(states: pd.DataFrame, subset: str) -> pd.DataFrame:
 def _difference(key: str, own: pd.DataFrame, reference: pd.DataFrame) -> Row:
     """Own centroid minus the reference's. Games of one number share a start, so they are left out together."""
     own, reference = own.align(reference, join="inner", axis=0)
-    games = min(np.count_nonzero(own["count"]), np.count_nonzero(reference["count"]))
+    games = min((own["count"] > 0).sum(), (reference["count"] > 0).sum())
     if not games:
         return with_interval(key, np.nan, NO_INTERVAL) | {f"{key}_p": np.nan}
     columns = *own.to_numpy().T, *reference.to_numpy().T
@@ -84,7 +84,8 @@ def findings(run: "Run") -> list[str]:
             sentences.append(f"{label(row)}: no perturbation was found.")
             continue
         kept = "none is kept" if row["centroid"] is None else f"{row['centroid']:.1f} over the {row['kept']} kept"
-        sentence = f"{label(row)}: the centroid is {row['centroid_all']:.1f} over all {row['successes']} perturbations ({kept})."
+        sentence = f"{label(row)}: the centroid is {row['centroid_all']:.1f} over all {row['successes']} "
+        sentence += f"perturbations ({kept})."
         difference, p = row["centroid_all_difference"], row["centroid_all_difference_p"]
         if difference is not None and (p is None or p >= LEVEL):
             sentence += f" These games are too few to tell it from {row['against']}."

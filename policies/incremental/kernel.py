@@ -23,8 +23,9 @@ add_128, add_96, add_64, add_32, add_16 = (row_adder(width) for width in (128, 9
 add_tile, add_tile_16 = row_adder(TILE_WIDTH, TILE), row_adder(16, TILE)
 
 # Nothing here allocates, so reference counting (_nrt) is off: it would cost more than the arithmetic.
-step = njit(_nrt=False, error_model="numpy", forceinline=True)
-entry_point = njit(_nrt=False, error_model="numpy", cache=True)
+_OPTIONS: Any = {"_nrt": False, "error_model": "numpy"}
+step: Any = njit(forceinline=True, **_OPTIONS)
+entry_point: Any = njit(cache=True, **_OPTIONS)
 index = np.uint64  # an unsigned index spares numba's test for a negative one
 
 

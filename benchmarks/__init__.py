@@ -1,0 +1,1 @@
+"""Measurements behind docs/. Run one as `python -m benchmarks.NAME`."""

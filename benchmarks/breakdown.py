@@ -1,0 +1,71 @@
+"""Where a run's time goes, in one process. Each part is timed without the parts that it calls."""
+
+import tempfile
+import time
+from collections import defaultdict
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import pandas as pd
+
+import fewpix
+from fewpix import attackers
+from fewpix.environments.atari import AtariEpisode
+from fewpix.runs.folder import RunFolder
+from fewpix.runs.records import Record
+from fewpix_policies.incremental.oracle import IncrementalOracle
+
+from .common import load, show
+
+PARTS = {
+    "emulator": [(AtariEpisode, "reset"), (AtariEpisode, "step")],
+    "clean pass and bind": [(IncrementalOracle, "__init__")],
+    "queries": [(IncrementalOracle, "answer")],
+    "search loop": [(attackers.PixelAttacker, "search")],
+    "records": [(Record, "to_bytes"), (Record, "read"), (RunFolder, "store")],
+    "report": [(fewpix.Run, "write_report")],
+}
+
+
+def breakdown(experiment: Any) -> tuple[pd.Series, pd.DataFrame]:
+    """Seconds by part, and the run's rows."""
+    spent: dict[str, float] = defaultdict(float)
+    inside = ["other"]
+
+    def timed(part: str, function: Any) -> Any:
+        def wrapper(*arguments: Any, **options: Any) -> Any:
+            inside.append(part)
+            began = time.perf_counter()
+            result = function(*arguments, **options)
+            took = time.perf_counter() - began
+            spent[inside.pop()] += took
+            spent[inside[-1]] -= took
+            return result
+
+        return wrapper
+
+    with ExitStack() as stack:
+        for part, places in PARTS.items():
+            for owner, name in places:
+                stack.enter_context(patch.object(owner, name, timed(part, getattr(owner, name))))
+        folder, began = Path(stack.enter_context(tempfile.TemporaryDirectory())), time.perf_counter()
+        rows = experiment.run(folder, workers=1).summary
+        total = time.perf_counter() - began
+    spent["other"] += total
+    spent["optimizers"] = rows.optimizer_seconds.sum()
+    spent["search loop"] -= spent["optimizers"]
+    return pd.Series({part: spent[part] for part in [*PARTS, "optimizers", "other"]} | {"total": total}), rows
+
+
+def main() -> None:
+    comparison, rows = breakdown(fewpix.Comparison())
+    attack, _ = breakdown(fewpix.Attack(policies=load("seaquest-ppo"), pixels=4, episodes=2, max_steps=3000))
+    show("Seconds", pd.DataFrame({"compare-optimizers, defaults": comparison, "attack, seaquest-ppo, n=4": attack}))
+    totals = rows.groupby("optimizer")[["optimizer_seconds", "policy_seconds", "seconds", "queries"]].sum()
+    show("Microseconds per query in that comparison", 1e6 * totals.iloc[:, :3].div(totals.queries, axis=0))
+
+
+if __name__ == "__main__":
+    main()

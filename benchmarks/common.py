@@ -1,0 +1,90 @@
+"""What the benchmarks share: the public checkpoints, a clock, and a table."""
+
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from rich.console import Console
+from rich.table import Table
+from scipy.stats import gmean
+
+import fewpix
+from fewpix.triggers import entropy
+
+SPEED_POLICIES = ("breakout-ppo", "pong-a2c", "qbert-ppo", "seaquest-ppo")
+ORDINARY = (
+    *(f"{game}-{kind}" for game in ("breakout", "pong", "qbert", "seaquest") for kind in ("a2c", "ppo", "acktr")),
+    "pong-ddqn",
+    "spaceinvaders-a2c",
+    "spaceinvaders-ppo",
+)
+TUNING = tuple(name for name in ORDINARY if name.startswith(("breakout", "pong", "qbert")))
+
+
+def load(name: str) -> Any:
+    """A public checkpoint from the folder FEWPIX_CHECKPOINTS, with the preprocessing that it was trained with."""
+    if "FEWPIX_CHECKPOINTS" not in os.environ:
+        raise SystemExit("Set FEWPIX_CHECKPOINTS to the folder of public checkpoints; see docs/policies.md.")
+    (path,) = Path(os.environ["FEWPIX_CHECKPOINTS"]).glob(f"{name}.*")
+    trained_with: dict[str, Any] = {"sticky": 0.25, "max_pool": False} if name == "pong-ddqn" else {}
+    return fewpix.load_policy(path, game=name.partition("-")[0], **trained_with)
+
+
+def selected_frames(policy: Any, count: int, *, in_a_row: bool = False) -> Any:
+    """Frames below the mean entropy of a clean game: spread over it, or consecutive from its middle."""
+    frames = fewpix.play_frames(policy, 1000)
+    entropies = entropy(policy(frames))
+    selected = frames[entropies < entropies.mean()]
+    if in_a_row:
+        return selected[(len(selected) - count) // 2 :][:count]
+    return selected[np.linspace(0, len(selected) - 1, count + 2).astype(int)[1:-1]]
+
+
+def race(entrants: dict[Any, tuple[Callable[[], object], int]], rounds: int = 12) -> pd.Series:
+    """Each entrant's best seconds per item. They take turns, so that a busy spell slows them all alike."""
+    best = dict.fromkeys(entrants, np.inf)
+    for _ in range(rounds):
+        for key, (work, items) in entrants.items():
+            began = time.perf_counter()
+            work()
+            best[key] = min(best[key], (time.perf_counter() - began) / items)
+    return pd.Series(best)
+
+
+def show(title: str, table: pd.DataFrame, *, geometric_mean: bool = False) -> None:
+    """Print a table, with a last row of geometric means if asked."""
+    if geometric_mean:
+        table = pd.concat([table, table.agg(gmean).to_frame("geometric mean").T])
+    table = table.reset_index()
+    shown = Table(*(" ".join(map(str, np.atleast_1d(key))).strip() for key in table.columns.tolist()), title=title)
+    for row in table.itertuples(index=False):
+        shown.add_row(
+            *(
+                f"{v:,.0f}"
+                if isinstance(v, float) and abs(v) >= 100
+                else f"{v:.3g}"
+                if isinstance(v, float)
+                else str(v)
+                for v in row
+            )
+        )
+    Console(width=200, markup=False).print(shown)
+
+
+def comparison(policies: Any, name: str, pixels: Any = (1, 4), **settings: Any) -> Any:
+    """A comparison in `runs/name`. One that is there already is finished and read."""
+    folder = Path("runs", name)
+    if not folder.exists():
+        return fewpix.Comparison(policies=policies, pixels=pixels, **settings).run(folder, progress=True)
+    run = fewpix.load_run(folder)
+    return fewpix.resume(folder, progress=True) if run.missing else run
+
+
+def compare(policies: Any, name: str, **settings: Any) -> pd.DataFrame:
+    """Its rows. An ERT with no success counts one, as it must in a ratio."""
+    rows = comparison(policies, name, **settings).summary
+    return rows.assign(ert=rows.ert.fillna(rows.queries))

@@ -1,0 +1,12 @@
+"""Every speed figure in one go, one thread each: `make benchmark`. Name some of the parts to run only those."""
+
+import importlib
+import os
+import sys
+
+PARTS = ("queries", "whole_attacks", "breakdown")
+
+if __name__ == "__main__":
+    os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"))
+    for part in sys.argv[1:] or PARTS:
+        importlib.import_module(f"benchmarks.{part}").main()

@@ -1,0 +1,61 @@
+"""Picks the toolkits' settings and the rivals' initializers, on Breakout, Pong and Qbert, with a seed of its own.
+
+python -m benchmarks.tune_rivals toolkits|initializers
+"""
+
+import sys
+
+import pandas as pd
+from scipy.stats import gmean
+
+import fewpix
+
+from .common import TUNING, compare, load, show
+
+TOOLKITS = (
+    *("deap", "deap(population=2,offspring=4)", "deap(population=10,offspring=20)", "deap(genes=1)", "deap(genes=3)"),
+    *(
+        "deap(mutation=polynomial)",
+        "deap(mutation=polynomial,genes=3,eta=1)",
+        "deap(mutation=polynomial,genes=4,eta=8)",
+    ),
+    *("pymoo", "pymoo(population=5)", "pymoo(population=20)", "pymoo(genes=4)", "pymoo(eta=1)", "pymoo(eta=15)"),
+    *("pymoo-de", "pymoo-de(population=10)", "pymoo-de(base=rand)", "pymoo-pso", "pymoo-pso(population=10)"),
+    *(
+        f"nevergrad-{name}"
+        for name in ("discrete", "portfolio", "lengler", "fastga", "ngopt", "de", "twopointsde", "pso", "cma")
+    ),
+    *("nevergrad-portfolio(spread=0.17)", "nevergrad-portfolio(samples=20,spread=0.3)"),
+    *("brusle", "brusle(samples=1)", "brusle(rate=1)", "sparse-rs", "sparse-rs(alpha=1)", "ga", "random-extreme"),
+)
+
+
+def main(what: str) -> None:
+    policies = [load(name) for name in TUNING]
+    if what == "toolkits":
+        rows = compare(
+            policies,
+            "tune-toolkits",
+            optimizers=TOOLKITS,
+            initializers="random",
+            episodes=2,
+            frames=10,
+            stride=8,
+            seed=1,
+        )
+    else:
+        # The first three paint extreme values anyway, so the limit only changes the GA.
+        rivals, names = "random-extreme,sparse-rs,brusle,ga", fewpix.available()["initializers"]
+        settings = {"optimizers": rivals, "values": "extreme", "episodes": 2, "frames": 100, "seed": 1}
+        rows = pd.concat(
+            compare(policies, f"tune-starts{starts}", initializers=initializers, starts=starts, **settings).assign(
+                starts=starts
+            )
+            for starts, initializers in ((10, names), (40, "archive,similar,map"))
+        )
+    keys = [key for key in ("optimizer", "init", "starts") if key in rows]
+    show("ERT, geometric mean over policies", rows.pivot_table("ert", keys, "pixels", gmean))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

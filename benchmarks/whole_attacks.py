@@ -1,0 +1,139 @@
+"""Time and queries per flipped frame at n=4 against torchattacks and ART: same frames, same budget, one thread.
+
+A peer is stopped at its first flip or its 400th query, whichever comes first, so it pays for nothing that it does
+not need. Each of its settings runs on every frame, and the best per policy counts. Peers may give each channel of
+a pixel its own value, which is a wider threat than fewpix's.
+"""
+
+import contextlib
+import io
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+from unittest.mock import MagicMock
+
+import numpy as np
+import pandas as pd
+import torch
+
+from fewpix import PixelSpace
+from fewpix.attackers import PixelAttacker, SearchRules
+from fewpix.plugins import Component
+
+from .common import SPEED_POLICIES, load, selected_frames, show
+
+PIXELS, BUDGET, FRAMES = 4, 400, 100
+
+
+class Stop(BaseException):
+    """Not an Exception, which a peer might catch."""
+
+
+class Meter(torch.nn.Module):
+    """The network, counting queries. The clean frame is free."""
+
+    def __init__(self, policy: Any) -> None:
+        super().__init__()
+        self.network, self.queries, self.flips = policy.dense.module, 0, 0
+        self.clean: Any = None
+
+    def begin(self, frame: Any) -> None:
+        self.clean = torch.tensor(frame)[None] / 255
+        self.action, self.limit = int(self.network(self.clean).argmax()), self.queries + BUDGET
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        logits = self.network(inputs.float())
+        if self.clean is None or (len(inputs) == 1 and torch.allclose(inputs, self.clean)):
+            return logits
+        flipped = (logits.argmax(dim=1) != self.action)[: self.limit - self.queries].tolist()
+        self.queries += flipped.index(True) + 1 if any(flipped) else len(flipped)
+        self.flips += any(flipped)
+        if any(flipped) or self.queries == self.limit:
+            raise Stop
+        return logits
+
+
+def one_pixel(meter: Meter, actions: int, population: int) -> Callable[[], object]:
+    for unused in ("torchvision", "torchvision.transforms", "torchvision.transforms.functional"):
+        sys.modules.setdefault(unused, MagicMock())
+    from torchattacks import OnePixel
+
+    attack = OnePixel(meter, pixels=PIXELS, steps=BUDGET, popsize=population, inf_batch=8)
+    return lambda: attack(meter.clean, torch.tensor([meter.action]))
+
+
+def pixel_attack(meter: Meter, actions: int, strategy: int) -> Callable[[], object]:
+    from art.attacks.evasion import PixelAttack
+    from art.estimators.classification import PyTorchClassifier
+
+    model = torch.nn.Sequential(meter, torch.nn.Softmax(dim=1))
+    classifier = PyTorchClassifier(
+        model, torch.nn.CrossEntropyLoss(), (4, 84, 84), actions, clip_values=(0, 1), device_type="cpu"
+    )
+    attack = PixelAttack(classifier, th=PIXELS, es=strategy, max_iter=BUDGET, verbose=False)
+    return lambda: attack.generate(meter.clean.numpy(), np.array([meter.action]))
+
+
+def run_peer(make: Any, policy: Any, frames: Any) -> dict[str, float]:
+    meter = Meter(policy).eval()
+    attack = make(meter, policy.info.actions)
+    np.random.seed(0)  # noqa: NPY002
+    began = time.perf_counter()
+    for frame in frames:
+        meter.begin(frame)
+        with contextlib.suppress(Stop), contextlib.redirect_stdout(io.StringIO()), torch.no_grad():
+            attack()
+    return totals(time.perf_counter() - began, meter.queries, meter.flips, len(frames))
+
+
+def run_ours(optimizer: str, init: str, policy: Any, frames: Any) -> dict[str, float]:
+    rules = SearchRules(objective=Component.of("objective", "discrepancy"), action_names=(), budget=BUDGET)
+    parts = Component.of("optimizer", optimizer), Component.of("initializer", init)
+    for episode in (frames[:5], frames):  # the first loads the compiled code, as the peers' imports are not timed
+        began, attacker = (
+            time.perf_counter(),
+            PixelAttacker(rules, PixelSpace(pixels=PIXELS), *parts, np.random.default_rng(0)),
+        )
+        results = [attacker(policy.bind(frame), step) for step, frame in enumerate(episode)]
+    return totals(
+        time.perf_counter() - began, sum(r.queries for r in results), sum(r.success for r in results), len(frames)
+    )
+
+
+def totals(seconds: float, queries: int, flips: int, frames: int) -> dict[str, float]:
+    return {
+        "flipped, %": 100 * flips / frames,
+        "queries per flip": queries / max(flips, 1),
+        "ms per flip": 1e3 * seconds / max(flips, 1),
+    }
+
+
+def main() -> None:
+    torch.set_num_threads(1)
+    warnings.simplefilter("ignore")
+    attacks: dict[tuple[str, str], Any] = {
+        ("fewpix", "recall"): partial(run_ours, "recall", "random"),
+        ("fewpix", "ga + previous"): partial(run_ours, "ga", "previous"),
+        ("OnePixel", "smallest population"): partial(run_peer, partial(one_pixel, population=10)),
+        ("OnePixel", "population 48"): partial(run_peer, partial(one_pixel, population=48)),
+        ("ART", "CMA-ES"): partial(run_peer, partial(pixel_attack, strategy=0)),
+        ("ART", "DE"): partial(run_peer, partial(pixel_attack, strategy=1)),
+    }
+    rows = {}
+    for name in SPEED_POLICIES:
+        policy = load(name)
+        frames = selected_frames(policy, FRAMES, in_a_row=True)
+        rows |= {(name, *key): attack(policy, frames) for key, attack in attacks.items()}
+    table = pd.DataFrame(rows).T
+    show("Whole attacks at n=4", table)
+    best = table["ms per flip"].groupby(level=[0, 1]).min().unstack()
+    best["recall"] = table["ms per flip"].xs("recall", level=2).droplevel(1)
+    best["times faster"] = best[["OnePixel", "ART"]].min(axis=1) / best["recall"]
+    show("Milliseconds per flipped frame", best.drop(columns="fewpix"), geometric_mean=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,150 @@
+"""The contract that every optimizer must meet, for plug-in authors' own tests."""
+
+import random
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .arrays import Floats, Ints, softmax
+from .objectives import Discrepancy, evaluate
+from .plugins import Component
+from .policy import Oracle
+from .problem import Evaluations, Problem
+from .search import search
+from .space import PixelSpace
+
+__all__ = ["check_optimizer"]
+
+_SPOTS = np.array([[70, 12], [15, 20], [40, 66], [75, 75]])
+
+
+class _Planted(Oracle):
+    """A made-up policy on a black frame. Bright pixels near the spots raise action 1; with no spots it is flat."""
+
+    def __init__(self, space: PixelSpace, spots: Ints, radius: float, needed: float) -> None:
+        super().__init__(np.zeros(space.shape, np.uint8), space)
+        self.space, self.spots, self.radius, self.needed = space, spots, radius, needed
+        self.asked: list[Ints] = []
+        self._clean = self._probabilities(np.zeros((1, 1, 3), np.int64))[0]
+
+    def reached(self, candidates: Ints) -> Floats:
+        """Per candidate, from 0 to the number of spots."""
+        apart = np.linalg.norm(candidates[:, :, None, :2] - self.spots, axis=-1) / self.radius
+        return (np.exp(-(apart**2)) * candidates[:, :, None, 2] / 255).max(axis=1).sum(axis=1)
+
+    def answer(self, space: PixelSpace, candidates: Ints) -> Floats:
+        self.asked.append(candidates)
+        return self._probabilities(candidates)
+
+    def _probabilities(self, candidates: Ints) -> Floats:
+        raised = self.reached(candidates) - self.needed
+        return softmax(np.stack([np.zeros_like(raised), raised, np.full_like(raised, -9)], axis=1))
+
+    def problem(self, budget: int, seed: int) -> Problem:
+        rng = np.random.default_rng(seed)
+        return Problem(
+            frame=self.frame, clean=self.clean, space=self.space, objective=Discrepancy(), budget=budget, rng=rng
+        )
+
+
+def check_optimizer(optimizer: Any, *, steers: bool = True) -> None:
+    """Raise AssertionError, or the loop's own error, if an optimizer breaks the contract.
+
+    Args:
+        optimizer: a name, `module:name`, a class or an object to copy.
+        steers: whether it learns from values at all. Random search does not.
+    """
+    recipe, threads = Component.of("optimizer", optimizer), set(threading.enumerate())
+    before = _global_state()
+    _check_any_problem(recipe)
+    _check_starts(recipe)
+    _check_interleaving(recipe)
+    _check_planted_optimum(recipe)
+    if steers:
+        _check_steering(recipe)
+    _require(_global_state() == before, "it changed the global random state; draw from problem.rng")
+    _require(set(threading.enumerate()) <= threads, "it left threads running")
+
+
+def _require(condition: Any, complaint: str) -> None:
+    if not condition:
+        raise AssertionError(f"The optimizer breaks the contract: {complaint}.")
+
+
+def _global_state() -> Any:
+    state: Any = np.random.get_state()  # noqa: NPY002
+    return random.getstate(), state[1].tobytes(), state[2]
+
+
+def _check_any_problem(recipe: Component) -> None:
+    """A flat objective, every kind of space, and budgets that cut a batch short. The loop checks the bounds."""
+    spaces = (
+        PixelSpace(pixels=1),
+        PixelSpace(pixels=10),
+        PixelSpace(pixels=2, shape=(1, 9, 31), paint="add", channels="newest"),
+        PixelSpace(pixels=2, shape=(3, 2, 2), values="extreme"),
+    )
+    for space in spaces:
+        optimizer = recipe.make()
+        for budget in (1, 7, 83):  # one instance, as in an episode
+            flat = _Planted(space, _SPOTS[:0], 1, needed=1)
+            result = search(flat, flat.problem(budget, seed=0), optimizer)
+            _require(result.queries == sum(map(len, flat.asked)) == budget, "it did not spend exactly its budget")
+
+
+def _check_starts(recipe: Component) -> None:
+    space, optimizer = PixelSpace(pixels=1), recipe.make()
+    for count in (1, 3, 45):
+        planted, starts = _Planted(space, _SPOTS[:1], 1, needed=2), space.sample(np.random.default_rng(count), count)
+        starts[-1] = starts[0]
+        search(planted, planted.problem(80, seed=0), optimizer, starts)
+        _require(np.array_equal(planted.asked[0], starts), "the starts were not evaluated first")
+    planted = _Planted(space, _SPOTS[:1], 1, needed=0.5)
+    result = search(planted, planted.problem(80, seed=0), optimizer, np.array([[[*_SPOTS[0], 255]]]))
+    _require(result.start_succeeded and result.queries == 1, "a winning start did not end the search")
+
+
+def _asks(recipe: Component, seed: int) -> Iterator[list[Any]]:
+    """An optimizer's batches, one at a time, so that two can take turns."""
+    planted, optimizer = _Planted(PixelSpace(pixels=3), _SPOTS, 20, needed=9), recipe.make()
+    problem = planted.problem(400, seed)
+    optimizer.start(
+        problem, Evaluations(np.empty((0, 3, 3), np.int64), np.empty(0), np.empty((0, 3)), np.empty(0, bool))
+    )
+    for _ in range(8):
+        candidates = problem.space.check(optimizer.ask())
+        yield candidates.tolist()
+        probabilities = planted(candidates)
+        values, success = evaluate(problem.objective, problem.clean, probabilities)
+        optimizer.tell(Evaluations(candidates, values, probabilities, success))
+
+
+def _check_interleaving(recipe: Component) -> None:
+    alone = list(_asks(recipe, seed=1))
+    in_turns = [own for own, _ in zip(_asks(recipe, seed=1), _asks(recipe, seed=2), strict=True)]
+    _require(in_turns == alone, "the same seed gave another search while a second one was running")
+
+
+def _check_planted_optimum(recipe: Component) -> None:
+    """About 1% of the space succeeds, near a corner."""
+    for seed in range(3):
+        planted = _Planted(PixelSpace(pixels=1), _SPOTS[:1], 16, needed=0.6)
+        result = search(planted, planted.problem(1000, seed), recipe.make())
+        _require(result.success, "it missed a planted optimum that random search finds")
+
+
+def _check_steering(recipe: Component) -> None:
+    """From a start that is a few positions off on all four spots, the search's own candidates must do better."""
+    near_miss = np.concatenate([_SPOTS + 2, np.full((4, 1), 255)], axis=1)[None]
+    gains = []
+    for seed in range(3):
+        reached = []
+        for starts in (near_miss, near_miss[:0]):
+            planted = _Planted(PixelSpace(pixels=4), _SPOTS, 7, needed=9)
+            search(planted, planted.problem(120, seed), recipe.make(), starts)
+            own = np.concatenate(planted.asked)
+            reached.append(planted.reached(own[(own != near_miss).any(axis=(1, 2))]).max())
+        gains.append(reached[0] - reached[1])
+    _require(np.mean(gains) > 0.3, "a near-miss start did not steer its search")

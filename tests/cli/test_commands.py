@@ -1,0 +1,120 @@
+import dataclasses
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+import fewpix
+from fewpix.cli import main
+from tests import toys
+
+KEYS = {
+    "compare-optimizers": {"policy", "optimizer", "init", "pixels", "searches", "success_rate", "ert", "seconds"},
+    "attack": {"policy", "optimizer", "pixels", "clean_return", "attacked_return", "attacked_frames", "total_frames"},
+    "spectrum": {"policy", "states", "kept", "median_l2", "centroid", "centroid_all"},
+}
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda line, *more: CliRunner().invoke(main, [*line.split(), *more], catch_exceptions=False)
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["compare-optimizers", "--help"], ["list"]])
+def test_help_imports_nothing_heavy(arguments):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "fewpix", *arguments], capture_output=True, text=True
+    )
+    assert re.search("optimizers", done.stdout)
+    assert not re.search(r"\| +(torch|numba|pandas|matplotlib|gymnasium)$", done.stderr, re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "compare-optimizers --frames 2 --budget 15 --episodes 1 --max-steps 40",
+        "attack --episodes 1 --max-steps 30 --game ALE/Breakout-v5",
+        "spectrum --states 2 --episodes 1 --max-steps 30 --rounds 2 --steps 10 --bound 2/255",
+    ],
+)
+def test_json_is_all_that_is_printed_and_report_and_resume_repeat_it(cli, line):
+    result = cli(f"{line} --workers 1 --json --out", "my run")
+    printed = json.loads(result.stdout)
+    assert list(printed) == ["rows"]
+    assert all(KEYS[line.split()[0]] <= row.keys() for row in printed["rows"])
+    assert "my run/report.html" in result.stderr
+    assert json.loads(cli("report --json", "my run").stdout) == printed
+    assert json.loads(cli("resume --json --workers 1", "my run").stdout) == printed
+
+
+def test_a_plug_ins_prints_stay_out_of_the_json(cli):
+    result = cli("compare-optimizers --optimizers tests.toys:Chatty --episodes 1 --workers 1 --json", *toys.CLI)
+    assert len(json.loads(result.stdout)["rows"]) == 2
+    assert "asking" in result.stderr
+
+
+def test_the_table_and_a_failing_units_exit_status(cli, monkeypatch):
+    monkeypatch.setenv("TOYS_FAIL", "raise")
+    result = cli("compare-optimizers --optimizers tests.toys:Fragile,ga --episodes 2 --workers 1", *toys.CLI)
+    assert result.exit_code == 1
+    assert re.search(r"ga \+ previous +\d+%", result.stdout)
+    assert "out of ideas" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("compare-optimisers", "Did you mean 'compare-optimizers'"),
+        ("compare-optimizers --optimizers ga,deep", "Did you mean 'deap'"),
+        ("compare-optimizers --optimizers ga(populaton=4)", "Did you mean 'population'"),
+        ("compare-optimizers --init prevous", "Did you mean 'previous'"),
+        ("compare-optimizers --pixels 0", "pixels must be"),
+        ("compare-optimizers --pixels one", "pixels must be"),
+        ("compare-optimizers --workers 0", "workers must be"),
+        ("compare-optimizers --seed -1", "seed must be"),
+        ("compare-optimizers --ceiling exactly", "Did you mean 'exact'"),
+        ("compare-optimizers --policy missing.pth", "no such file"),
+        ("compare-optimizers --game pong", "plays Breakout with 4 actions, not Pong"),
+        ("attack --threshold 2", "threshold must be"),
+        ("attack --preset fig13", "Unknown preset"),
+        ("attack --paint multiply", "Choose from: replace, add"),
+        ("attack --device cuda:99", "cannot use the device"),
+        ("spectrum --bound wide", "bound must be"),
+        ("resume nowhere", "not a run folder"),
+        ("inspect py:tests.toys:Catcher", "--outputs"),
+    ],
+)
+def test_a_mistake_is_one_line_and_leaves_nothing(cli, line, message, tmp_path):
+    result = cli(line)
+    assert result.exit_code == 1
+    assert message in result.stderr
+    assert len(result.stderr.splitlines()) == 1
+    assert not list(tmp_path.iterdir())
+
+
+def test_inspect(cli):
+    result = cli("inspect bundled:breakout --episodes 1 --max-steps 300")
+    assert re.search(r"fast path +yes", result.stdout)
+    assert re.search(r"clean score +([5-9]|\d\d)\.", result.stdout)
+    assert not result.stderr
+    assert (
+        "no better than random"
+        in cli("inspect bundled:pong --assume transpose=true --episodes 1 --max-steps 300").stderr
+    )
+
+
+def test_list_names_everything(cli):
+    assert {"ga", "recall", "previous", "damage", "entropy", "bundled:pong-robust"} <= set(cli("list").stdout.split())
+
+
+@pytest.mark.parametrize("kind", [fewpix.Comparison, fewpix.Attack, fewpix.Spectrum])
+def test_every_setting_is_an_option_whose_help_gives_the_true_default(kind):
+    options = {option.name: option for option in main.commands[kind.command].params}
+    for field in dataclasses.fields(kind):
+        stated = re.search(r"\[default: (\d+)\]", options[field.name].help or "")
+        if stated and field.name != "max_steps":
+            assert field.default in (int(stated[1]), (int(stated[1]),))

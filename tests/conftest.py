@@ -1,0 +1,58 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+import fewpix
+from fewpix.report import writer
+from tests import toys
+
+settings.register_profile(
+    "quick", max_examples=40, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+torch.set_num_threads(1)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "figures: draw the report's figures, which other tests skip for speed")
+
+
+def public_folder(variable):
+    if not os.environ.get(variable):
+        pytest.skip(f"{variable} is not set: this test needs the public files listed in docs/policies.md")
+    return Path(os.environ[variable]).absolute()
+
+
+@pytest.fixture(scope="module")
+def checkpoints():
+    return public_folder("FEWPIX_CHECKPOINTS")
+
+
+@pytest.fixture(scope="module")
+def formats():
+    return public_folder("FEWPIX_FORMATS")
+
+
+@pytest.fixture(scope="module")
+def breakout():
+    return fewpix.load_policy("bundled:breakout")
+
+
+@pytest.fixture(scope="module")
+def frames(breakout):
+    return fewpix.play_frames(breakout, 120)[20::10]
+
+
+@pytest.fixture
+def catcher():
+    return toys.load()
+
+
+@pytest.fixture(autouse=True)
+def _figures_on_request(request, monkeypatch):
+    if not request.node.get_closest_marker("figures"):
+        for module in writer._FIGURES.values():
+            monkeypatch.setattr(module, "pictures", lambda run: [])

@@ -1,0 +1,147 @@
+import os
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import fewpix
+from fewpix import PixelSpace, PolicyInfo
+from fewpix.arrays import softmax
+from fewpix_policies.dense import DeviceOracle
+from fewpix_policies.incremental.oracle import IncrementalOracle
+from fewpix_policies.network import ACTIVATIONS, Layer, Network
+from fewpix_policies.network_policy import NetworkPolicy
+from tests import toys
+
+PUBLIC = [f"{game}-{kind}" for game in ("breakout", "pong", "qbert", "seaquest") for kind in ("a2c", "ppo", "acktr")]
+PUBLIC += ["spaceinvaders-a2c", "spaceinvaders-ppo", "pong-ddqn", "pong-a2c-advtrained", "pong-ppo-advtrained"]
+
+threats = st.fixed_dictionaries(
+    {"paint": st.sampled_from(["replace", "add"]), "channels": st.sampled_from(["all", "newest"])}
+)
+
+
+def awkward(space, rng, count=7):
+    """Random candidates, some with pixels in the corners, at one position, or side by side."""
+    candidates = space.sample(rng, count)
+    candidates[0, :, :2] = rng.integers(0, 2, (space.pixels, 2)) * space.high[:2]
+    candidates[1, :, :2] = candidates[1, 0, :2]
+    candidates[2, :, :2] = np.minimum(candidates[2, 0, :2] + rng.integers(0, 3, (space.pixels, 2)), space.high[:2])
+    candidates[3, :, 2] = rng.choice([0, 255], space.pixels)
+    return candidates
+
+
+def agrees(policy, frame, pixels, threat, rng):
+    space = PixelSpace(pixels=pixels, shape=frame.shape, **threat)
+    oracle, candidates = policy.bind(frame, space=space), awkward(space, rng)
+    assert isinstance(oracle, IncrementalOracle)
+    assert oracle.clean == pytest.approx(policy(frame[None])[0], abs=1e-5)
+    assert oracle(candidates) == pytest.approx(policy(space.apply(frame, candidates)), abs=1e-4)
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_public_policies_reproduce_the_reference_and_bind_agrees(checkpoints, name):
+    (path,) = checkpoints.glob(f"{name}.*")
+    policy, reference = fewpix.load_policy(path), np.load(checkpoints / "reference.npz")
+    frames = reference[f"{name}/frames"]
+    assert policy(frames) == pytest.approx(softmax(reference[f"{name}/logits"]), abs=1e-5)
+
+    @given(st.integers(0, 7), st.integers(1, 10), threats, st.integers(0, 999))
+    def check(index, pixels, threat, seed):
+        agrees(policy, frames[index], pixels, threat, np.random.default_rng(seed))
+
+    check()
+
+
+def random_policy(rng):
+    shape = (int(rng.integers(1, 5)), int(rng.integers(14, 30)), int(rng.integers(14, 30)))
+    layers, size = [], np.array(shape)
+
+    def add(weight_shape, activation, **geometry):
+        weight = rng.normal(0, 2 / np.sqrt(np.prod(weight_shape[1:])), weight_shape).astype(np.float32)
+        layers.append(Layer(weight, rng.normal(0, 0.3, len(weight)).astype(np.float32), str(activation), **geometry))
+
+    for _ in range(rng.integers(1, 4)):
+        kernel, stride, padding = (
+            np.minimum(rng.integers(1, 6, 2), size[1:]),
+            rng.integers(1, 4, 2),
+            rng.integers(0, 3, 2),
+        )
+        channels = rng.choice([3, 16, 40, 70])
+        add(
+            (channels, size[0], *kernel),
+            rng.choice(ACTIVATIONS),
+            stride=tuple(stride.tolist()),
+            padding=tuple(padding.tolist()),
+        )
+        size = np.array([channels, *((size[1:] + 2 * padding - kernel) // stride + 1)])
+    inputs = size.prod()
+    for width in rng.choice([5, 64, 150], rng.integers(0, 3)):
+        add((width, inputs), rng.choice(ACTIVATIONS))
+        inputs = width
+    atoms = np.linspace(-3, 3, 7, dtype=np.float32) if rng.random() < 0.3 else None
+    add((5 if atoms is None else 35, inputs), "identity")
+    return NetworkPolicy(
+        PolicyInfo(name="random", format="", input_shape=shape, actions=5), Network(shape, tuple(layers), atoms=atoms)
+    )
+
+
+@given(st.integers(0, 9999), st.integers(1, 10), threats)
+def test_bind_agrees_on_any_stack_of_layers(seed, pixels, threat):
+    rng = np.random.default_rng(seed)
+    policy = random_policy(rng)
+    agrees(policy, rng.integers(0, 256, policy.info.input_shape, dtype=np.uint8), pixels, threat, rng)
+
+
+@pytest.mark.parametrize("pixels", [1, 4])
+def test_an_answer_does_not_depend_on_its_batch(breakout, frames, pixels):
+    oracle, candidates = breakout.bind(frames[3]), PixelSpace(pixels=pixels).sample(np.random.default_rng(0), 203)
+    together = oracle(candidates)
+    breakout.bind(frames[0])(candidates)  # oracles share scratch memory
+    for size in (1, 2, 3, 10):
+        assert np.array_equal(np.concatenate([oracle(candidates[i : i + size]) for i in range(0, 203, size)]), together)
+    assert oracle(candidates[:0]).shape == (0, 4)
+
+
+def test_a_candidate_that_changes_nothing_gives_exactly_the_clean_answer(breakout, frames):
+    oracle = breakout.bind(frames[0], space=PixelSpace(paint="add"))
+    assert np.array_equal(oracle([[[40, 40, 0]]])[0], oracle.clean)
+
+
+def test_many_pixels_go_to_the_dense_network(breakout, frames):
+    assert [breakout.oracle_kind(pixels) for pixels in (1, 100, 1000)] == ["incremental", "incremental", "dense"]
+    space, oracle = PixelSpace(pixels=1000), breakout.bind(frames[0])
+    candidates = space.sample(np.random.default_rng(0), 3)
+    assert np.array_equal(oracle(candidates), breakout(space.apply(frames[0], candidates)))
+    assert oracle.multiply_adds == 0
+
+
+@given(st.integers(1, 5), threats)
+def test_painting_on_the_device_is_the_same_painting(breakout, frames, pixels, threat):
+    space = PixelSpace(pixels=pixels, **threat)
+    candidates = awkward(space, np.random.default_rng(pixels))
+    assert np.array_equal(
+        DeviceOracle(breakout.dense, frames[0], space)(candidates), breakout(space.apply(frames[0], candidates))
+    )
+
+
+def test_a_missing_device_is_explained(breakout):
+    with pytest.raises(fewpix.FewpixError, match="cannot use the device 'cuda:99'"):
+        breakout.on("cuda:99")
+
+
+def test_the_kernel_works_without_avx512(breakout, frames, tmp_path):
+    candidates = PixelSpace(pixels=3).sample(np.random.default_rng(0), 21)
+    script = (
+        "import pickle, sys; from fewpix_policies.incremental.vectors import AVX512; assert not AVX512\n"
+        "policy, frame, candidates = pickle.load(sys.stdin.buffer)\n"
+        "pickle.dump(policy.bind(frame)(candidates), sys.stdout.buffer)"
+    )
+    plain = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    given = pickle.dumps((breakout, frames[0], candidates))
+    answer = subprocess.check_output([sys.executable, "-c", script], input=given, env=plain, cwd=toys.ROOT)
+    assert pickle.loads(answer) == pytest.approx(breakout.bind(frames[0])(candidates), abs=1e-5)

@@ -1,0 +1,110 @@
+import csv
+import json
+import re
+import shlex
+from html.parser import HTMLParser
+
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import fewpix
+from fewpix.cli import main
+from fewpix.report.command import command_line
+from tests import toys
+
+HOSTILE = "=cmd|<script>$x_1$ & 5%</script>"
+
+
+def figures(run):
+    names = {path.stem for path in (run.path / "figures").glob("*.png")}
+    assert all((run.path / "figures" / f"{name}.pdf").read_bytes().startswith(b"%PDF") for name in names)
+    return names
+
+
+@pytest.mark.figures
+def test_the_page_is_self_contained_and_users_text_stays_text(tmp_path):
+    settings = toys.comparison(
+        assume=toys.ASSUME | {"name": HOSTILE}, probes=1, repeats=2, early_stop=False, episodes=2
+    )
+    run = settings.run(tmp_path, workers=1)
+    tags, text = [], []
+
+    class Reader(HTMLParser):
+        def handle_starttag(self, tag, attributes):
+            tags.append((tag, dict(attributes)))
+
+        def handle_data(self, data):
+            text.append(data)
+
+    Reader().feed((tmp_path / "report.html").read_text())
+    assert not {tag for tag, _ in tags} & {"script", "link", "a"}
+    sources = [attributes["src"][:10] for _, attributes in tags if "src" in attributes]
+    assert sources == ["data:image"] * 8
+    assert {"success_vs_queries", "fig12_convergence", "convergence", "positions", "examples"} <= figures(run)
+    assert run.findings[0] in text
+    assert HOSTILE in text
+    with (tmp_path / "summary.csv").open() as file:
+        assert {row["policy"] for row in csv.DictReader(file)} == {f"'{HOSTILE}"}
+    assert not re.search(r"^[^%].*(?<!\\)%", (tmp_path / "summary.tex").read_text(), re.MULTILINE)
+
+
+@pytest.mark.figures
+def test_a_sweep_gives_the_papers_figures(tmp_path):
+    run = toys.attack(pixels="1,2", thresholds="0.3,0.9", episodes=2, budget=5).run(tmp_path, workers=1)
+    assert {name.split("_")[0] for name in figures(run)} >= {f"fig{number}" for number in (5, 7, 8, 9, 10, 11)}
+
+
+def test_summary_csv_holds_the_rows(tmp_path):
+    run = toys.comparison(baselines="cw", episodes=2).run(tmp_path, workers=1)
+    with (tmp_path / "summary.csv").open() as file:
+        assert list(csv.DictReader(file)) == [
+            {k: "" if v is None else str(v) for k, v in row.items()} for row in run.rows
+        ]
+
+
+def test_win_rates(tmp_path):
+    run = toys.comparison(budget=3, frames=10).run(tmp_path, workers=1)
+    needed = run.searches.queries.where(run.searches.success, 99)
+    ga, null = (needed[run.searches.optimizer == name].to_numpy() for name in ("ga", "random"))
+    rates = pd.read_csv(tmp_path / "win_rates.csv").set_index(["contestant", "against"]).win_rate
+    assert (
+        rates["ga", "random"]
+        == pytest.approx((ga < null).mean() + (ga == null).mean() / 2)
+        == 1 - rates["random", "ga"]
+    )
+
+
+def test_the_iohprofiler_export_gives_our_ert(tmp_path):
+    run = toys.comparison(budget=4, frames=10, pixels="1,2", trigger="always").run(tmp_path, workers=1)
+    erts = {}
+    for path in tmp_path.glob("iohprofiler/*/*.json"):
+        index = json.loads(path.read_text())
+        for scenario in index["scenarios"]:
+            blocks = (path.parent / scenario["path"]).read_text().split("evaluations raw_y\n")[1:]
+            traces = [[(int(a), float(b)) for a, b in map(str.split, block.splitlines())] for block in blocks]
+            assert [(trace[0][0], trace[-1][0]) for trace in traces] == [(1, r["evals"]) for r in scenario["runs"]]
+            ert = sum(trace[-1][0] for trace in traces) / sum(trace[-1][1] > 0 for trace in traces)
+            erts[index["algorithm"]["name"], scenario["dimension"] // 3] = ert
+    assert erts == {(row["optimizer"], row["pixels"]): row["ert"] for row in run.rows}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        toys.comparison(optimizers="ga(population=6,step=0.2)", ceiling="extreme", threshold="40%", probe_frames=[1]),
+        toys.attack(optimizers=[], baselines="force", thresholds="mean,0.5", sample=True),
+        fewpix.Spectrum(**toys.settings(states=2, rounds=1)),
+    ],
+)
+def test_the_stated_command_repeats_the_run(settings, tmp_path):
+    run = settings.run(tmp_path / "first", workers=1)
+    arguments = [
+        *shlex.split(command_line(run.manifest))[1:],
+        "--workers",
+        "1",
+        "--json",
+        "--out",
+        str(tmp_path / "again"),
+    ]
+    assert toys.untimed(json.loads(CliRunner().invoke(main, arguments).stdout)["rows"]) == toys.untimed(run.rows)

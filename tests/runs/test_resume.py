@@ -1,0 +1,181 @@
+"""However a run is split up or broken, it ends with the same rows."""
+
+import errno
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from importlib.resources import files
+
+import pytest
+
+import fewpix
+from fewpix import FewpixError
+from fewpix.runs.folder import RunFolder
+from tests import toys
+
+SETTINGS = {"optimizers": "tests.toys:Slow,deap,recall", "initializers": "random,previous", "episodes": 4}
+OPTIONS = ["--optimizers", SETTINGS["optimizers"], "--init", SETTINGS["initializers"]]
+OPTIONS += ["--episodes", "4", "--frames", "5", "--budget", "30"]
+
+
+@pytest.fixture
+def unbroken(tmp_path):
+    return toys.untimed(toys.comparison(**SETTINGS).run(tmp_path / "unbroken", workers=1).rows)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def attacks_done(folder):
+    return len(list(folder.glob("units/*-c[0-9]*.npz")))
+
+
+@pytest.fixture
+def launch(tmp_path):
+    """Starts Python modules whose Slow optimizer stays slow, and ends them with the test."""
+    (tmp_path / "brake").touch()
+    environment = os.environ | {"TOYS_BRAKE": str(tmp_path / "brake"), "PYTHONPATH": str(toys.ROOT)}
+    with ExitStack() as stack:
+
+        def start(*arguments, **options):
+            process = subprocess.Popen([sys.executable, "-m", *map(str, arguments)], env=environment, **options)
+            stack.enter_context(process)
+            stack.callback(process.kill)
+            return process
+
+        yield start
+
+
+def test_two_workers_give_the_rows_of_one(unbroken, tmp_path):
+    assert toys.untimed(toys.comparison(**SETTINGS).run(tmp_path / "run", workers=2).rows) == unbroken
+
+
+@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT])
+def test_a_killed_run_resumes(blow, launch, unbroken, tmp_path):
+    folder = tmp_path / "my run"
+    driver = launch(
+        "fewpix", "compare-optimizers", *toys.CLI, *OPTIONS, "--workers", 2, "--out", folder, stderr=subprocess.PIPE
+    )
+    wait_for(lambda: attacks_done(folder) >= 2)
+    with pytest.raises(FewpixError, match="Another process is working"), RunFolder(folder).locked():
+        pass
+    driver.send_signal(blow)
+    complaint = driver.communicate()[1].decode()  # it returns only once the workers, which share the pipe, have gone
+    if blow == signal.SIGINT:
+        assert driver.returncode == 130
+        assert "fewpix resume" in complaint
+        assert "Traceback" not in complaint
+
+    partial = fewpix.load_run(folder).write_report()
+    assert 0 < partial.missing < 24
+    assert "partial" in partial.notes[0]
+    kept = {path: path.stat().st_mtime_ns for path in folder.glob("units/*.npz")}
+    assert toys.untimed(fewpix.resume(folder, trust_code=True, workers=1).rows) == unbroken
+    assert all(path.stat().st_mtime_ns == stamp for path, stamp in kept.items())
+
+
+def test_a_dask_cluster_that_loses_a_worker(launch, unbroken, tmp_path):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    address, local = (
+        f"tcp://127.0.0.1:{port}",
+        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+    )
+    launch("dask", "scheduler", "--port", port, *local, cwd=tmp_path)
+    workers = [launch("dask", "worker", address, "--nthreads", 1, "--no-nanny", *local, cwd=tmp_path) for _ in range(2)]
+    from distributed import Client
+
+    with Client(address, timeout=120) as client:
+        client.wait_for_workers(2, timeout=120)
+    folder = tmp_path / "run"
+    options = ["--scheduler", address, "--out", folder, "--json"]
+    driver = launch("fewpix", "compare-optimizers", *toys.CLI, *OPTIONS, *options, stdout=subprocess.PIPE)
+    wait_for(lambda: attacks_done(folder) >= 2)
+    workers[0].kill()
+    assert attacks_done(folder) < 24
+    assert toys.untimed(json.loads(driver.communicate()[0])["rows"]) == unbroken
+    assert driver.returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("how", "workers", "cause"),
+    [("raise", 1, r"RuntimeError: out of ideas \(in ask, toys.py"), ("die", 2, "worker died")],
+)
+def test_a_failing_unit_stops_no_other(how, workers, cause, tmp_path, monkeypatch):
+    settings = toys.comparison(optimizers="tests.toys:Fragile,ga", episodes=1)
+    monkeypatch.setenv("TOYS_FAIL", how)
+    with pytest.raises(fewpix.IncompleteRun, match=cause) as caught:
+        settings.run(tmp_path / "run", workers=workers)
+    assert [row["optimizer"] for row in caught.value.run.rows] == ["ga"]
+    monkeypatch.delenv("TOYS_FAIL")
+    resumed = fewpix.resume(tmp_path / "run", trust_code=True, workers=1)
+    assert toys.untimed(resumed.rows) == toys.untimed(settings.run(tmp_path / "again", workers=1).rows)
+    assert resumed.failures == []
+
+
+@pytest.mark.parametrize("room", [2, 9])
+def test_a_full_disk(room, unbroken, tmp_path, monkeypatch):
+    writes = iter(range(room))
+
+    def fsync(descriptor):
+        if next(writes, None) is None:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(FewpixError, match=r"No space left.*fewpix resume"):
+        patch.setattr(os, "fsync", fsync)
+        toys.comparison(**SETTINGS).run(tmp_path / "run", workers=1)
+    assert len(list((tmp_path / "run" / "units").iterdir())) == room - 1
+    assert toys.untimed(fewpix.resume(tmp_path / "run", trust_code=True, workers=1).rows) == unbroken
+
+
+@pytest.mark.parametrize(
+    "settings", [toys.attack(thresholds="0.2,mean"), fewpix.Spectrum(**toys.settings(states=4, rounds=1))]
+)
+def test_attacks_and_spectra_resume_too(settings, tmp_path):
+    run = settings.run(tmp_path, workers=1)
+    rows = toys.untimed(run.rows)
+    for name in ("p0-e1-c0", "p0-e2-c0", "p0-e2-clean0"):
+        run.folder.file(name).unlink()
+    assert toys.untimed(fewpix.resume(tmp_path, trust_code=True, workers=1).rows) == rows
+
+
+def test_code_is_imported_only_when_trusted_and_objects_are_passed_again(catcher, tmp_path):
+    toys.comparison().run(tmp_path / "named", workers=1)
+    with pytest.raises(FewpixError, match="--trust-code"):
+        fewpix.resume(tmp_path / "named")
+
+    objects = {"policies": catcher, "environment": toys.Catch, "objective": toys.impossible}
+    run = fewpix.Comparison(**objects, optimizers="ga", episodes=1, frames=2, budget=5).run(
+        tmp_path / "objects", workers=1
+    )
+    rows = toys.untimed(run.rows)
+    run.folder.file("p0-e0-c0").unlink()
+    with pytest.raises(FewpixError, match=r"Pass it again: fewpix.resume\(path, policies="):
+        fewpix.resume(run.path)
+    with pytest.raises(FewpixError, match="The run has budget=5, not 6"):
+        fewpix.resume(run.path, **objects, budget=6)
+    with pytest.raises(FewpixError, match="has changed"):
+        fewpix.resume(run.path, **objects | {"policies": fewpix.load_policy(toys.Catcher(), **toys.ASSUME, scale=1e-4)})
+    assert toys.untimed(fewpix.resume(run.path, **objects, workers=1).rows) == rows
+
+
+def test_a_changed_checkpoint_is_refused_and_a_moved_one_is_not(tmp_path):
+    bundled, path = files("fewpix_policies.bundled"), tmp_path / "agent.safetensors"
+    shutil.copy(bundled / "pong.safetensors", path)
+    run = fewpix.Attack(policies=path, episodes=1, max_steps=5).run(tmp_path / "run", workers=1)
+    path.rename(tmp_path / "moved")
+    shutil.copy(bundled / "pong-robust.safetensors", path)
+    with pytest.raises(FewpixError, match="The checkpoint of agent has changed"):
+        fewpix.resume(run.path)
+    assert fewpix.resume(run.path, policies=[tmp_path / "moved"], workers=1).rows == run.rows
