@@ -31,6 +31,36 @@ for run in "$@"; do
         policies pong-ddqn
         attack "${ddqn_training[@]}" --episodes 6 --pixels 1,4 --threshold mean,0.9,25% \
             --paint "$([[ $run == *-add ]] && echo add || echo replace)" ;;
+    breakout-fewest)
+        policies "${breakout[@]}"
+        attack --episodes 30 --optimizer recall --objective damage --threshold 1%,2%,5%,10% ;;
+    damage)
+        policies seaquest-ppo
+        attack --pixels 4 --optimizer recall --objective damage --baseline force ;;
+    no-damage)
+        policies seaquest-ppo
+        attack --pixels 4 --optimizer ga,recall --baseline force ;;
+    distances)
+        policies pong-a2c
+        for objective in discrepancy l1 l2 linf; do
+            fewpix compare-optimizers "${P[@]}" --optimizers ga --init random --no-early-stop \
+                --objective $objective --out "runs/$run-$objective"
+        done ;;
+    qbert)
+        policies qbert-ppo
+        attack --pixels 4 --optimizer ga,recall ;;
+    fig12)
+        policies {breakout,pong,qbert,seaquest,spaceinvaders}-ppo
+        fewpix compare-optimizers "${P[@]}" --preset fig12 --out "runs/$run" ;;
+    spectrum-ppo | spectrum-a2c)
+        policies "pong-${run#*-}" "pong-${run#*-}-advtrained"
+        fewpix spectrum "${P[@]}" --out "runs/$run" ;;
+    robust-pixels)
+        policies pong-{ppo,a2c}{,-advtrained}
+        P+=(--policy bundled:pong --game pong --policy bundled:pong-robust --game pong)
+        fewpix compare-optimizers "${P[@]}" --optimizers ga,recall --init random --pixels 1,4 --frames 30 \
+            --trigger always --stride 7 --max-steps 600 --ceiling --out "runs/$run"
+        attack --episodes 6 --optimizer recall --pixels 1,4 --out "runs/$run-games" ;;
     *)
         echo "Unknown run: $run" >&2
         exit 2 ;;

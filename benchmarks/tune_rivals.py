@@ -13,14 +13,13 @@ import fewpix
 from .common import TUNING, compare, load, show
 
 TOOLKITS = (
-    *("deap", "deap(population=2,offspring=4)", "deap(population=10,offspring=20)", "deap(genes=1)", "deap(genes=3)"),
-    *(
-        "deap(mutation=polynomial)",
-        "deap(mutation=polynomial,genes=3,eta=1)",
-        "deap(mutation=polynomial,genes=4,eta=8)",
-    ),
-    *("pymoo", "pymoo(population=5)", "pymoo(population=20)", "pymoo(genes=4)", "pymoo(eta=1)", "pymoo(eta=15)"),
-    *("pymoo-de", "pymoo-de(population=10)", "pymoo-de(base=rand)", "pymoo-pso", "pymoo-pso(population=10)"),
+    *("deap", "deap(genes=3,eta=1)", "deap(genes=4,eta=8)"),
+    *(f"deap(mutation=uniform,{more})" for more in ("genes=1", "genes=2", "genes=3")),
+    *(f"deap(mutation=uniform,population={mu},offspring={2 * mu})" for mu in (2, 10)),
+    *(f"pymoo(population={size})" for size in (5, 10, 20)),
+    *(f"pymoo(population=10,{more})" for more in ("genes=4", "eta=1", "eta=15")),
+    *("pymoo-de", "pymoo-de(population=20)", "pymoo-de(population=20,base=rand)"),
+    *("pymoo-pso", "pymoo-pso(population=25)"),
     *(
         f"nevergrad-{name}"
         for name in ("discrete", "portfolio", "lengler", "fastga", "ngopt", "de", "twopointsde", "pso", "cma")

@@ -14,13 +14,18 @@ def load_policy(source: Any, *, game: str | None = None, **assume: Any) -> Polic
     """Read a policy. No code stored in a checkpoint is ever run.
 
     Args:
-        source: a path, `bundled:NAME`, `hf:OWNER/REPO`, `py:module:name`, a torch module, or a function of frames.
+        source: a path, `bundled:NAME`, `hf:OWNER/REPO`, `py:module:name`, a torch module, a function of frames,
+            or a Policy that is to get a game.
         game: the Atari game, in any usual spelling. Only play needs it.
         assume: what the source cannot say or says wrongly: `outputs`, `strides`, `padding`, `activation`,
             `scale`, `input_shape`, `channels_last`, `name`, and the fields of `Preprocessing`.
     """
     sources = registered("sources")
     options = assume if game is None else {"game": game_name(game)} | assume
+    if isinstance(source, Policy) and not options:
+        return source
+    if isinstance(source, Policy) and source.info.ref is not None:
+        return load_policy(source.info.ref, **source.info.options | options)
     ref: str | None = None
     scheme, argument = "object", source
     if isinstance(source, str | os.PathLike):

@@ -41,7 +41,7 @@ class Deap(Stepwise):
     population: int = 3
     offspring: int = 10
     crossover: float = 0.2
-    mutation: str = "uniform"
+    mutation: str = "polynomial"
     eta: float = 3.0
     genes: float = 2.0
 

@@ -106,8 +106,8 @@ class FastGA(_Nevergrad):
     name = "DoubleFastGADiscreteOnePlusOne"
 
 
-class Nevergrad(Portfolio):
-    """nevergrad's best discrete optimizer on these problems, PortfolioDiscreteOnePlusOne."""
+class Nevergrad(Lengler):
+    """nevergrad's best discrete optimizer on these problems, DiscreteLenglerOnePlusOne."""
 
 
 @dataclass

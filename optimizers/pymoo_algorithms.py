@@ -80,6 +80,7 @@ class PymooGA(_Pymoo):
         genes: how many genes a mutation changes on average.
     """
 
+    population: int = 5
     eta: float = 3.0
     genes: float = 2.0
 
@@ -110,7 +111,6 @@ class PymooDE(_Pymoo):
         weight: F, the scale of differences.
     """
 
-    population: int = 20
     base: str = "best"
     crossover: float = 0.7
     weight: float = 0.8
@@ -129,8 +129,6 @@ class PymooDE(_Pymoo):
 @dataclass
 class PymooPSO(_Pymoo):
     """pymoo's adaptive particle swarm. Particles move freely and are rounded only to be evaluated."""
-
-    population: int = 25
 
     def algorithm(self, first: Any, repair: Repair) -> Any:
         return PSO(pop_size=self.population, sampling=first)

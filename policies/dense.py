@@ -1,6 +1,7 @@
 """Dense evaluation in torch: the fallback for any module, the reference for tests, and what C&W differentiates."""
 
 import copy
+from contextlib import nullcontext
 
 import torch
 from numpy.typing import ArrayLike
@@ -73,7 +74,9 @@ class TorchPolicy(Policy):
 
     def scores(self, inputs: torch.Tensor) -> torch.Tensor:
         """Logits for inputs that are scaled as the module expects."""
-        outputs = self.module(inputs.permute(0, 2, 3, 1) if self.channels_last else inputs)
+        # cuDNN would otherwise round to TF32, whose 1e-3 error is larger than the margins at stake.
+        with nullcontext() if self.device == "cpu" else torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            outputs = self.module(inputs.permute(0, 2, 3, 1) if self.channels_last else inputs)
         return outputs.double().clamp_min(1e-300).log() if self.info.outputs == "probabilities" else outputs
 
     def logits(self, frames: torch.Tensor) -> torch.Tensor:
@@ -98,7 +101,6 @@ class TorchPolicy(Policy):
         if device == self.device:
             return self
         check_device(device)
-        torch.backends.cudnn.allow_tf32 = False  # its 1e-3 rounding is larger than the margins at stake
         moved = copy.copy(self)
         moved.device, moved.module = device, copy.deepcopy(self.module).to(device)
         return moved

@@ -1,10 +1,12 @@
 """Where a policy can come from. Each function is an entry point that `fewpix.load_policy` calls."""
 
+import copy
 import inspect
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -108,9 +110,11 @@ def from_import(path: str, options: dict[str, Any]) -> Policy:
 def from_object(source: Any, options: dict[str, Any], name: str | None = None) -> Policy:
     """A torch module or a function of frames."""
     if isinstance(source, Policy):
-        if options and options != {"game": source.game}:
+        if options.keys() - {"game", "name"} or source.game not in (None, options.get("game", source.game)):
             raise FewpixError(f"{source.info.name} is loaded already. Give the options where it is first loaded.")
-        return source
+        named = copy.copy(source)
+        named.info = replace(source.info, **options)
+        return named
     if not callable(source):
         raise FewpixError(f"A policy is a path, a torch module or a function of frames, not {type(source).__name__}.")
     facts = Facts(options, name or getattr(source, "__name__", type(source).__name__))

@@ -165,8 +165,6 @@ def _load(experiment: Experiment) -> list[Policy]:
         )
     return [
         load_policy(source, game=games[i % len(games)], **experiment.assume).on(experiment.device)
-        if not isinstance(source, Policy) or experiment.game or experiment.assume
-        else source.on(experiment.device)
         for i, source in enumerate(experiment.policies)
     ]
 

@@ -26,6 +26,8 @@ from .drawing import (
 if TYPE_CHECKING:
     from ..runs.reader import Run
 
+_MOST_MATRICES, _MOST_IN_MATRIX = 4, 16
+
 
 def pictures(run: "Run") -> Iterator[Picture]:
     ranked = groups(row for row in run.rows if row["rank"])[:MOST_PANELS]
@@ -127,28 +129,31 @@ class _Painter:
                 for candidate in part.candidate[part.success]:
                     counts[candidate[:, 0], candidate[:, 1]] += 1
             image = ax.imshow(
-                counts, cmap="cividis", norm=PowerNorm(0.5, 0, max(counts.max(), 1)), interpolation="nearest"
+                counts, cmap="cividis", norm=PowerNorm(0.5, 0, max(counts.max(), 1)), interpolation="none"
             )
             figure.colorbar(image, label="successes", shrink=0.85)
             ax.set(title=place(group[0]), xlabel="column", ylabel="row")
         return Picture("positions", "Where the pixels of successful candidates fall, over all contestants.", figure)
 
     def wins(self) -> Picture:
-        count, rates = len(self.groups[0]), win_rates(self.run)
-        figure, axes = panels(len(self.groups), columns=2, size=(2.4 + 0.27 * count, 1.8 + 0.24 * count))
-        for ax, group in zip(axes, self.groups, strict=True):
+        shown, rates = self.groups[:_MOST_MATRICES], win_rates(self.run)
+        count = min(len(shown[0]), _MOST_IN_MATRIX)
+        figure, axes = panels(len(shown), columns=2, size=(2.4 + 0.27 * count, 1.8 + 0.24 * count))
+        for ax, group in zip(axes, shown, strict=True):
             own = rates[(rates.policy == group[0]["policy"]) & (rates.pixels == group[0]["pixels"])]
-            matrix, names = own.win_rate.to_numpy().reshape(len(group), -1), [name(row) for row in group]
-            ax.imshow(matrix, cmap="PuOr", vmin=-0.25, vmax=1.25)
+            matrix = own.win_rate.to_numpy().reshape(len(group), -1)[:count, :count]
+            names = [name(row) for row in group[:count]]
+            ax.imshow(matrix, cmap="PuOr", vmin=-0.25, vmax=1.25, interpolation="none")
             for (i, j), rate in np.ndenumerate(matrix):
                 if i != j and np.isfinite(rate):
                     ax.text(j, i, f"{100 * rate:.0f}", ha="center", va="center", fontsize=7, in_layout=False)
-            ax.set_yticks(range(len(group)), names)
-            ax.set_xticks(range(len(group)), names, rotation=45, ha="right", rotation_mode="anchor")
+            ax.set_yticks(range(len(names)), names)
+            ax.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")
             ax.set_title(place(group[0]))
         return Picture(
             "win_rates",
-            "The percentage of frames on which the row succeeds sooner than the column; ties count half.",
+            "The percentage of frames on which the row succeeds sooner than the column; ties count half. "
+            "win_rates.csv has all pairs.",
             figure,
         )
 

@@ -122,7 +122,7 @@ def attacked_frames(run: "Run") -> Iterable[Picture]:
                 cmap="gray",
                 vmin=0,
                 vmax=255,
-                interpolation="nearest",
+                interpolation="none",
             )
             ax.scatter(
                 candidate[:, 1],

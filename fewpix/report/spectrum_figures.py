@@ -38,7 +38,9 @@ def pictures(run: "Run") -> Iterator[Picture]:
             top, left = (-(size // 2) - 0.5 for size in mean.shape)
             extent = (left, left + mean.shape[1], top + mean.shape[0], top)
             floor = mean.max() / 1000
-            image = ax.imshow(np.maximum(mean, floor), cmap="cividis", norm=LogNorm(floor), extent=extent)
+            image = ax.imshow(
+                np.maximum(mean, floor), cmap="cividis", norm=LogNorm(floor), extent=extent, interpolation="none"
+            )
             bar = maps.colorbar(image, shrink=0.8, format=StrMethodFormatter("{x:.0e}"))
             bar.ax.yaxis.set_minor_formatter(NullFormatter())
             curve_ax.plot(ring_energy(mean), markevery=4, label=label(row), **styles(None, label(row)))
@@ -66,10 +68,10 @@ def _perturbations(run: "Run") -> Iterator[Picture]:
     if shown := examples(run):
         figure, axes = panels(2 * len(shown), columns=len(shown), size=(2.5, 2.6))
         for top, bottom, (p, _, example) in zip(axes, axes[len(shown) :], shown, strict=False):
-            top.imshow(example["frame"][-1], cmap="gray", vmin=0, vmax=255, interpolation="nearest")
+            top.imshow(example["frame"][-1], cmap="gray", vmin=0, vmax=255, interpolation="none")
             top.set_title(f"{run.labels[p]}, step {example['step']}", fontsize=8)
             peak = np.abs(example["delta"][-1]).max()
-            bottom.imshow(example["delta"][-1], cmap="PuOr", vmin=-peak, vmax=peak, interpolation="nearest")
+            bottom.imshow(example["delta"][-1], cmap="PuOr", vmin=-peak, vmax=peak, interpolation="none")
             bottom.set_title(f"largest change: {255 * peak:.2g} grey levels", fontsize=8)
         for ax in axes:
             ax.set_axis_off()

@@ -57,10 +57,11 @@ def _save(run: "Run", picture: Picture) -> dict[str, Any]:
     png, pdf = io.BytesIO(), io.BytesIO()
     picture.figure.savefig(png, format="png", dpi=_DPI)
     picture.figure.set_layout_engine("none")  # laid out already
-    picture.figure.savefig(pdf, format="pdf", dpi=300)
+    picture.figure.savefig(pdf, format="pdf")
     _write(run, f"figures/{picture.name}.png", png.getvalue())
     _write(run, f"figures/{picture.name}.pdf", pdf.getvalue())
     width = round(picture.figure.get_figwidth() * 100)
+    picture.figure.clear()
     return {
         "name": picture.name,
         "caption": picture.caption,

@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 import traceback
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -171,4 +172,6 @@ def _dask(address: str) -> Iterator[Runner]:
             yield running.pop(future), _outcome(future)
 
     with client:
+        if not client.nthreads():
+            warnings.warn(f"The scheduler at {address} has no workers yet. Waiting for some.", stacklevel=1)
         yield run

@@ -108,10 +108,10 @@ def win_rates(run: "Run") -> pd.DataFrame:
         part = table[(table.policy == group[0]["policy"]) & (table.pixels == group[0]["pixels"])]
         needed = part.assign(needed=part.cost.where(part.success, run.settings["budget"] + 1))
         wide = needed.pivot(index=["episode", "step"], columns="contestant", values="needed")
-        for first in group:
-            for second in group:
-                rate = (np.sign(wide[second["contestant"]] - wide[first["contestant"]]).mean() + 1) / 2
-                made.append((first["policy"], first["pixels"], name(first), name(second), rate))
+        matrix, names = wide[[row["contestant"] for row in group]].to_numpy(), [name(row) for row in group]
+        for i, own in enumerate(names):
+            rates = (pd.DataFrame(np.sign(matrix - matrix[:, [i]])).mean() + 1) / 2
+            made += [(group[0]["policy"], group[0]["pixels"], own, *pair) for pair in zip(names, rates, strict=True)]
     return pd.DataFrame(made, columns=["policy", "pixels", "contestant", "against", "win_rate"])
 
 

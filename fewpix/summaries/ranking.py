@@ -55,16 +55,22 @@ def rank(group: list[Row], by: str, totals: list[pd.DataFrame], difference: Call
     for row in group:
         row |= {"rank": None, "p_value": None, "verdict": None}
     pairs = list(combinations(ranked, 2))
-    paired = [totals[a].align(totals[b], join="inner", axis=0) for a, b in pairs]
-    adjusted = holm([p_value(difference, *first.to_numpy().T, *second.to_numpy().T) for first, second in paired])
+    paired = [_shared_episodes(totals[a], totals[b]) for a, b in pairs]
+    adjusted = holm([p_value(difference, *columns) for columns in paired])
     for place, i in enumerate(ranked, 1):
         group[i]["rank"] = place
     if pairs and np.isfinite(group[ranked[0]][by]):
         group[ranked[0]]["verdict"] = LEADER
-        for i, p, (first, second) in zip(ranked[1:], adjusted, paired, strict=False):  # the leader's pairs come first
-            behind = p < LEVEL and difference(*first.sum(), *second.sum()) < 0
+        for i, p, columns in zip(ranked[1:], adjusted, paired, strict=False):  # the leader's pairs come first
+            behind = p < LEVEL and difference(*columns.sum(axis=1)) < 0
             group[i] |= {"p_value": p, "verdict": TOO_FEW if np.isnan(p) else WORSE if behind else UNDECIDED}
     return [group[i] for i in ranked] + [row for i, row in enumerate(group) if i not in ranked]
+
+
+def _shared_episodes(first: pd.DataFrame, second: pd.DataFrame) -> Floats:
+    """The columns of both, as rows of one array, on the episodes that both have."""
+    _, own, other = np.intersect1d(first.index, second.index, return_indices=True)
+    return np.concatenate([first.to_numpy()[own], second.to_numpy()[other]], axis=1).T.astype(np.float64)
 
 
 def name(row: Row) -> str:

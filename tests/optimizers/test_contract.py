@@ -8,7 +8,7 @@ import fewpix
 from fewpix.testing import check_optimizer
 from tests.toys import Sampler
 
-VARIANTS = ["deap(mutation=polynomial)", "recall(extreme=false,log=false,replay=false)", "recall(ranking=false)"]
+VARIANTS = ["deap(mutation=uniform)", "recall(extreme=false,log=false,replay=false)", "recall(ranking=false)"]
 
 
 @pytest.mark.parametrize("name", fewpix.available()["optimizers"] + VARIANTS)

@@ -95,3 +95,13 @@ def test_onnx(batch, channels_last, frames, tmp_path):
     assert policy(frames) == pytest.approx(softmax(inputs.reshape(len(frames), -1) / 255 @ weight), abs=1e-5)
     with pytest.raises(FewpixError, match="C&W needs gradients"):
         fewpix.carlini_wagner(policy, frames)
+
+
+def test_a_loaded_policy_can_be_given_a_game_and_is_left_as_it_was():
+    policy = fewpix.load_policy(corner, outputs="logits")
+    assert fewpix.load_policy(policy) is policy
+    assert (fewpix.load_policy(policy, game="freeway").game, policy.game) == ("Freeway", None)
+    with pytest.raises(FewpixError, match="loaded already"):
+        fewpix.load_policy(policy, sticky=0.25)
+    reloaded = fewpix.load_policy(fewpix.load_policy("bundled:pong", max_pool=False), sticky=0.25)
+    assert (reloaded.info.ref, reloaded.info.options) == ("bundled:pong", {"max_pool": False, "sticky": 0.25})

@@ -1,0 +1,142 @@
+"""The figures of docs/recall.md and docs/initialization.md: `python -m benchmarks.recall PART...`.
+
+Runs are kept under runs/, so a part that was interrupted carries on.
+"""
+
+import sys
+import tempfile
+from typing import Any
+
+import pandas as pd
+from scipy.stats import gmean
+
+import fewpix
+
+from .common import ORDINARY, TUNING, compare, comparison, load, race, show
+
+# Each rival's best initializer at n = 1 and 4, from benchmarks/tune_rivals.py. More than 10 starts did not help.
+BEST_INIT = {
+    "random-extreme": ("archive", "similar"),
+    "sparse-rs": ("archive", "archive"),
+    "brusle": ("similar", "similar"),
+    "ga": ("similar", "archive"),
+}
+ABLATIONS = {
+    False: ("recall", "recall(replay=false)", "recall(ranking=false)", "recall(extreme=false)", "recall(log=false)"),
+    True: ("recall", "recall(ranking=false)", "recall(ranking=false,extreme=false)"),
+}
+
+
+def policies() -> list[Any]:
+    return [load(name) for name in ORDINARY]
+
+
+def show_apart(title: str, table: pd.DataFrame) -> None:
+    """By policy, then geometric means over all, the tuning games, and the games held out."""
+    tuned = table.index.isin(TUNING)
+    means = {"all": table, "tuning games": table[tuned], "held out": table[~tuned]}
+    show(title, pd.concat([table, pd.DataFrame({name: part.agg(gmean) for name, part in means.items()}).T]))
+
+
+def against_ga(stride: int) -> Any:
+    settings = {"optimizers": "recall,ga", "initializers": "random,previous", "frames": 100, "stride": stride}
+    return comparison(policies(), f"recall-stride{stride}", **settings)
+
+
+def ga() -> None:
+    for stride in (1, 10):
+        searches = against_ga(stride).searches
+        pair = searches[(searches.optimizer + searches.init).isin(["recallrandom", "gaprevious"])]
+        either = pair[pair.groupby(["policy", "pixels", "episode", "step"]).success.transform("any")]
+        columns = {}
+        for frames, table in (("all", pair), ("either", either)):
+            totals = table.groupby(["policy", "pixels", "optimizer"])[["queries", "success"]].sum()
+            ert = (totals.queries / totals.success.clip(lower=1)).unstack(["pixels", "optimizer"])
+            for n in (1, 4):
+                columns |= {f"n={n} {name}": ert[n, name] for name in ("ga", "recall") if frames == "all"}
+                columns[f"n={n} ratio, {frames}"] = ert[n, "ga"] / ert[n, "recall"]
+        show_apart(f"ERT at stride {stride}", pd.DataFrame(columns).sort_index(axis=1))
+        print("frames:", pair.groupby("policy").size().floordiv(4).to_dict())
+
+
+def rivals() -> None:
+    ours = against_ga(1).summary.query("optimizer == 'recall' and init == 'random'")
+    # The first three paint extreme values anyway, so the limit only changes the GA.
+    rows = compare(
+        policies(), "rivals", optimizers=list(BEST_INIT), initializers="archive,similar", values="extreme", frames=100
+    )
+    chosen = rows[[row.init == BEST_INIT[row.optimizer][row.pixels == 4] for row in rows.itertuples()]]
+    table = pd.concat([ours, chosen]).pivot(index="policy", columns=["pixels", "optimizer"], values="ert")
+    show_apart("ERT of the rivals", table.sort_index(axis=1))
+
+
+def toolkits() -> None:
+    names = "recall,ga,deap,pymoo,nevergrad"
+    rows = compare(policies(), "toolkits", optimizers=names, initializers="random,similar", episodes=1, frames=100)
+    show("ERT, one episode", rows.pivot_table("ert", "optimizer", ["pixels", "init"], gmean))
+
+
+def ceiling() -> None:
+    settings = {"optimizers": "recall,ga,random-extreme,sparse-rs", "initializers": "random,previous", "pixels": 1}
+    rows = compare(policies(), "ceiling", episodes=2, frames=100, ceiling="extreme", **settings)
+    rows["flipped"] = rows.success_on_flippable * rows.flippable
+    totals = rows.groupby(["optimizer", "init"])[["flipped", "flippable", "searches"]].sum()
+    show("Frames flipped, pooled", totals.assign(percent=100 * totals.flipped / totals.flippable))
+    show(
+        "recall",
+        rows.query("optimizer == 'recall' and init == 'random'").set_index("policy")[
+            ["flippable_rate", "success_on_flippable"]
+        ],
+    )
+    exact = {"episodes": 2, "frames": 10, "stride": 5, "ceiling": "exact", "early_stop": False}
+    rows = compare(load("pong-a2c"), "ceiling-exact", **exact | settings | {"initializers": "random"})
+    show("Against the exact optimum", rows.set_index("optimizer")[["flippable", "success_on_flippable", "optimum_gap"]])
+
+
+def ablation() -> None:
+    parts = [
+        compare(
+            policies(),
+            f"ablation-forget{forget}",
+            optimizers=names,
+            forget=forget,
+            initializers="random",
+            episodes=2,
+            frames=100,
+        ).assign(memory=not forget)
+        for forget, names in ABLATIONS.items()
+    ]
+    show("ERT, geometric mean", pd.concat(parts).pivot_table("ert", ["memory", "optimizer"], "pixels", gmean))
+
+
+def initializers() -> None:
+    names = fewpix.available()["initializers"]
+    rows = compare(
+        policies(), "initializers", optimizers="ga", initializers=names, shared_history=True, episodes=2, frames=100
+    )
+    show("ERT of the GA, geometric mean", rows.pivot_table("ert", "init", "pixels", gmean))
+    show("A start succeeds, mean share", rows.pivot_table("start_success_rate", "init", "pixels"))
+
+
+def latency() -> None:
+    """Every search of one episode per policy, in this process, with the clean pass. Run it on a quiet machine."""
+    warm_up = policies()[0]
+    frames = fewpix.play_frames(warm_up, 40)
+    bind = race({"bind": (lambda: [warm_up.bind(frame) for frame in frames], len(frames))})["bind"]
+    settings = fewpix.Comparison(
+        policies=policies(), optimizers="recall", initializers="random", pixels="1,4", episodes=2, frames=100
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        searches = settings.run(folder, workers=1).searches
+    milliseconds = (1e3 * (searches.seconds + bind)).groupby(searches.pixels)
+    table = milliseconds.quantile([0.5, 0.99, 1]).unstack()
+    show(
+        "Milliseconds per search",
+        table.assign(**{"within 66 ms, %": milliseconds.agg(lambda ms: 100 * (ms <= 66).mean())}),
+    )
+
+
+if __name__ == "__main__":
+    PARTS = {part.__name__: part for part in (ga, rivals, ceiling, ablation, toolkits, initializers, latency)}
+    for name in sys.argv[1:] or PARTS:
+        PARTS[name]()
