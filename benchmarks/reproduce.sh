@@ -54,7 +54,7 @@ for run in "$@"; do
         fewpix compare-optimizers "${P[@]}" --preset fig12 --out "runs/$run" ;;
     spectrum-ppo | spectrum-a2c)
         policies "pong-${run#*-}" "pong-${run#*-}-advtrained"
-        fewpix spectrum "${P[@]}" --out "runs/$run" ;;
+        fewpix spectrum "${P[@]}" --states 300 --out "runs/$run" ;;
     robust-pixels)
         policies pong-{ppo,a2c}{,-advtrained}
         P+=(--policy bundled:pong --game pong --policy bundled:pong-robust --game pong)

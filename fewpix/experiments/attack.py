@@ -122,7 +122,7 @@ class Attack(SearchExperiment):
             if attacked == self.max_attacks:
                 return None
             results.append(result := attacker(oracle, step))
-            attacked += not result.already_met and (method.key["access"] != "white-box" or result.l0 > 0)
+            attacked += not result.already_met
             example.offer(oracle.frame, result)
             return result
 

@@ -97,14 +97,15 @@ class EpisodePlan:
             title = f"Repeated games, new start {attempt}" if attempt else "Clean games"
             yield title, [self._clean_job(p, episode, attempt) for p, episode in pending]
             played, pending = pending, []
-            failed = {p for p, episode in played if not folder.file(clean_name(p, episode, attempt)).exists()}
             for p, episode in played:
-                if p in failed:  # which games repeat others is settled only once all are there
-                    final.pop((p, episode), None)
-                    continue
                 unit = clean_name(p, episode, attempt)
+                if not folder.file(unit).exists():  # it failed
+                    continue
                 fingerprint = folder.read(unit, ["fingerprint"]).tables["fingerprint"]["window"]
-                if attempt + 1 < len(PREFIX_LENGTHS) and repeats(fingerprint, accepted[p]):
+                again = attempt + 1 < len(PREFIX_LENGTHS) and repeats(fingerprint, accepted[p])
+                if again != folder.file(clean_name(p, episode, attempt + 1)).exists():
+                    self._discard_after(folder, p, episode, attempt)
+                if again:
                     pending.append((p, episode))
                 else:
                     accepted[p].append(fingerprint)
@@ -128,6 +129,13 @@ class EpisodePlan:
             if ((source := self.experiment.frames_from(p)), episode) in final
         ]
         yield "Attacks", jobs
+
+    def _discard_after(self, folder: RunFolder, p: int, episode: int, attempt: int) -> None:
+        """Drop what rests on another choice of game. There is some only if a clean unit failed before a resume."""
+        users = [q for q in range(len(self.subjects)) if self.experiment.frames_from(q) == p]
+        names = [unit_name(q, episode, c) for q in users for c in range(len(self.contestants))]
+        for unit in names + [clean_name(p, episode, later) for later in range(len(PREFIX_LENGTHS), attempt, -1)]:
+            folder.file(unit).unlink(missing_ok=True)
 
     def _clean_job(self, p: int, episode: int, attempt: int) -> Job:
         task = partial(_clean_unit, self.experiment, self.subjects[p], episode, attempt)

@@ -27,7 +27,7 @@ def make(kind, policy="CnnPolicy", **options):
             if "target" not in name and "features_extractor" not in name:
                 weight.normal_(0, 4 / np.sqrt(weight.shape[-1]) / (255 if "normalize_images" in options else 1))
         if kind is QRDQN:  # or the mean of many random quantiles is flat again
-            model.quantile_net.quantile_net[-1].weight *= np.sqrt(model.n_quantiles)
+            model.quantile_net.quantile_net[-1].weight *= 4 * np.sqrt(model.n_quantiles)
     return model
 
 

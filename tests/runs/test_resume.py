@@ -11,11 +11,13 @@ import sys
 import time
 from contextlib import ExitStack
 from importlib.resources import files
+from types import SimpleNamespace
 
 import pytest
 
 import fewpix
 from fewpix import FewpixError
+from fewpix.experiments.starts import deal_start
 from fewpix.runs.folder import RunFolder
 from tests import toys
 
@@ -179,3 +181,26 @@ def test_a_changed_checkpoint_is_refused_and_a_moved_one_is_not(tmp_path):
     with pytest.raises(FewpixError, match="The checkpoint of agent has changed"):
         fewpix.resume(run.path)
     assert fewpix.resume(run.path, policies=[tmp_path / "moved"], workers=1).rows == run.rows
+
+
+def test_a_failed_clean_game_stops_no_other_and_is_mended_by_resuming(tmp_path):
+    first_seed, broken = deal_start(None, SimpleNamespace(openings=None), 0, 0).seed, []
+
+    class OneGame(toys.Catch):
+        """Every seed gives the same game, so the second episode needs a prefix only once the first is there."""
+
+        def reset(self, *, seed=None, options=None):
+            if broken and seed == first_seed:
+                raise RuntimeError("no such level")
+            return super().reset(seed=0)
+
+    settings = toys.attack(environment=OneGame, episodes=2, triggers="always")
+    unbroken = settings.run(tmp_path / "unbroken", workers=1)
+    broken.append(True)
+    with pytest.raises(fewpix.IncompleteRun, match="no such level") as caught:
+        settings.run(tmp_path / "run", workers=1)
+    assert caught.value.run.games.episode.tolist() == [1]
+    broken.clear()
+    resumed = fewpix.resume(tmp_path / "run", trust_code=True, workers=1, environment=OneGame)
+    assert resumed.clean.prefix[1] > 0
+    assert toys.untimed(resumed.rows) == toys.untimed(unbroken.rows)
