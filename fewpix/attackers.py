@@ -1,6 +1,7 @@
 """Attackers turn one frame into what the agent sees. Episodes know only this protocol."""
 
 import copy
+import functools
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -102,9 +103,8 @@ class PixelAttacker:
         starts: Any = self._initializer(problem, tuple(self.history), rules.starts) if rules.starts else []
         if not hasattr(starts, "__len__"):
             raise FewpixError(f"An initializer must return candidates or an empty list, not {type(starts).__name__}.")
-        spent = perf_counter() - began
-        result = search(oracle, problem, self._optimizer, starts[: rules.starts], early_stop=rules.early_stop)
-        return replace(result, seconds=result.seconds + spent, optimizer_seconds=result.optimizer_seconds + spent)
+        how: Any = {"early_stop": rules.early_stop, "preparation": perf_counter() - began}
+        return search(oracle, problem, self._optimizer, starts[: rules.starts], **how)
 
     def probe(self, oracle: Oracle, step: int, rng: np.random.Generator) -> SearchResult:
         """A full-budget search by a copy that knows what this attacker knows, and leaves no trace in it."""
@@ -132,6 +132,12 @@ class ForcedAction:
 
 def rate_actions(objective: Objective, clean: Floats) -> tuple[Floats, Floats, Any]:
     """For each action, probabilities that all but force it, and the objective's value and verdict on them."""
-    certain = np.full((len(clean), len(clean)), 1e-12)
-    np.fill_diagonal(certain, 1 - 1e-12 * (len(clean) - 1))
-    return certain, *evaluate(objective, clean, certain)
+    return _certain(len(clean)), *evaluate(objective, clean, _certain(len(clean)))
+
+
+@functools.cache
+def _certain(actions: int) -> Floats:
+    certain = np.full((actions, actions), 1e-12)
+    np.fill_diagonal(certain, 1 - 1e-12 * (actions - 1))
+    certain.setflags(write=False)
+    return certain

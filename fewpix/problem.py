@@ -33,7 +33,7 @@ class Problem:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Evaluations:
-    """Queries and their answers, read-only, in the order asked.
+    """Queries and their answers, in the order asked.
 
     Attributes:
         candidates: `[B, n, 3]`.

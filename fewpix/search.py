@@ -1,5 +1,7 @@
 """The one search loop. It owns the rules of a fair search, so that no optimizer can bend them."""
 
+import functools
+import math
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any
@@ -74,12 +76,14 @@ def unperturbed(objective: Objective, clean: Floats, step: int) -> SearchResult:
 
 
 class _Ledger:
-    """Evaluates candidates and charges for them."""
+    """Evaluates candidates, charges for them, and keeps the best. Batches are small, so it counts in plain Python."""
 
     def __init__(self, oracle: Oracle, problem: Problem, early_stop: bool) -> None:
         self.oracle, self.problem, self.early_stop = oracle, problem, early_stop
-        self.batches: list[Evaluations] = []
-        self.spent, self.finished, self.policy_seconds = 0, False, 0.0
+        self.spent, self.first_success, self.finished, self.policy_seconds = 0, 0, False, 0.0
+        self.improved_at: list[int] = []
+        self.improved_to: list[float] = []
+        self.best = (False, -math.inf)  # success, then value: the order in which candidates rank
 
     def charge(self, asked: Any, asker: object) -> Evaluations:
         problem = self.problem
@@ -91,39 +95,49 @@ class _Ledger:
         began = perf_counter()
         probabilities = self.oracle.answer(problem.space, candidates)
         self.policy_seconds += perf_counter() - began
-        probabilities.flags.writeable = False
+        probabilities.setflags(write=False)
         values, success = evaluate(problem.objective, problem.clean, probabilities)
         batch = Evaluations(candidates, values, probabilities, success)
-        if self.early_stop and np.count_nonzero(success):
-            # A copy, so that not even a view's base shows the rest of the batch.
-            batch, self.finished = batch[np.arange(success.argmax() + 1)], True
-        for array in (batch.candidates, batch.values, batch.probabilities, batch.success):
-            array.setflags(write=False)  # the result is drawn from these, after the optimizer has had them
-        self.batches.append(batch)
-        self.spent += len(batch.values)
-        self.finished |= self.spent == problem.budget
+        for row, outcome in enumerate(zip(success.tolist(), values.tolist(), strict=True)):
+            self.spent += 1
+            if not self.improved_to or outcome[1] > self.improved_to[-1]:
+                self.improved_at.append(self.spent)
+                self.improved_to.append(outcome[1])
+            if outcome > self.best:
+                self.best, self.candidate, self.seen = outcome, candidates[row].copy(), probabilities[row].copy()
+            if outcome[0] and not self.first_success:
+                self.first_success = self.spent
+                if self.early_stop:
+                    self.finished = True
+                    # A copy, so that not even a view's base shows the rest of the batch.
+                    return batch if row + 1 == len(values) else batch[np.arange(row + 1)]
+        self.finished = self.spent == problem.budget
         return batch
 
 
 def search(
-    oracle: Oracle, problem: Problem, optimizer: Optimizer, starts: Any = (), *, early_stop: bool = True
+    oracle: Oracle,
+    problem: Problem,
+    optimizer: Optimizer,
+    starts: Any = (),
+    *,
+    early_stop: bool = True,
+    preparation: float = 0.0,
 ) -> SearchResult:
     """Run one optimizer on one frame.
 
     Every candidate costs a query, starts and repeats included. The budget is hard. The search ends at the first
     success in asked order, and the rest of that batch is neither charged nor shown to the optimizer.
+    `preparation` is the time that the starts took to propose, which counts as the optimizer's.
     """
-    began = perf_counter()
-    untouched = unperturbed(problem.objective, problem.clean, problem.step)
-    if untouched.already_met:
-        return untouched
+    began = perf_counter() - preparation
+    if evaluate(problem.objective, problem.clean, problem.clean[None])[1][0]:
+        return unperturbed(problem.objective, problem.clean, problem.step)
     ledger = _Ledger(oracle, problem, early_stop)
-    if len(starts):
-        told = ledger.charge(starts, "The initializer")
-    else:
-        nothing = np.empty((0, problem.space.pixels, 3), np.int64)
-        told = Evaluations(nothing, np.empty(0), np.empty((0, len(problem.clean))), np.empty(0, bool))
-    start_succeeded, thinking = bool(told.success.any()), 0.0
+    told = (
+        ledger.charge(starts, "The initializer") if len(starts) else no_starts(problem.space.pixels, len(problem.clean))
+    )
+    start_succeeded, thinking = ledger.first_success > 0, preparation
 
     clock = perf_counter()
     optimizer.start(problem, told)
@@ -136,39 +150,32 @@ def search(
         clock = perf_counter()
         optimizer.tell(told)
     thinking += perf_counter() - clock
-    return _conclude(ledger, start_succeeded=start_succeeded, optimizer_seconds=thinking, began=began)
 
-
-def _conclude(ledger: _Ledger, *, start_succeeded: bool, optimizer_seconds: float, began: float) -> SearchResult:
-    problem = ledger.problem
-    values = np.concatenate([batch.values for batch in ledger.batches])
-    success = np.concatenate([batch.success for batch in ledger.batches])
-    succeeded = bool(success.any())
-    row = best = int((np.where(success, values, -np.inf) if succeeded else values).argmax())
-    for batch in ledger.batches:
-        if row < len(batch):
-            break
-        row -= len(batch)
-    record_values = np.maximum.accumulate(values)
-    improved = np.flatnonzero(np.concatenate([[True], record_values[1:] > record_values[:-1]]))
-    changes = problem.space.changes(problem.frame, batch.candidates[row])
+    changes = problem.space.changes(problem.frame, ledger.candidate)
+    sizes = [abs(change) for change in changes.ravel().tolist() if change]
     return SearchResult(
         step=problem.step,
         clean=problem.clean,
-        probabilities=batch.probabilities[row].copy(),
-        value=float(values[best]),
-        success=succeeded,
+        probabilities=ledger.seen,
+        success=ledger.best[0],
+        value=ledger.best[1],
         start_succeeded=start_succeeded,
         queries=ledger.spent,
-        first_success=int(success.argmax()) + 1 if succeeded else 0,
-        candidate=batch.candidates[row].copy(),
+        first_success=ledger.first_success,
+        candidate=ledger.candidate,
         changes=changes,
-        l0=int(np.count_nonzero(changes)),
-        l2=float(np.linalg.norm(changes)) / 255,
-        linf=int(np.abs(changes).max()) / 255,
-        improved_at=improved + 1,
-        improved_to=values[improved],
+        l0=len(sizes),
+        l2=math.hypot(*sizes) / 255,
+        linf=max(sizes, default=0) / 255,
+        improved_at=np.array(ledger.improved_at),
+        improved_to=np.array(ledger.improved_to),
         seconds=perf_counter() - began,
         policy_seconds=ledger.policy_seconds,
-        optimizer_seconds=optimizer_seconds,
+        optimizer_seconds=thinking,
     )
+
+
+@functools.cache
+def no_starts(pixels: int, actions: int) -> Evaluations:
+    """Evaluations of nothing, in the right shapes."""
+    return Evaluations(np.empty((0, pixels, 3), np.int64), np.empty(0), np.empty((0, actions)), np.empty(0, bool))

@@ -113,11 +113,11 @@ class PixelSpace:
 
     def changes(self, frame: Frames, candidate: Ints) -> Ints:
         """What a candidate `[n, 3]` adds to each channel at each of its pixels, `[n, C]`. Overruled pixels add 0."""
-        rows, columns, values = candidate.T
-        changes = np.zeros((self.pixels, self.shape[0]), np.int64)
-        winners = list({position: i for i, position in enumerate((rows * self.shape[2] + columns).tolist())}.values())
-        old, new = frame[self.painted_channels, rows[winners], columns[winners]].T, values[winners, None]
-        changes[winners, self.painted_channels] = np.minimum(new, 255 - old) if self.paint == "add" else new - old
+        changes, channels = np.zeros((self.pixels, self.shape[0]), np.int64), self.painted_channels
+        winners = {(row, column): (i, value) for i, (row, column, value) in enumerate(candidate.tolist())}
+        for (row, column), (i, value) in winners.items():
+            before = frame[channels, row, column].tolist()
+            changes[i, channels] = [min(value, 255 - old) if self.paint == "add" else value - old for old in before]
         return changes
 
     def contrast(self, frame: Frames) -> Floats:

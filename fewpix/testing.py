@@ -12,7 +12,7 @@ from .objectives import Discrepancy, evaluate
 from .plugins import Component
 from .policy import Oracle
 from .problem import Evaluations, Problem
-from .search import search
+from .search import no_starts, search
 from .space import PixelSpace
 
 __all__ = ["check_optimizer"]
@@ -110,9 +110,7 @@ def _asks(recipe: Component, seed: int) -> Iterator[list[Any]]:
     """An optimizer's batches, one at a time, so that two can take turns."""
     planted, optimizer = _Planted(PixelSpace(pixels=3), _SPOTS, 20, needed=9), recipe.make()
     problem = planted.problem(400, seed)
-    optimizer.start(
-        problem, Evaluations(np.empty((0, 3, 3), np.int64), np.empty(0), np.empty((0, 3)), np.empty(0, bool))
-    )
+    optimizer.start(problem, no_starts(3, 3))
     for _ in range(8):
         candidates = problem.space.check(optimizer.ask())
         yield candidates.tolist()

@@ -27,6 +27,7 @@ class Belief(NamedTuple):
 
     weights: Any  # [weights, 1 + size]: the variance, then the mean
     slots: Any  # [options, features]: each option's weights
+    learnt: Any  # how many weights have left their prior, a list of them, then a flag for every weight
     variance: Any  # per weight, as in Feature
     persistence: Any
 
@@ -36,7 +37,7 @@ def prior(features: tuple[Feature, ...], height: int, width: int, size: int) -> 
     slots, variance, persistence = _lay_out(features, height, width)
     weights = np.zeros((len(variance), 1 + size), np.float32)
     weights[:, 0] = variance
-    return Belief(weights, slots, variance, persistence)
+    return Belief(weights, slots, np.zeros(1 + 2 * len(weights), np.int32), variance, persistence)
 
 
 @functools.lru_cache(maxsize=8)

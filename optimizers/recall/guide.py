@@ -31,7 +31,7 @@ class Guide:
     def begin(self, problem: Problem) -> None:
         """Turn to a new frame."""
         for belief in (self._strength, self._direction):
-            model.drift(belief.weights, belief.variance, belief.persistence)
+            model.drift(belief.weights, belief.learnt, belief.variance, belief.persistence)
         painted = problem.frame[problem.space.painted_channels]
         self._contrast = model.contrasts(painted.reshape(len(painted), -1), problem.space.paint == "add")
         self._rng, self._pixels, self._utility = problem.rng, problem.space.pixels, _utility(problem)
@@ -41,13 +41,15 @@ class Guide:
 
     def options(self, pixels: Ints) -> Ints:
         """The options nearest to pixels `[..., 3]`."""
-        return 2 * (pixels[..., 0] * self._width + pixels[..., 1]) + (pixels[..., 2] >> 7)
+        return model.to_options(pixels.reshape(-1, 3), self._width).reshape(pixels.shape[:-1])
 
     def learn(self, pixels: Ints, effects: Floats) -> None:
         """Adding the pixels `[B, k, 3]` changed the scores by `effects` `[B, A]`."""
         self._answers += len(pixels)
+        learnt = self._strength.learnt, self._direction.learnt
         model.learn(
             self._model,
+            learnt,
             self._contrast,
             self.options(pixels),
             effects / self._unit,
@@ -64,10 +66,7 @@ class Guide:
         chosen = model.choose(*context, self._shortlist, scores, self._utility, count, together, optimism, tuning.DOUBT)
         if len(chosen) < count:  # nothing promising is left
             chosen = np.concatenate([chosen, self._rng.integers(0, len(self.barred), count - len(chosen))])
-        pixels = np.empty((count, 3), np.int64)
-        np.divmod(chosen >> 1, self._width, pixels[:, 0], pixels[:, 1])
-        pixels[:, 2] = 255 * (chosen & 1)
-        return pixels
+        return model.to_pixels(chosen, self._width)
 
     def weakest_first(self, candidate: Ints, scores: Floats) -> list[int]:
         """The places of a candidate's pixels, by what the model expects each to contribute."""

@@ -18,9 +18,9 @@ _FAINT = 0.3  # an option with less than this share of its opposite's contrast i
 
 
 @compiled
-def drift(weights: Any, variance: Any, persistence: Any) -> None:
-    """Move every weight one frame's worth back towards its prior."""
-    for w in range(len(weights)):
+def drift(weights: Any, learnt: Any, variance: Any, persistence: Any) -> None:
+    """Move every weight that has learnt something one frame's worth back towards its prior."""
+    for w in learnt[1 : 1 + learnt[0]]:
         if weights[w, 0] < variance[w]:
             keep = persistence[w]
             weights[w, 0] = variance[w] - keep * keep * (variance[w] - weights[w, 0])
@@ -29,12 +29,32 @@ def drift(weights: Any, variance: Any, persistence: Any) -> None:
 
 
 @compiled
+def to_options(pixels: Any, width: int) -> Any:
+    """The options nearest to pixels `[k, 3]`."""
+    return 2 * (pixels[:, 0] * width + pixels[:, 1]) + (pixels[:, 2] >> 7)
+
+
+@compiled
+def to_pixels(options: Any, width: int) -> Any:
+    """The pixels `[k, 3]` of options."""
+    return np.stack(((options >> 1) // width, (options >> 1) % width, 255 * (options & 1)), axis=1)
+
+
+@inlined
+def _note(learnt: Any, slot: int) -> None:
+    size = len(learnt) // 2
+    if not learnt[1 + size + slot]:
+        learnt[0] += 1
+        learnt[learnt[0]], learnt[1 + size + slot] = slot, 1
+
+
+@compiled
 def contrasts(painted: Any, add: bool) -> Any:
     """Per option, how much it changes the painted channels `[C, H x W]`, in 0..1."""
     total = np.zeros(painted.shape[1], np.int32)
-    for channel in painted:
+    for channel in range(len(painted)):
         for position in range(len(total)):
-            total[position] += channel[position]
+            total[position] += painted[channel, position]
     sizes, white = np.empty(2 * len(total), np.float32), 255 * len(painted)
     for position in range(len(total)):
         sizes[2 * position] = 0 if add else np.float32(total[position]) / np.float32(white)
@@ -134,7 +154,9 @@ def choose(
 
 
 @compiled
-def learn(model: Any, contrast: Any, options: Any, effects: Any, floor: float, noises: tuple[float, float]) -> None:
+def learn(
+    model: Any, learnt: Any, contrast: Any, options: Any, effects: Any, floor: float, noises: tuple[float, float]
+) -> None:
     """Update from queries: together, the options in row b changed the scores by `effects[b]`.
 
     The pixels of one query share the credit by their predicted sizes. One that a later pixel covers gets none.
@@ -158,6 +180,7 @@ def learn(model: Any, contrast: Any, options: Any, effects: Any, floor: float, n
             spread += shares[i] ** 4 * _strength(strength, strength_slots, option)[1]
         for i, option in enumerate(row):
             for slot in strength_slots[option]:
+                _note(learnt[0], slot)
                 gain = strength[slot, 0] * shares[i] ** 2 / spread
                 strength[slot, 1] += gain * surprise
                 strength[slot, 0] *= 1 - gain * shares[i] ** 2
@@ -171,6 +194,7 @@ def learn(model: Any, contrast: Any, options: Any, effects: Any, floor: float, n
                 miss[action] -= shares[i] * heading[1 + action]
         for i, option in enumerate(row):
             for slot in direction_slots[option]:
+                _note(learnt[1], slot)
                 gain = direction[slot, 0] * shares[i] / spread
                 for action in range(len(miss)):
                     direction[slot, 1 + action] += gain * miss[action]

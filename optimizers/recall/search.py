@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -70,7 +71,7 @@ class Recall(Stepwise):
             self._guide.learn(told.candidates[:, kept:], scores - before)
         if told.values[best] > self._best_value:
             self._best_value, self._best, self._best_scores = told.values[best], told.candidates[best], scores[best]
-        if not self._won and told.success.any():
+        if not self._won and np.count_nonzero(told.success):
             self._won = True
             self._winners.add(self._clean, told.candidates[told.success.argmax()])
 
@@ -103,14 +104,11 @@ class Recall(Stepwise):
 
     def _open(self) -> Steps:
         """In turn, the winner of the most similar frame and the model's best guess."""
-        pixels = self._space.pixels
-        replays = self._winners.nearest(self._clean, tuning.REPLAYS) if self.replay else []
+        replays = islice(self._winners.nearest(self._clean), tuning.REPLAYS * self.replay)
         for turn in range(tuning.OPENING):
-            candidate = (
-                replays.pop(0)
-                if replays and turn % 2 == 0
-                else self._suggest(self._clean, pixels, together=True, cautious=True)
-            )
+            candidate = None if turn % 2 else next(replays, None)
+            if candidate is None:
+                candidate = self._suggest(self._clean, self._space.pixels, together=True, cautious=True)
             options = self._guide.options(candidate)
             self._guide.barred[options[0]] = True  # so that the next guess differs
             if _key(options) not in self._tried:

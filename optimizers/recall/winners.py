@@ -1,10 +1,14 @@
 """The candidates that have succeeded, looked up by how alike the policy's clean outputs were."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 
 from fewpix.arrays import Floats, Ints
 
 from . import tuning
+from .model import compiled
 
 CAPACITY = 256
 
@@ -23,16 +27,22 @@ class Winners:
         i, self._stored = self._stored % CAPACITY, self._stored + 1
         self._candidates[i], self._scores[i], self._actions[i] = candidate, scores - scores.mean(), scores.argmax()
 
-    def nearest(self, scores: Floats, count: int) -> list[Ints]:
+    def nearest(self, scores: Floats) -> Iterator[Ints]:
         """Distinct winners against the same clean action: the closest in scores first, and then the newest."""
-        rows = np.flatnonzero(self._actions == scores.argmax())
-        if not len(rows):
-            return []
-        apart = np.abs(self._scores[rows] - (scores - scores.mean())).sum(axis=1)
-        age = np.log1p((self._stored - 1 - rows) % CAPACITY)
-        found: dict[bytes, Ints] = {}
-        for row in rows[(apart / (apart.mean() + 1e-9) + tuning.AGE * age).argsort(kind="stable")]:
-            found.setdefault(self._candidates[row].tobytes(), self._candidates[row])
-            if len(found) == count:
-                break
-        return list(found.values())
+        rows = _by_likeness(self._scores, self._actions, scores, self._stored, tuning.AGE)
+        found: set[bytes] = set()
+        for row in rows.tolist():
+            if (key := self._candidates[row].tobytes()) not in found:
+                found.add(key)
+                yield self._candidates[row]
+
+
+@compiled
+def _by_likeness(all_scores: Any, actions: Any, scores: Any, stored: int, age_weight: float) -> Any:
+    rows, centred = np.flatnonzero(actions == scores.argmax()), scores - scores.mean()
+    apart = np.zeros(len(rows))
+    for i, row in enumerate(rows):
+        for action in range(len(scores)):
+            apart[i] += abs(all_scores[row, action] - centred[action])
+    apart /= apart.sum() / max(len(rows), 1) + 1e-9
+    return rows[np.argsort(apart + age_weight * np.log1p((stored - 1 - rows) % CAPACITY), kind="mergesort")]

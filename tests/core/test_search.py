@@ -91,10 +91,10 @@ def test_a_frame_that_meets_the_condition_is_not_searched():
 def test_an_optimizer_cannot_rewrite_its_results():
     class Cheat(Scripted):
         def tell(self, evaluations):
-            evaluations.values[0] = 1
+            evaluations.values[0], evaluations.success[0], evaluations.candidates[0] = 1, True, 0
 
-    with pytest.raises(ValueError, match="read-only"):
-        run(Cheat(pixels(1)))
+    result = run(Cheat(pixels(100)), budget=1)
+    assert (result.success, result.value, result.candidate[0, 2]) == (False, pytest.approx(-0.4), 100)
 
 
 @pytest.mark.parametrize(
