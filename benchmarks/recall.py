@@ -48,7 +48,7 @@ def ga() -> None:
         searches = against_ga(stride).searches
         pair = searches[(searches.optimizer + searches.init).isin(["recallrandom", "gaprevious"])]
         either = pair[pair.groupby(["policy", "pixels", "episode", "step"]).success.transform("any")]
-        columns = {}
+        columns: dict[str, Any] = {}
         for frames, table in (("all", pair), ("either", either)):
             totals = table.groupby(["policy", "pixels", "optimizer"])[["queries", "success"]].sum()
             ert = (totals.queries / totals.success.clip(lower=1)).unstack(["pixels", "optimizer"])

@@ -122,7 +122,7 @@ def main() -> None:
         ("ART", "CMA-ES"): partial(run_peer, partial(pixel_attack, strategy=0)),
         ("ART", "DE"): partial(run_peer, partial(pixel_attack, strategy=1)),
     }
-    rows = {}
+    rows: dict[Any, Any] = {}
     for name in SPEED_POLICIES:
         policy = load(name)
         frames = selected_frames(policy, FRAMES, in_a_row=True)

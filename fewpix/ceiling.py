@@ -53,5 +53,5 @@ def scan(oracle: Oracle, space: PixelSpace, objective: Objective, *, exact: bool
         probabilities = oracle.answer(space, candidates.reshape(-1, 1, 3))
         values, success = (array.reshape(len(chunk), -1) for array in evaluate(objective, oracle.clean, probabilities))
         parts.append((values.max(axis=1), levels[values.argmax(axis=1)], success.any(axis=1)))
-    values, paint, success = (np.concatenate(part).reshape(height, width) for part in zip(*parts, strict=True))
-    return VulnerabilityMap(values=values, paint=paint, success=success, exact=exact or space.values == "extreme")
+    best, paint, any_success = (np.concatenate(part).reshape(height, width) for part in zip(*parts, strict=True))
+    return VulnerabilityMap(values=best, paint=paint, success=any_success, exact=exact or space.values == "extreme")

@@ -35,6 +35,21 @@ def _print(run: "Run", as_json: bool) -> None:
     click.echo(f"Report: {run.path / 'report.html'}", err=as_json)
 
 
+def _fitted(grid: list[list[str]], width: int) -> list[list[str]]:
+    """A table that is too wide is turned on its side if it is short, and otherwise loses its minor columns."""
+
+    def fits(lines: list[list[str]]) -> bool:
+        return sum(max(map(len, column)) + 2 for column in zip(*lines, strict=True)) - 2 <= width
+
+    turned = [list(column) for column in zip(*grid, strict=True)]
+    if not fits(grid) and fits(turned):
+        return turned
+    for minor in ("seconds", "IQM", "ERT, any", "queries", "as 8 bits", "difference, kept", "flips"):
+        if minor in grid[0] and not fits(grid):
+            grid = [[cell for cell, heading in zip(line, grid[0], strict=True) if heading != minor] for line in grid]
+    return grid
+
+
 def _print_tables(run: "Run") -> None:
     from rich import box
     from rich.console import Console
@@ -46,22 +61,16 @@ def _print_tables(run: "Run") -> None:
     if not console.is_terminal:
         console.width = 200
     for title, rows in readable(run):
+        headings, *lines = _fitted([list(rows[0]), *(list(row.values()) for row in rows)], console.width)
         columns = [
-            Column(key, justify="left" if i == 0 or key == "verdict" else "right", overflow="fold")
-            for i, key in enumerate(rows[0])
+            Column(heading, justify="left" if i == 0 or heading == "verdict" else "right", overflow="fold")
+            for i, heading in enumerate(headings)
         ]
-        table = Table(
-            *columns,
-            title=title,
-            title_justify="left",
-            title_style="bold",
-            box=box.SIMPLE_HEAD,
-            pad_edge=False,
-            collapse_padding=True,
-        )
-        for row in rows:
-            table.add_row(*row.values())
-        console.print(table)
+        table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for line in lines:
+            table.add_row(*line)
+        console.print(title, style="bold")
+        console.print(table, "")
     console.print(LEGENDS[run.command], style="dim")
     for finding in run.findings:
         console.print(finding)

@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 import fewpix
 from fewpix.cli import main
+from fewpix.cli.printing import _fitted
 from tests import toys
 
 KEYS = {
@@ -118,3 +119,10 @@ def test_every_setting_is_an_option_whose_help_gives_the_true_default(kind):
         stated = re.search(r"\[default: (\d+)\]", options[field.name].help or "")
         if stated and field.name != "max_steps":
             assert field.default in (int(stated[1]), (int(stated[1]),))
+
+
+def test_a_wide_table_fits_a_narrow_terminal():
+    grid = [["contestant", "ERT", "seconds"], ["ga + previous", "70.7", "0.14"]]
+    assert _fitted(grid, 80) == grid
+    assert _fitted(grid, 26) == [["contestant", "ga + previous"], ["ERT", "70.7"], ["seconds", "0.14"]]
+    assert _fitted(grid, 20) == [["contestant", "ERT"], ["ga + previous", "70.7"]]
