@@ -13,7 +13,7 @@ import fewpix
 
 from .common import load, show
 
-STATES = 32
+STATES = 24
 
 
 def main() -> None:
@@ -34,11 +34,10 @@ def main() -> None:
     rows = {"fewpix": row(ours.l2, ours.success, ours.seconds)}
     theirs(1, 2, 1e-3, 1)
     total = int(ours.seconds / (theirs(1, 40, 1e-3, 1)["seconds"] / 40)) + 1
-    for rounds, rate, c in itertools.product((1, 2, 4), (1e-4, 3e-4, 1e-3, 3e-3), (0.001, 0.01, 0.1)):
+    for rounds, rate, c in itertools.product((1, 3), (1e-4, 3e-4, 1e-3, 3e-3), (0.003, 0.03, 0.3)):
         rows[f"Foolbox: {rounds} x {-(-total // rounds)} steps of {rate}, c={c}"] = theirs(
             rounds, -(-total // rounds), rate, c
         )
-    rows["Foolbox with ten times as long"] = theirs(6, 10 * total // 6, 3e-4, 0.01)
     show("C&W on pong-ppo", pd.DataFrame(rows).T.sort_values("median L2 x 1000").head(10))
 
 

@@ -105,7 +105,8 @@ class Spectrum(Experiment):
             "survives_rounding": found.survives_rounding,
         }
         tables = analyse(states, found.delta, found.delta.shape[2:], self.bound)
-        shown = np.flatnonzero(tables["states"]["success"])[:1]
+        won = np.flatnonzero(tables["states"]["success"])
+        shown = won[len(won) // 2 :][:1]
         example = {
             "step": frames["step"][shown],
             "frame": frames["frame"][shown],
