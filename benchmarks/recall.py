@@ -65,7 +65,7 @@ def rivals() -> None:
     rows = compare(
         policies(), "rivals", optimizers=list(BEST_INIT), initializers="archive,similar", values="extreme", frames=100
     )
-    chosen = rows[[row.init == BEST_INIT[row.optimizer][row.pixels == 4] for row in rows.itertuples()]]
+    chosen = rows[[row.init == BEST_INIT[row.optimizer][int(row.pixels == 4)] for row in rows.itertuples()]]
     table = pd.concat([ours, chosen]).pivot(index="policy", columns=["pixels", "optimizer"], values="ert")
     show_apart("ERT of the rivals", table.sort_index(axis=1))
 

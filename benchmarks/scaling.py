@@ -13,8 +13,8 @@ from .common import show
 RUNS = {
     "default comparison, 2 workers": "compare-optimizers --workers 2",
     "10 x the episodes, 2 workers": "compare-optimizers --workers 2 --episodes 100",
-    "long comparison, 1 worker": "compare-optimizers --workers 1 --frames 200",
-    "long comparison, 2 workers": "compare-optimizers --workers 2 --frames 200",
+    "long comparison, 1 worker": "compare-optimizers --workers 1 --frames 120",
+    "long comparison, 2 workers": "compare-optimizers --workers 2 --frames 120",
     # Without serving, the attacked agent soon stalls, so that the game lasts until the cap.
     "2,000-step game": "attack --workers 1 --episodes 1 --trigger always --budget 10 --no-serve --max-steps 2000",
     "20,000-step game": "attack --workers 1 --episodes 1 --trigger always --budget 10 --no-serve --max-steps 20000",
