@@ -50,6 +50,8 @@ def launch(tmp_path):
     with ExitStack() as stack:
 
         def start(*arguments, **options):
+            # A shell makes its background jobs ignore Ctrl-C, and they pass that on.
+            options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
             process = subprocess.Popen([sys.executable, "-m", *map(str, arguments)], env=environment, **options)
             stack.enter_context(process)
             stack.callback(process.kill)
