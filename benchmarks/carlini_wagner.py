@@ -33,8 +33,8 @@ def main() -> None:
     ours = fewpix.carlini_wagner(policy, frames)
     rows = {"fewpix": row(ours.l2, ours.success, ours.seconds)}
     theirs(1, 2, 1e-3, 1)
-    total = int(ours.seconds / (theirs(1, 40, 1e-3, 1)["seconds"] / 40)) + 1
-    for rounds, rate, c in itertools.product((1, 3), (1e-4, 3e-4, 1e-3, 3e-3), (0.003, 0.03, 0.3)):
+    total = int(1.5 * ours.seconds / (theirs(1, 40, 1e-3, 1)["seconds"] / 40))  # with room for noise in the timing
+    for rounds, rate, c in itertools.product((1, 3), (5e-5, 1e-4, 3e-4), (0.0005, 0.001, 0.003)):
         rows[f"Foolbox: {rounds} x {-(-total // rounds)} steps of {rate}, c={c}"] = theirs(
             rounds, -(-total // rounds), rate, c
         )

@@ -112,7 +112,7 @@ def crossover(policy: Any, frame: Any) -> dict[int, float]:
     """The dense oracle's time over the incremental one's, for many pixels."""
     oracles = {"dense": policy.dense.bind(frame), "incremental": IncrementalOracle(policy.evaluator, frame)}
     ratios = {}
-    for pixels in (100, 400, 1000, 2000):
+    for pixels in (100, 1000, 3500, 7000):
         candidates = PixelSpace(pixels=pixels).sample(np.random.default_rng(0), 32)
         seconds = race({kind: (partial(oracle, candidates), 1) for kind, oracle in oracles.items()}, rounds=3)
         ratios[pixels] = seconds["dense"] / seconds["incremental"]

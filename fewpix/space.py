@@ -103,12 +103,12 @@ class PixelSpace:
 
     def apply(self, frame: Frames, candidates: ArrayLike) -> Frames:
         """Painted copies `[B, C, H, W]` of a frame `[C, H, W]`. Of two equal positions, the later wins."""
-        checked = self.check(candidates)
-        painted = np.repeat(frame[None], len(checked), axis=0)
-        batch, channels = np.arange(len(checked)), self.painted_channels
-        for rows, columns, values in checked.transpose(1, 2, 0):
-            base = frame[channels, rows, columns].T if self.paint == "add" else 0
-            painted[batch, channels, rows, columns] = np.minimum(base + values[:, None], 255)
+        rows, columns, values = self.check(candidates).transpose(2, 0, 1)
+        painted = np.repeat(frame[None], len(rows), axis=0)
+        places = np.arange(len(rows))[:, None] * frame.size + rows * self.shape[2] + columns
+        for channel in range(self.shape[0])[self.painted_channels]:
+            levels = np.minimum(frame[channel, rows, columns] + values, 255) if self.paint == "add" else values
+            painted.put(places + channel * frame[0].size, levels)  # in order, so the later wins
         return painted
 
     def changes(self, frame: Frames, candidate: Ints) -> Ints:

@@ -13,7 +13,7 @@ from .incremental.oracle import Evaluator, IncrementalOracle
 from .network import Network
 
 # Candidates that cover more than this share of the frame go to the dense network (see docs/performance.md).
-DENSE_SHARE = 0.06
+DENSE_SHARE = 0.5
 
 
 class NetworkPolicy(Policy):

@@ -113,8 +113,8 @@ def test_a_candidate_that_changes_nothing_gives_exactly_the_clean_answer(breakou
 
 
 def test_many_pixels_go_to_the_dense_network(breakout, frames):
-    assert [breakout.oracle_kind(pixels) for pixels in (1, 100, 1000)] == ["incremental", "incremental", "dense"]
-    space, oracle = PixelSpace(pixels=1000), breakout.bind(frames[0])
+    assert [breakout.oracle_kind(pixels) for pixels in (1, 1000, 4000)] == ["incremental", "incremental", "dense"]
+    space, oracle = PixelSpace(pixels=4000), breakout.bind(frames[0])
     candidates = space.sample(np.random.default_rng(0), 3)
     assert np.array_equal(oracle(candidates), breakout(space.apply(frames[0], candidates)))
     assert oracle.multiply_adds == 0
