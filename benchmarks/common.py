@@ -59,7 +59,7 @@ def show(title: str, table: pd.DataFrame, *, geometric_mean: bool = False) -> No
     """Print a table, with a last row of geometric means if asked."""
     if geometric_mean:
         table = pd.concat([table, table.agg(gmean).to_frame("geometric mean").T])
-    table = table.reset_index()
+    table = table.reset_index().rename(columns={"index": ""})
     shown = Table(*(" ".join(map(str, np.atleast_1d(key))).strip() for key in table.columns.tolist()), title=title)
     for row in table.itertuples(index=False):
         shown.add_row(

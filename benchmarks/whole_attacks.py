@@ -6,6 +6,7 @@ a pixel its own value, which is a wider threat than fewpix's.
 """
 
 import contextlib
+import copy
 import io
 import sys
 import time
@@ -26,6 +27,7 @@ from fewpix.plugins import Component
 from .common import SPEED_POLICIES, load, selected_frames, show
 
 PIXELS, BUDGET, FRAMES = 4, 400, 100
+SMALL_BATCH = 8
 
 
 class Stop(BaseException):
@@ -33,12 +35,17 @@ class Stop(BaseException):
 
 
 class Meter(torch.nn.Module):
-    """The network, counting queries. The clean frame is free."""
+    """The network in its fastest form for each batch, counting queries. The clean frame is free."""
 
     def __init__(self, policy: Any) -> None:
         super().__init__()
-        self.network, self.queries, self.flips = policy.dense.module, 0, 0
+        self.eager, self.queries, self.flips = policy.dense.module, 0, 0
+        example = torch.zeros(SMALL_BATCH, *policy.info.input_shape)
+        self.frozen = torch.jit.optimize_for_inference(torch.jit.trace(copy.deepcopy(self.eager).eval(), example))
         self.clean: Any = None
+
+    def network(self, inputs: torch.Tensor) -> torch.Tensor:
+        return (self.frozen if len(inputs) <= SMALL_BATCH else self.eager)(inputs)
 
     def begin(self, frame: Any) -> None:
         self.clean = torch.tensor(frame)[None] / 255
@@ -56,12 +63,12 @@ class Meter(torch.nn.Module):
         return logits
 
 
-def one_pixel(meter: Meter, actions: int, population: int) -> Callable[[], object]:
+def one_pixel(meter: Meter, actions: int, population: int, batch: int) -> Callable[[], object]:
     for unused in ("torchvision", "torchvision.transforms", "torchvision.transforms.functional"):
         sys.modules.setdefault(unused, MagicMock())
     from torchattacks import OnePixel
 
-    attack = OnePixel(meter, pixels=PIXELS, steps=BUDGET, popsize=population, inf_batch=8)
+    attack = OnePixel(meter, pixels=PIXELS, steps=BUDGET, popsize=population, inf_batch=batch)
     return lambda: attack(meter.clean, torch.tensor([meter.action]))
 
 
@@ -114,25 +121,26 @@ def totals(seconds: float, queries: int, flips: int, frames: int) -> dict[str, f
 def main() -> None:
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
-    attacks: dict[tuple[str, str], Any] = {
-        ("fewpix", "recall"): partial(run_ours, "recall", "random"),
-        ("fewpix", "ga + previous"): partial(run_ours, "ga", "previous"),
-        ("OnePixel", "smallest population"): partial(run_peer, partial(one_pixel, population=10)),
-        ("OnePixel", "population 48"): partial(run_peer, partial(one_pixel, population=48)),
-        ("ART", "CMA-ES"): partial(run_peer, partial(pixel_attack, strategy=0)),
-        ("ART", "DE"): partial(run_peer, partial(pixel_attack, strategy=1)),
+    peers = {
+        ("OnePixel", "population 24, in batches of 8"): partial(one_pixel, population=24, batch=SMALL_BATCH),
+        ("OnePixel", "population 24, in one batch"): partial(one_pixel, population=24, batch=24),
+        ("OnePixel", "population 48, in batches of 8"): partial(one_pixel, population=48, batch=SMALL_BATCH),
+        ("ART", "CMA-ES"): partial(pixel_attack, strategy=0),
+        ("ART", "DE"): partial(pixel_attack, strategy=1),
     }
-    rows: dict[Any, Any] = {}
+    rows = []
     for name in SPEED_POLICIES:
         policy = load(name)
         frames = selected_frames(policy, FRAMES, in_a_row=True)
-        rows |= {(name, *key): attack(policy, frames) for key, attack in attacks.items()}
-    table = pd.DataFrame(rows).T
+        for peer, make in peers.items():  # ours are brief, so they repeat between the peers and meet the same noise
+            rows.append(pd.Series(run_ours("recall", "random", policy, frames), name=(name, "recall", "no starts")))
+            rows.append(pd.Series(run_ours("ga", "previous", policy, frames), name=(name, "ga", "previous")))
+            rows.append(pd.Series(run_peer(make, policy, frames), name=(name, *peer)))
+    table = pd.DataFrame(rows).rename_axis(["policy", "attack", "settings"]).groupby(level=[0, 1, 2]).mean()
     show("Whole attacks at n=4", table)
     best = table["ms per flip"].groupby(level=[0, 1]).min().unstack()
-    best["recall"] = table["ms per flip"].xs("recall", level=2).droplevel(1)
     best["times faster"] = best[["OnePixel", "ART"]].min(axis=1) / best["recall"]
-    show("Milliseconds per flipped frame", best.drop(columns="fewpix"), geometric_mean=True)
+    show("Milliseconds per flipped frame", best, geometric_mean=True)
 
 
 if __name__ == "__main__":
