@@ -1,8 +1,9 @@
 """The incremental forward pass. layout.py describes the weights, and `Scratch` the working memory.
 
 Convolutions take one candidate at a time. Dense layers hold most of the weights and are bound by memory, so they
-take a tile of candidates, which share each load. A candidate's sums run over rising rows, and a row that only its
-neighbours need adds exactly zero, so its answer never depends on its batch.
+take a tile of candidates, which share each load, and a sweep of tiles, which share a strip of weights while it is in
+the cache. A candidate's sums run over rising rows, and a row that only its neighbours need adds exactly zero, so its
+answer never depends on its batch.
 """
 
 import math
@@ -12,15 +13,15 @@ import numpy as np
 from numba import njit
 
 from ..network import ACTIVATIONS
-from .layout import Layout, aligned
+from .layout import STRIP, Layout, aligned
 from .vectors import AVX512, LANES, count_bits, pack, relu_difference, row_adder
 
 TILE = 4
-TILE_WIDTH = 64 if AVX512 else 16  # as many sums as fit in the registers
+SWEEP = 8 * TILE
 RELU, TANH, ELU, LEAKY_RELU = (ACTIVATIONS.index(name) for name in ("relu", "tanh", "elu", "leaky_relu"))
 
 add_128, add_96, add_64, add_32, add_16 = (row_adder(width) for width in (128, 96, 64, 32, 16))
-add_tile, add_tile_16 = row_adder(TILE_WIDTH, TILE), row_adder(16, TILE)
+add_tile, add_tile_16 = row_adder(STRIP, TILE), row_adder(16, TILE)
 
 # Nothing here allocates, so reference counting (_nrt) is off: it would cost more than the arithmetic.
 _OPTIONS: Any = {"_nrt": False, "error_model": "numpy"}
@@ -32,10 +33,11 @@ index = np.uint64  # an unsigned index spares numba's test for a negative one
 class Scratch(NamedTuple):
     """Between candidates, `shift`, `change`, `changed` and `marked` are all zero."""
 
-    shift: Any  # per tile slot and unit: what the candidate adds to the pre-activation
+    shift: Any  # per sweep slot and unit: what the candidate adds to the pre-activation
     change: Any  # per tile slot and input of a dense layer: what it adds to the activation
-    factors: Any  # per tile slot: the non-zero changes, side by side
+    factors: Any  # the non-zero changes, side by side: one slot for convolutions, then one per sweep slot
     rows: Any  # the channel, or input unit, of each of those
+    ends: Any  # where a tile's `rows` end, by its first sweep slot
     changed: Any  # a bit per input of a dense layer, 16 to an entry: whether any slot changes it
     groups: Any  # for a convolution: an input position, and where its changes begin in `rows` and `factors`
     touched: Any  # the output positions that those reach
@@ -47,9 +49,9 @@ def make_scratch(layout: Layout, input_shape: tuple[int, int, int]) -> tuple[Any
     """A plain tuple, which numba passes faster than a named one."""
     positions = max(input_shape[1] * input_shape[2], layout.layers["positions"].max()) + 1
     slot = -(-max(math.prod(input_shape), len(layout.biases)) // LANES) * LANES + LANES
-    floats = [aligned(TILE * slot) for _ in range(3)]
-    integers = [np.zeros(shape, np.int64) for shape in (slot // LANES, (positions, 2), positions, positions)]
-    return (*floats, np.zeros(slot, np.int32), *integers, aligned(LANES))
+    floats = [aligned(slots * slot) for slots in (SWEEP, TILE, 1 + SWEEP)]
+    integers = [np.zeros(shape, np.int64) for shape in (SWEEP, slot // LANES, (positions, 2), positions, positions)]
+    return (*floats, np.zeros((1 + SWEEP) * slot, np.int32), *integers, aligned(LANES))
 
 
 @step
@@ -196,36 +198,64 @@ def _hand_over(s: Any, layer: Any, clean: Any, position: int, source: int, targe
 
 
 @step
-def _dense(s: Any, layer: Any, inputs: int, weights: Any, slots: int) -> int:
-    """Push `change` through a dense layer into `shift`, for some slots. Returns the multiply-adds needed."""
-    slot, count = len(s.rows), 0
+def _convolve_all(s: Any, layers: Any, reach: Any, weights: Any, clean: Any, groups: int, target: int) -> int:
+    """Push the listed changes through these convolutions, into `change` at `target`. Returns the multiply-adds."""
+    work, touched = 0, 0
+    for i in range(len(layers)):
+        work += _convolve(s, layers[i], reach, weights, groups)
+        touched = _list_touched(s, layers[i], reach, groups)
+        if i + 1 < len(layers):
+            groups = _list_changes(s, layers[i], clean, touched)
+    for k in range(touched):
+        s.marked[index(s.touched[k])] = 0
+        _hand_over(s, layers[len(layers) - 1], clean, s.touched[k], 0, target)
+    return work
+
+
+@step
+def _slot(s: Any) -> int:
+    return len(s.change) // TILE
+
+
+@step
+def _list_inputs(s: Any, inputs: int, begin: int, slots: int) -> int:
+    """List a tile's `change`, for the sweep's candidates from `begin` on. Returns how many are not zero."""
+    slot = _slot(s)
+    first = last = (1 + begin) * slot
     for block in range(inputs // LANES):
         bits = s.changed[block]
         s.changed[block] = 0
-        pack(0, block * LANES, bits, s.rows, count)
+        pack(0, block * LANES, bits, s.rows, last)
         for t in range(slots):
-            pack(s.change, t * slot + block * LANES, bits, s.factors, t * slot + count)
-        count += count_bits(bits)
-    needed = 0
+            pack(s.change, t * slot + block * LANES, bits, s.factors, t * slot + last)
+        last += count_bits(bits)
+    s.ends[begin], needed = last, 0
     for t in range(slots):
         for i in range(inputs):
             s.change[index(t * slot + i)] = 0
-        for k in range(count):
+        for k in range(first, last):
             needed += s.factors[index(t * slot + k)] != 0
-    if slots == 1:
-        _add_run(s, layer.units, layer.channels, weights, layer.weights, layer.step, 0, count)
-        return needed * layer.channels
-    for t in range(slots, TILE):
-        for k in range(count):
+    for t in range(slots, TILE if slots > 1 else 0):
+        for k in range(first, last):
             s.factors[index(t * slot + k)] = 0
-    whole = layer.channels - layer.channels % TILE_WIDTH
-    for at in range(0, whole, TILE_WIDTH):
-        add_tile(s.shift, layer.units + at, weights, layer.weights + at, layer.step, s.rows, s.factors, 0, count, slot)
-    for at in range(whole, layer.channels, LANES):
-        add_tile_16(
-            s.shift, layer.units + at, weights, layer.weights + at, layer.step, s.rows, s.factors, 0, count, slot
-        )
-    return needed * layer.channels
+    return needed
+
+
+@step
+def _dense(s: Any, layer: Any, weights: Any, size: int) -> None:
+    """Push the listed inputs of `size` candidates through a dense layer, into `shift`."""
+    slot = _slot(s)
+    for unit in range(0, layer.channels, STRIP):
+        width, base = min(STRIP, layer.channels - unit), layer.weights + unit // STRIP * layer.row_step
+        for begin in range(0, size, TILE):
+            at, first, last = begin * slot + layer.units + unit, (1 + begin) * slot, s.ends[begin]
+            if begin + 1 == size:
+                _add_run(s, at, width, weights, base, layer.step, first, last)
+            elif AVX512 and width == STRIP:  # other machines lack the registers
+                add_tile(s.shift, at, weights, base, layer.step, s.rows, s.factors, first, last, slot)
+            else:
+                for i in range(0, width, LANES):
+                    add_tile_16(s.shift, at + i, weights, base + i, layer.step, s.rows, s.factors, first, last, slot)
 
 
 @step
@@ -253,7 +283,8 @@ def run_clean(layers: Any, reach: Any, weights: Any, scratch: Any, frame: Any, c
         if layer.reach >= 0:
             _convolve(s, layer, reach, weights, groups)
         else:
-            _dense(s, layer, layer.units - layers[i - 1].units, weights, 1)
+            _list_inputs(s, layer.units - layers[i - 1].units, 0, 1)
+            _dense(s, layer, weights, 1)
         units = range(index(layer.units), index(layer.units + layer.positions * layer.channels))
         for unit in units:  # shifting every unit from its value down to zero lists its activation, negated
             clean[unit] = (s.shift[unit] if i == 0 else -s.shift[unit]) + biases[unit]
@@ -283,29 +314,27 @@ def run_candidates(
 ) -> int:
     """Write each candidate's last layer, or its softmax, to `out`. Returns the multiply-adds that they need."""
     s = Scratch(*scratch)
-    slot, last, work, convolutions = len(s.rows), layers[len(layers) - 1], 0, 0
+    slot, last, work, convolutions = _slot(s), layers[len(layers) - 1], 0, 0
     while layers[convolutions].reach >= 0:
         convolutions += 1
-    for begin in range(0, len(candidates), TILE):
-        slots = min(TILE, len(candidates) - begin)
-        for t in range(slots):
-            groups, touched = _paint(s, frame, candidates[begin + t], add, first_channel), 0
-            for i in range(convolutions):
-                work += _convolve(s, layers[i], reach, weights, groups)
-                touched = _list_touched(s, layers[i], reach, groups)
-                if i + 1 < convolutions:
-                    groups = _list_changes(s, layers[i], clean, touched)
-            for k in range(touched):
-                s.marked[index(s.touched[k])] = 0
-                _hand_over(s, layers[convolutions - 1], clean, s.touched[k], 0, t * slot)
+    for start in range(0, len(candidates), SWEEP):
+        size = min(SWEEP, len(candidates) - start)
         for i in range(convolutions, len(layers)):
-            work += _dense(s, layers[i], layers[i].units - layers[i - 1].units, weights, slots)
-            for t in range(slots if i + 1 < len(layers) else 0):
-                _hand_over(s, layers[i], clean, 0, t * slot, t * slot)
-        for t in range(slots):
+            layer, before = layers[i], layers[i - 1]
+            for begin in range(0, size, TILE):
+                slots = min(TILE, size - begin)
+                for t in range(slots):
+                    if i == convolutions:
+                        groups = _paint(s, frame, candidates[start + begin + t], add, first_channel)
+                        work += _convolve_all(s, layers[:i], reach, weights, clean, groups, t * slot)
+                    else:
+                        _hand_over(s, before, clean, 0, (begin + t) * slot, t * slot)
+                work += _list_inputs(s, layer.units - before.units, begin, slots) * layer.channels
+            _dense(s, layer, weights, size)
+        for t in range(size):
             for unit in range(out.shape[1]):
-                out[begin + t, unit] = np.float64(clean[last.units + unit]) + s.shift[t * slot + last.units + unit]
+                out[start + t, unit] = np.float64(clean[last.units + unit]) + s.shift[t * slot + last.units + unit]
                 s.shift[t * slot + last.units + unit] = 0
             if normalise:
-                _softmax(out[begin + t])
+                _softmax(out[start + t])
     return work

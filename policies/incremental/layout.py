@@ -4,7 +4,7 @@ Memory layout. Units are stored channels last, channels padded to a multiple of 
 A convolution's weights are `[kernel row, column phase, in channel, tap, out channel]`. The phase is the input
 column modulo the stride, and the taps are the output columns that this input reaches, left to right. One changed
 input therefore adds one contiguous run of weights to one contiguous run of units per kernel row. A dense layer's
-weights are `[in unit, out unit]`.
+weights are `[strip, in unit, out unit]`, where a strip is up to 64 out units.
 """
 
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from ..network import ACTIVATIONS, Layer, Network, Weights
 from .vectors import LANES
 
+STRIP = 4 * LANES
 _HUGE_PAGE = 2 << 20  # numpy asks Linux for these when an array is large; weights on them map evenly to the cache
 
 LAYER = np.dtype(
@@ -29,7 +30,7 @@ LAYER = np.dtype(
             "weights",  # where this layer's weights begin
             "step",  # weights between one in channel, or in unit, and the next
             "reach",  # for a convolution, where its input positions begin in the reach table; -1 if dense
-            "row_step",  # for a convolution, weights between the kernel rows of two successive output rows
+            "row_step",  # weights between the kernel rows of two successive output rows, or between strips
         )
     ]
 )
@@ -76,9 +77,8 @@ def lay_out(network: Network) -> Layout:
             entry["reach"] = sum(map(len, reach))
             reach.append(_tabulate_reach(layer, arranged, before[1:], (height, width)))
         else:
-            arranged = np.zeros((before[1] * before[2], _padded(before[0]), _padded(channels)), np.float32)
-            arranged[:, : before[0], :channels] = layer.weight.reshape(channels, before[0], -1).T
-            entry["step"], entry["reach"] = _padded(channels), -1
+            arranged = _arrange_dense(layer, before)
+            entry["step"], entry["row_step"], entry["reach"] = arranged.shape[-1], arranged[0].size, -1
         weights.append(arranged.ravel() * np.float32(network.scale) if i == 0 else arranged.ravel())
         biases.append(np.tile(np.pad(layer.bias, (0, _padded(channels) - channels)), height * width))
     flat = np.concatenate(weights, out=aligned(sum(map(len, weights)), _HUGE_PAGE))
@@ -97,6 +97,15 @@ def _arrange_convolution(layer: Layer) -> Weights:
     for column in range(kernel_columns):
         arranged[:, column % stride, :, taps - 1 - column // stride, :outputs] = layer.weight[..., column].T
     return arranged
+
+
+def _arrange_dense(layer: Layer, before: tuple[int, ...]) -> Weights:
+    outputs = len(layer.weight)
+    width = min(STRIP, _padded(outputs))
+    weight = np.pad(
+        layer.weight.reshape(outputs, before[0], -1), ((0, -outputs % width), (0, -before[0] % LANES), (0, 0))
+    )
+    return weight.reshape(-1, width, *weight.shape[1:]).transpose(0, 3, 2, 1).astype(np.float32)
 
 
 def _tabulate_reach(layer: Layer, arranged: Weights, before: tuple[int, ...], after: tuple[int, ...]) -> Any:
