@@ -119,7 +119,7 @@ def initializers() -> None:
 
 
 def latency() -> None:
-    """Every search of one episode per policy, in this process, with the clean pass. Run it on a quiet machine."""
+    """Every search of two episodes per policy, in this process, with the clean pass. Run it on a quiet machine."""
     warm_up = policies()[0]
     frames = fewpix.play_frames(warm_up, 40)
     bind = race({"bind": (lambda: [warm_up.bind(frame) for frame in frames], len(frames))})["bind"]
