@@ -39,6 +39,7 @@ _SWEEPS = (  # the setting that varies, x, y, and the figure's number in the pap
     ("threshold", "attacked_frames", "attacked_return", 11),
 )
 _ENTROPY_STEPS = 400
+_ZERO: Any = {"color": "0.85", "linewidth": 0.8, "zorder": 0}  # kept in view, or a small loss looks like a collapse
 
 
 def pictures(run: "Run") -> Iterator[Picture]:
@@ -81,6 +82,7 @@ def _returns(policies: list[list[Row]]) -> Picture:
         )
         ax.set_yticks(range(len(rows) + 1), ["clean", *map(_label, rows)])
         ax.set(title=rows[0]["policy"], xlabel="return", ylim=(len(rows) + 0.5, -0.5))
+        ax.axvline(0, **_ZERO)
         ax.grid(axis="x", color="0.9")
     return Picture("returns", "Clean and attacked return; means with 95% intervals over episodes.", figure)
 
@@ -94,6 +96,7 @@ def _sweep(policies: list[list[Row]], varied: str, x: str, y: str) -> Any:
                 own.setdefault(_label(row | {varied: None}), []).append(row)
     styles = Styles((None, label) for own in lines for label in own)
     for ax, own, rows in zip(axes, lines, policies, strict=True):
+        ax.axhline(0, **_ZERO)
         if y != "attacked_frames":
             clean = rows[0]["clean_return" if y == "attacked_return" else "clean_frames"]
             ax.axhline(clean, color="0.5", linewidth=0.8, label="clean")

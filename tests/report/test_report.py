@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 import fewpix
 from fewpix.cli import main
+from fewpix.report import attack_figures
 from fewpix.report.command import command_line
 from tests import toys
 
@@ -53,6 +54,15 @@ def test_the_page_is_self_contained_and_users_text_stays_text(tmp_path):
 def test_a_sweep_gives_the_papers_figures(tmp_path):
     run = toys.attack(pixels="1,2", thresholds="0.3,0.9", episodes=2, budget=5).run(tmp_path, workers=1)
     assert {name.split("_")[0] for name in figures(run)} >= {f"fig{number}" for number in (5, 7, 8, 9, 10, 11)}
+
+
+@pytest.mark.figures
+def test_return_axes_reach_zero_when_the_attack_does_no_harm(tmp_path):
+    run = toys.attack(pixels="1,2", episodes=2, max_attacks=0).run(tmp_path, workers=1)
+    assert run.summary.attacked_return_low.min() > 1
+    axes = {picture.name: picture.figure.axes[0] for picture in attack_figures.pictures(run)}
+    assert axes["returns"].get_xlim()[0] <= 0
+    assert axes["fig7_return_vs_pixels"].get_ylim()[0] <= 0
 
 
 def test_summary_csv_holds_the_rows(tmp_path):
