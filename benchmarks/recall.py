@@ -21,6 +21,7 @@ BEST_INIT = {
     "brusle": ("similar", "similar"),
     "ga": ("similar", "archive"),
 }
+SEEDS = (0, 1, 2, 2026)
 ABLATIONS = {
     False: ("recall", "recall(replay=false)", "recall(ranking=false)", "recall(extreme=false)", "recall(log=false)"),
     True: ("recall", "recall(ranking=false)", "recall(ranking=false,extreme=false)"),
@@ -38,29 +39,40 @@ def show_apart(title: str, table: pd.DataFrame) -> None:
     show(title, pd.concat([table, pd.DataFrame({name: part.agg(gmean) for name, part in means.items()}).T]))
 
 
-def against_ga(stride: int) -> Any:
+def against_ga(stride: int = 1, seed: int = 0) -> Any:
     settings = {"optimizers": "recall,ga", "initializers": "random,previous", "frames": 100, "stride": stride}
-    return comparison(policies(), f"recall-stride{stride}", **settings)
+    return comparison(policies(), f"recall-stride{stride}-seed{seed}", seed=seed, **settings)
+
+
+def ratios(searches: pd.DataFrame) -> pd.DataFrame:
+    """By policy, the ERTs of recall with no starts and of the warm-started GA, and their ratios."""
+    pair = searches[(searches.optimizer + searches.init).isin(["recallrandom", "gaprevious"])]
+    either = pair[pair.groupby(["policy", "pixels", "episode", "step"]).success.transform("any")]
+    columns: dict[str, Any] = {}
+    for frames, table in (("all", pair), ("either", either)):
+        totals = table.groupby(["policy", "pixels", "optimizer"])[["queries", "success"]].sum()
+        ert = (totals.queries / totals.success.clip(lower=1)).unstack(["pixels", "optimizer"])
+        for n in (1, 4):
+            columns |= {f"n={n} {name}": ert[n, name] for name in ("ga", "recall") if frames == "all"}
+            columns[f"n={n} ratio, {frames}"] = ert[n, "ga"] / ert[n, "recall"]
+    return pd.DataFrame(columns).sort_index(axis=1)
 
 
 def ga() -> None:
     for stride in (1, 10):
         searches = against_ga(stride).searches
-        pair = searches[(searches.optimizer + searches.init).isin(["recallrandom", "gaprevious"])]
-        either = pair[pair.groupby(["policy", "pixels", "episode", "step"]).success.transform("any")]
-        columns: dict[str, Any] = {}
-        for frames, table in (("all", pair), ("either", either)):
-            totals = table.groupby(["policy", "pixels", "optimizer"])[["queries", "success"]].sum()
-            ert = (totals.queries / totals.success.clip(lower=1)).unstack(["pixels", "optimizer"])
-            for n in (1, 4):
-                columns |= {f"n={n} {name}": ert[n, name] for name in ("ga", "recall") if frames == "all"}
-                columns[f"n={n} ratio, {frames}"] = ert[n, "ga"] / ert[n, "recall"]
-        show_apart(f"ERT at stride {stride}", pd.DataFrame(columns).sort_index(axis=1))
-        print("frames:", pair.groupby("policy").size().floordiv(4).to_dict())
+        show_apart(f"ERT at stride {stride}", ratios(searches))
+        print("frames:", searches.groupby("policy").size().floordiv(8).to_dict())
+
+
+def seeds() -> None:
+    """How much the headline ratios owe to the games that one seed happens to play."""
+    table = pd.DataFrame({f"seed {seed}": ratios(against_ga(seed=seed).searches).agg(gmean) for seed in SEEDS})
+    show("Geometric means over the policies", table.T, geometric_mean=True)
 
 
 def rivals() -> None:
-    ours = against_ga(1).summary.query("optimizer == 'recall' and init == 'random'")
+    ours = against_ga().summary.query("optimizer == 'recall' and init == 'random'")
     # The first three paint extreme values anyway, so the limit only changes the GA.
     rows = compare(
         policies(), "rivals", optimizers=list(BEST_INIT), initializers="archive,similar", values="extreme", frames=100
@@ -137,6 +149,6 @@ def latency() -> None:
 
 
 if __name__ == "__main__":
-    PARTS = {part.__name__: part for part in (ga, rivals, ceiling, ablation, toolkits, initializers, latency)}
+    PARTS = {part.__name__: part for part in (ga, seeds, rivals, ceiling, ablation, toolkits, initializers, latency)}
     for name in sys.argv[1:] or PARTS:
         PARTS[name]()
