@@ -67,8 +67,9 @@ def ga() -> None:
 
 def seeds() -> None:
     """How much the headline ratios owe to the games that one seed happens to play."""
-    table = pd.DataFrame({f"seed {seed}": ratios(against_ga(seed=seed).searches).agg(gmean) for seed in SEEDS})
-    show("Geometric means over the policies", table.T, geometric_mean=True)
+    tables = pd.concat({seed: ratios(against_ga(seed=seed).searches) for seed in SEEDS}, names=["seed"])
+    for title, table in (("All policies", tables), ("Held out", tables.drop(index=list(TUNING), level="policy"))):
+        show(f"{title}, geometric means", table.groupby("seed").agg(gmean), geometric_mean=True)
 
 
 def rivals() -> None:
