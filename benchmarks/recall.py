@@ -62,7 +62,7 @@ def ga() -> None:
     for stride in (1, 10):
         searches = against_ga(stride).searches
         show_apart(f"ERT at stride {stride}", ratios(searches))
-        print("frames:", searches.groupby("policy").size().floordiv(8).to_dict())
+        print("frames:", searches.drop_duplicates(["policy", "episode", "step"]).groupby("policy").size().to_dict())
 
 
 def seeds() -> None:
