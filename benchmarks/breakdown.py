@@ -11,8 +11,9 @@ from unittest.mock import patch
 import pandas as pd
 
 import fewpix
-from fewpix import attackers
-from fewpix.environments.atari import AtariEpisode
+from fewpix import Oracle
+from fewpix.attackers.pixels import PixelAttacker
+from fewpix.games.atari import AtariEpisode
 from fewpix.runs.folder import RunFolder
 from fewpix.runs.records import Record
 from fewpix_policies.incremental.oracle import IncrementalOracle
@@ -22,8 +23,8 @@ from .common import load, show
 PARTS = {
     "emulator": [(AtariEpisode, "reset"), (AtariEpisode, "step")],
     "clean pass and bind": [(IncrementalOracle, "__init__")],
-    "queries": [(IncrementalOracle, "answer")],
-    "search loop": [(attackers.PixelAttacker, "search")],
+    "queries": [(Oracle, "answer")],
+    "search loop": [(PixelAttacker, "search")],
     "records": [(Record, "to_bytes"), (Record, "read"), (RunFolder, "store")],
     "report": [(fewpix.Run, "write_report")],
 }

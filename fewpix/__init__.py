@@ -16,9 +16,9 @@ if TYPE_CHECKING:
         to_frame,
         vulnerability_map,
     )
+    from .attackers.scan import VulnerabilityMap
     from .baseline.carlini_wagner import Perturbations, carlini_wagner
-    from .ceiling import VulnerabilityMap
-    from .environments.preprocessing import Preprocessing
+    from .components.registry import available
     from .errors import FewpixError
     from .experiments.attack import Attack
     from .experiments.comparison import Comparison
@@ -27,8 +27,8 @@ if TYPE_CHECKING:
     from .inspection import Inspection, inspect_policy
     from .loading import load_policy
     from .objectives import Objective
-    from .plugins import available
     from .policy import Differentiable, Oracle, Policy, PolicyInfo
+    from .preprocessing import Preprocessing
     from .problem import Evaluations, Optimizer, Problem
     from .replaying import Replay, replay
     from .runs.driver import IncompleteRun
@@ -41,8 +41,8 @@ if TYPE_CHECKING:
 _HOMES = {
     "api": "GameResult attack_frame attack_game fewest_pixels play_frames to_frame vulnerability_map",
     "baseline.carlini_wagner": "Perturbations carlini_wagner",
-    "ceiling": "VulnerabilityMap",
-    "environments.preprocessing": "Preprocessing",
+    "attackers.scan": "VulnerabilityMap",
+    "preprocessing": "Preprocessing",
     "errors": "FewpixError",
     "experiments.attack": "Attack",
     "experiments.comparison": "Comparison",
@@ -51,7 +51,7 @@ _HOMES = {
     "inspection": "Inspection inspect_policy",
     "loading": "load_policy",
     "objectives": "Objective",
-    "plugins": "available",
+    "components.registry": "available",
     "policy": "Differentiable Oracle Policy PolicyInfo",
     "problem": "Evaluations Optimizer Problem",
     "replaying": "Replay replay",

@@ -9,16 +9,19 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from .arrays import Frames
-from .attackers import PixelAttacker, SearchRules
-from .ceiling import VulnerabilityMap, scan
-from .environments.choose import environment_for
+from .attackers.pixels import PixelAttacker
+from .attackers.rules import SearchRules
+from .attackers.scan import VulnerabilityMap, scan
+from .components.component import Component
 from .errors import FewpixError, check_number
 from .experiments.attack import Attack
 from .experiments.clean import Subject, play_clean
 from .experiments.plan import agent_generator
-from .experiments.starts import deal_start
-from .play import Game, play
-from .plugins import Component
+from .games.choose import environment_for
+from .games.game import Game
+from .games.play import Agent, play
+from .games.starts import deal_start
+from .moment import Moment
 from .policy import Policy
 from .runs.records import scalar_table
 from .search import SearchResult
@@ -53,10 +56,15 @@ def attack_frame(
         objective=Component.of("objective", objective),
         action_names=_action_names(policy),
         budget=budget,
+        starts=10,
+        forget=False,
         early_stop=early_stop,
     )
     components = Component.of("optimizer", optimizer), Component.of("initializer", init)
-    return PixelAttacker(rules, space, *components, np.random.default_rng(seed))(policy.bind(frame), 0)
+    oracle = policy.bind(frame)
+    return PixelAttacker(rules, space, *components, np.random.default_rng(seed))(
+        oracle, Moment(0, oracle.frame, oracle.clean)
+    )
 
 
 def fewest_pixels(
@@ -83,7 +91,14 @@ def vulnerability_map(
     channels: str = "all",
 ) -> VulnerabilityMap:
     """Try one pixel at every position of a frame: with the values 0 and 255 or, if `exact`, all 256."""
-    rules = SearchRules(objective=Component.of("objective", objective), action_names=_action_names(policy))
+    rules = SearchRules(
+        objective=Component.of("objective", objective),
+        action_names=_action_names(policy),
+        budget=1,
+        starts=0,
+        early_stop=True,
+        forget=False,
+    )
     space = PixelSpace(shape=policy.info.input_shape, paint=paint, channels=channels)
     return scan(policy.bind(frame), space, rules.make_objective(), exact=exact)
 
@@ -93,7 +108,7 @@ def play_frames(policy: Policy, steps: int = 100, *, seed: int = 0, environment:
     check_number("steps", steps, 1, whole=True)
     world = environment_for(policy, environment)
     game = Game(world, deal_start(policy, world, seed, 0))
-    return np.stack([turn.frame for turn in play(policy, game, steps)])
+    return np.stack([turn.shown for turn in play(Agent(policy), game, steps)])
 
 
 def to_frame(results: Iterable[SearchResult]) -> pd.DataFrame:

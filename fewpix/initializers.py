@@ -3,15 +3,17 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Protocol
 
 import cv2
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .arrays import Floats, Frames, Ints
 from .errors import check_number
 from .problem import Problem
+
+__all__ = ["Archive", "Initializer", "Motion", "NoStarts", "PastSearch", "Previous", "SensitivityMap", "Similar"]
 
 HISTORY = 256  # searches remembered, which keeps memory flat over a long game
 
@@ -28,7 +30,7 @@ class PastSearch:
     success: bool
 
     @cached_property
-    def thumbnail(self) -> Any:
+    def thumbnail(self) -> NDArray[np.int16]:
         """The frame, shrunk and flattened, for comparing frames."""
         return _thumbnail(self.frame)
 
@@ -124,7 +126,7 @@ def _distinct(searches: Iterable[PastSearch], count: int) -> list[Ints]:
     return list({past.candidate.tobytes(): past.candidate for past in searches}.values())[:count]
 
 
-def _thumbnail(frame: Frames) -> Any:
+def _thumbnail(frame: Frames) -> NDArray[np.int16]:
     return np.concatenate(
         [cv2.resize(image, (21, 21), interpolation=cv2.INTER_AREA) for image in frame], None, dtype=np.int16
     )

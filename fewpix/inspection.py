@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from .environments.choose import environment_for
 from .errors import check_number
 from .experiments.clean import Subject, no_better_than_random, play_clean, random_score
 from .experiments.plan import RANDOM_GAMES
-from .experiments.starts import deal_start
+from .games.choose import environment_for
+from .games.starts import deal_start
 from .policy import Differentiable, Policy, PolicyInfo
 
 

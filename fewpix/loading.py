@@ -3,14 +3,13 @@
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from .environments.games import game_name
-from .plugins import registered
+from .components.registry import registered
+from .games.names import game_name
 from .policy import Policy
 
 
-def load_policy(source: Any, *, game: str | None = None, **assume: Any) -> Policy:
+def load_policy(source: object, *, game: str | None = None, **assume: object) -> Policy:
     """Read a policy. No code stored in a checkpoint is ever run.
 
     Args:
@@ -20,7 +19,7 @@ def load_policy(source: Any, *, game: str | None = None, **assume: Any) -> Polic
         assume: what the source cannot say or says wrongly: `outputs`, `strides`, `padding`, `activation`,
             `scale`, `input_shape`, `channels_last`, `name`, and the fields of `Preprocessing`.
     """
-    sources = registered("sources")
+    loaders = registered("sources")
     options = assume if game is None else {"game": game_name(game)} | assume
     if isinstance(source, Policy) and not options:
         return source
@@ -31,10 +30,10 @@ def load_policy(source: Any, *, game: str | None = None, **assume: Any) -> Polic
     if isinstance(source, str | os.PathLike):
         ref = os.fsdecode(source)
         scheme, colon, argument = ref.partition(":")
-        if not colon or scheme not in sources or scheme == "object":
+        if not colon or scheme not in loaders or scheme == "object":
             scheme, argument = "file", ref
         if scheme == "file":
             ref = argument = str(Path(argument).expanduser().absolute())
-    policy: Policy = sources[scheme].load()(argument, options)
+    policy: Policy = loaders[scheme].load()(argument, options)
     policy.info = replace(policy.info, ref=ref, options=options)
     return policy

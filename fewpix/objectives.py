@@ -1,13 +1,16 @@
 """What an attack maximises. An objective sees probabilities only: never rewards, weights or the emulator."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from .arrays import Bools, Floats, safe_log, softmax
 from .errors import FewpixError, check_number, unknown
+
+__all__ = ["L1", "L2", "Damage", "Discrepancy", "LInfinity", "LeastLikely", "Margin", "Objective", "Target"]
 
 
 class Objective(Protocol):
@@ -19,7 +22,7 @@ class Objective(Protocol):
 
 def evaluate(objective: Objective, clean: Floats, perturbed: Floats) -> tuple[Floats, Bools]:
     """The objective's answer, checked. `success` may be a single False for an objective that has no such point."""
-    answer: Any = objective(clean, perturbed)
+    answer: object = objective(clean, perturbed)
     if not isinstance(answer, tuple) or len(answer) != 2:
         raise FewpixError(f"An objective must return (values, success), not {type(answer).__name__}.")
     values, success = np.array(answer[0], dtype=np.float64), np.array(answer[1])
@@ -37,15 +40,31 @@ def evaluate(objective: Objective, clean: Floats, perturbed: Floats) -> tuple[Fl
     return values, success
 
 
-def _best_other(scores: Floats, action: Any) -> Floats:
+def rate_actions(objective: Objective, clean: Floats) -> tuple[Floats, Floats, Bools]:
+    """For each action: probabilities `[A, A]` that all but force it, and the objective's value and verdict on them."""
+    certain = _certain(len(clean))
+    values, success = evaluate(objective, clean, certain)
+    return certain, values, success
+
+
+@functools.cache
+def _certain(actions: int) -> Floats:
+    certain = np.full((actions, actions), 1e-12)
+    np.fill_diagonal(certain, 1 - 1e-12 * (actions - 1))
+    certain.setflags(write=False)
+    return certain
+
+
+def best_other(scores: Floats, action: int | np.integer) -> Floats:
+    """The highest of the scores `[B, A]` of all actions but one, `[B]`."""
     others = scores.copy()
     others[:, action] = -np.inf
     return np.maximum.reduce(others, axis=1)
 
 
-def _lead(perturbed: Floats, action: Any) -> tuple[Floats, Bools]:
-    """How far an action is ahead of all others, in log-probabilities."""
-    values = safe_log(perturbed[:, action]) - safe_log(_best_other(perturbed, action))
+def lead(perturbed: Floats, action: int | np.integer) -> tuple[Floats, Bools]:
+    """How far an action is ahead of all others in log-probabilities, `[B]`, and where it is ahead at all."""
+    values = safe_log(perturbed[:, action]) - safe_log(best_other(perturbed, action))
     return values, values > 0
 
 
@@ -55,7 +74,7 @@ class Discrepancy:
 
     def __call__(self, clean: Floats, perturbed: Floats) -> tuple[Floats, Bools]:
         action = clean.argmax()
-        values = _best_other(perturbed, action) - perturbed[:, action]
+        values = best_other(perturbed, action) - perturbed[:, action]
         return values, values > 0
 
 
@@ -64,7 +83,7 @@ class Margin:
     """The discrepancy in log-probabilities, which does not flatten out when the policy is confident."""
 
     def __call__(self, clean: Floats, perturbed: Floats) -> tuple[Floats, Bools]:
-        values = -_lead(perturbed, clean.argmax())[0]
+        values = -lead(perturbed, clean.argmax())[0]
         return values, values > 0
 
 
@@ -83,7 +102,7 @@ class Target:
         check_number("The target action", self.action, 0, len(names) - 1, whole=True)
 
     def __call__(self, clean: Floats, perturbed: Floats) -> tuple[Floats, Bools]:
-        return _lead(perturbed, self.action)
+        return lead(perturbed, int(self.action))
 
 
 @dataclass(frozen=True)
@@ -91,7 +110,7 @@ class LeastLikely:
     """Make the clean policy's least likely action the greedy one."""
 
     def __call__(self, clean: Floats, perturbed: Floats) -> tuple[Floats, Bools]:
-        return _lead(perturbed, clean.argmin())
+        return lead(perturbed, clean.argmin())
 
 
 @dataclass(frozen=True)

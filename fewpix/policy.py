@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .arrays import Floats, Frames, Ints, softmax
-from .environments.preprocessing import Preprocessing
+from .edits import Edits
 from .errors import FewpixError
+from .frames import check_frames
+from .preprocessing import Preprocessing
 from .space import PixelSpace
 
 if TYPE_CHECKING:
@@ -42,8 +44,8 @@ class PolicyInfo:
     sha256: str | None = None
 
 
-class Oracle(ABC):
-    """Answers candidates for one frame.
+class Oracle:
+    """Answers candidates for one frame. A subclass sets `_clean`, and defines `respond` or else `answer`.
 
     Attributes:
         frame: the unperturbed frame, uint8 `[C, H, W]`, read-only.
@@ -75,9 +77,13 @@ class Oracle(ABC):
         self._space = space
         return self.answer(space, space.check(array))
 
-    @abstractmethod
     def answer(self, space: PixelSpace, candidates: Ints) -> Floats:
         """The same, for candidates that `space.check` has returned."""
+        return self.respond(space.threat.edits(self.frame, candidates))
+
+    def respond(self, edits: Edits) -> Floats:
+        """Probabilities `[B, A]` for the frame with each candidate's edits."""
+        raise NotImplementedError(f"{type(self).__name__} must define respond or answer.")
 
 
 class Policy(ABC):
@@ -135,21 +141,22 @@ class Differentiable(Protocol):
 
 
 class DenseOracle(Oracle):
-    """Paints every candidate and runs the whole policy on it."""
+    """Edits a copy of the frame for every candidate, and runs the whole policy on it."""
 
     def __init__(self, policy: Policy, frame: Frames, space: PixelSpace | None = None) -> None:
         super().__init__(frame, space)
         self._policy = policy
         self._clean = policy.forward(frame[None].copy())[0]
 
-    def answer(self, space: PixelSpace, candidates: Ints) -> Floats:
-        probabilities = np.empty((len(candidates), len(self.clean)))
-        for i in range(0, len(candidates), DENSE_BATCH):
-            probabilities[i : i + DENSE_BATCH] = self._batch(space, candidates[i : i + DENSE_BATCH])
+    def respond(self, edits: Edits) -> Floats:
+        probabilities = np.empty((len(edits), len(self.clean)))
+        for i in range(0, len(edits), DENSE_BATCH):
+            probabilities[i : i + DENSE_BATCH] = self.forward(edits[i : i + DENSE_BATCH])
         return probabilities
 
-    def _batch(self, space: PixelSpace, candidates: Ints) -> Floats:
-        return self._policy.forward(space.apply(self.frame, candidates))
+    def forward(self, edits: Edits) -> Floats:
+        """The same, for one batch."""
+        return self._policy.forward(edits.apply(self.frame))
 
 
 def checked_softmax(scores: Floats) -> Floats:
@@ -157,31 +164,3 @@ def checked_softmax(scores: Floats) -> Floats:
     if not np.isfinite(scores.max(axis=-1)).all():
         raise FewpixError("The policy gave NaN or infinite outputs.")
     return softmax(scores)
-
-
-def check_frames(frames: ArrayLike, shape: tuple[int, int, int], *, batched: bool) -> Frames:
-    """The frames as contiguous uint8, or an error that names the mistake. The input is never written to."""
-    array = np.asarray(frames)
-    if array.shape[batched:] != shape:
-        wanted = ["batch"] * batched + [str(size) for size in shape]
-        hint = _shape_hint(array.shape, shape, batched)
-        raise FewpixError(f"Expected frames of shape [{', '.join(wanted)}], not {list(array.shape)}.{hint}")
-    if array.dtype.kind not in "iu":
-        scaled = array.dtype.kind == "f" and array.max(initial=0) <= 1
-        mend = "These look scaled to 0..1: pass (frames * 255).round()" if scaled else "Pass frames.round()"
-        raise FewpixError(f"Frames must be uint8 in 0..255, not {array.dtype}. {mend}.astype('uint8').")
-    if array.dtype != np.uint8 and array.size and not 0 <= array.min() <= array.max() <= 255:
-        raise FewpixError(f"Frames must lie in 0..255, but these run from {array.min()} to {array.max()}.")
-    return np.ascontiguousarray(array, dtype=np.uint8)
-
-
-def _shape_hint(given: tuple[int, ...], shape: tuple[int, int, int], batched: bool) -> str:
-    if given[-3:] == shape:
-        if len(given) < 3 + batched:
-            return " The batch axis is missing: pass frame[None]."
-        return " There is a batch axis too many: index or squeeze it."
-    if given[-3:] == (*shape[1:], shape[0]):
-        return " These are channels-last: pass np.moveaxis(frames, -1, -3)."
-    if (210, 160) in (given[-2:], given[-3:-1]):
-        return " These are raw Atari screens: fewpix.play_frames(policy) gives preprocessed frames."
-    return ""

@@ -1,7 +1,7 @@
 """The black box: all that optimizers and initializers are ever shown, and the protocol that optimizers follow."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -50,7 +50,7 @@ class Evaluations:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, rows: Any) -> "Evaluations":
+    def __getitem__(self, rows: slice | Ints | Bools | list[int]) -> "Evaluations":
         """The rows picked by a slice, a mask or an array of indices."""
         return Evaluations(self.candidates[rows], self.values[rows], self.probabilities[rows], self.success[rows])
 

@@ -10,16 +10,17 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from .arrays import Frames
-from .environments.atari import Atari
-from .environments.base import Environment
-from .environments.choose import custom_environment
-from .environments.preprocessing import Preprocessing
 from .errors import FewpixError, check_choice, check_number
 from .experiments.clean import stored_start
-from .play import Game
+from .games.atari import Atari
+from .games.base import Environment
+from .games.choose import custom_environment
+from .games.game import Game
+from .preprocessing import Preprocessing
 from .runs.folder import PathLike, RunFolder, unit_name
 from .runs.records import Record
 from .space import PixelSpace
+from .threats.persistent import Persistence
 
 _SIDE, _MARGIN, _HEADER, _BAR = 252, 12, 40, 14
 _ORANGE, _BLUE, _GREY = (230, 159, 0), (86, 180, 233), (120, 120, 120)
@@ -128,12 +129,12 @@ def _moments(game: Game, record: Record, settings: dict[str, Any]) -> Iterator[_
         record.tables.get("searches", {"step": np.empty(0), "already_met": np.empty(0)}),
     )
     attacks = {step: i for i, step in enumerate(searches["step"].tolist()) if not searches["already_met"][i]}
-    played = 0
+    played, earlier = 0, Persistence()
     with game.env:
         for step, action in enumerate(stored["action"].tolist()):
             if game.stopped:
                 break
-            frame, probabilities, pixels = game.frame, stored["probabilities"][step], None
+            frame, probabilities, pixels = earlier.show(game.frame), stored["probabilities"][step], None
             if step in attacks:
                 probabilities, pixels = (
                     searches["probabilities"][attacks[step]],
@@ -148,9 +149,10 @@ def _moments(game: Game, record: Record, settings: dict[str, Any]) -> Iterator[_
                     )
                     frame = space.apply(frame, pixels[None])[0]
                     if settings["persist"]:
-                        game.draw(space, pixels)
+                        earlier.keep(space, pixels)
             yield _Moment(frame[-1].copy(), probabilities, action, game.score, pixels)
             game.step(action)
+            earlier.age(game.pushed)
             played += 1
     if (game.score, played) != (record.facts["score"], record.facts["steps"]):
         raise FewpixError(

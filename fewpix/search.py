@@ -2,11 +2,12 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .arrays import Floats, Ints
 from .errors import FewpixError
@@ -85,10 +86,10 @@ class _Ledger:
         self.improved_to: list[float] = []
         self.best = (False, -math.inf)  # success, then value: the order in which candidates rank
 
-    def charge(self, asked: Any, asker: object) -> Evaluations:
+    def charge(self, asked: ArrayLike | Sequence[ArrayLike], asker: object) -> Evaluations:
         problem = self.problem
         try:
-            candidates = problem.space.check(asked)[: problem.budget - self.spent]
+            candidates = problem.space.check(np.asarray(asked))[: problem.budget - self.spent]
         except ValueError as error:
             who = asker if isinstance(asker, str) else f"The optimizer {type(asker).__name__}"
             raise FewpixError(f"{who} proposed bad candidates. {error}") from None
@@ -119,7 +120,7 @@ def search(
     oracle: Oracle,
     problem: Problem,
     optimizer: Optimizer,
-    starts: Any = (),
+    starts: Sequence[ArrayLike] | Ints = (),
     *,
     early_stop: bool = True,
     preparation: float = 0.0,
@@ -151,7 +152,7 @@ def search(
         optimizer.tell(told)
     thinking += perf_counter() - clock
 
-    changes = problem.space.changes(problem.frame, ledger.candidate)
+    changes = problem.space.threat.edits(oracle.frame, ledger.candidate[None]).changes(oracle.frame)[0]
     sizes = [abs(change) for change in changes.ravel().tolist() if change]
     return SearchResult(
         step=problem.step,

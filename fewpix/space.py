@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .arrays import Floats, Frames, Ints
+from .compiling import compiled
 from .errors import FewpixError, check_choice, check_number
-
-PAINTS = ("replace", "add")
-CHANNELS = ("all", "newest")
-VALUES = ("any", "extreme")
+from .frames import check_frames
+from .painting import Painting
+from .threat import CHANNELS, PAINTS, VALUES, Threat
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +48,11 @@ class PixelSpace:
     def painted_channels(self) -> slice:
         """The channels that a candidate changes."""
         return slice(self.shape[0] - 1 if self.channels == "newest" else 0, self.shape[0])
+
+    @cached_property
+    def threat(self) -> Threat:
+        """What turns candidates into pixels."""
+        return Painting(self.paint, self.painted_channels.start)
 
     def sample(self, rng: np.random.Generator, count: int, *, extreme: bool = False) -> Ints:
         """`[count, n, 3]` uniform candidates; with `extreme`, values are 0 or 255."""
@@ -87,43 +92,39 @@ class PixelSpace:
         if array.dtype.kind not in "iu":
             raise FewpixError(f"Candidates must be integers, not {array.dtype}; PixelSpace.round makes them so.")
         array = array.astype(np.int64, order="C")
-        outside = array.view(np.uint64) > self._unsigned_high  # negative numbers wrap to huge ones
-        if np.count_nonzero(outside):
+        if (outside := _first_outside(array, self.high)) >= 0:
             raise FewpixError(
-                f"The pixel {array[outside.any(axis=2)][0].tolist()} is out of range: "
+                f"The pixel {array.reshape(-1, 3)[outside].tolist()} is out of range: "
                 f"row, column and value run from 0 to {self.high.tolist()}."
             )
         if self.values == "extreme" and np.count_nonzero(array[:, :, 2] % 255):
             raise FewpixError("Values are limited to 0 and 255 here; PixelSpace.round moves them there.")
         return array
 
-    @cached_property
-    def _unsigned_high(self) -> np.typing.NDArray[np.uint64]:
-        return self.high.astype(np.uint64)
-
     def apply(self, frame: Frames, candidates: ArrayLike) -> Frames:
         """Painted copies `[B, C, H, W]` of a frame `[C, H, W]`. Of two equal positions, the later wins."""
-        rows, columns, values = self.check(candidates).transpose(2, 0, 1)
-        painted = np.repeat(frame[None], len(rows), axis=0)
-        places = np.arange(len(rows))[:, None] * frame.size + rows * self.shape[2] + columns
-        for channel in range(self.shape[0])[self.painted_channels]:
-            levels = np.minimum(frame[channel, rows, columns] + values, 255) if self.paint == "add" else values
-            painted.put(places + channel * frame[0].size, levels)  # in order, so the later wins
-        return painted
+        frame = check_frames(frame, self.shape, batched=False)
+        return self.threat.edits(frame, self.check(candidates)).apply(frame)
 
     def changes(self, frame: Frames, candidate: Ints) -> Ints:
         """What a candidate `[n, 3]` adds to each channel at each of its pixels, `[n, C]`. Overruled pixels add 0."""
-        changes, channels = np.zeros((self.pixels, self.shape[0]), np.int64), self.painted_channels
-        winners = {(row, column): (i, value) for i, (row, column, value) in enumerate(candidate.tolist())}
-        for (row, column), (i, value) in winners.items():
-            before = frame[channels, row, column].tolist()
-            changes[i, channels] = [min(value, 255 - old) if self.paint == "add" else value - old for old in before]
-        return changes
+        frame = check_frames(frame, self.shape, batched=False)
+        return self.threat.edits(frame, self.check(candidate[None])).changes(frame)[0]
 
     def contrast(self, frame: Frames) -> Floats:
         """How much the values 0 and 255 change each pixel, `[H, W, 2]`: a mean over channels, in 0..1."""
-        brightness = frame[self.painted_channels].mean(axis=0) / 255
-        return np.stack([brightness * (self.paint == "replace"), 1 - brightness], axis=-1)
+        return self.threat.contrast(check_frames(frame, self.shape, batched=False))
+
+
+@compiled(_nrt=False)
+def _first_outside(candidates: Ints, high: Ints) -> int:
+    """The number of the first pixel that is out of range, or -1. In numpy this would be a tenth of a query."""
+    for b in range(candidates.shape[0]):
+        for i in range(candidates.shape[1]):
+            for k in range(3):
+                if not 0 <= candidates[b, i, k] <= high[k]:
+                    return b * candidates.shape[1] + i
+    return -1
 
 
 def _to_extremes(candidates: Ints) -> None:

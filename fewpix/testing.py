@@ -1,17 +1,17 @@
 """The contract that every optimizer must meet, for plug-in authors' own tests."""
 
+import pickle
 import random
 import threading
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from .arrays import Floats, Ints, softmax
+from .components.component import Component
 from .objectives import Discrepancy, evaluate
-from .plugins import Component
 from .policy import Oracle
-from .problem import Evaluations, Problem
+from .problem import Evaluations, Optimizer, Problem
 from .search import no_starts, search
 from .space import PixelSpace
 
@@ -49,15 +49,15 @@ class _Planted(Oracle):
         )
 
 
-def check_optimizer(optimizer: Any, *, steers: bool = True) -> None:
+def check_optimizer(optimizer: object, *, steers: bool = True) -> None:
     """Raise AssertionError, or the loop's own error, if an optimizer breaks the contract.
 
     Args:
         optimizer: a name, `module:name`, a class or an object to copy.
         steers: whether it learns from values at all. Random search does not.
     """
-    recipe, threads = Component.of("optimizer", optimizer), set(threading.enumerate())
-    before = _global_state()
+    recipe: Component[Optimizer] = Component.of("optimizer", optimizer)
+    before, threads = _global_state(), set(threading.enumerate())
     _check_any_problem(recipe)
     _check_starts(recipe)
     _check_interleaving(recipe)
@@ -68,17 +68,16 @@ def check_optimizer(optimizer: Any, *, steers: bool = True) -> None:
     _require(set(threading.enumerate()) <= threads, "it left threads running")
 
 
-def _require(condition: Any, complaint: str) -> None:
+def _require(condition: object, complaint: str) -> None:
     if not condition:
         raise AssertionError(f"The optimizer breaks the contract: {complaint}.")
 
 
-def _global_state() -> Any:
-    state: Any = np.random.get_state()  # noqa: NPY002
-    return random.getstate(), state[1].tobytes(), state[2]
+def _global_state() -> object:
+    return random.getstate(), pickle.dumps(np.random.get_state())  # noqa: NPY002
 
 
-def _check_any_problem(recipe: Component) -> None:
+def _check_any_problem(recipe: Component[Optimizer]) -> None:
     """A flat objective, every kind of space, and budgets that cut a batch short. The loop checks the bounds."""
     spaces = (
         PixelSpace(pixels=1),
@@ -94,7 +93,7 @@ def _check_any_problem(recipe: Component) -> None:
             _require(result.queries == sum(map(len, flat.asked)) == budget, "it did not spend exactly its budget")
 
 
-def _check_starts(recipe: Component) -> None:
+def _check_starts(recipe: Component[Optimizer]) -> None:
     space, optimizer = PixelSpace(pixels=1), recipe.make()
     for count in (1, 3, 45):
         planted, starts = _Planted(space, _SPOTS[:1], 1, needed=2), space.sample(np.random.default_rng(count), count)
@@ -106,7 +105,7 @@ def _check_starts(recipe: Component) -> None:
     _require(result.start_succeeded and result.queries == 1, "a winning start did not end the search")
 
 
-def _asks(recipe: Component, seed: int) -> Iterator[list[Any]]:
+def _asks(recipe: Component[Optimizer], seed: int) -> Iterator[list[object]]:
     """An optimizer's batches, one at a time, so that two can take turns."""
     planted, optimizer = _Planted(PixelSpace(pixels=3), _SPOTS, 20, needed=9), recipe.make()
     problem = planted.problem(400, seed)
@@ -119,13 +118,13 @@ def _asks(recipe: Component, seed: int) -> Iterator[list[Any]]:
         optimizer.tell(Evaluations(candidates, values, probabilities, success))
 
 
-def _check_interleaving(recipe: Component) -> None:
+def _check_interleaving(recipe: Component[Optimizer]) -> None:
     alone = list(_asks(recipe, seed=1))
     in_turns = [own for own, _ in zip(_asks(recipe, seed=1), _asks(recipe, seed=2), strict=True)]
     _require(in_turns == alone, "the same seed gave another search while a second one was running")
 
 
-def _check_planted_optimum(recipe: Component) -> None:
+def _check_planted_optimum(recipe: Component[Optimizer]) -> None:
     """About 1% of the space succeeds, near a corner."""
     for seed in range(3):
         planted = _Planted(PixelSpace(pixels=1), _SPOTS[:1], 16, needed=0.6)
@@ -133,7 +132,7 @@ def _check_planted_optimum(recipe: Component) -> None:
         _require(result.success, "it missed a planted optimum that random search finds")
 
 
-def _check_steering(recipe: Component) -> None:
+def _check_steering(recipe: Component[Optimizer]) -> None:
     """From a start that is a few positions off on all four spots, the search's own candidates must do better."""
     near_miss = np.concatenate([_SPOTS + 2, np.full((4, 1), 255)], axis=1)[None]
     gains = []

@@ -8,6 +8,8 @@ import numpy as np
 from .arrays import Floats, safe_log
 from .errors import FewpixError, check_number
 
+__all__ = ["Always", "LowEntropy", "PreferenceGap", "RandomTiming", "Trigger", "entropy"]
+
 Threshold = float | str
 
 
@@ -63,8 +65,12 @@ class _Thresholded:
             self.level = measured.mean()
         elif isinstance(self.threshold, str):
             share = float(self.threshold[:-1]) / 100
-            level = {0: -np.inf, 1: np.inf}.get(share) or np.quantile(self.sign * measured, share)  # type: ignore[call-overload]
-            self.level = self.sign * level
+            if share == 0:
+                self.level = -self.sign * np.inf
+            elif share == 1:
+                self.level = self.sign * np.inf
+            else:
+                self.level = self.sign * float(np.quantile(self.sign * measured, share))
 
     def __call__(self, probabilities: Floats) -> bool:
         return bool(self.sign * self.measure(probabilities) < self.sign * self.level)

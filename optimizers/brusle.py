@@ -6,11 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewpix.arrays import Floats
-from fewpix.errors import check_number
-from fewpix.problem import Evaluations, Problem
-
-from .stepwise import Steps, Stepwise
+from fewpix import Evaluations, Problem
+from fewpix.plugin import Floats, Steps, Stepwise, check_number
 
 _PRIOR = 0.01
 

@@ -6,11 +6,8 @@ from typing import Any
 
 from deap import algorithms, base, tools
 
-from fewpix.arrays import Ints
-from fewpix.errors import check_choice, check_number
-from fewpix.problem import Evaluations, Problem
-
-from .stepwise import Steps, Stepwise
+from fewpix import Evaluations, Problem
+from fewpix.plugin import Ints, Steps, Stepwise, check_choice, check_number
 
 
 class _Fitness(base.Fitness):

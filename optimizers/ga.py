@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fewpix.errors import FewpixError, check_number
-from fewpix.problem import Evaluations, Problem
-
-from .stepwise import Steps, Stepwise
+from fewpix import Evaluations, FewpixError, Problem
+from fewpix.plugin import Steps, Stepwise, check_number
 
 _DRAWN_AT_ONCE = 16  # generations: numpy's cost per call is that of a query
 

@@ -8,11 +8,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fewpix.arrays import Ints
-from fewpix.errors import check_number
-from fewpix.problem import Evaluations, Problem
-
-from .stepwise import Steps, Stepwise
+from fewpix import Evaluations, Problem
+from fewpix.plugin import Ints, Steps, Stepwise, check_number
 
 
 @contextmanager

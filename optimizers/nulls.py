@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from fewpix.problem import Evaluations, Problem
-
-from .stepwise import Steps, Stepwise
+from fewpix import Evaluations, Problem
+from fewpix.plugin import Steps, Stepwise
 
 
 @dataclass

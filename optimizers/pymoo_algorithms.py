@@ -15,11 +15,8 @@ from pymoo.core.termination import NoTermination
 from pymoo.operators.crossover.sbx import SBX
 from pymoo.operators.mutation.pm import PM
 
-from fewpix.errors import check_choice, check_number
-from fewpix.problem import Evaluations, Problem
-from fewpix.space import PixelSpace
-
-from .stepwise import Steps, Stepwise
+from fewpix import Evaluations, PixelSpace, Problem
+from fewpix.plugin import Steps, Stepwise, check_choice, check_number
 
 Config.warnings["not_compiled"] = False  # it would be printed to stdout, among the results
 

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewpix.errors import check_number
-from fewpix.problem import Evaluations, Problem
-
-from .stepwise import Steps, Stepwise
+from fewpix import Evaluations, Problem
+from fewpix.plugin import Steps, Stepwise, check_number
 
 # The published schedule, on a clock that runs to 10,000 over the budget.
 _UNTIL = (0, 50, 200, 500, 1000, 2000, 4000, 6000, 8000)

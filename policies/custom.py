@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fewpix.arrays import Floats, Frames, safe_log
-from fewpix.errors import FewpixError, check_flag, one_line
-from fewpix.policy import Policy, PolicyInfo, checked_softmax
+from fewpix import FewpixError, Policy, PolicyInfo
+from fewpix.plugin import Floats, Frames, check_flag, checked_softmax, one_line, safe_log
 
 from .facts import Facts
 from .network_policy import NetworkPolicy

@@ -7,10 +7,8 @@ import torch
 from numpy.typing import ArrayLike
 from torch import nn
 
-from fewpix.arrays import Floats, Frames, Ints
-from fewpix.errors import FewpixError, one_line
-from fewpix.policy import DenseOracle, Oracle, Policy, PolicyInfo, check_frames, checked_softmax
-from fewpix.space import PixelSpace
+from fewpix import FewpixError, Oracle, PixelSpace, Policy, PolicyInfo
+from fewpix.plugin import DenseOracle, Edits, Floats, Frames, check_frames, checked_softmax, one_line
 
 from .network import Network
 
@@ -107,18 +105,16 @@ class TorchPolicy(Policy):
 
 
 class DeviceOracle(DenseOracle):
-    """The dense oracle for an accelerator: only candidates travel to it, and they are painted there."""
+    """The dense oracle for an accelerator: only edits travel to it, and they are applied there."""
 
     def __init__(self, policy: TorchPolicy, frame: Frames, space: PixelSpace | None = None) -> None:
         super().__init__(policy, frame, space)
         self._forward = policy.forward_tensor
         self._frame = torch.tensor(frame, device=policy.device)
 
-    def _batch(self, space: PixelSpace, candidates: Ints) -> Floats:
-        device, channels = self._frame.device, space.painted_channels
-        painted = self._frame.repeat(len(candidates), 1, 1, 1)
-        batch = torch.arange(len(candidates), device=device)
-        for rows, columns, values in torch.tensor(candidates, device=device).permute(1, 2, 0):
-            base = self._frame[channels, rows, columns].T if space.paint == "add" else 0
-            painted[batch, channels, rows, columns] = (base + values[:, None]).clamp(max=255).to(torch.uint8)
-        return self._forward(painted)
+    def forward(self, edits: Edits) -> Floats:
+        edited = self._frame.repeat(len(edits), 1, 1, 1)
+        batch = torch.arange(len(edits), device=edited.device)
+        for edit in torch.tensor(edits.table, device=edited.device).unbind(1):  # in order, so that the later wins
+            edited[batch, :, edit[:, 0], edit[:, 1]] = edit[:, 2:].to(torch.uint8)
+        return self._forward(edited)

@@ -21,11 +21,8 @@ from safetensors.torch import save_file
 from torch import nn
 from torch.nn import functional
 
-from fewpix.arrays import Floats, Frames, softmax
-from fewpix.environments.atari import Atari
-from fewpix.environments.base import Start
-from fewpix.loading import load_policy
-from fewpix.policy import Policy
+from fewpix import Policy, load_policy
+from fewpix.plugin import Atari, Floats, Frames, Start, softmax
 
 GAMES_AT_ONCE = 16  # one batch is learnt per round of 16 new frames
 BATCH = 64

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fewpix.environments.preprocessing import Preprocessing
-from fewpix.errors import FewpixError, check_choice, check_number, unknown
-from fewpix.policy import PolicyInfo
+from fewpix import FewpixError, PolicyInfo, Preprocessing
+from fewpix.plugin import check_choice, check_number, unknown
 
 OUTPUTS = ("logits", "probabilities", "q-values")
 _PREPROCESSING = {field.name: field.default for field in fields(Preprocessing)}
@@ -48,7 +47,8 @@ class Facts:
             if key in source:
                 return source[key]
         value = self.conventions.get(key, usual)
-        if value is None and (key != "crop" or key in self.conventions):
+        no_crop_is_usual = key == "crop" and key not in self.conventions
+        if value is None and not no_crop_is_usual:
             need = f"--outputs {'|'.join(OUTPUTS)}" if key == "outputs" else f"--assume {key}=..."
             raise FewpixError(f"It does not say its {key}. Give {need} ({key}= in Python).")
         self.assumed[key] = value

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from fewpix.errors import FewpixError, check_choice
+from fewpix import FewpixError
+from fewpix.plugin import check_choice
 
 Weights = NDArray[np.float32]
 

@@ -5,9 +5,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from fewpix.arrays import Floats, Frames, Ints
-from fewpix.policy import DenseOracle, Oracle, Policy, PolicyInfo, check_frames
-from fewpix.space import PixelSpace
+from fewpix import Oracle, PixelSpace, Policy, PolicyInfo
+from fewpix.plugin import DenseOracle, Edits, Floats, Frames, check_frames
 
 from .incremental.oracle import Evaluator, IncrementalOracle
 from .network import Network
@@ -22,6 +21,8 @@ class NetworkPolicy(Policy):
     def __init__(self, info: PolicyInfo, network: Network, device: str = "cpu") -> None:
         super().__init__(info)
         self.network, self.device = network, device
+        _, height, width = info.input_shape
+        self.most_incremental_pixels = max(10, DENSE_SHARE * height * width)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return NetworkPolicy, (self.info, self.network, self.device)  # without what is cached below
@@ -49,8 +50,7 @@ class NetworkPolicy(Policy):
         return _SwitchingOracle(self, check_frames(frame, self.info.input_shape, batched=False), space)
 
     def oracle_kind(self, pixels: int) -> str:
-        _, height, width = self.info.input_shape
-        return "incremental" if pixels <= max(10, DENSE_SHARE * height * width) else "dense"
+        return "incremental" if pixels <= self.most_incremental_pixels else "dense"
 
     def on(self, device: str) -> "NetworkPolicy":
         if device == self.device:
@@ -72,7 +72,7 @@ class _SwitchingOracle(IncrementalOracle):
     def _dense(self) -> DenseOracle:
         return self._policy.dense.bind(self.frame)
 
-    def answer(self, space: PixelSpace, candidates: Ints) -> Floats:
-        if self._policy.oracle_kind(space.pixels) == "dense":
-            return self._dense.answer(space, candidates)
-        return super().answer(space, candidates)
+    def respond(self, edits: Edits) -> Floats:
+        if edits.table.shape[1] > self._policy.most_incremental_pixels:
+            return self._dense.respond(edits)
+        return super().respond(edits)

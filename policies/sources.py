@@ -11,10 +11,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from fewpix.environments.games import game_name
-from fewpix.errors import FewpixError, one_line, unknown
-from fewpix.plugins import import_object, registered
-from fewpix.policy import Policy
+from fewpix import FewpixError, Policy
+from fewpix.plugin import game_name, import_object, one_line, registered, unknown
 
 from .custom import from_function, from_module
 from .facts import Facts

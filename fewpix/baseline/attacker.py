@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..attackers import SearchRules, rate_actions
-from ..objectives import evaluate
+from ..attackers.rules import SearchRules
+from ..moment import Moment
+from ..objectives import evaluate, rate_actions
 from ..policy import Oracle, Policy
 from ..search import SearchResult, unperturbed
 from .carlini_wagner import carlini_wagner, check_differentiable
@@ -19,20 +20,18 @@ class WhiteBoxAttacker:
         check_differentiable(policy)
         self._policy, self._objective = policy, rules.make_objective()
 
-    def __call__(self, oracle: Oracle, step: int) -> SearchResult:
-        return self.batch([oracle], [step])[0]
+    def __call__(self, oracle: Oracle, moment: Moment) -> SearchResult:
+        return self.batch([moment])[0]
 
-    def batch(self, oracles: Sequence[Oracle], steps: Sequence[int]) -> list[SearchResult]:
+    def batch(self, moments: Sequence[Moment]) -> list[SearchResult]:
         """Attack several frames at once."""
-        results = [
-            unperturbed(self._objective, oracle.clean, step) for oracle, step in zip(oracles, steps, strict=True)
-        ]
+        results = [unperturbed(self._objective, moment.probabilities, moment.step) for moment in moments]
         targets = {i: self._target(result) for i, result in enumerate(results) if not result.already_met}
         for targeted in (False, True):
             chosen = [i for i, target in targets.items() if (target is not None) == targeted]
             if not chosen:
                 continue
-            frames, wanted = [oracles[i].frame for i in chosen], np.array([targets[i] for i in chosen])
+            frames, wanted = [moments[i].frame for i in chosen], np.array([targets[i] for i in chosen])
             found = carlini_wagner(self._policy, frames, target=wanted if targeted else None)
             for k, (i, l2, linf) in enumerate(zip(chosen, found.l2, found.linf, strict=True)):
                 seen = found.probabilities[k] if found.success[k] else results[i].clean
@@ -43,7 +42,7 @@ class WhiteBoxAttacker:
                     value=values[0],
                     success=bool(success[0]),
                     queries=found.steps,
-                    first_success=found.steps * int(success[0]),
+                    first_success=found.steps if success[0] else 0,
                     l0=int(np.count_nonzero(found.delta[k])),
                     l2=l2,
                     linf=linf,

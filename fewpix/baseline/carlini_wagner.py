@@ -5,9 +5,9 @@ itself, clamped to the pixel range (tanh has no slope at black); the steps are p
 steps in every pixel would whiten the spectrum); and each state's first c comes from linearising the network.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +15,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..arrays import Bools, Floats, softmax
 from ..errors import FewpixError, check_number, one_line
-from ..policy import Differentiable, Policy, check_frames
+from ..frames import check_frames
+from ..policy import Differentiable, Policy
 
 BATCH = 32
 _FIRST_RATE, _LAST_RATE = 0.2, 0.01
@@ -78,7 +79,7 @@ def carlini_wagner(
     check_number("steps", steps, 2, whole=True)
     began, network = perf_counter(), check_differentiable(policy)
     inputs = torch.tensor(check_frames(frames, policy.info.input_shape, batched=True))
-    targets: Any = [None] * len(inputs.split(BATCH))
+    targets: Sequence[torch.Tensor | None] = [None] * len(inputs.split(BATCH))
     if target is not None:
         for action in np.ravel(target).tolist():
             check_number("The target action", action, 0, policy.info.actions - 1, whole=True)

@@ -6,7 +6,7 @@ import click
 
 import fewpix
 
-from ..plugins import parse_setting
+from ..components.specs import parse_setting
 from .options import given, json_output, listed, playing, searching, switch, working
 from .printing import show_run
 

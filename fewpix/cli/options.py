@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from ..plugins import parse_setting
+from ..components.specs import parse_setting
 
 
 def combine(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from ..components.component import Component
 from ..errors import FewpixError, check_flag, check_number
-from ..plugins import Component
 from ..policy import Oracle
 from ..runs.records import Record, Table, search_table, trace_table
 from ..search import SearchResult
@@ -104,7 +104,8 @@ class Attack(SearchExperiment):
         rng: np.random.Generator,
     ) -> tuple[Record, list[SearchResult]]:
         """One attacked game: its record, and the searches in it."""
-        from ..play import Game, play
+        from ..games.game import Game
+        from ..games.play import Agent, Override, Paint, play
         from .clean import stored_start
         from .plan import agent_generator
 
@@ -114,7 +115,7 @@ class Attack(SearchExperiment):
         results: list[SearchResult] = []
         triggered = attacked = 0
 
-        def attack(oracle: Oracle, step: int) -> SearchResult | None:
+        def attack(oracle: Oracle, step: Any) -> Any:
             nonlocal triggered, attacked
             if not trigger(oracle.clean):
                 return None
@@ -124,12 +125,13 @@ class Attack(SearchExperiment):
             results.append(result := attacker(oracle, step))
             attacked += not result.already_met
             example.offer(oracle.frame, result)
-            return result
+            if result.candidate is None:
+                return Override(result.probabilities)
+            return Paint(self.space(subject, method.key["pixels"]), result.candidate)
 
         game, sample = Game(subject.environment, stored_start(clean)), agent_generator(self, episode)
-        persist = self.space(subject, method.key["pixels"]) if self.persist and method.optimizer else None
-        turns = play(subject.policy, game, self.step_cap(), sample=sample, attack=attack, persist=persist)
-        actions, probabilities = zip(*((turn.action, turn.clean) for turn in turns), strict=True)
+        turns = play(Agent(subject.policy, sample), game, self.step_cap(), attack=attack, persist=self.persist)
+        actions, probabilities = zip(*((turn.action, turn.moment.probabilities) for turn in turns), strict=True)
         searches = search_table(results, subject.environment.action_names)
         facts = {
             "score": game.score,

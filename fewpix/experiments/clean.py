@@ -8,8 +8,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..arrays import Floats, Ints
-from ..environments.base import Environment, Start
-from ..play import Game, play
+from ..games.base import Environment, Start
+from ..games.game import Game
+from ..games.play import Agent, play
 from ..policy import Policy
 from ..runs.records import Record, Table
 from ..seeding import generator
@@ -42,12 +43,12 @@ def play_clean(
     """One game. `choose` picks the frames to keep from its probabilities `[T, A]`; without it none is held."""
     game = Game(subject.environment, start)
     probabilities, actions, checksums, packed = [], [], [], []
-    for turn in play(subject.policy, game, max_steps, sample=sample):
-        probabilities.append(turn.clean)
+    for turn in play(Agent(subject.policy, sample), game, max_steps):
+        probabilities.append(turn.moment.probabilities)
         actions.append(turn.action)
-        checksums.append(zlib.crc32(turn.frame.data))
+        checksums.append(zlib.crc32(turn.shown.data))
         if choose:
-            packed.append(zlib.compress(turn.frame.data, 1))
+            packed.append(zlib.compress(turn.shown.data, 1))
     if not actions:
         raise ValueError("the episode ended before the agent's first step")
     tables: dict[str, Table] = {

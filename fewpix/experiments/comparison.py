@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from ..arrays import Floats, Ints
-from ..ceiling import scan
+from ..attackers.scan import scan
+from ..components.component import Component
 from ..errors import FewpixError, check_choice, check_flag, check_number
-from ..plugins import Component
+from ..moment import Moment
 from ..runs.records import Record, search_table, trace_table
 from ..seeding import generator
 from ..triggers import Threshold, parse_threshold
@@ -123,11 +124,12 @@ class Comparison(SearchExperiment):
         results, probes, example, probed = [], [], Example(), self._probed(episode, len(frames["step"]))
         for place, (step, frame) in enumerate(zip(frames["step"].tolist(), frames["frame"], strict=True)):
             oracle = subject.policy.bind(frame)
+            moment = Moment(step, frame, oracle.clean)
             for repeat in range(self.repeats * (place in probed)):
-                probes.append(attacker.probe(oracle, step, generator(self.seed, *name, method.key, step, repeat)))
-            results.append(attacker.search(oracle, step) if historian else attacker(oracle, step))
+                probes.append(attacker.probe(oracle, moment, generator(self.seed, *name, method.key, step, repeat)))
+            results.append(attacker.search(oracle, moment) if historian else attacker(oracle, moment))
             if historian:
-                historian(oracle, step)
+                historian(oracle, moment)
             example.offer(frame, results[-1])
         names = subject.environment.action_names
         tables = {
@@ -144,7 +146,12 @@ class Comparison(SearchExperiment):
     ) -> Record:
         attacker: Any = self.attacker(method, subject, rng)
         frames = clean.tables["frames"]
-        results = attacker.batch([subject.policy.bind(frame) for frame in frames["frame"]], frames["step"].tolist())
+        results = attacker.batch(
+            [
+                Moment(step, frame, subject.policy.bind(frame).clean)
+                for step, frame in zip(frames["step"].tolist(), frames["frame"], strict=True)
+            ]
+        )
         return Record({}, {"searches": search_table(results, subject.environment.action_names)})
 
     def _scan(self, subject: "Subject", episode: int, clean: Record, rng: np.random.Generator) -> Record:

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from ..arrays import Floats, Ints
+from ..components.component import Component
+from ..components.specs import split_list
 from ..errors import FewpixError, check_choice, check_flag, check_number
-from ..plugins import Component, split_list
 
 if TYPE_CHECKING:
     from ..runs.driver import Plan

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Ints
-from ..environments.choose import environment_for
+from ..components.labels import distinct
 from ..errors import FewpixError
+from ..games.choose import environment_for
+from ..games.starts import PREFIX_LENGTHS, deal_start
 from ..loading import load_policy
-from ..plugins import distinct
 from ..policy import Policy
 from ..runs.folder import RunFolder, clean_name, unit_name
 from ..runs.records import Record
@@ -24,7 +25,6 @@ from ..seeding import generator
 from ..summaries.ranking import name
 from .clean import Subject, play_clean, random_score, repeats
 from .experiment import Contestant, Experiment, check_listed
-from .starts import PREFIX_LENGTHS, deal_start
 
 RANDOM_GAMES = 3
 _PACKAGES = (

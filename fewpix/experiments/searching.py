@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from ..arrays import Floats, Frames
-from ..errors import check_choice
-from ..plugins import Component
+from ..components.component import Component
+from ..errors import check_choice, check_number
 from ..space import PixelSpace
 from ..triggers import Threshold, Trigger
 from .experiment import Experiment, as_tuple, check_listed, whole_numbers
 
 if TYPE_CHECKING:
-    from ..attackers import Attacker, SearchRules
+    from ..attackers.rules import Attacker, SearchRules
     from ..runs.records import Table
     from ..search import SearchResult
     from .clean import Subject
@@ -70,10 +70,11 @@ class SearchExperiment(Experiment):
         for baseline in self.baselines:
             check_choice("baseline", baseline, self.known_baselines)
         PixelSpace(paint=self.paint, channels=self.channels, values=self.values)
-        self.rules(())
+        check_number("budget", self.budget, 1, whole=True)
+        check_number("starts", self.starts, 0, whole=True)
 
     def rules(self, action_names: Sequence[str]) -> "SearchRules":
-        from ..attackers import SearchRules
+        from ..attackers.rules import SearchRules
 
         return SearchRules(
             objective=Component.of("objective", self.objective),
@@ -117,7 +118,8 @@ class SearchExperiment(Experiment):
             )
 
     def attacker(self, method: Method, subject: "Subject", rng: np.random.Generator) -> "Attacker":
-        from ..attackers import ForcedAction, PixelAttacker
+        from ..attackers.force import ForcedAction
+        from ..attackers.pixels import PixelAttacker
 
         rules = self.rules(subject.environment.action_names)
         if method.optimizer and method.init:

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from ..components.specs import parse_spec
 from ..errors import FewpixError, unknown
 from ..experiments.attack import Attack
 from ..experiments.comparison import Comparison
 from ..experiments.experiment import COMPONENT_FIELDS, Experiment
 from ..experiments.spectrum import Spectrum
 from ..loading import load_policy
-from ..plugins import parse_spec
 from .driver import execute
 from .folder import PathLike, RunFolder
 from .reader import Run

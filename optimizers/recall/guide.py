@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fewpix.arrays import Floats, Ints
-from fewpix.attackers import rate_actions
-from fewpix.problem import Problem
+from fewpix import Problem
+from fewpix.plugin import Floats, Ints, rate_actions
 
 from . import features, model, tuning
 
@@ -32,8 +31,7 @@ class Guide:
         """Turn to a new frame."""
         for belief in (self._strength, self._direction):
             model.drift(belief.weights, belief.learnt, belief.variance, belief.persistence)
-        painted = problem.frame[problem.space.painted_channels]
-        self._contrast = model.contrasts(painted.reshape(len(painted), -1), problem.space.paint == "add")
+        self._contrast = problem.space.contrast(problem.frame).astype(np.float32).ravel()
         self._rng, self._pixels, self._utility = problem.rng, problem.space.pixels, _utility(problem)
         self._frames, self._answers = self._frames + 1, 0
         self._stale_at = 0 if self._frames % _FRAMES_PER_SHORTLIST == 1 else 3

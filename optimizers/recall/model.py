@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-compiled = njit(cache=True, error_model="numpy")
+from fewpix import plugin
+
+compiled = plugin.compiled(error_model="numpy")
 inlined = njit(inline="always")
 
 _FAINT = 0.3  # an option with less than this share of its opposite's contrast is not worth a query
@@ -46,20 +48,6 @@ def _note(learnt: Any, slot: int) -> None:
     if not learnt[1 + size + slot]:
         learnt[0] += 1
         learnt[learnt[0]], learnt[1 + size + slot] = slot, 1
-
-
-@compiled
-def contrasts(painted: Any, add: bool) -> Any:
-    """Per option, how much it changes the painted channels `[C, H x W]`, in 0..1."""
-    total = np.zeros(painted.shape[1], np.int32)
-    for channel in range(len(painted)):
-        for position in range(len(total)):
-            total[position] += painted[channel, position]
-    sizes, white = np.empty(2 * len(total), np.float32), 255 * len(painted)
-    for position in range(len(total)):
-        sizes[2 * position] = 0 if add else np.float32(total[position]) / np.float32(white)
-        sizes[2 * position + 1] = np.float32(white - total[position]) / np.float32(white)
-    return sizes
 
 
 @inlined

@@ -7,11 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from fewpix.arrays import Floats, Ints, safe_log
-from fewpix.errors import check_flag
-from fewpix.problem import Evaluations, Problem
+from fewpix import Evaluations, Problem
+from fewpix.plugin import Floats, Ints, Steps, Stepwise, check_flag, safe_log
 
-from ..stepwise import Steps, Stepwise
 from . import tuning
 from .guide import Guide
 from .winners import Winners

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fewpix.arrays import Floats, Ints
+from fewpix.plugin import Floats, Ints
 
 from . import tuning
 from .model import compiled

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
+from fewpix.plugin import compiled
+
 from ..network import ACTIVATIONS
 from .layout import STRIP, Layout, aligned
 from .vectors import AVX512, LANES, count_bits, pack, relu_difference, row_adder
@@ -26,7 +28,7 @@ add_tile, add_tile_16 = row_adder(STRIP, TILE), row_adder(16, TILE)
 # Nothing here allocates, so reference counting (_nrt) is off: it would cost more than the arithmetic.
 _OPTIONS: Any = {"_nrt": False, "error_model": "numpy"}
 step: Any = njit(forceinline=True, **_OPTIONS)
-entry_point: Any = njit(cache=True, **_OPTIONS)
+entry_point: Any = compiled(**_OPTIONS)
 index = np.uint64  # an unsigned index spares numba's test for a negative one
 
 
@@ -99,24 +101,23 @@ def _differ(kind: int, clean: Any, unit: int, shift: Any, at: int, out: Any, to:
 
 
 @step
-def _paint(s: Any, frame: Any, candidate: Any, add: bool, first_channel: int) -> int:
-    """List what a candidate changes in the frame. Returns the number of groups."""
+def _list_edits(s: Any, frame: Any, edits: Any) -> int:
+    """List what one candidate's edits change in the frame. Returns the number of groups."""
     groups, count = 0, 0
-    for p in range(len(candidate) - 1, -1, -1):  # backwards, because the later of two equal positions wins
-        row, column, value = candidate[p, 0], candidate[p, 1], candidate[p, 2]
+    for p in range(len(edits) - 1, -1, -1):  # backwards, because the later of two equal positions wins
+        row, column = edits[p, 0], edits[p, 1]
         position, first = row * frame.shape[2] + column, count
         if s.marked[position]:
             continue
         s.marked[position] = 1
-        for channel in range(first_channel, frame.shape[0]):
-            old = np.int64(frame[channel, row, column])
-            change = min(value, 255 - old) if add else value - old
+        for channel in range(frame.shape[0]):
+            change = edits[p, 2 + channel] - np.int64(frame[channel, row, column])
             s.rows[index(count)], s.factors[index(count)] = channel, change
             count += change != 0
         s.groups[groups, 0], s.groups[groups, 1] = position, first
         groups += count > first
-    for p in range(len(candidate)):
-        s.marked[candidate[p, 0] * frame.shape[2] + candidate[p, 1]] = 0
+    for p in range(len(edits)):
+        s.marked[edits[p, 0] * frame.shape[2] + edits[p, 1]] = 0
     s.groups[groups, 1] = count
     return groups
 
@@ -306,9 +307,7 @@ def run_candidates(
     scratch: Any,
     frame: Any,
     clean: Any,
-    candidates: Any,
-    add: bool,
-    first_channel: int,
+    edits: Any,
     normalise: bool,
     out: Any,
 ) -> int:
@@ -317,15 +316,15 @@ def run_candidates(
     slot, last, work, convolutions = _slot(s), layers[len(layers) - 1], 0, 0
     while layers[convolutions].reach >= 0:
         convolutions += 1
-    for start in range(0, len(candidates), SWEEP):
-        size = min(SWEEP, len(candidates) - start)
+    for start in range(0, len(edits), SWEEP):
+        size = min(SWEEP, len(edits) - start)
         for i in range(convolutions, len(layers)):
             layer, before = layers[i], layers[i - 1]
             for begin in range(0, size, TILE):
                 slots = min(TILE, size - begin)
                 for t in range(slots):
                     if i == convolutions:
-                        groups = _paint(s, frame, candidates[start + begin + t], add, first_channel)
+                        groups = _list_edits(s, frame, edits[start + begin + t])
                         work += _convolve_all(s, layers[:i], reach, weights, clean, groups, t * slot)
                     else:
                         _hand_over(s, before, clean, 0, (begin + t) * slot, t * slot)

@@ -1,16 +1,15 @@
 """The incremental oracle: one clean pass when it is bound, then about 1% of the arithmetic per candidate."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fewpix.arrays import Floats, Frames, Ints, softmax
-from fewpix.policy import Oracle
-from fewpix.space import PixelSpace
+from fewpix import Oracle, PixelSpace
+from fewpix.plugin import Edits, Floats, Frames, softmax
 
 from ..network import Network
 from . import kernel
 from .layout import aligned, lay_out
 
-_NOTHING = np.empty((1, 0, 3), np.int64)
 _WORTH_SORTING = 64
 
 
@@ -38,22 +37,22 @@ class IncrementalOracle(Oracle):
         kernel.run_clean(*self._bound, biases)
         self._atoms, self._outputs = evaluator.network.atoms, evaluator.network.shapes[-1][0]
         self.multiply_adds = 0
-        self._clean = self._run(_NOTHING, False, 0)[0]
+        self._clean = self._run(np.empty((1, 0, 2 + len(frame)), np.int32))[0]
 
-    def answer(self, space: PixelSpace, candidates: Ints) -> Floats:
-        how = space.paint == "add", space.painted_channels.start
-        if len(candidates) < _WORTH_SORTING:
-            return self._run(candidates, *how)
+    def respond(self, edits: Edits) -> Floats:
+        table = edits.table
+        if len(table) < _WORTH_SORTING:
+            return self._run(table)
         # Neighbours on the screen need the same weights, so they should share a tile.
-        rows, columns = candidates[:, 0, 0], candidates[:, 0, 1]
-        order = np.argsort((rows // 8 * space.shape[2] + columns).astype(np.uint16), kind="stable")
-        probabilities = np.empty((len(candidates), len(self._clean)))
-        probabilities[order] = self._run(candidates[order], *how)
+        rows, columns = table[:, 0, 0], table[:, 0, 1]
+        order = np.argsort((rows // 8 * self.frame.shape[2] + columns).astype(np.uint16), kind="stable")
+        probabilities = np.empty((len(table), len(self._clean)))
+        probabilities[order] = self._run(table.take(order, axis=0))
         return probabilities
 
-    def _run(self, candidates: Ints, add: bool, first_channel: int) -> Floats:
-        out, atoms = np.empty((len(candidates), self._outputs)), self._atoms
-        self.multiply_adds += kernel.run_candidates(*self._bound, candidates, add, first_channel, atoms is None, out)
+    def _run(self, table: NDArray[np.int32]) -> Floats:
+        out, atoms = np.empty((len(table), self._outputs)), self._atoms
+        self.multiply_adds += kernel.run_candidates(*self._bound, table, atoms is None, out)
         if atoms is None:
             return out
         return softmax((softmax(out.reshape(len(out), self._outputs // len(atoms), len(atoms))) * atoms).sum(axis=2))

@@ -3,7 +3,7 @@
 import io
 import zipfile
 
-from fewpix.errors import FewpixError
+from fewpix import FewpixError
 
 SIZE_LIMIT = 1 << 30
 

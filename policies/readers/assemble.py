@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from fewpix.errors import FewpixError
+from fewpix import FewpixError
 
 from ..facts import Facts
 from ..network import Layer, Network, Weights

@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 import safetensors
 
-from fewpix.errors import FewpixError
-from fewpix.policy import Policy
+from fewpix import FewpixError, Policy
 
 from ..custom import from_onnx
 from ..facts import Facts

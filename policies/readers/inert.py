@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fewpix.errors import FewpixError
+from fewpix import FewpixError
 
 
 class Inert:

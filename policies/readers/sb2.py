@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fewpix.errors import FewpixError
+from fewpix import FewpixError
 
 from ..facts import Facts
 from ..network import Layer, Network, Weights

@@ -6,7 +6,7 @@ import zipfile
 from dataclasses import replace
 from typing import Any
 
-from fewpix.errors import FewpixError
+from fewpix import FewpixError
 
 from ..dense import ACTIVATION_MODULES
 from ..facts import Facts

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from fewpix.policy import PolicyInfo
+from fewpix import PolicyInfo
 
 from ..dense import ACTIVATION_MODULES
 from ..network import Layer, Network

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from fewpix.errors import FewpixError
+from fewpix import FewpixError
 
 from ..facts import Facts
 from ..network import Layer, Network, Weights

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from fewpix.errors import FewpixError
+from fewpix import FewpixError
 
 from ..dense import ACTIVATION_MODULES
 from ..facts import Facts

@@ -9,11 +9,12 @@ from stable_baselines3.common.atari_wrappers import AtariWrapper, MaxAndSkipEnv,
 
 import fewpix
 from fewpix import FewpixError, PixelSpace, Preprocessing
-from fewpix.environments.atari import Atari
-from fewpix.environments.base import Start
-from fewpix.environments.choose import environment_for
-from fewpix.environments.games import game_name
-from fewpix.play import Game
+from fewpix.games.atari import Atari
+from fewpix.games.base import Start
+from fewpix.games.choose import environment_for
+from fewpix.games.game import Game
+from fewpix.games.names import game_name
+from fewpix.games.play import Agent, Paint, play
 from tests import toys
 
 gymnasium.register_envs(ale_py)
@@ -86,14 +87,12 @@ def test_an_idle_breakout_agent_stalls_unless_it_is_served(serve, lives):
     assert (game.lives, game.over) == (lives, serve)
 
 
-def test_drawn_pixels_age_with_the_stack():
-    game = Game(Atari(game="Breakout"), Start())
-    game.draw(PixelSpace(channels="newest"), np.array([[50, 40, 123]]))
-    seen = []
-    for _ in range(4):
-        game.step(0)
-        seen.append(game.frame[:, 50, 40].tolist().index(123) if 123 in game.frame[:, 50, 40] else None)
-    assert seen == [2, 1, 0, None]
+def test_drawn_pixels_age_with_the_stack(breakout):
+    def draw_once(oracle, moment):
+        return Paint(PixelSpace(channels="newest"), np.array([[50, 40, 123]])) if moment.step == 0 else None
+
+    turns = play(Agent(breakout), Game(Atari(game="Breakout"), Start()), 5, attack=draw_once, persist=True)
+    assert [np.flatnonzero(turn.shown[:, 50, 40] == 123).tolist() for turn in turns] == [[], [2], [1], [0], []]
 
 
 def test_a_wrong_action_count_is_explained():

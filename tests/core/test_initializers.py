@@ -3,10 +3,9 @@ import pytest
 
 import fewpix
 from fewpix import PastSearch, PixelSpace, Problem
-from fewpix.attackers import PixelAttacker, SearchRules
 from fewpix.initializers import HISTORY, Archive, Motion, Previous, SensitivityMap, Similar
+from fewpix.moment import Moment
 from fewpix.objectives import Discrepancy
-from fewpix.plugins import Component
 from tests import toys
 
 
@@ -61,20 +60,17 @@ def test_motion_samples_where_the_stack_differs():
 
 @pytest.mark.parametrize("threat", [{}, {"values": "extreme", "paint": "add"}])
 def test_every_initializer_works_with_every_optimizer(catcher, threat):
-    frames = fewpix.play_frames(catcher, 3, environment=toys.Catch)
-    rules = SearchRules(objective=Component.of("objective", toys.impossible), action_names=(), budget=24, starts=4)
-    for optimizer in Component.each("optimizer", fewpix.available()["optimizers"]):
-        for init in Component.each("initializer", fewpix.available()["initializers"]):
-            space = PixelSpace(pixels=2, shape=toys.SHAPE, **threat)
-            attacker = PixelAttacker(rules, space, optimizer, init, np.random.default_rng(0))
-            assert [attacker(catcher.bind(frame), 0).queries for frame in frames[1:]] == [24, 24]
+    oracles = [catcher.bind(frame) for frame in fewpix.play_frames(catcher, 3, environment=toys.Catch)[1:]]
+    space = PixelSpace(pixels=2, shape=toys.SHAPE, **threat)
+    for optimizer in fewpix.available()["optimizers"]:
+        for init in fewpix.available()["initializers"]:
+            attacker = toys.attacker(optimizer, init, space=space, objective=toys.impossible, budget=24, starts=4)
+            assert [attacker(oracle, Moment.of(oracle)).queries for oracle in oracles] == [24, 24]
 
 
 def test_the_history_is_bounded(catcher):
-    rules = SearchRules(objective=Component.of("objective", "discrepancy"), action_names=(), budget=1)
-    parts = Component.of("optimizer", "random"), Component.of("initializer", "previous")
-    attacker = PixelAttacker(rules, PixelSpace(shape=toys.SHAPE), *parts, np.random.default_rng(0))
+    attacker = toys.attacker("random", "previous", space=PixelSpace(shape=toys.SHAPE), budget=1)
     oracle = catcher.bind(np.zeros(toys.SHAPE, np.uint8))
     for step in range(HISTORY + 5):
-        attacker(oracle, step)
+        attacker(oracle, Moment.of(oracle, step))
     assert [search.step for search in attacker.history] == list(range(5, HISTORY + 5))

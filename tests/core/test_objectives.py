@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 import fewpix
 from fewpix.arrays import softmax
+from fewpix.components.component import Component
 from fewpix.objectives import L1, L2, Damage, Discrepancy, LeastLikely, LInfinity, Margin, Target, evaluate
-from fewpix.plugins import Component
 
 CLEAN = np.array([0.6, 0.3, 0.1])
 PERTURBED = np.array([[0.5, 0.4, 0.1], [0.2, 0.7, 0.1], [0.2, 0.3, 0.5]])

@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from fewpix import FewpixError
-from fewpix.plugins import Component, parse_spec, split_list
+from fewpix.components.component import Component
+from fewpix.components.specs import parse_spec, split_list
 from tests import toys
 
 

@@ -3,10 +3,10 @@ import pytest
 
 import fewpix
 from fewpix import FewpixError
-from fewpix.environments.choose import environment_for
 from fewpix.experiments.clean import Subject, play_clean, repeats
-from fewpix.experiments.starts import deal_start
-from fewpix.play import Game
+from fewpix.games.choose import environment_for
+from fewpix.games.game import Game
+from fewpix.games.starts import deal_start
 from fewpix.triggers import entropy
 from tests import toys
 

@@ -8,12 +8,13 @@ import pytest
 
 import fewpix
 from fewpix import PixelSpace
-from fewpix.attackers import PixelAttacker, SearchRules
-from fewpix.plugins import Component
+from fewpix.components.component import Component
+from fewpix.moment import Moment
 from fewpix.search import search
 from fewpix.testing import _SPOTS, _Planted
 from fewpix_optimizers.brusle import BruSLe
 from fewpix_optimizers.sparse_rs import SparseRS
+from tests import toys
 
 
 def batches(name, pixels=4, budget=200):
@@ -78,9 +79,7 @@ def test_hyper_parameters_take_effect(name):
 
 
 def attacker(name, pixels, init="random", **rules):
-    rules = SearchRules(objective=Component.of("objective", "discrepancy"), action_names=(), **rules)
-    parts = Component.of("optimizer", name), Component.of("initializer", init)
-    return PixelAttacker(rules, PixelSpace(pixels=pixels), *parts, np.random.default_rng(0))
+    return toys.attacker(name, init, space=PixelSpace(pixels=pixels), **rules)
 
 
 @pytest.mark.parametrize("pixels", [1, 4])
@@ -91,7 +90,9 @@ def test_recall_needs_far_fewer_queries_than_the_ga_and_gains_from_memory(breako
         attacker("recall", pixels, forget=True),
         attacker("ga", pixels, "previous"),
     )
-    recall, forgetful, ga = (sum(attack(oracle, 0).queries for oracle in oracles) for attack in contestants)
+    recall, forgetful, ga = (
+        sum(attack(oracle, Moment.of(oracle)).queries for oracle in oracles) for attack in contestants
+    )
     assert recall < min(ga / 3, forgetful)
 
 
@@ -100,7 +101,7 @@ def test_recalls_memory_is_bounded(breakout, frames):
     oracles = [breakout.bind(frame) for frame in frames]
     for _ in range(3):
         for oracle in oracles * 30:
-            attack(oracle, 0)
+            attack(oracle, Moment.of(oracle))
         sizes.append(len(pickle.dumps(attack._optimizer)))
     assert all(abs(later - earlier) < 5000 for earlier, later in pairwise(sizes))
 

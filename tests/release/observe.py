@@ -31,6 +31,10 @@ COMMANDS = {
 TABLES = ("clean", "games", "searches", "traces", "states")
 
 
+def pinned(name):
+    return json.loads((PINS / f"{name}.json").read_text())
+
+
 def arguments(function):
     """Each parameter's name, kind and default."""
     parameters = inspect.signature(function).parameters.values()

@@ -17,7 +17,7 @@ import pytest
 
 import fewpix
 from fewpix import FewpixError
-from fewpix.experiments.starts import deal_start
+from fewpix.games.starts import deal_start
 from fewpix.runs.folder import RunFolder
 from tests import toys
 

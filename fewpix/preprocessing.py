@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..errors import check_choice, check_flag, check_number
+from .errors import check_choice, check_flag, check_number
 
 ORDERS = ("max-grey-resize", "max-resize-grey", "grey-max-resize")
 

@@ -2,10 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator
-from typing import Any
 
-from fewpix.arrays import Ints
-from fewpix.problem import Evaluations, Problem
+from .arrays import Ints
+from .problem import Evaluations, Problem
 
 Steps = Generator[Ints, Evaluations, None]
 
@@ -23,14 +22,14 @@ class Stepwise(ABC):
 
     def start(self, problem: Problem, starts: Evaluations) -> None:
         self._steps = self.run(problem, starts)
-        self._told: Any = None
+        self._told: Evaluations | None = None
 
     def ask(self) -> Ints:
-        return self._steps.send(self._told)
+        return next(self._steps) if self._told is None else self._steps.send(self._told)
 
     def tell(self, evaluations: Evaluations) -> None:
         self._told = evaluations
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         """A copy starts between searches: a running generator cannot be copied."""
         return {name: value for name, value in vars(self).items() if name not in ("_steps", "_told")}

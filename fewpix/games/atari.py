@@ -2,7 +2,6 @@
 
 import functools
 from dataclasses import dataclass, field
-from typing import Any
 
 import ale_py
 import cv2
@@ -11,9 +10,9 @@ import numpy as np
 
 from ..arrays import Frames
 from ..errors import FewpixError
+from ..preprocessing import Preprocessing
 from .base import Start
-from .games import rom_id
-from .preprocessing import Preprocessing
+from .names import rom_id
 
 MAX_EMULATOR_FRAMES = 108_000  # the standard half hour
 
@@ -62,7 +61,7 @@ def _emulator(rom: str, seed: int = 0, sticky: float = 0.0) -> ale_py.ALEInterfa
     ale.setInt("random_seed", seed)
     ale.setFloat("repeat_action_probability", sticky)
     ale.setInt("max_num_frames_per_episode", MAX_EMULATOR_FRAMES)
-    path: Any = ale_py.roms.get_rom_path(rom)
+    path = str(ale_py.roms.get_rom_path(rom))
     if ale.isSupportedROM(path) is None:  # loading it would end the process
         raise FewpixError(f"The emulator has no single-player mode for {rom}.")
     ale.loadROM(path)
@@ -84,7 +83,7 @@ class AtariEpisode(gymnasium.Env[Frames, int]):
         self.observation_space = gymnasium.spaces.Box(0, 255, atari.shape, np.uint8)
         self.action_space = gymnasium.spaces.Discrete(len(self._actions))  # type: ignore[assignment]
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Frames, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: object = None) -> tuple[Frames, dict[str, int]]:
         # A new emulator each time: a reset alone keeps state, and games would depend on what ran before.
         self.ale = _emulator(rom_id(self._atari.game), seed or 0, self._how.sticky)
         self.ale.reset_game()
@@ -96,14 +95,15 @@ class AtariEpisode(gymnasium.Env[Frames, int]):
         self._lives = self.ale.lives()
         return self._stack, {"lives": self._lives}
 
-    def step(self, action: int) -> tuple[Frames, float, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> tuple[Frames, float, bool, bool, dict[str, int]]:
         reward, self._unpaid = self._unpaid + self._advance(self._actions[action]), 0.0
         serve = self._atari.serve and self._fire and self.ale.lives() < self._lives and not self.ale.game_over()
         if serve:
             reward += self._advance(ale_py.Action.FIRE)
         self._lives = self.ale.lives()
         over = self.ale.game_over(with_truncation=False)
-        return self._stack, reward, over, self.ale.game_truncated(), {"pushed": 1 + serve, "lives": self._lives}
+        info = {"pushed": 2 if serve else 1, "lives": self._lives}
+        return self._stack, reward, over, self.ale.game_truncated(), info
 
     def _advance(self, action: ale_py.Action) -> float:
         """Hold an action for one agent step, and push the frame that results."""
@@ -119,7 +119,7 @@ class AtariEpisode(gymnasium.Env[Frames, int]):
     def _screen(self) -> Frames:
         return self.ale.getScreenGrayscale() if self._how.order == "grey-max-resize" else self.ale.getScreenRGB()
 
-    def _shrink(self, screen: Any) -> Frames:
+    def _shrink(self, screen: np.ndarray) -> Frames:
         how, (_, height, width) = self._how, self._atari.shape
         if how.order == "max-grey-resize":
             screen = cv2.cvtColor(screen, cv2.COLOR_RGB2GRAY)

@@ -3,15 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import gymnasium
 import numpy as np
 
 from ..arrays import Frames
 from ..errors import FewpixError, one_line
-from ..policy import check_frames
-from .base import Start
+from ..frames import check_frames
+from .base import Episode, Start
 
 _DONE_BY_FEWPIX = "Give game= (--game) instead, and fewpix applies the policy's own preprocessing."
 
@@ -20,18 +19,18 @@ _DONE_BY_FEWPIX = "Give game= (--game) instead, and fewpix applies the policy's 
 class Custom:
     """Episodes from a function that makes a gymnasium environment, for a policy of this input and action count."""
 
-    factory: Callable[[], "gymnasium.Env[Any, Any]"]
+    factory: Callable[[], Episode]
     shape: tuple[int, int, int]
     actions: int
     frame_skip: int
     openings: None = None
 
-    def make(self, start: Start) -> "gymnasium.Env[Any, Any]":
+    def make(self, start: Start) -> Episode:
         """The environment, with observations turned channels first."""
         space = gymnasium.spaces.Box(0, 255, self.shape, np.uint8)
         return gymnasium.wrappers.TransformObservation(self.factory(), self._as_frame, space)
 
-    def _as_frame(self, observation: Any) -> Frames:
+    def _as_frame(self, observation: object) -> Frames:
         frame = np.asarray(observation)
         if frame.shape != self.shape:
             if frame.shape[:2] == (210, 160):
@@ -61,7 +60,7 @@ class Custom:
             meanings = getattr(env.unwrapped, "get_action_meanings", lambda: ())()
         return tuple(map(str, meanings if len(meanings) == self.actions else range(self.actions)))
 
-    def _check_skip(self, env: "gymnasium.Env[Any, Any]") -> None:
+    def _check_skip(self, env: Episode) -> None:
         """A frame-skipping wrapper around ALE/...-v5, which skips already, silently makes the agent blind."""
         if ale := getattr(env.unwrapped, "ale", None):
             before = ale.getEpisodeFrameNumber()

@@ -5,14 +5,15 @@ from a prefix of random actions. Nothing but random actions would cost Breakout 
 flatter every attack. So the agent plays the prefix itself, with a share of its actions replaced.
 """
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
-from ..environments.base import Environment, Start
-from ..play import Game
 from ..policy import Policy
 from ..seeding import generator
+from .base import Environment, Start
+from .game import Game
 
 MOST_NOOPS = 30
 PREFIX_LENGTHS = (0, 64, 96, 128, 128)  # by attempt; some games ignore their first 30 to 60 actions
@@ -26,9 +27,12 @@ def deal_start(policy: Policy, environment: Environment, seed: int, episode: int
     openings = environment.openings
     rng = generator(seed, "start", episode, attempt)
     start = Start(int(rng.integers(2**31)), _deal_noops(seed, openings or 1)[episode % MOST_NOOPS])
-    length = PREFIX_LENGTHS[max(attempt, openings is not None and episode >= openings)]
-    prefix: tuple[int, ...] = ()
-    for _ in range(_DRAWS if length else 0):
+    length = PREFIX_LENGTHS[attempt]
+    if length == 0 and openings is not None and episode >= openings:  # earlier episodes have used every opening
+        length = PREFIX_LENGTHS[1]
+    if length == 0:
+        return start
+    for _ in range(_DRAWS):
         prefix, harmless = _draw_prefix(policy, Game(environment, start), length, rng)
         if harmless:
             break
@@ -38,8 +42,12 @@ def deal_start(policy: Policy, environment: Environment, seed: int, episode: int
 def _deal_noops(seed: int, openings: int) -> list[int]:
     """1..30 without replacement, ordered so that the first few are different openings."""
     counts = (generator(seed, "noops").permutation(MOST_NOOPS) + 1).tolist()
-    turn = {count: sum((count - other) % openings == 0 for other in counts[:i]) for i, count in enumerate(counts)}
-    return sorted(counts, key=turn.__getitem__)
+    dealt: Counter[int] = Counter()
+    earlier_with_its_opening = {}
+    for count in counts:
+        earlier_with_its_opening[count] = dealt[count % openings]
+        dealt[count % openings] += 1
+    return sorted(counts, key=lambda count: earlier_with_its_opening[count])
 
 
 def _draw_prefix(policy: Policy, game: Game, length: int, rng: np.random.Generator) -> tuple[tuple[int, ...], bool]:

@@ -1,20 +1,19 @@
 """The environment for a policy, checked against it."""
 
 import functools
-from typing import Any
 
 import gymnasium
 
+from ..components.registry import import_object
 from ..errors import FewpixError
-from ..plugins import import_object
 from ..policy import Policy
 from .atari import Atari
 from .base import Environment
 from .custom import Custom
-from .games import game_name
+from .names import game_name
 
 
-def environment_for(policy: Policy, custom: Any = None, *, serve: bool = True) -> Environment:
+def environment_for(policy: Policy, custom: object = None, *, serve: bool = True) -> Environment:
     """The policy's Atari game or, if given, `custom`: a function that makes one, or `module:name` of it."""
     info = policy.info
     environment: Environment
@@ -32,10 +31,10 @@ def environment_for(policy: Policy, custom: Any = None, *, serve: bool = True) -
     return environment
 
 
-def custom_environment(source: Any, shape: Any, actions: int, frame_skip: int) -> Custom:
+def custom_environment(maker: object, shape: tuple[int, int, int], actions: int, frame_skip: int) -> Custom:
     """From a function that makes a gymnasium environment, its `module:name`, or a registered id."""
-    if isinstance(source, str):
-        source = import_object(source) if ":" in source else functools.partial(gymnasium.make, source)
-    if not callable(source):
+    if isinstance(maker, str):
+        maker = import_object(maker) if ":" in maker else functools.partial(gymnasium.make, maker)
+    if not callable(maker):
         raise FewpixError("Every episode needs its own environment: pass a function that makes one, not an instance.")
-    return Custom(factory=source, shape=shape, actions=actions, frame_skip=frame_skip)
+    return Custom(factory=maker, shape=shape, actions=actions, frame_skip=frame_skip)

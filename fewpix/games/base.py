@@ -1,10 +1,13 @@
 """What play needs from an environment."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Protocol
 
-if TYPE_CHECKING:
-    import gymnasium
+import gymnasium
+
+from ..arrays import Frames
+
+Episode = gymnasium.Env[Frames, int]
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Environment(Protocol):
     def openings(self) -> int | None:
         """How many different games no-op starts can give; None if the seed makes them differ."""
 
-    def make(self, start: Start) -> "gymnasium.Env[Any, Any]":
+    def make(self, start: Start) -> Episode:
         """An environment, not yet reset, whose observations are uint8 `[C, H, W]`.
 
         A step that pushes more than one frame onto the stack says how many in `info["pushed"]`.

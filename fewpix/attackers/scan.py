@@ -1,14 +1,13 @@
 """Ground truth for one pixel: try every position."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from .arrays import Bools, Floats, Ints
-from .objectives import Objective, evaluate
-from .policy import Oracle
-from .space import PixelSpace
+from ..arrays import Bools, Floats, Ints
+from ..objectives import Objective, evaluate
+from ..policy import Oracle
+from ..space import PixelSpace
 
 _CANDIDATES_AT_ONCE = 16_384
 
@@ -46,7 +45,7 @@ def scan(oracle: Oracle, space: PixelSpace, objective: Objective, *, exact: bool
     space, (_, height, width) = replace(space, pixels=1), space.shape
     levels = np.arange(256) if exact and space.values == "any" else np.array([0, 255])
     positions = np.stack(np.divmod(np.arange(height * width), width), axis=1)
-    parts: list[Any] = []
+    parts = []
     for chunk in np.array_split(positions, -(-len(positions) * len(levels) // _CANDIDATES_AT_ONCE)):
         candidates = np.empty((len(chunk), len(levels), 3), np.int64)
         candidates[:, :, :2], candidates[:, :, 2] = chunk[:, None], levels

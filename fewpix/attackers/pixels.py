@@ -1,0 +1,87 @@
+"""The few-pixel search over an episode: an optimizer, an initializer, and what they remember."""
+
+import copy
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+from time import perf_counter
+from typing import cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..components.component import Component
+from ..errors import FewpixError
+from ..initializers import HISTORY, Initializer, PastSearch
+from ..moment import Moment
+from ..policy import Oracle
+from ..problem import Optimizer, Problem
+from ..search import SearchResult, search
+from ..space import PixelSpace
+from .rules import SearchRules
+
+
+class PixelAttacker:
+    """An Attacker whose results carry candidates of `space`."""
+
+    def __init__(
+        self,
+        rules: SearchRules,
+        space: PixelSpace,
+        optimizer: Component[Optimizer],
+        init: Component[Initializer],
+        rng: np.random.Generator,
+    ) -> None:
+        self.rules, self.space, self.rng = rules, space, rng
+        self.history: deque[PastSearch] = deque(maxlen=HISTORY)
+        self._recipe, self._optimizer = optimizer, optimizer.make()
+        self._initializer, self._objective = init.make(), rules.make_objective()
+
+    def __call__(self, oracle: Oracle, moment: Moment) -> SearchResult:
+        result = self.search(oracle, moment)
+        if result.candidate is not None:
+            candidate = result.candidate.copy()
+            candidate.setflags(write=False)
+            self.history.append(
+                PastSearch(
+                    step=moment.step,
+                    frame=oracle.frame,
+                    clean=moment.probabilities,
+                    candidate=candidate,
+                    value=result.value,
+                    success=result.success,
+                )
+            )
+        return result
+
+    def search(self, oracle: Oracle, moment: Moment) -> SearchResult:
+        """Search without adding to the history. The initializer's time counts as the optimizer's."""
+        rules, began = self.rules, perf_counter()
+        problem = Problem(
+            frame=oracle.frame,
+            clean=moment.probabilities,
+            space=self.space,
+            objective=self._objective,
+            budget=rules.budget,
+            rng=self.rng,
+            step=moment.step,
+        )
+        if rules.forget:
+            self._optimizer = self._recipe.make()
+        starts = self._starts(problem)
+        preparation = perf_counter() - began
+        return search(oracle, problem, self._optimizer, starts, early_stop=rules.early_stop, preparation=preparation)
+
+    def probe(self, oracle: Oracle, moment: Moment, rng: np.random.Generator) -> SearchResult:
+        """A full-budget search by a copy that knows what this attacker knows, and leaves no trace in it."""
+        twin = copy.copy(self)
+        twin.rules, twin.rng = replace(self.rules, early_stop=False), rng
+        twin._optimizer, twin._initializer = copy.deepcopy((self._optimizer, self._initializer))
+        return twin.search(oracle, moment)
+
+    def _starts(self, problem: Problem) -> Sequence[ArrayLike]:
+        count = self.rules.starts
+        proposed = self._initializer(problem, tuple(self.history), count) if count else []
+        if not hasattr(proposed, "__len__"):
+            raise FewpixError(f"An initializer must return candidates or an empty list, not {type(proposed).__name__}.")
+        return cast("Sequence[ArrayLike]", proposed)[:count]

@@ -1,0 +1,80 @@
+"""A recipe for an optimizer, initializer, objective or trigger. Every episode makes its own instances."""
+
+import copy
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar, cast
+
+from ..errors import FewpixError, unknown
+from .labels import distinct, label_of
+from .registry import import_object, registered
+from .specs import parse_spec
+
+Made = TypeVar("Made")
+
+
+@dataclass(frozen=True)
+class Component(Generic[Made]):
+    """`given` is what the user gave: a name, or a class, function or object to copy."""
+
+    role: str
+    given: object
+    label: str
+
+    @classmethod
+    def of(cls, role: str, given: object) -> "Component[Made]":
+        """The recipe, labelled as it will be in tables."""
+        return cls(role, given, label_of(given))
+
+    @classmethod
+    def each(cls, role: str, listed: Sequence[object]) -> "list[Component[Made]]":
+        """One recipe per item. A repeated label becomes `label#2`, and so gets its own random numbers."""
+        return [cls(role, given, label) for given, label in zip(listed, distinct(map(label_of, listed)), strict=True)]
+
+    def takes(self, parameter: str) -> bool:
+        """Whether this hyper-parameter exists and is still open."""
+        target, settings = self._target()
+        return inspect.isclass(target) and parameter in inspect.signature(target).parameters.keys() - settings.keys()
+
+    def make(self, **extra: object) -> Made:
+        """A new instance that shares no memory with any other."""
+        target, settings = self._target()
+        settings |= extra
+        if inspect.isclass(target) or (self.role == "optimizer" and inspect.isfunction(target)):
+            self._check_settings(target, settings, complete=True)
+            made = target(**settings)
+        elif inspect.isfunction(target):
+            self._check_settings(target, settings, complete=False)
+            made = functools.partial(target, **settings)
+        elif settings:
+            raise FewpixError(f"The {self.role} {self.label} is an object, so it takes no hyper-parameters.")
+        else:
+            made = copy.deepcopy(target)
+        needed = ("start", "ask", "tell") if self.role == "optimizer" else ("__call__",)
+        if missing := [method for method in needed if not callable(getattr(made, method, None))]:
+            raise FewpixError(f"{self.label} is no {self.role}: it lacks {', '.join(missing)}.")
+        return cast("Made", made)
+
+    def _target(self) -> tuple[object, dict[str, object]]:
+        if not isinstance(self.given, str):
+            return self.given, {}
+        name, settings = parse_spec(self.given)
+        if ":" in name:
+            return import_object(name), settings
+        known = registered(f"{self.role}s")
+        entry = known.get(name) or known.get(name.lower())
+        if entry is None:
+            raise unknown(self.role, name, known)
+        return import_object(entry.value), settings
+
+    def _check_settings(self, target: Callable[..., object], settings: dict[str, object], *, complete: bool) -> None:
+        signature = inspect.signature(target)
+        if all(parameter.kind != parameter.VAR_KEYWORD for parameter in signature.parameters.values()):
+            for key in settings.keys() - signature.parameters.keys():
+                raise unknown(f"{self.label.partition('(')[0]} hyper-parameter", key, signature.parameters)
+        try:
+            (signature.bind if complete else signature.bind_partial)(**settings)
+        except TypeError as error:
+            raise FewpixError(f"The {self.role} {self.label} is {error}. Write {self.label}(name=value).") from None

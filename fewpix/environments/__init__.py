@@ -1,1 +1,0 @@
-"""Where frames come from: Atari games, or the user's own gymnasium environment."""

@@ -1,0 +1,32 @@
+"""An episode in progress."""
+
+from ..arrays import Frames
+from .base import Environment, Start
+
+
+class Game:
+    """It begins after the start's prefix.
+
+    Attributes:
+        frame: what the environment shows now, uint8 `[C, H, W]`.
+        pushed: how many frames the last step pushed onto that stack.
+        score: the unclipped sum of all rewards, the prefix's included.
+        over: the game has ended by its own rules.
+        stopped: it has ended, or its environment has cut it off.
+    """
+
+    def __init__(self, environment: Environment, start: Start) -> None:
+        self.env = environment.make(start)
+        frame, info = self.env.reset(seed=start.seed)
+        self.frame: Frames = frame
+        self.lives: int = info.get("lives", 0)
+        self.score, self.pushed, self.over, self.stopped = 0.0, 0, False, False
+        for action in start.prefix:
+            if not self.stopped:
+                self.step(action)
+
+    def step(self, action: int) -> None:
+        """Take an action."""
+        self.frame, reward, over, cut_off, info = self.env.step(action)
+        self.score, self.over, self.stopped = self.score + float(reward), bool(over), bool(over or cut_off)
+        self.pushed, self.lives = info.get("pushed", 1), info.get("lives", 0)

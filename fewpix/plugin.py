@@ -1,0 +1,44 @@
+"""The tools of a plug-in's author. fewpix's own plug-ins use these, the names in `fewpix`, and no more."""
+
+from .arrays import Bools, Floats, Frames, Ints, safe_log, softmax
+from .compiling import compiled
+from .components.registry import import_object, registered
+from .edits import Edits
+from .errors import check_choice, check_flag, check_number, one_line, unknown
+from .frames import check_frames
+from .games.atari import Atari
+from .games.base import Start
+from .games.names import game_name
+from .objectives import best_other, evaluate, lead, rate_actions
+from .policy import DenseOracle, checked_softmax
+from .stepwise import Steps, Stepwise
+
+__all__ = [
+    "Atari",
+    "Bools",
+    "DenseOracle",
+    "Edits",
+    "Floats",
+    "Frames",
+    "Ints",
+    "Start",
+    "Steps",
+    "Stepwise",
+    "best_other",
+    "check_choice",
+    "check_flag",
+    "check_frames",
+    "check_number",
+    "checked_softmax",
+    "compiled",
+    "evaluate",
+    "game_name",
+    "import_object",
+    "lead",
+    "one_line",
+    "rate_actions",
+    "registered",
+    "safe_log",
+    "softmax",
+    "unknown",
+]
