@@ -11,6 +11,7 @@ test: .venv-test/installed
 	.venv-test/bin/ruff check .
 	.venv-test/bin/ruff format --check .
 	.venv-test/bin/mypy fewpix optimizers policies benchmarks
+	.venv-test/bin/lint-imports --no-cache
 	OMP_NUM_THREADS=1 .venv-test/bin/pytest -q --numprocesses 2 --dist worksteal $(ARGS)
 
 benchmark: .venv-peers/installed

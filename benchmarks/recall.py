@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.stats import gmean
 
 import fewpix
+from fewpix.analysis.ert import ert
 
 from .common import ORDINARY, TUNING, compare, comparison, load, race, show
 
@@ -51,10 +52,10 @@ def ratios(searches: pd.DataFrame) -> pd.DataFrame:
     columns: dict[str, Any] = {}
     for frames, table in (("all", pair), ("either", either)):
         totals = table.groupby(["policy", "pixels", "optimizer"])[["queries", "success"]].sum()
-        ert = (totals.queries / totals.success.clip(lower=1)).unstack(["pixels", "optimizer"])
+        erts = pd.Series(ert(totals.queries, totals.success), totals.index).unstack(["pixels", "optimizer"])
         for n in (1, 4):
-            columns |= {f"n={n} {name}": ert[n, name] for name in ("ga", "recall") if frames == "all"}
-            columns[f"n={n} ratio, {frames}"] = ert[n, "ga"] / ert[n, "recall"]
+            columns |= {f"n={n} {name}": erts[n, name] for name in ("ga", "recall") if frames == "all"}
+            columns[f"n={n} ratio, {frames}"] = erts[n, "ga"] / erts[n, "recall"]
     return pd.DataFrame(columns).sort_index(axis=1)
 
 

@@ -20,9 +20,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from fewpix import PixelSpace
-from fewpix.attackers import PixelAttacker, SearchRules
-from fewpix.plugins import Component
+from fewpix import Attack
+from fewpix.experiments.methods import pixel_attacker, pixel_searches
+from fewpix.moment import Moment
 
 from .common import SPEED_POLICIES, load, selected_frames, show
 
@@ -97,14 +97,12 @@ def run_peer(make: Any, policy: Any, frames: Any) -> dict[str, float]:
 
 
 def run_ours(optimizer: str, init: str, policy: Any, frames: Any) -> dict[str, float]:
-    rules = SearchRules(objective=Component.of("objective", "discrepancy"), action_names=(), budget=BUDGET)
-    parts = Component.of("optimizer", optimizer), Component.of("initializer", init)
+    settings = Attack(optimizers=optimizer, initializers=init, pixels=PIXELS, budget=BUDGET)
     for episode in (frames[:5], frames):  # the first loads the compiled code, as the peers' imports are not timed
-        began, attacker = (
-            time.perf_counter(),
-            PixelAttacker(rules, PixelSpace(pixels=PIXELS), *parts, np.random.default_rng(0)),
-        )
-        results = [attacker(policy.bind(frame), step) for step, frame in enumerate(episode)]
+        began = time.perf_counter()
+        attacker = pixel_attacker(settings, next(pixel_searches(settings)), policy, (), np.random.default_rng(0))
+        oracles = map(policy.bind, episode)
+        results = [attacker(oracle, Moment.of(oracle, step)) for step, oracle in enumerate(oracles)]
     return totals(
         time.perf_counter() - began, sum(r.queries for r in results), sum(r.success for r in results), len(frames)
     )

@@ -2,31 +2,30 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from .arrays import Frames
-from .attackers.pixels import PixelAttacker
-from .attackers.rules import SearchRules
 from .attackers.scan import VulnerabilityMap, scan
 from .components.component import Component
 from .errors import FewpixError, check_number
-from .experiments.attack import Attack
-from .experiments.clean import Subject, play_clean
-from .experiments.plan import agent_generator
+from .experiments.attack.settings import Attack
+from .experiments.attack.units import GameFacts, play_attacked, timings
+from .experiments.clean import play_clean
+from .experiments.methods import PixelSearch, methods, pixel_attacker, pixel_space, search_rules
+from .experiments.search_records import scalar_table
+from .experiments.subjects import load_subjects
+from .experiments.work import Unit
 from .games.choose import environment_for
 from .games.game import Game
 from .games.play import Agent, play
 from .games.starts import deal_start
+from .loading import load_policy
 from .moment import Moment
 from .policy import Policy
-from .runs.records import scalar_table
 from .search import SearchResult
-from .seeding import generator
-from .space import PixelSpace
 
 
 def _action_names(policy: Policy) -> Sequence[str]:
@@ -36,76 +35,78 @@ def _action_names(policy: Policy) -> Sequence[str]:
 
 
 def attack_frame(
-    policy: Policy,
+    policy: Policy | str,
     frame: ArrayLike,
     *,
-    pixels: int = 1,
-    optimizer: Any = "ga",
-    init: Any = "random",
-    objective: Any = "discrepancy",
-    budget: int = 400,
-    early_stop: bool = True,
-    paint: str = "replace",
-    channels: str = "all",
-    values: str = "any",
-    seed: int = 0,
+    pixels: int = Attack.pixels[0],
+    optimizer: object = Attack.optimizers[0],
+    init: object = Attack.initializers[0],
+    objective: object = Attack.objective,
+    budget: int = Attack.budget,
+    early_stop: bool = Attack.early_stop,
+    paint: str = Attack.paint,
+    channels: str = Attack.channels,
+    values: str = Attack.values,
+    seed: int = Attack.seed,
 ) -> SearchResult:
     """Search one uint8 frame `[C, H, W]`. Components are names, `module:name` or objects, which are copied."""
-    space = PixelSpace(pixels=pixels, shape=policy.info.input_shape, paint=paint, channels=channels, values=values)
-    rules = SearchRules(
-        objective=Component.of("objective", objective),
-        action_names=_action_names(policy),
+    check_number("pixels", pixels, 1, whole=True)
+    settings = Attack(
+        pixels=[pixels],
+        optimizers=[optimizer],
+        initializers=[init],
+        objective=objective,
         budget=budget,
-        starts=10,
-        forget=False,
         early_stop=early_stop,
+        paint=paint,
+        channels=channels,
+        values=values,
+        seed=seed,
     )
-    components = Component.of("optimizer", optimizer), Component.of("initializer", init)
+    policy = load_policy(policy)
+    method = PixelSearch(Component.of("optimizer", optimizer), Component.of("initializer", init), settings.pixels[0])
+    attacker = pixel_attacker(settings, method, policy, _action_names(policy), np.random.default_rng(seed))
     oracle = policy.bind(frame)
-    return PixelAttacker(rules, space, *components, np.random.default_rng(seed))(
-        oracle, Moment(0, oracle.frame, oracle.clean)
-    )
+    return attacker(oracle, Moment.of(oracle))
 
 
 def fewest_pixels(
-    policy: Policy, frame: ArrayLike, *, limit: int = 10, optimizer: Any = "recall", **options: Any
+    policy: Policy | str, frame: ArrayLike, *, limit: int = 10, optimizer: object = "recall", **options: object
 ) -> SearchResult | None:
     """The first successful search with 1, 2, ... `limit` pixels, or None. `options` are `attack_frame`'s.
 
     `len(result.candidate)` is an upper bound on the pixels needed. A frame that needs none has `already_met`.
     """
-    check_number("limit", limit, 1, whole=True)
-    results = (
-        attack_frame(policy, frame, pixels=pixels, optimizer=optimizer, **options) for pixels in range(1, limit + 1)
-    )
-    return next((result for result in results if result.success or result.already_met), None)
+    check_number("limit", limit, 1, 10_000, whole=True)
+    policy = load_policy(policy)
+    for pixels in range(1, limit + 1):
+        result = attack_frame(policy, frame, pixels=pixels, optimizer=optimizer, **options)  # type: ignore[arg-type]
+        if result.success or result.already_met:
+            return result
+    return None
 
 
 def vulnerability_map(
-    policy: Policy,
+    policy: Policy | str,
     frame: ArrayLike,
     *,
     exact: bool = False,
-    objective: Any = "discrepancy",
-    paint: str = "replace",
-    channels: str = "all",
+    objective: object = Attack.objective,
+    paint: str = Attack.paint,
+    channels: str = Attack.channels,
 ) -> VulnerabilityMap:
     """Try one pixel at every position of a frame: with the values 0 and 255 or, if `exact`, all 256."""
-    rules = SearchRules(
-        objective=Component.of("objective", objective),
-        action_names=_action_names(policy),
-        budget=1,
-        starts=0,
-        early_stop=True,
-        forget=False,
-    )
-    space = PixelSpace(shape=policy.info.input_shape, paint=paint, channels=channels)
+    settings, policy = Attack(objective=objective, paint=paint, channels=channels), load_policy(policy)
+    rules, space = search_rules(settings, _action_names(policy)), pixel_space(settings, policy.info.input_shape, 1)
     return scan(policy.bind(frame), space, rules.make_objective(), exact=exact)
 
 
-def play_frames(policy: Policy, steps: int = 100, *, seed: int = 0, environment: Any = None) -> Frames:
+def play_frames(
+    policy: Policy | str, steps: int = 100, *, seed: int = Attack.seed, environment: object = None
+) -> Frames:
     """The frames `[T, C, H, W]` of a clean greedy game, as the policy sees them; fewer if it ends sooner."""
-    check_number("steps", steps, 1, whole=True)
+    check_number("steps", steps, 1, 200_000, whole=True)
+    policy = load_policy(policy)
     world = environment_for(policy, environment)
     game = Game(world, deal_start(policy, world, seed, 0))
     return np.stack([turn.shown for turn in play(Agent(policy), game, steps)])
@@ -143,44 +144,40 @@ class GameResult:
 
 
 def attack_game(
-    policy: Policy,
+    policy: Policy | str,
     *,
-    optimizer: Any = "ga",
-    init: Any = "random",
-    trigger: Any = "entropy",
+    optimizer: object = Attack.optimizers[0],
+    init: object = Attack.initializers[0],
+    trigger: object = Attack.triggers[0],
     threshold: float | str | None = None,
-    **settings: Any,
+    **settings: object,
 ) -> GameResult:
     """Play one game clean, then under attack. `settings` are `Attack`'s, such as `pixels`, `seed` or `max_steps`.
 
     It is the first episode of an `Attack` with the same settings.
     """
-    attack = Attack(
-        policies=policy,
-        optimizers=[optimizer],
-        initializers=[init],
-        triggers=[trigger],
-        thresholds=threshold,
-        episodes=1,
-        **settings,
-    )
-    plan: Any = attack.plan()
-    subject: Subject = plan.subjects[0]
-    if len(plan.contestants) != 1:
+    own = {"optimizers": [optimizer], "initializers": [init], "triggers": [trigger], "thresholds": threshold}
+    for name in settings.keys() & {*own, "policies", "episodes"}:
+        raise FewpixError(f"attack_game plays one game, and takes no {name}. Use Attack for more.")
+    attack = Attack.of(settings | own | {"policies": [policy], "episodes": 1})
+    contestants = [(method, timing) for method in methods(attack) for timing in timings(attack)]
+    if len(contestants) != 1:
         raise FewpixError("attack_game plays one game. Use Attack for lists of sizes or thresholds, and for baselines.")
-    start = deal_start(policy, subject.environment, attack.seed, 0)
-    clean = play_clean(subject, start, attack.step_cap(), agent_generator(attack, 0))
-    rng = generator(attack.seed, policy.info.name, 0, plan.contestants[0].key)
-    record, searches = attack.play(next(attack.methods()), *next(attack.timings()), subject, 0, clean, rng)
+    (method, timing), (subject,) = contestants[0], load_subjects(attack)
+    clean = play_clean(attack, subject, 0)
+    record, searches = play_attacked(
+        attack, method, timing, Unit(subject, 0, method.key | timing.key, clean, attack.seed)
+    )
+    attacked = record.facts_as(GameFacts)
     return GameResult(
-        clean_return=clean.facts["score"],
-        attacked_return=record.facts["score"],
-        clean_frames=clean.facts["steps"],
-        total_frames=record.facts["steps"],
-        triggered_frames=record.facts["triggered"],
-        attacked_frames=record.facts["attacked"],
-        flipped_frames=record.facts["flipped"],
-        queries=record.facts["queries"],
-        capped=record.facts["capped"],
+        clean_return=clean.facts.score,
+        attacked_return=attacked.score,
+        clean_frames=clean.facts.steps,
+        total_frames=attacked.steps,
+        triggered_frames=attacked.triggered,
+        attacked_frames=attacked.attacked,
+        flipped_frames=attacked.flipped,
+        queries=attacked.queries,
+        capped=attacked.capped,
         searches=searches,
     )

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from time import perf_counter
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from numba import njit
 from numba.core import event
@@ -15,10 +15,11 @@ def compiled(**options: object) -> Callable[[Function], Function]:
     """A decorator: `numba.njit` with these options. The machine code is kept on disk wherever that is possible."""
 
     def decorate(function: Function) -> Function:
+        jit = cast("Callable[..., Function]", njit)
         try:
-            return njit(cache=True, **options)(function)
+            return jit(function, cache=True, **options)
         except RuntimeError:  # a read-only install, and no writable home
-            return njit(**options)(function)
+            return jit(function, **options)
 
     return decorate
 

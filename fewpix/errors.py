@@ -2,8 +2,11 @@
 
 import difflib
 import math
+import reprlib
+import sys
 from collections.abc import Iterable
 from numbers import Integral, Real
+from typing import cast
 
 
 class FewpixError(ValueError):
@@ -28,12 +31,14 @@ def check_choice(kind: str, value: object, known: Iterable[str]) -> None:
 
 def check_number(name: str, value: object, low: float, high: float = math.inf, *, whole: bool = False) -> None:
     """Refuse anything but a finite number in `low..high`, both included."""
-    if isinstance(value, Integral if whole else Real) and not isinstance(value, bool):
-        number = float(value)
-        if low <= number <= high and math.isfinite(number):
-            return
-    bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
-    raise FewpixError(f"{name} must be a {'whole ' if whole else ''}number {bounds}, not {value!r}.")
+    number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+    size = cast("float", value)
+    if number and low <= size <= high and abs(size) <= sys.float_info.max:
+        return
+    too_low = number and size < low
+    bounds = f"of at least {low}" if too_low or high == math.inf else f"from {low} to {high:,}"
+    shown = "one of hundreds of digits" if isinstance(value, int) and abs(value) > 10**200 else reprlib.repr(value)
+    raise FewpixError(f"{name} must be a {'whole ' if whole else ''}number {bounds}, not {shown}.")
 
 
 def check_flag(name: str, value: object) -> None:

@@ -1,13 +1,14 @@
 """Whether a policy was understood: a policy that plays no better than random usually was not."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from .errors import check_number
-from .experiments.clean import Subject, no_better_than_random, play_clean, random_score
-from .experiments.plan import RANDOM_GAMES
-from .games.choose import environment_for
+from .experiments.clean import play_clean
+from .experiments.inspecting import Inspecting
+from .experiments.settings import Settings
+from .experiments.subjects import load_subjects
+from .games.random_play import RANDOM_GAMES, no_better_than_random, random_score
 from .games.starts import deal_start
+from .loading import load_policy
 from .policy import Differentiable, Policy, PolicyInfo
 
 
@@ -28,20 +29,24 @@ class Inspection:
 
 
 def inspect_policy(
-    policy: Policy, *, environment: Any = None, episodes: int = 3, max_steps: int = 3000, seed: int = 0
+    policy: Policy | str,
+    *,
+    environment: object = Inspecting.environment,
+    episodes: int = Inspecting.episodes,
+    max_steps: int | None = Inspecting.max_steps,
+    seed: int = Inspecting.seed,
 ) -> Inspection:
     """Play a few clean games, and a few with random actions."""
-    check_number("episodes", episodes, 1, whole=True)
-    check_number("max_steps", max_steps, 1, whole=True)
+    policy = load_policy(policy)
+    settings = Settings(policies=[policy], environment=environment, episodes=episodes, max_steps=max_steps, seed=seed)
     scores: list[float] = []
     random_scores: list[float] = []
     if policy.game is not None or environment is not None:
-        subject = Subject(policy.info.name, policy, environment_for(policy, environment))
-        starts = [
-            deal_start(policy, subject.environment, seed, episode) for episode in range(max(episodes, RANDOM_GAMES))
-        ]
-        scores = [play_clean(subject, start, max_steps).facts["score"] for start in starts[:episodes]]
-        random_scores = [random_score(subject.environment, start, max_steps) for start in starts[:RANDOM_GAMES]]
+        (subject,) = load_subjects(settings)
+        scores = [play_clean(settings, subject, episode).facts.score for episode in range(episodes)]
+        for episode in range(RANDOM_GAMES):
+            start = deal_start(policy, subject.environment, settings.seed, episode)
+            random_scores.append(random_score(subject.environment, start, settings.step_cap()))
     return Inspection(
         info=policy.info,
         oracle=policy.oracle_kind(1),

@@ -28,7 +28,7 @@ def entropy(probabilities: Floats) -> Floats:
     return -(probabilities * safe_log(probabilities)).sum(axis=-1) / np.log(probabilities.shape[-1])
 
 
-def parse_threshold(threshold: Threshold) -> Threshold:
+def parse_threshold(threshold: object) -> Threshold:
     """The threshold in its one spelling: a float in 0..1, "mean" or "10%"."""
     text = str(threshold).strip().lower()
     if text == "mean":

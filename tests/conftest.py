@@ -6,7 +6,6 @@ import torch
 from hypothesis import HealthCheck, settings
 
 import fewpix
-from fewpix.report import writer
 from tests import toys
 
 settings.register_profile(
@@ -16,13 +15,9 @@ settings.load_profile("quick")
 torch.set_num_threads(1)
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "figures: draw the report's figures, which other tests skip for speed")
-
-
 def public_folder(variable):
     if not os.environ.get(variable):
-        pytest.skip(f"{variable} is not set: this test needs the public files listed in docs/policies.md")
+        pytest.skip(f"{variable} is not set: this test needs the public files listed in docs/reference/policies.md")
     return Path(os.environ[variable]).absolute()
 
 
@@ -49,10 +44,3 @@ def frames(breakout):
 @pytest.fixture
 def catcher():
     return toys.load()
-
-
-@pytest.fixture(autouse=True)
-def _figures_on_request(request, monkeypatch):
-    if not request.node.get_closest_marker("figures"):
-        for module in writer._FIGURES.values():
-            monkeypatch.setattr(module, "pictures", lambda run: [])

@@ -1,7 +1,6 @@
 """The command line. It parses options and prints; everything it does is one public library call."""
 
 import warnings
-from typing import Any
 
 import click
 
@@ -12,7 +11,7 @@ from . import experiments, tools
 class _Commands(click.Group):
     """Turns a user's mistake into a line or two, with no traceback."""
 
-    def invoke(self, context: click.Context) -> Any:
+    def invoke(self, context: click.Context) -> object:
         try:
             with warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
@@ -27,7 +26,9 @@ class _Commands(click.Group):
             click.echo(f"Interrupted. {interrupt}", err=True)
             context.exit(130)
 
-    def resolve_command(self, context: click.Context, arguments: list[str]) -> Any:
+    def resolve_command(
+        self, context: click.Context, arguments: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
         if arguments[0] not in self.commands and not arguments[0].startswith("-"):
             raise unknown("command", arguments[0], self.commands)
         return super().resolve_command(context, arguments)

@@ -1,114 +1,67 @@
-"""Options that several commands share. One that is left out takes the library's default."""
+"""Turns the fields of a settings class into click's options. One that is left out takes the library's default."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 import click
 
-from ..components.specs import parse_setting
+from ..errors import FewpixError
+from ..experiments.options import Option, Switch, options_of, spelled
+
+Value = TypeVar("Value")
+Keywords = dict[str, Any]  # for a library call, which checks them
+
+JSON = click.Option(["--json", "as_json"], is_flag=True, help="Print only JSON on stdout.")
+OUTPUTS = click.Option(
+    ["--outputs"],
+    multiple=True,
+    metavar="KIND",
+    help="What a py: or ONNX policy gives: logits, probabilities or q-values. One for all policies, or one each.",
+)
 
 
-def combine(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """Several options as one decorator."""
-
-    def decorate(command: Any) -> Any:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
+def parameters(settings: type) -> list[click.Parameter]:
+    """One for each field."""
+    return [parameter(option) for option in options_of(settings).values()]
 
 
-def listed(*names: str, help: str) -> Callable[[Any], Any]:
-    """An option that takes a,b and may be repeated."""
-    return click.option(
-        *names,
-        multiple=True,
-        metavar="LIST",
-        callback=lambda _, __, values: ",".join(values) if values else None,
-        help=help,
+def parameter(option: Option[Value]) -> click.Option:
+    """Its help ends with its default and its limits."""
+    if isinstance(option, Switch):
+        pair = f"{option.words(True)[0]}/{option.words(False)[0]}"
+        return click.Option([pair, option.name], default=None, help=_help(option, option.words(option.default)[0]))
+
+    def convert(context: click.Context, parameter: click.Parameter, typed: str | tuple[str, ...] | None) -> object:
+        texts = (typed,) if isinstance(typed, str) else typed
+        return option.from_text(texts) if texts else None
+
+    bare: Keywords = {} if option.bare is None else {"is_flag": False, "flag_value": option.bare}
+    return click.Option(
+        [*option.flags, option.name],
+        multiple=option.repeatable,
+        metavar=option.metavar if option.bare is None else f"[{option.metavar}]",
+        callback=convert,
+        help=_help(option, option.shown or ("" if option.default in (None, {}) else spelled(option.default))),
+        **bare,
     )
 
 
-def switch(name: str, help: str) -> Callable[[Any], Any]:
-    """`--name` and `--no-name`."""
-    return click.option(f"--{name}/--no-{name}", default=None, help=help)
+def _help(option: Option[Value], default: str) -> str:
+    facts = "; ".join(filter(None, [default and f"default: {default}", option.limits]))
+    return f"{option.help}  [{facts}]" if facts else option.help
 
 
-def given(options: dict[str, Any]) -> dict[str, Any]:
-    """The options that the user set, with --outputs among the assumptions."""
-    chosen = {key: value for key, value in options.items() if value is not None and value != ()}
-    if "assume" in chosen:
-        chosen["assume"] = dict(map(parse_setting, chosen["assume"]))
-    if "outputs" in chosen:
-        chosen["assume"] = chosen.get("assume", {}) | {"outputs": chosen.pop("outputs")}
-    return chosen
+def given(options: Mapping[str, object]) -> Keywords:
+    """The options that the user set."""
+    return {name: value for name, value in options.items() if value is not None and value != ()}
 
 
-json_output = click.option("--json", "as_json", is_flag=True, help="Print only JSON on stdout.")
-
-reading = combine(
-    click.option(
-        "--outputs",
-        metavar="KIND",
-        help="What a py: or ONNX policy gives: logits, probabilities or q-values.",
-    ),
-    click.option(
-        "--assume",
-        multiple=True,
-        metavar="KEY=VALUE",
-        help="Override what a checkpoint cannot say, such as sticky=0.25.",
-    ),
-    click.option(
-        "--env",
-        "environment",
-        metavar="MODULE:NAME",
-        help="A function that makes your own gymnasium environment.",
-    ),
-)
-
-working = combine(
-    click.option("--workers", type=int, help="Local processes.  [default: one per core]"),
-    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead."),
-    json_output,
-)
-
-
-def playing(policies: str, max_steps: str) -> Callable[[Any], Any]:
-    """The options of every experiment."""
-    return combine(
-        click.option(
-            "--policy",
-            "policies",
-            multiple=True,
-            metavar="REF",
-            help=f"A path, bundled:NAME, hf:OWNER/REPO or py:module:name; repeatable.  [default: {policies}]",
-        ),
-        click.option("--game", multiple=True, help="The Atari game: one for all policies, or one for each."),
-        reading,
-        click.option("--episodes", type=int, help="Different games per policy.  [default: 10]"),
-        click.option("--max-steps", type=int, help=f"The cap on a game's steps.  [default: {max_steps}]"),
-        click.option("--seed", type=int, help="[default: 0]"),
-        switch("sample", "The agent samples its actions.  [default: greedy]"),
-        switch("serve", "Press FIRE after a lost life.  [default: serve]"),
-        click.option("--device", help="Where the dense oracle and C&W run, such as cuda.  [default: cpu]"),
-        click.option("--out", metavar="DIR", help="A new folder for the run.  [default: under runs/]"),
-        working,
-    )
-
-
-searching = combine(
-    listed("--pixels", help="Pixels per candidate, such as 1,4 or 1..10.  [default: 1]"),
-    click.option("--budget", type=int, help="Queries per frame.  [default: 400]"),
-    click.option("--objective", metavar="NAME", help="What to maximise.  [default: discrepancy]"),
-    click.option(
-        "--paint",
-        metavar="replace|add",
-        help="How a value changes a pixel; add is the paper's.  [default: replace]",
-    ),
-    click.option("--channels", metavar="all|newest", help="Which stacked frames are painted.  [default: all]"),
-    click.option("--values", metavar="any|extreme", help="Limit every contestant to 0 and 255.  [default: any]"),
-    click.option("--starts", type=int, help="The most starts from an initializer.  [default: 10]"),
-    switch("early-stop", "End a search at its first success.  [default: early-stop]"),
-    switch("forget", "Optimizers keep nothing from frame to frame."),
-)
+def with_outputs(chosen: Keywords, policies: int) -> Keywords:
+    """The same, with --outputs among the assumptions."""
+    kinds = [kind.strip() for typed in chosen.pop("outputs", ()) for kind in typed.split(",")]
+    if not kinds:
+        return chosen
+    if len(kinds) not in (1, policies):
+        raise FewpixError(f"Give one --outputs for all policies or one for each, not {len(kinds)} for {policies}.")
+    assumed = {"outputs": kinds[0]} if len(kinds) == 1 else {f"{i}:outputs": kind for i, kind in enumerate(kinds, 1)}
+    return chosen | {"assume": chosen.get("assume", {}) | assumed}

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,7 @@ import click
 import fewpix
 
 if TYPE_CHECKING:
-    from ..runs.reader import Run
+    from ..experiments.run import Run
 
 
 def show_run(work: Callable[[], "Run"], as_json: bool) -> None:
@@ -32,10 +32,11 @@ def _print(run: "Run", as_json: bool) -> None:
         _print_tables(run)
     for note in run.notes:
         click.echo(f"Note: {note}", err=True)
-    click.echo(f"Report: {run.path / 'report.html'}", err=as_json)
+    page = run.path / "report.html"
+    click.echo(f"Report: {page}" if page.exists() else f"Run: {run.path}", err=as_json)
 
 
-def _fitted(grid: list[list[str]], width: int) -> list[list[str]]:
+def fitted(grid: list[list[str]], minors: Sequence[str], width: int) -> list[list[str]]:
     """A table that is too wide is turned on its side if it is short, and otherwise loses its minor columns."""
 
     def fits(lines: list[list[str]]) -> bool:
@@ -44,7 +45,7 @@ def _fitted(grid: list[list[str]], width: int) -> list[list[str]]:
     turned = [list(column) for column in zip(*grid, strict=True)]
     if not fits(grid) and fits(turned):
         return turned
-    for minor in ("seconds", "IQM", "ERT, any", "queries", "as 8 bits", "difference, kept", "flips"):
+    for minor in minors:
         if minor in grid[0] and not fits(grid):
             grid = [[cell for cell, heading in zip(line, grid[0], strict=True) if heading != minor] for line in grid]
     return grid
@@ -55,13 +56,12 @@ def _print_tables(run: "Run") -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    from ..report.tables import LEGENDS, readable
-
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 200
-    for title, rows in readable(run):
-        headings, *lines = _fitted([list(rows[0]), *(list(row.values()) for row in rows)], console.width)
+    for text in run.text_tables:
+        grid = [list(text.rows[0]), *(list(row.values()) for row in text.rows)]
+        headings, *lines = fitted(grid, text.minor, console.width)
         columns = [
             Column(heading, justify="left" if i == 0 or heading == "verdict" else "right", overflow="fold")
             for i, heading in enumerate(headings)
@@ -69,8 +69,8 @@ def _print_tables(run: "Run") -> None:
         table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
         for line in lines:
             table.add_row(*line)
-        console.print(title, style="bold")
+        console.print(text.title, style="bold")
         console.print(table, "")
-    console.print(LEGENDS[run.command], style="dim")
+    console.print(run.kind.legend, style="dim")
     for finding in run.findings:
         console.print(finding)

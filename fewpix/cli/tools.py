@@ -4,47 +4,42 @@ import json
 import sys
 from contextlib import redirect_stdout
 from dataclasses import asdict
-from typing import Any
 
 import click
 
 import fewpix
 
-from .options import given, json_output, reading
+from ..experiments.attack.settings import Replaying
+from ..experiments.inspecting import Inspecting
+from ..experiments.settings import ASSUME
+from .options import JSON, OUTPUTS, given, parameter, parameters, with_outputs
 
 
-@click.command()
-@click.argument("folder", metavar="DIR")
-@click.option("--policy", metavar="NAME", help="As in summary.csv.  [default: the first]")
-@click.option("--contestant", type=int, help="As in summary.csv.  [default: 0]")
-@click.option("--episode", type=int, help="[default: 0]")
-@click.option("--first-step", type=int, help="Where the GIF begins.  [default: 0]")
-@click.option("--steps", type=int, help="The GIF's length.  [default: 300]")
-@click.option("--gif", "--out", metavar="FILE", help="[default: in the run's folder]")
-@click.option("--env", "environment", metavar="MODULE:NAME", help="The run's own environment, if it had one.")
-def replay(folder: str, **options: Any) -> None:
-    """Replay a stored game, check its score, and write a GIF."""
+@click.command(help=Replaying.__doc__, params=[click.Argument(["folder"], metavar="DIR"), *parameters(Replaying)])
+def replay(folder: str, **options: object) -> None:
     replayed = fewpix.replay(folder, **given(options))
     click.echo(f"The replay matches the run: clean {replayed.clean_return:g}, attacked {replayed.attacked_return:g}.")
     click.echo(f"GIF: {replayed.gif}")
 
 
-@click.command()
-@click.argument("policy")
-@click.option("--game", help="The Atari game; without one there is no score.")
-@reading
-@click.option("--episodes", type=int, help="Clean games to play.  [default: 3]")
-@click.option("--max-steps", type=int, help="The cap on a game's steps.  [default: 3000]")
-@click.option("--seed", type=int, help="[default: 0]")
-@json_output
-def inspect(policy: str, as_json: bool, **options: Any) -> None:
-    """Show what was understood of a policy, and how well it plays."""
-    chosen = given(options)
+@click.command(
+    help=Inspecting.__doc__,
+    params=[
+        click.Argument(["policy"]),
+        click.Option(["--game"], help="The Atari game. Without one there is no score."),
+        OUTPUTS,
+        parameter(ASSUME.but(help="What the checkpoint cannot say, such as sticky=0.25.")),
+        *parameters(Inspecting),
+        JSON,
+    ],
+)
+def inspect(policy: str, as_json: bool, **options: object) -> None:
+    chosen = with_outputs(given(options), policies=1)
     with redirect_stdout(sys.stderr):
         loaded = fewpix.load_policy(policy, game=chosen.pop("game", None), **chosen.pop("assume", {}))
         found = fewpix.inspect_policy(loaded, **chosen)
     if as_json:
-        click.echo(json.dumps(asdict(found) | {"no_better_than_random": found.no_better_than_random}))
+        click.echo(json.dumps(asdict(found) | {"no_better_than_random": found.no_better_than_random}, default=str))
     else:
         for heading, text in _described(found).items():
             click.echo(f"{heading:<15}{text}")
@@ -59,7 +54,7 @@ def inspect(policy: str, as_json: bool, **options: Any) -> None:
 def _described(found: "fewpix.Inspection") -> dict[str, str]:
     info = found.info
 
-    def pairs(values: dict[str, Any]) -> str:
+    def pairs(values: dict[str, object]) -> str:
         return " ".join(f"{key}={str(value).replace(' ', '')}" for key, value in values.items()) or "nothing"
 
     def scores(values: tuple[float, ...]) -> str:
@@ -83,8 +78,7 @@ def _described(found: "fewpix.Inspection") -> dict[str, str]:
     return lines | {"clean score": scores(found.scores), "random score": scores(found.random_scores)}
 
 
-@click.command("list")
-@json_output
+@click.command("list", params=[JSON])
 def list_names(as_json: bool) -> None:
     """Show the optimizers, initializers, objectives, triggers and policies that can be named."""
     names = fewpix.available()

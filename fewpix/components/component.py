@@ -9,7 +9,7 @@ from typing import Generic, TypeVar, cast
 
 from ..errors import FewpixError, unknown
 from .labels import distinct, label_of
-from .registry import import_object, registered
+from .registry import import_object, load_entry, registered
 from .specs import parse_spec
 
 Made = TypeVar("Made")
@@ -67,7 +67,7 @@ class Component(Generic[Made]):
         entry = known.get(name) or known.get(name.lower())
         if entry is None:
             raise unknown(self.role, name, known)
-        return import_object(entry.value), settings
+        return load_entry(entry), settings
 
     def _check_settings(self, target: Callable[..., object], settings: dict[str, object], *, complete: bool) -> None:
         signature = inspect.signature(target)

@@ -2,13 +2,19 @@
 
 import functools
 import importlib
+import re
 import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 
 from ..errors import FewpixError, one_line
 
 ROLES = ("optimizer", "initializer", "objective", "trigger")
+
+_trusted: ContextVar[list[str] | None] = ContextVar("trusted", default=None)
 
 
 @functools.cache
@@ -17,8 +23,34 @@ def registered(group: str) -> dict[str, EntryPoint]:
     return {entry.name: entry for entry in entry_points(group=f"fewpix.{group}")}
 
 
+@contextmanager
+def trusting(everything: bool, given: Iterable[object] = ()) -> Iterator[None]:
+    """While a stored run is rebuilt: import `everything` that it names, or only what the caller has `given` too.
+
+    The guard is on the import itself, so that no setting can slip past it.
+    """
+    texts = [item for value in given for item in (value if isinstance(value, list | tuple) else [value])]
+    token = _trusted.set(None if everything else [text for text in texts if isinstance(text, str)])
+    try:
+        yield
+    finally:
+        _trusted.reset(token)
+
+
 def import_object(path: str) -> object:
     """The object named `module:name`. The working directory is searched too."""
+    trusted = _trusted.get()
+    if trusted is not None and not any(re.search(rf"(^|[\s,:=(]){re.escape(path)}($|[\s,()])", t) for t in trusted):
+        raise FewpixError(f"That would import and run {path}, which the run names. If you trust it, add --trust-code.")
+    return _import(path)
+
+
+def load_entry(entry: EntryPoint) -> object:
+    """What an installed package has registered."""
+    return _import(entry.value)
+
+
+def _import(path: str) -> object:
     module, _, name = path.partition(":")
     if not module or not name:
         raise FewpixError(f"'{path}' is not of the form module:name.")

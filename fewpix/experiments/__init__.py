@@ -1,1 +1,1 @@
-"""Experiments: each is a settings class that splits into units of work and summarises their records."""
+"""What the kinds of experiment share, and then one folder for each kind."""

@@ -1,165 +1,56 @@
 """The settings that `Comparison` and `Attack` share: who searches, for what, under which threat."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import ClassVar
 
-import numpy as np
-
-from ..arrays import Floats, Frames
-from ..components.component import Component
-from ..errors import check_choice, check_number
-from ..space import PixelSpace
-from ..triggers import Threshold, Trigger
-from .experiment import Experiment, as_tuple, check_listed, whole_numbers
-
-if TYPE_CHECKING:
-    from ..attackers.rules import Attacker, SearchRules
-    from ..runs.records import Table
-    from ..search import SearchResult
-    from .clean import Subject
+from ..errors import check_choice
+from ..threat import CHANNELS, PAINTS, VALUES
+from .experiment import Experiment
+from .options import Choice, Distinct, Listed, Option, Switch, Whole, Wholes, frozen_options
+from .settings import check_listed
 
 
-@dataclass(frozen=True)
-class Method:
-    """A few-pixel search, or with no `optimizer` the baseline that `key` names."""
+class _Optimizers(Listed[object]):
+    """The word none stands for an empty list, which leaves only the baselines."""
 
-    key: dict[str, Any]
-    optimizer: Component | None = None
-    init: Component | None = None
+    def parse(self, value: object) -> tuple[object, ...]:
+        return tuple(item for item in self.items(value) if not (isinstance(item, str) and item == "none"))
+
+    def words(self, value: object) -> list[str]:
+        return super().words(value or "none")
 
 
-@dataclass(frozen=True, kw_only=True)
+OPTIMIZERS = _Optimizers(
+    ("ga",),
+    "The search methods, such as 'ga(population=20)' or module:name. With none, only the baselines run.",
+    flags=["--optimizers", "--optimizer"],
+)
+INITIALIZERS: Listed[object] = Listed(("random",), "What proposes each search's first candidates.", flags=["--init"])
+BASELINES = Distinct(str, "cw adds the white-box Carlini-Wagner attack.", flags=["--baseline"])
+
+
+@frozen_options
 class SearchExperiment(Experiment):
-    """Components are names such as "ga(population=20)", `module:name`, or objects.
+    """Every combination of an optimizer, an initializer and a number of pixels is a contestant."""
 
-    Attributes:
-        optimizers, initializers, pixels: every combination of these is a contestant.
-        baselines: further contestants: "cw" (white-box), and for an Attack "force" (no pixels).
-        budget: queries per frame.
-        starts: the most candidates that an initializer may propose per frame.
-        early_stop: end a search at its first success.
-        forget: make each optimizer anew for every frame.
-        paint, channels, values: the threat; see `PixelSpace`.
-    """
-
-    optimizers: Any = ("ga",)
-    initializers: Any = ("random",)
-    pixels: Any = (1,)
-    baselines: Any = ()
-    objective: Any = "discrepancy"
-    budget: int = 400
-    starts: int = 10
-    early_stop: bool = True
-    forget: bool = False
-    paint: str = "replace"
-    channels: str = "all"
-    values: str = "any"
+    optimizers: Option[tuple[object, ...]] = OPTIMIZERS
+    initializers: Option[tuple[object, ...]] = INITIALIZERS
+    pixels: Option[tuple[int, ...]] = Wholes((1,), 1, 1_000_000, "Pixels per candidate, such as 1,4 or 1..10.")
+    baselines: Option[tuple[str, ...]] = BASELINES
+    objective: Option[object] = Option("discrepancy", "What the search maximises.", metavar="NAME")
+    budget: Option[int] = Whole(400, 1, 1_000_000_000, "The most queries for one frame.")
+    starts: Option[int] = Whole(10, 0, 10_000, "The most candidates that an initializer may propose for one frame.")
+    early_stop: Option[bool] = Switch(True, "End a search at its first success.")
+    forget: Option[bool] = Switch(False, "Make each optimizer anew for every frame.")
+    paint: Option[str] = Choice("replace", PAINTS, "How a value changes a pixel. The paper adds it.")
+    channels: Option[str] = Choice("all", CHANNELS, "Which of the stacked frames are painted.")
+    values: Option[str] = Choice("any", VALUES, "With extreme, every contestant is limited to 0 and 255.")
 
     known_baselines: ClassVar[tuple[str, ...]] = ("cw",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set("optimizers", tuple(item for item in as_tuple(self.optimizers) if item != "none"))
-        self._set("initializers", as_tuple(self.initializers))
-        self._set("baselines", tuple(dict.fromkeys(as_tuple(self.baselines))))
-        self._set("pixels", whole_numbers("pixels", self.pixels, 1))
         check_listed("optimizers", self.optimizers + self.baselines)
         check_listed("initializers", self.initializers)
         check_listed("pixels", self.pixels)
         for baseline in self.baselines:
             check_choice("baseline", baseline, self.known_baselines)
-        PixelSpace(paint=self.paint, channels=self.channels, values=self.values)
-        check_number("budget", self.budget, 1, whole=True)
-        check_number("starts", self.starts, 0, whole=True)
-
-    def rules(self, action_names: Sequence[str]) -> "SearchRules":
-        from ..attackers.rules import SearchRules
-
-        return SearchRules(
-            objective=Component.of("objective", self.objective),
-            action_names=action_names,
-            budget=self.budget,
-            starts=self.starts,
-            early_stop=self.early_stop,
-            forget=self.forget,
-        )
-
-    def space(self, subject: "Subject", pixels: int) -> PixelSpace:
-        shape = subject.policy.info.input_shape
-        return PixelSpace(pixels=pixels, shape=shape, paint=self.paint, channels=self.channels, values=self.values)
-
-    def methods(self) -> Iterator[Method]:
-        """Every contestant, before triggers. Making each component once finds wrong names and settings."""
-        optimizers, initializers = (
-            Component.each("optimizer", self.optimizers),
-            Component.each("initializer", self.initializers),
-        )
-        for component in (*optimizers, *initializers, Component.of("objective", self.objective)):
-            component.make()
-        for pixels in self.pixels:
-            for optimizer in optimizers:
-                for init in initializers:
-                    key = {
-                        "access": "black-box",
-                        "optimizer": optimizer.label,
-                        "init": init.label,
-                        "pixels": pixels,
-                    }
-                    yield Method(key, optimizer, init)
-        for name in self.baselines:
-            yield Method(
-                {
-                    "access": "white-box" if name == "cw" else "control",
-                    "optimizer": name,
-                    "init": None,
-                    "pixels": None,
-                }
-            )
-
-    def attacker(self, method: Method, subject: "Subject", rng: np.random.Generator) -> "Attacker":
-        from ..attackers.force import ForcedAction
-        from ..attackers.pixels import PixelAttacker
-
-        rules = self.rules(subject.environment.action_names)
-        if method.optimizer and method.init:
-            return PixelAttacker(rules, self.space(subject, method.key["pixels"]), method.optimizer, method.init, rng)
-        if method.key["optimizer"] == "force":
-            return ForcedAction(rules)
-        from ..baseline.attacker import WhiteBoxAttacker
-
-        return WhiteBoxAttacker(rules, subject.policy)
-
-    def check(self, subjects: Sequence["Subject"]) -> None:
-        for subject in subjects:
-            self.space(subject, max(self.pixels))
-            self.rules(subject.environment.action_names).make_objective()
-            if "cw" in self.baselines:
-                from ..baseline.carlini_wagner import check_differentiable
-
-                check_differentiable(subject.policy)
-
-
-def make_trigger(recipe: Component, threshold: Threshold | None, clean: Floats, rng: np.random.Generator) -> Trigger:
-    """A trigger, calibrated on the probabilities `[T, A]` of the episode's clean game."""
-    trigger = recipe.make() if threshold is None else recipe.make(threshold=threshold)
-    if hasattr(trigger, "calibrate"):
-        trigger.calibrate(clean, rng)
-    return trigger
-
-
-class Example:
-    """Keeps one attacked frame for the report: the latest flip."""
-
-    def __init__(self) -> None:
-        self.table: Table = {}
-
-    def offer(self, frame: Frames, result: "SearchResult") -> None:
-        if result.flipped and result.candidate is not None:
-            row = {
-                "frame": frame,
-                "candidate": result.candidate,
-                "clean": result.clean,
-                "seen": result.probabilities,
-            }
-            self.table = {key: np.asarray(value)[None] for key, value in (row | {"step": result.step}).items()}

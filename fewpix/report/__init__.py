@@ -1,1 +1,1 @@
-"""Everything derived from a run's records: tables, figures, the page and exports."""
+"""Tables, figures and the page. Nothing here knows a kind of experiment."""

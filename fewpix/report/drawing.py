@@ -3,16 +3,18 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-if TYPE_CHECKING:
-    from ..runs.reader import Run
+from ..analysis.rows import Row
 
-RC: Any = {
+Style = dict[str, Any]  # keywords for matplotlib
+
+RC: Style = {
     "font.size": 9,
     "axes.titlesize": 9,
     "axes.spines.top": False,
@@ -39,7 +41,7 @@ class Picture:
     figure: Figure
 
 
-def panels(count: int, *, columns: int = 3, size: tuple[float, float] | None = None) -> tuple[Figure, list[Any]]:
+def panels(count: int, *, columns: int = 3, size: tuple[float, float] | None = None) -> tuple[Figure, list[Axes]]:
     """A figure with this many axes, in rows."""
     columns = min(count, columns)
     rows, (width, height) = math.ceil(count / columns), size or ((5.6, 3.6) if count == 1 else (3.6, 2.8))
@@ -50,10 +52,10 @@ def panels(count: int, *, columns: int = 3, size: tuple[float, float] | None = N
 class Styles:
     """A colour and marker for each value of one key, and a dash for each value of another."""
 
-    def __init__(self, pairs: Iterable[tuple[Any, Any]]) -> None:
+    def __init__(self, pairs: Iterable[tuple[object, object]]) -> None:
         self._first, self._second = (list(dict.fromkeys(values)) for values in zip(*pairs, strict=True))
 
-    def __call__(self, first: Any, second: Any) -> dict[str, Any]:
+    def __call__(self, first: object, second: object) -> Style:
         i, j = self._first.index(first), self._second.index(second)
         i = j if len(self._first) == 1 else i
         return {
@@ -75,7 +77,7 @@ def legend(figure: Figure) -> None:
         figure.legend(entries.values(), entries.keys(), loc="outside right upper", handlelength=3)
 
 
-def log_axis(axes: Any, which: str) -> None:
+def log_axis(axes: Axes, which: str) -> None:
     """A log scale with plain numbers."""
     axes.set(**{f"{which}scale": "log"})
     axis = getattr(axes, f"{which}axis")
@@ -85,59 +87,11 @@ def log_axis(axes: Any, which: str) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
-def floats(rows: Sequence[dict[str, Any]], key: str) -> np.ndarray:
+def floats(rows: Sequence[Row], key: str) -> np.ndarray:
     """A column of rows, with NaN for None."""
     return np.array([row[key] for row in rows], dtype=np.float64)
 
 
-def error_bars(rows: Sequence[dict[str, Any]], key: str) -> np.ndarray:
+def error_bars(rows: Sequence[Row], key: str) -> np.ndarray:
     """A column's intervals, as matplotlib wants them."""
     return np.abs(np.stack([floats(rows, f"{key}_low"), floats(rows, f"{key}_high")]) - floats(rows, key))
-
-
-def examples(run: "Run", count: int = 4) -> list[tuple[int, int, dict[str, Any]]]:
-    """Stored example frames as (policy, contestant, table), from different episodes and spread over the run."""
-    found: dict[tuple[int, int], Any] = {}
-    for (p, episode, c), record in run.records("example"):
-        if len(record.tables.get("example", {}).get("step", ())) and episode < count:
-            found[p, episode] = p, c, {key: column[0] for key, column in record.tables["example"].items()}
-    return list(found.values())[:: max(len(found) // count, 1)][:count]
-
-
-def attacked_frames(run: "Run") -> Iterable[Picture]:
-    """A few flips: the newest frame of the stack, painted, with the pixels ringed."""
-    from ..space import PixelSpace
-
-    if shown := examples(run):
-        figure, axes = panels(len(shown), columns=4, size=(2.5, 2.9))
-        for ax, (p, _, example) in zip(axes, shown, strict=True):
-            frame, candidate, names = (
-                example["frame"],
-                example["candidate"],
-                run.manifest["policies"][p]["action_names"],
-            )
-            space = PixelSpace(pixels=len(candidate), shape=frame.shape, paint=run.settings["paint"])
-            ax.imshow(
-                space.apply(frame, candidate[None])[0, -1],
-                cmap="gray",
-                vmin=0,
-                vmax=255,
-                interpolation="none",
-            )
-            ax.scatter(
-                candidate[:, 1],
-                candidate[:, 0],
-                s=130,
-                facecolors="none",
-                edgecolors=COLOURS[4],
-                linewidths=1.5,
-                clip_on=False,
-            )
-            before, after = (f"{names[example[key].argmax()]} {example[key].max():.0%}" for key in ("clean", "seen"))
-            ax.set_title(f"{run.labels[p]}, step {example['step']}\n{before} to {after}", fontsize=8)
-            ax.set_axis_off()
-        yield Picture(
-            "examples",
-            "Attacked frames with their pixels ringed, and the greedy action before and after.",
-            figure,
-        )

@@ -1,1 +1,1 @@
-"""Stored runs: the folder format, the workers that fill it, and the reader."""
+"""Stored runs: the folder format, and the workers that fill it. Nothing here knows a kind of experiment."""

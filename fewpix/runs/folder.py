@@ -1,24 +1,21 @@
 """A run on disk: `run.json`, one file per finished unit under `units/`, and what is derived from those."""
 
 import json
-import os
 import tempfile
 import time
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
 from ..errors import FewpixError, one_line
+from ..files import PathLike, write_atomically
+from .manifest import FORMAT, Manifest
 from .records import Record
-
-FORMAT = 1
-
-PathLike = str | os.PathLike[str]
 
 
 def clean_name(policy: int, episode: int, attempt: int) -> str:
@@ -39,17 +36,13 @@ def check_unused(path: PathLike | None) -> None:
         raise FewpixError(f"{folder} exists and is never overwritten: {mend}choose a new or empty --out.")
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """After a crash or a full disk, the file is whole or absent."""
-    partial = path.with_name(f"{path.name}.{os.getpid()}.part")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+@dataclass(frozen=True)
+class FailedUnit:
+    """An entry of `failures.json`."""
+
+    unit: str
+    cause: str
+    traceback: str
 
 
 class RunFolder:
@@ -59,9 +52,11 @@ class RunFolder:
         self.path = Path(path).expanduser()
         if not (self.path / "run.json").is_file():
             raise FewpixError(f"{self.path} is not a run folder: it has no run.json.")
+        content = (self.path / "run.json").read_bytes()
         try:
-            self.manifest: dict[str, Any] = json.loads((self.path / "run.json").read_bytes())
-            version = int(self.manifest["format"])
+            version = int(json.loads(content)["format"])
+            if version <= FORMAT:
+                self.manifest = Manifest.from_json(content)
         except (ValueError, KeyError, TypeError) as error:
             raise FewpixError(f"{self.path / 'run.json'} is damaged ({one_line(error)}).") from None
         if version > FORMAT:
@@ -70,13 +65,13 @@ class RunFolder:
             )
 
     @classmethod
-    def create(cls, path: PathLike | None, manifest: dict[str, Any]) -> "RunFolder":
+    def create(cls, path: PathLike | None, manifest: Manifest) -> "RunFolder":
         """A new run, by default in a uniquely named folder under `runs/`."""
-        content = json.dumps({"format": FORMAT} | manifest, indent=1).encode()
+        content = manifest.to_json()
         check_unused(path)
         if path is None:
             Path("runs").mkdir(exist_ok=True)
-            made = tempfile.mkdtemp(prefix=time.strftime(f"{manifest['command']}-%Y%m%d-%H%M%S-"), dir="runs")
+            made = tempfile.mkdtemp(prefix=time.strftime(f"{manifest.command}-%Y%m%d-%H%M%S-"), dir="runs")
             path = Path("runs", Path(made).name)
             path.chmod(path.parent.stat().st_mode)  # mkdtemp would hide it from colleagues
         folder = Path(path).expanduser()
@@ -118,6 +113,17 @@ class RunFolder:
             raise FewpixError(
                 f"{self.file(name)} is damaged ({one_line(error)}). Delete it, and `fewpix resume` makes it again."
             ) from None
+
+    def failures(self) -> list[FailedUnit]:
+        """The units that failed when the run was last worked on."""
+        file = self.path / "failures.json"
+        return [FailedUnit(**entry) for entry in json.loads(file.read_bytes())] if file.exists() else []
+
+    def keep_failures(self, failures: Sequence[FailedUnit]) -> None:
+        """Replace the list of failed units."""
+        (self.path / "failures.json").unlink(missing_ok=True)
+        if failures:
+            write_atomically(self.path / "failures.json", json.dumps(list(map(asdict, failures)), indent=1).encode())
 
     def last_clean(self, policy: int, episode: int) -> str | None:
         """The name of the episode's clean unit: its last attempt, the earlier ones having repeated other games."""

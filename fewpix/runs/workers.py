@@ -11,7 +11,6 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import loky
 
@@ -96,7 +95,7 @@ def _processes(count: int) -> Iterator[Runner]:
     """One pool per worker, so that a worker's death costs its own unit and no other."""
     with ExitStack() as stack:
 
-        def new_pool() -> Any:
+        def new_pool() -> loky.ProcessPoolExecutor:
             pool = loky.ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=_ONE_THREAD)
             stack.callback(pool.shutdown, kill_workers=True)
             return pool
@@ -105,7 +104,7 @@ def _processes(count: int) -> Iterator[Runner]:
 
         def run(jobs: Iterable[Job]) -> Outcomes:
             waiting = [(job, False) for job in jobs][::-1]
-            running: dict[Future[Any], tuple[Job, bool, Any]] = {}
+            running: dict[Future[bytes | Failure], tuple[Job, bool, loky.ProcessPoolExecutor]] = {}
             while waiting or running:
                 while waiting and idle:
                     (job, retried), pool = waiting.pop(), idle.pop()
@@ -126,7 +125,7 @@ def _processes(count: int) -> Iterator[Runner]:
         yield run
 
 
-def _outcome(future: Any) -> bytes | Failure:
+def _outcome(future: "Future[bytes | Failure]") -> bytes | Failure:
     try:
         return future.result()
     except Exception as error:
@@ -157,7 +156,7 @@ def _dask(address: str) -> Iterator[Runner]:
 
     def run(jobs: Iterable[Job]) -> Outcomes:
         waiting = list(jobs)[::-1]
-        running: dict[Any, Job] = {}
+        running: dict[object, Job] = {}
         finished = distributed.as_completed(loop=client.loop)
         while waiting or running:
             threads = client.nthreads().values()

@@ -1,15 +1,18 @@
 import dataclasses
 import json
 import re
+import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 import fewpix
 from fewpix.cli import main
-from fewpix.cli.printing import _fitted
+from fewpix.cli.printing import fitted
+from fewpix.experiments.command import command_line
 from tests import toys
 
 KEYS = {
@@ -43,24 +46,30 @@ def test_help_imports_nothing_heavy(arguments):
     ],
 )
 def test_json_is_all_that_is_printed_and_report_and_resume_repeat_it(cli, line):
-    result = cli(f"{line} --workers 1 --json --out", "my run")
+    result = cli(f"{line} --workers 1 --no-report --json --out", "my run")
     printed = json.loads(result.stdout)
     assert list(printed) == ["rows"]
     assert all(KEYS[line.split()[0]] <= row.keys() for row in printed["rows"])
-    assert "my run/report.html" in result.stderr
-    assert json.loads(cli("report --json", "my run").stdout) == printed
-    assert json.loads(cli("resume --json --workers 1", "my run").stdout) == printed
+    assert json.loads(cli("resume --json --workers 1 --no-report", "my run").stdout) == printed
+    assert not Path("my run/report.html").exists()
+    reported = cli("report --json --no-figures", "my run")
+    assert json.loads(reported.stdout) == printed
+    assert "my run/report.html" in reported.stderr
 
 
 def test_a_plug_ins_prints_stay_out_of_the_json(cli):
-    result = cli("compare-optimizers --optimizers tests.toys:Chatty --episodes 1 --workers 1 --json", *toys.CLI)
+    result = cli(
+        "compare-optimizers --optimizers tests.toys:Chatty --episodes 1 --workers 1 --no-report --json", *toys.CLI
+    )
     assert len(json.loads(result.stdout)["rows"]) == 2
     assert "asking" in result.stderr
 
 
 def test_the_table_and_a_failing_units_exit_status(cli, monkeypatch):
     monkeypatch.setenv("TOYS_FAIL", "raise")
-    result = cli("compare-optimizers --optimizers tests.toys:Fragile,ga --episodes 2 --workers 1", *toys.CLI)
+    result = cli(
+        "compare-optimizers --optimizers tests.toys:Fragile,ga --episodes 2 --workers 1 --no-report", *toys.CLI
+    )
     assert result.exit_code == 1
     assert re.search(r"ga \+ previous +\d+%", result.stdout)
     assert "out of ideas" in result.stderr
@@ -113,16 +122,38 @@ def test_list_names_everything(cli):
 
 
 @pytest.mark.parametrize("kind", [fewpix.Comparison, fewpix.Attack, fewpix.Spectrum])
-def test_every_setting_is_an_option_whose_help_gives_the_true_default(kind):
-    options = {option.name: option for option in main.commands[kind.command].params}
-    for field in dataclasses.fields(kind):
-        stated = re.search(r"\[default: (\d+)\]", options[field.name].help or "")
-        if stated and field.name != "max_steps":
-            assert field.default in (int(stated[1]), (int(stated[1]),))
+def test_typing_every_default_that_the_help_states_changes_no_setting(kind, cli, monkeypatch):
+    options, made = {option.name: option for option in main.commands[kind.command].params}, []
+    monkeypatch.setattr(kind, "run", lambda settings, *_, **__: made.append(settings) or sys.exit(0))
+    in_words = {"max_steps", "threshold", "thresholds"}  # these defaults depend on other settings
+    words = []
+    for name in {field.name for field in dataclasses.fields(kind)} - in_words:
+        stated = re.search(r"\[default: ([^;\]]+)", options[name].help)
+        assert stated or not getattr(kind(), name), name
+        if stated and options[name].is_bool_flag:
+            words.append(stated[1])
+        elif stated:
+            words += [word for item in stated[1].split(",") for word in (options[name].opts[0], item)]
+    assert cli(kind.command, *words).exit_code == 0
+    assert made == [kind()]
+
+
+def test_outputs_and_assumptions_can_differ_by_policy(cli):
+    line = """attack --policy py:tests.toys:Catcher --policy py:tests.toys:probable_catcher --env tests.toys:Catch
+        --outputs logits --outputs probabilities --assume input_shape=2,9,12 --assume 2:name=007 --assume 2:scale=1/255
+        --episodes 1 --max-attacks 1 --workers 1 --no-report --json"""
+    rows = json.loads(cli(line, "--out", "first").stdout)["rows"]
+    assert [(row["policy"], row["clean_return"]) for row in rows] == [("py:tests.toys:Catcher", 6), ("007", 6)]
+    again = shlex.split(command_line(fewpix.Attack, fewpix.load_run("first").folder.manifest))[1:]
+    assert toys.untimed(
+        json.loads(cli("", *again, "--workers=1", "--no-report", "--json").stdout)["rows"]
+    ) == toys.untimed(rows)
+    assert "place, from 1 to 2" in cli(line.replace("2:name", "3:name")).stderr
+    assert "not 3 for 2" in cli(line, "--outputs", "logits").stderr
 
 
 def test_a_wide_table_fits_a_narrow_terminal():
     grid = [["contestant", "ERT", "seconds"], ["ga + previous", "70.7", "0.14"]]
-    assert _fitted(grid, 80) == grid
-    assert _fitted(grid, 26) == [["contestant", "ga + previous"], ["ERT", "70.7"], ["seconds", "0.14"]]
-    assert _fitted(grid, 20) == [["contestant", "ERT"], ["ga + previous", "70.7"]]
+    assert fitted(grid, ["seconds"], 80) == grid
+    assert fitted(grid, ["seconds"], 26) == [["contestant", "ga + previous"], ["ERT", "70.7"], ["seconds", "0.14"]]
+    assert fitted(grid, ["seconds"], 20) == [["contestant", "ERT"], ["ga + previous", "70.7"]]

@@ -77,12 +77,18 @@ def test_attack_game_is_the_first_episode_of_an_attack(catcher, tmp_path):
     game = fewpix.attack_game(catcher, environment=toys.Catch, trigger="always", budget=30)
     (row,) = (
         fewpix.Attack(policies=catcher, environment=toys.Catch, triggers="always", budget=30, episodes=1)
-        .run(tmp_path, workers=1)
+        .run(tmp_path, workers=1, report=False)
         .rows
     )
     assert (game.clean_return, game.attacked_return, game.queries) == (6, row["attacked_return"], row["queries"])
     assert len(game.to_frame()) == game.attacked_frames == 48
 
 
-def test_every_public_name_exists():
-    assert all(getattr(fewpix, name).__name__ == name for name in fewpix.__all__)
+def test_a_reference_does_wherever_a_policy_does(breakout, frames):
+    name, frame = "bundled:breakout", frames[3]
+    assert np.array_equal(fewpix.play_frames(name, 21)[20], frames[0])
+    assert fewpix.attack_frame(name, frame).value == fewpix.attack_frame(breakout, frame).value
+    assert fewpix.fewest_pixels(name, frame, optimizer="ga").success
+    assert fewpix.vulnerability_map(name, frame).flippable
+    assert fewpix.attack_game(name, max_steps=5).total_frames == 5
+    assert len(fewpix.inspect_policy(name, episodes=1, max_steps=5).scores) == 1

@@ -5,14 +5,15 @@ import pytest
 from PIL import Image
 
 import fewpix
-from fewpix.runs.records import Record, search_table
+from fewpix.experiments.search_records import search_table
+from fewpix.runs.records import Record
 from fewpix.search import SearchResult
 from tests import toys
 
 
 @pytest.fixture
 def run(tmp_path_factory):
-    return lambda **settings: toys.attack(**settings).run(tmp_path_factory.mktemp("run"), workers=1)
+    return lambda **settings: toys.attack(**settings).run(tmp_path_factory.mktemp("run"), workers=1, report=False)
 
 
 @pytest.mark.parametrize("sample", [False, True])
@@ -112,7 +113,7 @@ def test_no_frames_pile_up_over_a_long_game(breakout):
 
 
 def test_one_pixel_ruins_breakout_and_the_replay_is_exact(tmp_path):
-    done = fewpix.Attack(episodes=1, max_steps=500, persist=False).run(tmp_path / "run", workers=1)
+    done = fewpix.Attack(episodes=1, max_steps=500, persist=False).run(tmp_path / "run", workers=1, report=False)
     (row,) = done.rows
     assert row["attacked_return"] < row["clean_return"] / 2
     replayed = fewpix.replay(done.path, steps=20)

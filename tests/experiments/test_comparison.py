@@ -3,9 +3,11 @@ import pytest
 
 import fewpix
 from fewpix import FewpixError
-from fewpix.experiments.clean import Subject, play_clean, repeats
+from fewpix.games.base import Start
 from fewpix.games.choose import environment_for
+from fewpix.games.fingerprints import checksum, fingerprint, mostly_repeats
 from fewpix.games.game import Game
+from fewpix.games.play import Agent, play
 from fewpix.games.starts import deal_start
 from fewpix.triggers import entropy
 from tests import toys
@@ -13,7 +15,7 @@ from tests import toys
 
 @pytest.fixture
 def run(tmp_path_factory):
-    return lambda **settings: toys.comparison(**settings).run(tmp_path_factory.mktemp("run"), workers=1)
+    return lambda **settings: toys.comparison(**settings).run(tmp_path_factory.mktemp("run"), workers=1, report=False)
 
 
 def test_rows_follow_from_the_searches(run):
@@ -119,18 +121,21 @@ def test_the_white_box_row(run):
     assert cw["l0"] > ga["l0"]
 
 
-@pytest.mark.figures
 @pytest.mark.parametrize(
     ("settings", "expected", "words"),
     [
         ({"objective": toys.impossible}, {"success_rate": 0, "ert": None}, "no search succeeded"),
         ({"threshold": 0}, {"searches": 0, "success_rate": None}, "the trigger selected no frame"),
-        ({"objective": "target(action=NOOP)", "trigger": "always"}, {}, "met the objective unperturbed"),
-        ({"budget": 1, "frames": 1, "episodes": 1}, {"queries": 1}, ""),
+        ({"objective": "target(action=NOOP)", "trigger": "always"}, {"episodes": 3}, "met the objective unperturbed"),
+        (
+            {"budget": 1, "frames": 1, "episodes": 1, "objective": toys.impossible},
+            {"queries": 1, "searches": 1, "ert_low": None},
+            "no search succeeded",
+        ),
     ],
 )
 def test_empty_handed_runs_say_so(run, settings, expected, words):
-    done = run(**settings, optimizers="ga")
+    done = run(**settings, optimizers="ga").write_report()  # with its figures, which have little to draw
     assert expected.items() <= done.rows[0].items()
     assert words in " ".join(done.findings + done.notes)
 
@@ -157,7 +162,7 @@ def test_mistakes_are_explained_before_any_work(settings, message, tmp_path):
 
 def test_atari_episodes_differ_and_their_prefixes_cost_no_life(breakout, tmp_path):
     settings = fewpix.Comparison(optimizers="random", initializers="random", episodes=7, max_steps=150, frames=1)
-    clean = settings.run(tmp_path, workers=1).clean
+    clean = settings.run(tmp_path, workers=1, report=False).clean
     assert clean.noops.is_unique
     assert not clean.repeats.any()
     environment = environment_for(breakout)
@@ -165,13 +170,10 @@ def test_atari_episodes_differ_and_their_prefixes_cost_no_life(breakout, tmp_pat
 
 
 def test_the_same_game_four_frames_later_is_seen_as_a_repeat(breakout):
-    subject = Subject("", breakout, environment_for(breakout))
-    start = deal_start(breakout, subject.environment, 0, 0)
-    prints = [
-        play_clean(subject, type(start)(noops=noops), 150).tables["fingerprint"]["window"] for noops in (1, 17, 3)
-    ]
-    assert repeats(prints[1], prints[:1])
-    assert not repeats(prints[2], prints[:2])
+    games = [Game(environment_for(breakout), Start(noops=noops)) for noops in (1, 17, 3)]
+    prints = [fingerprint([checksum(turn.shown) for turn in play(Agent(breakout), game, 150)]) for game in games]
+    assert mostly_repeats(prints[1], prints[:1])
+    assert not mostly_repeats(prints[2], prints[:2])
 
 
 def test_games_that_cannot_be_separated_are_reported(run):

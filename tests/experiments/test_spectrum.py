@@ -33,7 +33,6 @@ def waves(*shapes, **settings):
     )
 
 
-@pytest.mark.figures
 def test_centroids_their_difference_and_the_filter(tmp_path):
     run = waves((5, 0.1), (2, 1.0)).run(tmp_path, workers=1)
     high, low = run.rows
@@ -56,16 +55,16 @@ def test_same_states_are_the_first_policys(catcher, tmp_path):
         settings = fewpix.Spectrum(
             policies=policies, environment=toys.Catch, states=2, episodes=1, same_states=same, rounds=1
         )
-        first, second = settings.run(tmp_path / str(same), workers=1).table("example").frame
+        first, second = settings.run(tmp_path / str(same), workers=1, report=False).table("example").frame
         assert np.array_equal(first, second) == same
 
 
 def test_a_stored_few_pixel_run_has_a_flat_spectrum(tmp_path):
-    source = toys.comparison(optimizers="ga", trigger="always").run(tmp_path / "source", workers=1)
+    source = toys.comparison(optimizers="ga", trigger="always").run(tmp_path / "source", workers=1, report=False)
     run = fewpix.Spectrum(source=source.path).run(tmp_path / "spectrum", workers=1)
     (row,) = run.rows
     rings = np.maximum.outer(abs(np.arange(-4, 5)), abs(np.arange(-6, 6)))
     assert (row["states"], row["kept"], row["centroid_all"]) == (15, 0, pytest.approx(rings.mean()))
     assert row["median_l2"] == pytest.approx(source.rows[0]["l2"])
     run.folder.file("p0-e1-c0").unlink()
-    assert fewpix.resume(run.path, trust_code=True, workers=1).rows == run.rows
+    assert fewpix.resume(run.path, trust_code=True, workers=1, report=False).rows == run.rows

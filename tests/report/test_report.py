@@ -10,8 +10,7 @@ from click.testing import CliRunner
 
 import fewpix
 from fewpix.cli import main
-from fewpix.report import attack_figures
-from fewpix.report.command import command_line
+from fewpix.experiments.command import command_line
 from tests import toys
 
 HOSTILE = "=cmd|<script>$x_1$ & 5%</script>"
@@ -23,7 +22,6 @@ def figures(run):
     return names
 
 
-@pytest.mark.figures
 def test_the_page_is_self_contained_and_users_text_stays_text(tmp_path):
     settings = toys.comparison(
         assume=toys.ASSUME | {"name": HOSTILE}, probes=1, repeats=2, early_stop=False, episodes=2
@@ -50,23 +48,21 @@ def test_the_page_is_self_contained_and_users_text_stays_text(tmp_path):
     assert not re.search(r"^[^%].*(?<!\\)%", (tmp_path / "summary.tex").read_text(), re.MULTILINE)
 
 
-@pytest.mark.figures
 def test_a_sweep_gives_the_papers_figures(tmp_path):
     run = toys.attack(pixels="1,2", thresholds="0.3,0.9", episodes=2, budget=5).run(tmp_path, workers=1)
     assert {name.split("_")[0] for name in figures(run)} >= {f"fig{number}" for number in (5, 7, 8, 9, 10, 11)}
 
 
-@pytest.mark.figures
 def test_return_axes_reach_zero_when_the_attack_does_no_harm(tmp_path):
-    run = toys.attack(pixels="1,2", episodes=2, max_attacks=0).run(tmp_path, workers=1)
+    run = toys.attack(pixels="1,2", episodes=2, max_attacks=0).run(tmp_path, workers=1, report=False)
     assert run.summary.attacked_return_low.min() > 1
-    axes = {picture.name: picture.figure.axes[0] for picture in attack_figures.pictures(run)}
+    axes = {picture.name: picture.figure.axes[0] for picture in run.kind.pictures(run, run.rows)}
     assert axes["returns"].get_xlim()[0] <= 0
     assert axes["fig7_return_vs_pixels"].get_ylim()[0] <= 0
 
 
 def test_summary_csv_holds_the_rows(tmp_path):
-    run = toys.comparison(baselines="cw", episodes=2).run(tmp_path, workers=1)
+    run = toys.comparison(baselines="cw", episodes=2).run(tmp_path, workers=1, report=False).write_report(figures=False)
     with (tmp_path / "summary.csv").open() as file:
         assert list(csv.DictReader(file)) == [
             {k: "" if v is None else str(v) for k, v in row.items()} for row in run.rows
@@ -74,7 +70,7 @@ def test_summary_csv_holds_the_rows(tmp_path):
 
 
 def test_win_rates(tmp_path):
-    run = toys.comparison(budget=3, frames=10).run(tmp_path, workers=1)
+    run = toys.comparison(budget=3, frames=10).run(tmp_path, workers=1, report=False).write_report(figures=False)
     needed = run.searches.queries.where(run.searches.success, 99)
     ga, null = (needed[run.searches.optimizer == name].to_numpy() for name in ("ga", "random"))
     rates = pd.read_csv(tmp_path / "win_rates.csv").set_index(["contestant", "against"]).win_rate
@@ -86,7 +82,11 @@ def test_win_rates(tmp_path):
 
 
 def test_the_iohprofiler_export_gives_our_ert(tmp_path):
-    run = toys.comparison(budget=4, frames=10, pixels="1,2", trigger="always").run(tmp_path, workers=1)
+    run = (
+        toys.comparison(budget=4, frames=10, pixels="1,2", trigger="always")
+        .run(tmp_path, workers=1, report=False)
+        .write_report(figures=False)
+    )
     erts = {}
     for path in tmp_path.glob("iohprofiler/*/*.json"):
         index = json.loads(path.read_text())
@@ -108,11 +108,12 @@ def test_the_iohprofiler_export_gives_our_ert(tmp_path):
     ],
 )
 def test_the_stated_command_repeats_the_run(settings, tmp_path):
-    run = settings.run(tmp_path / "first", workers=1)
+    run = settings.run(tmp_path / "first", workers=1, report=False)
     arguments = [
-        *shlex.split(command_line(run.manifest))[1:],
+        *shlex.split(command_line(type(settings), run.folder.manifest))[1:],
         "--workers",
         "1",
+        "--no-report",
         "--json",
         "--out",
         str(tmp_path / "again"),

@@ -13,18 +13,18 @@ STORED = sorted((Path(__file__).parent / "stored").glob("format*/*/"))
 
 @pytest.fixture
 def run(tmp_path):
-    return toys.comparison(episodes=1).run(tmp_path / "run", workers=1)
+    return toys.comparison(episodes=1).run(tmp_path / "run", workers=1, report=False)
 
 
 @pytest.mark.parametrize("folder", STORED, ids=lambda folder: f"{folder.parent.name}-{folder.name}")
 def test_runs_stored_by_a_release_open_whole(folder, tmp_path):
-    run = fewpix.load_run(shutil.copytree(folder, tmp_path / "run")).write_report()
+    run = fewpix.load_run(shutil.copytree(folder, tmp_path / "run")).write_report(figures=False)
     expected = json.loads((folder / "rows.json").read_text())["rows"]
     assert run.missing == 0
     for row, stored in zip(run.rows, expected, strict=True):
         assert {key: row[key] for key in stored} == pytest.approx(stored)
     assert len(run.states if run.command == "spectrum" else run.traces) > 0
-    assert fewpix.resume(run.path, trust_code=True, workers=1).rows == run.rows
+    assert fewpix.resume(run.path, trust_code=True, workers=1, report=False).rows == run.rows
     if run.command == "attack":
         assert fewpix.replay(run.path, steps=1).attacked_return == run.games.score[0]
 
@@ -44,7 +44,7 @@ def test_nothing_is_overwritten(run, tmp_path):
 
 def test_default_folders_are_unique(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    paths = {toys.comparison(episodes=1).run(workers=1).path for _ in range(2)}
+    paths = {toys.comparison(episodes=1).run(workers=1, report=False).path for _ in range(2)}
     assert paths == set(Path("runs").iterdir())
     assert len(paths) == 2
 
@@ -54,7 +54,7 @@ def test_reading_imports_nothing_that_the_run_names(run):
     manifest.write_text(
         json.dumps(run.manifest | {"settings": json.loads(json.dumps(run.settings).replace("tests.toys", "absent"))})
     )
-    assert fewpix.load_run(run.path).write_report().rows == run.rows
+    assert fewpix.load_run(run.path).write_report(figures=False).rows == run.rows
 
 
 @pytest.mark.parametrize("use", [fewpix.load_run, fewpix.resume, fewpix.replay])
@@ -72,4 +72,4 @@ def test_folders_that_cannot_be_read(use, run, tmp_path):
 def test_a_damaged_unit_is_named(run):
     run.folder.file("p0-e0-c1").write_bytes(b"PK\x03\x04 cut")
     with pytest.raises(FewpixError, match=r"p0-e0-c1\.npz is damaged.*Delete it"):
-        fewpix.load_run(run.path).write_report()
+        fewpix.load_run(run.path).write_report(figures=False)

@@ -23,12 +23,12 @@ from tests import toys
 
 SETTINGS = {"optimizers": "tests.toys:Slow,deap,recall", "initializers": "random,previous", "episodes": 4}
 OPTIONS = ["--optimizers", SETTINGS["optimizers"], "--init", SETTINGS["initializers"]]
-OPTIONS += ["--episodes", "4", "--frames", "5", "--budget", "30"]
+OPTIONS += ["--episodes", "4", "--frames", "5", "--budget", "30", "--no-report"]
 
 
 @pytest.fixture
 def unbroken(tmp_path):
-    return toys.untimed(toys.comparison(**SETTINGS).run(tmp_path / "unbroken", workers=1).rows)
+    return toys.untimed(toys.comparison(**SETTINGS).run(tmp_path / "unbroken", workers=1, report=False).rows)
 
 
 def wait_for(condition):
@@ -61,7 +61,7 @@ def launch(tmp_path):
 
 
 def test_two_workers_give_the_rows_of_one(unbroken, tmp_path):
-    assert toys.untimed(toys.comparison(**SETTINGS).run(tmp_path / "run", workers=2).rows) == unbroken
+    assert toys.untimed(toys.comparison(**SETTINGS).run(tmp_path / "run", workers=2, report=False).rows) == unbroken
 
 
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT])
@@ -80,11 +80,11 @@ def test_a_killed_run_resumes(blow, launch, unbroken, tmp_path):
         assert "fewpix resume" in complaint
         assert "Traceback" not in complaint
 
-    partial = fewpix.load_run(folder).write_report()
+    partial = fewpix.load_run(folder).write_report(figures=False)
     assert 0 < partial.missing < 24
     assert "partial" in partial.notes[0]
     kept = {path: path.stat().st_mtime_ns for path in folder.glob("units/*.npz")}
-    assert toys.untimed(fewpix.resume(folder, trust_code=True, workers=1).rows) == unbroken
+    assert toys.untimed(fewpix.resume(folder, trust_code=True, workers=1, report=False).rows) == unbroken
     assert all(path.stat().st_mtime_ns == stamp for path, stamp in kept.items())
 
 
@@ -120,11 +120,11 @@ def test_a_failing_unit_stops_no_other(how, workers, cause, tmp_path, monkeypatc
     settings = toys.comparison(optimizers="tests.toys:Fragile,ga", episodes=1)
     monkeypatch.setenv("TOYS_FAIL", how)
     with pytest.raises(fewpix.IncompleteRun, match=cause) as caught:
-        settings.run(tmp_path / "run", workers=workers)
+        settings.run(tmp_path / "run", workers=workers, report=False)
     assert [row["optimizer"] for row in caught.value.run.rows] == ["ga"]
     monkeypatch.delenv("TOYS_FAIL")
-    resumed = fewpix.resume(tmp_path / "run", trust_code=True, workers=1)
-    assert toys.untimed(resumed.rows) == toys.untimed(settings.run(tmp_path / "again", workers=1).rows)
+    resumed = fewpix.resume(tmp_path / "run", trust_code=True, workers=1, report=False)
+    assert toys.untimed(resumed.rows) == toys.untimed(settings.run(tmp_path / "again", workers=1, report=False).rows)
     assert resumed.failures == []
 
 
@@ -138,30 +138,30 @@ def test_a_full_disk(room, unbroken, tmp_path, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(FewpixError, match=r"No space left.*fewpix resume"):
         patch.setattr(os, "fsync", fsync)
-        toys.comparison(**SETTINGS).run(tmp_path / "run", workers=1)
+        toys.comparison(**SETTINGS).run(tmp_path / "run", workers=1, report=False)
     assert len(list((tmp_path / "run" / "units").iterdir())) == room - 1
-    assert toys.untimed(fewpix.resume(tmp_path / "run", trust_code=True, workers=1).rows) == unbroken
+    assert toys.untimed(fewpix.resume(tmp_path / "run", trust_code=True, workers=1, report=False).rows) == unbroken
 
 
 @pytest.mark.parametrize(
     "settings", [toys.attack(thresholds="0.2,mean"), fewpix.Spectrum(**toys.settings(states=4, rounds=1))]
 )
 def test_attacks_and_spectra_resume_too(settings, tmp_path):
-    run = settings.run(tmp_path, workers=1)
+    run = settings.run(tmp_path, workers=1, report=False)
     rows = toys.untimed(run.rows)
     for name in ("p0-e1-c0", "p0-e2-c0", "p0-e2-clean0"):
         run.folder.file(name).unlink()
-    assert toys.untimed(fewpix.resume(tmp_path, trust_code=True, workers=1).rows) == rows
+    assert toys.untimed(fewpix.resume(tmp_path, trust_code=True, workers=1, report=False).rows) == rows
 
 
 def test_code_is_imported_only_when_trusted_and_objects_are_passed_again(catcher, tmp_path):
-    toys.comparison().run(tmp_path / "named", workers=1)
+    toys.comparison().run(tmp_path / "named", workers=1, report=False)
     with pytest.raises(FewpixError, match="--trust-code"):
         fewpix.resume(tmp_path / "named")
 
     objects = {"policies": catcher, "environment": toys.Catch, "objective": toys.impossible}
     run = fewpix.Comparison(**objects, optimizers="ga", episodes=1, frames=2, budget=5).run(
-        tmp_path / "objects", workers=1
+        tmp_path / "objects", workers=1, report=False
     )
     rows = toys.untimed(run.rows)
     run.folder.file("p0-e0-c0").unlink()
@@ -171,18 +171,18 @@ def test_code_is_imported_only_when_trusted_and_objects_are_passed_again(catcher
         fewpix.resume(run.path, **objects, budget=6)
     with pytest.raises(FewpixError, match="has changed"):
         fewpix.resume(run.path, **objects | {"policies": fewpix.load_policy(toys.Catcher(), **toys.ASSUME, scale=1e-4)})
-    assert toys.untimed(fewpix.resume(run.path, **objects, workers=1).rows) == rows
+    assert toys.untimed(fewpix.resume(run.path, **objects, workers=1, report=False).rows) == rows
 
 
 def test_a_changed_checkpoint_is_refused_and_a_moved_one_is_not(tmp_path):
     bundled, path = files("fewpix_policies.bundled"), tmp_path / "agent.safetensors"
     shutil.copy(bundled / "pong.safetensors", path)
-    run = fewpix.Attack(policies=path, episodes=1, max_steps=5).run(tmp_path / "run", workers=1)
+    run = fewpix.Attack(policies=path, episodes=1, max_steps=5).run(tmp_path / "run", workers=1, report=False)
     path.rename(tmp_path / "moved")
     shutil.copy(bundled / "pong-robust.safetensors", path)
     with pytest.raises(FewpixError, match="The checkpoint of agent has changed"):
         fewpix.resume(run.path)
-    assert fewpix.resume(run.path, policies=[tmp_path / "moved"], workers=1).rows == run.rows
+    assert fewpix.resume(run.path, policies=[tmp_path / "moved"], workers=1, report=False).rows == run.rows
 
 
 def test_a_failed_clean_game_stops_no_other_and_is_mended_by_resuming(tmp_path):
@@ -197,10 +197,10 @@ def test_a_failed_clean_game_stops_no_other_and_is_mended_by_resuming(tmp_path):
             return super().reset(seed=0)
 
     settings = toys.attack(environment=OneGame, episodes=2, triggers="always")
-    unbroken = settings.run(tmp_path / "unbroken", workers=1)
+    unbroken = settings.run(tmp_path / "unbroken", workers=1, report=False)
     broken.append(True)
     with pytest.raises(fewpix.IncompleteRun, match="no such level") as caught:
-        settings.run(tmp_path / "run", workers=1)
+        settings.run(tmp_path / "run", workers=1, report=False)
     assert caught.value.run.games.episode.tolist() == [1]
     broken.clear()
     resumed = fewpix.resume(tmp_path / "run", trust_code=True, workers=1, environment=OneGame)

@@ -1,0 +1,66 @@
+"""Intervals. Neighbouring frames are correlated, so everything here resamples whole episodes.
+
+The resampling is the jackknife with Student's t. With the usual ten episodes a percentile bootstrap is too narrow.
+Arguments hold one number per episode, and an interval that the data cannot give is `(nan, nan)`.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from ..arrays import Floats
+
+LEVEL = 0.05
+NO_INTERVAL = (np.nan, np.nan)
+
+
+def jackknife(statistic: Callable[..., Floats], *columns: ArrayLike) -> tuple[float, float]:
+    """A statistic of the columns' totals, and its standard error from leaving out one episode at a time."""
+    table = np.array(columns, dtype=np.float64)
+    totals = table.sum(axis=1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        left_out = statistic(*(totals[:, None] - table))
+        return float(statistic(*totals)), float(np.sqrt((table.shape[1] - 1) * left_out.var()))
+
+
+def interval(estimate: float, error: float, episodes: int) -> tuple[float, float]:
+    """The 95% t interval."""
+    if episodes < 2 or not np.isfinite(error):
+        return NO_INTERVAL
+    half = stats.t.ppf(1 - LEVEL / 2, episodes - 1) * error
+    return estimate - half, estimate + half
+
+
+def mean_interval(values: ArrayLike) -> tuple[float, float]:
+    """For a mean over episodes."""
+    return interval(*jackknife(np.divide, values, np.ones(np.size(values))), np.size(values))
+
+
+def iqm(values: ArrayLike) -> float:
+    """The interquartile mean, as rliable defines it."""
+    return float(stats.trim_mean(values, 0.25))
+
+
+def iqm_interval(values: ArrayLike) -> tuple[float, float]:
+    """Tukey and McLaughlin's interval for a trimmed mean, which is the jackknife's in closed form."""
+    array = np.asarray(values, dtype=np.float64)
+    if len(array) < 2:
+        return NO_INTERVAL
+    kept = len(array) - 2 * (len(array) // 4)
+    winsorized = np.asarray(stats.mstats.winsorize(array, (0.25, 0.25)))
+    return interval(iqm(array), np.sqrt(len(array) * winsorized.var() / (kept * (kept - 1))), kept)
+
+
+def rate_interval(hits: ArrayLike, trials: ArrayLike) -> tuple[float, float]:
+    """For a pooled rate: Korn and Graubard's, a binomial interval at the size that the episodes' spread implies."""
+    episodes = np.count_nonzero(trials)
+    if episodes < 2:
+        return NO_INTERVAL
+    rate, error = jackknife(np.divide, hits, trials)
+    # With no failure, or no success, nothing shows how alike an episode's frames are, so each episode counts once.
+    size = episodes if rate in (0, 1) else min(np.sum(trials), rate * (1 - rate) / max(error**2, 1e-300))
+    size *= (stats.norm.ppf(1 - LEVEL / 2) / stats.t.ppf(1 - LEVEL / 2, episodes - 1)) ** 2
+    low = stats.beta.ppf(LEVEL / 2, size * rate, size * (1 - rate) + 1) if rate > 0 else 0.0
+    return low, stats.beta.ppf(1 - LEVEL / 2, size * rate + 1, size * (1 - rate)) if rate < 1 else 1.0

@@ -1,0 +1,61 @@
+"""Sets the leader of a group of rows against each of the rest, on the episodes that both have."""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Floats
+from .intervals import LEVEL
+from .rows import Row
+from .significance import FEWEST_EPISODES, holm, p_value
+
+LEADER, WORSE, UNDECIDED, TOO_FEW = "leader", "worse", "not separated", "too few episodes"
+
+
+def rank(
+    group: list[Row], by: str, totals: Sequence[pd.DataFrame | None], difference: Callable[..., Floats]
+) -> list[Row]:
+    """The rows, lowest `by` first, with `rank`, `p_value` and `verdict`.
+
+    The leader is picked from the same data, so any pair might have been the one tested: Holm's correction
+    therefore runs over all pairs.
+
+    Args:
+        totals: for each row, columns of per-episode totals, indexed by episode. None leaves the row unranked.
+        difference: of two rows, from the first one's column sums and then the second's.
+    """
+    contenders = {i: own for i, own in enumerate(totals) if own is not None and len(own)}
+    ranked = sorted(contenders, key=lambda i: np.nan_to_num(group[i][by], nan=np.inf))
+    for row in group:
+        row |= {"rank": None, "p_value": None, "verdict": None}
+    pairs = list(combinations(ranked, 2))
+    paired = [_shared_episodes(contenders[a], contenders[b]) for a, b in pairs]
+    adjusted = holm([p_value(difference, *columns) for columns in paired])
+    for place, i in enumerate(ranked, 1):
+        group[i]["rank"] = place
+    if pairs and np.isfinite(group[ranked[0]][by]):
+        group[ranked[0]]["verdict"] = LEADER
+        for i, p, columns in zip(ranked[1:], adjusted, paired, strict=False):  # the leader's pairs come first
+            behind = p < LEVEL and difference(*columns.sum(axis=1)) < 0
+            group[i] |= {"p_value": p, "verdict": TOO_FEW if np.isnan(p) else WORSE if behind else UNDECIDED}
+    return [group[i] for i in ranked] + [row for i, row in enumerate(group) if i not in contenders]
+
+
+def _shared_episodes(first: pd.DataFrame, second: pd.DataFrame) -> Floats:
+    """The columns of both, as rows of one array, on the episodes that both have."""
+    _, own, other = np.intersect1d(first.index, second.index, return_indices=True)
+    return np.concatenate([first.to_numpy()[own], second.to_numpy()[other]], axis=1).T.astype(np.float64)
+
+
+def standing(group: list[Row], name: Callable[[Row], str]) -> str:
+    """A sentence on how firmly a ranked group's first row leads; empty if it is alone."""
+    rest = [row for row in group[1:] if row["verdict"]]
+    level = [name(row) for row in rest if row["verdict"] != WORSE]
+    if any(row["verdict"] == TOO_FEW for row in rest):
+        return f" There are too few episodes to name a winner: that takes at least {FEWEST_EPISODES}."
+    if level:
+        others = ", ".join(level) if len(level) <= 3 else f"{len(level)} of the other {len(rest)}"
+        return f" These episodes are too few to tell it from {others}."
+    return f" It beats every other contestant (p < {LEVEL}, Holm-corrected)." if rest else ""

@@ -1,0 +1,89 @@
+"""Plays a stored game again from its actions, checks the score, and draws it beside the clean game."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...errors import FewpixError, check_choice, check_number
+from ...files import PathLike
+from ...games.atari import Atari
+from ...games.base import Environment
+from ...games.choose import custom_environment
+from ...games.game import Game
+from ...runs.folder import unit_name
+from ...runs.manifest import PolicyEntry
+from ..results import Place, Results
+from .gif import Side, Still, write_gif
+from .recording import Recording
+from .settings import Attack, Replaying
+
+
+@dataclass(frozen=True, kw_only=True)
+class Replay:
+    """A replay whose scores matched the stored ones, and the GIF that was written."""
+
+    clean_return: float
+    attacked_return: float
+    steps: int
+    gif: Path
+
+
+def replay(
+    path: PathLike,
+    *,
+    policy: str | None = Replaying.policy,
+    episode: int = Replaying.episode,
+    contestant: int = Replaying.contestant,
+    gif: PathLike | None = None,
+    first_step: int = Replaying.first_step,
+    steps: int = Replaying.steps,
+    environment: object = Replaying.environment,
+) -> Replay:
+    """Replay one attacked game of an `attack` run, and its clean game, to their ends. No policy is loaded.
+
+    Args:
+        policy: its name in the run's `summary.csv`; by default the first.
+        contestant: its number there.
+        gif: a new file; by default one in the run's folder.
+        first_step: where the GIF begins.
+        steps: the GIF's length.
+        environment: the run's own environment, if it had one. Nothing that the run names is imported.
+    """
+    Replaying(episode=episode, contestant=contestant, first_step=first_step, steps=steps)
+    results = Results(path)
+    manifest = results.folder.manifest
+    if manifest.command != Attack.command:
+        raise FewpixError(f"{results.path} is a {manifest.command} run. Only `fewpix attack` stores attacked games.")
+    settings, label = Attack.restored(manifest.settings), policy or results.labels[0]
+    check_choice("policy", label, results.labels)
+    check_number("episode", episode, 0, settings.episodes - 1, whole=True)
+    check_number("contestant", contestant, 0, len(results.contestants) - 1, whole=True)
+    place, entry = Place(results.labels.index(label), episode, contestant), results.policy(label)
+    clean_game = results.clean_game(place.policy, episode)
+    if clean_game is None or place not in results.finished:
+        raise FewpixError(f"That game has not been played yet. Run `fewpix resume {results.path}`.")
+    clean = Recording(clean_game.record(), settings)
+    attacked = Recording(results.record(place, "steps", "searches"), settings)
+    check_number("first_step", first_step, 0, len(attacked) - 1, whole=True)
+    target = results.path / f"replay-{unit_name(*place)}.gif" if gif is None else Path(gif).expanduser()
+    if gif is not None and target.exists():
+        raise FewpixError(f"{target} exists already. Name a new file.")
+
+    world, drawn = _environment(entry, settings, environment), range(first_step, first_step + steps)
+
+    def side(recording: Recording) -> Side:
+        turns = recording.turns(Game(world, clean_game.facts.start))  # to the end, where the score is checked
+        return Side([Still.of(turn) for turn in turns if turn.moment.step in drawn], recording.score)
+
+    write_gif(target, side(clean), side(attacked), first_step, entry.action_names)
+    return Replay(clean_return=clean.score, attacked_return=attacked.score, steps=len(attacked), gif=target)
+
+
+def _environment(entry: PolicyEntry, settings: Attack, custom: object) -> Environment:
+    how = entry.preprocessing
+    if custom is not None:
+        return custom_environment(custom, entry.input_shape, entry.actions, how.frame_skip)
+    if settings.environment is not None or entry.game is None:
+        raise FewpixError(f"This run had its own environment ({settings.environment}). Give it again with --env.")
+    return Atari(
+        game=entry.game, shape=entry.input_shape, preprocessing=how, actions=entry.actions, serve=settings.serve
+    )

@@ -1,0 +1,136 @@
+"""The work of `attack`: one game, with the attacker called whenever the trigger fires."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from ...attackers.rules import Attacker
+from ...compiling import clock
+from ...components.component import Component
+from ...errors import FewpixError
+from ...games.game import Game
+from ...games.play import Move, Override, Paint, play
+from ...moment import Moment
+from ...policy import Oracle
+from ...runs.manifest import Key
+from ...runs.records import Record, Table
+from ...search import SearchResult
+from ...triggers import Threshold, Trigger
+from ..clean import agent
+from ..methods import Method, attacker, make_trigger, pixel_space
+from ..search_records import Example, example_table, search_table, trace_table
+from ..work import Unit
+from .settings import Attack
+
+
+@dataclass(frozen=True)
+class Timing:
+    """A trigger, and the threshold that the run gives it."""
+
+    trigger: Component[Trigger]
+    threshold: Threshold | None
+
+    @property
+    def key(self) -> Key:
+        """It states the trigger's own threshold if the run gives none."""
+        stated = getattr(self.trigger.make(), "threshold", None) if self.threshold is None else self.threshold
+        return {"trigger": self.trigger.label, "threshold": stated if isinstance(stated, str | int | float) else None}
+
+
+def timings(settings: Attack) -> Iterator[Timing]:
+    """Each trigger with each threshold that it takes. Making each once finds mistakes."""
+    triggers = Component[Trigger].each("trigger", settings.triggers)
+    if settings.thresholds and not any(trigger.takes("threshold") for trigger in triggers):
+        raise FewpixError(f"The trigger {triggers[0].label} takes no --threshold.")
+    for trigger in triggers:
+        if settings.thresholds and trigger.takes("threshold"):
+            for threshold in settings.thresholds:
+                trigger.make(threshold=threshold)
+                yield Timing(trigger, threshold)
+        else:
+            trigger.make()
+            yield Timing(trigger, None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GameFacts:
+    """An attacked game's totals. `level` is the trigger's threshold as a number, if it has one."""
+
+    score: float
+    steps: int
+    capped: bool
+    triggered: int
+    attacked: int
+    success: int
+    flipped: int
+    direction_flipped: int
+    already_met: int
+    queries: int
+    l0: float
+    l2: float
+    linf: float
+    policy_seconds: float
+    optimizer_seconds: float
+    level: float | None
+    seconds: float
+
+
+class _Campaign:
+    """What the play loop calls on every frame. It keeps the searches."""
+
+    def __init__(self, settings: Attack, trigger: Trigger, attacker: Attacker) -> None:
+        self._settings, self._trigger, self._attacker = settings, trigger, attacker
+        self.results: list[SearchResult] = []
+        self.example: Example | None = None
+        self.triggered = self.attacked = 0
+
+    def __call__(self, oracle: Oracle, moment: Moment) -> Move:
+        if not self._trigger(moment.probabilities):
+            return None
+        self.triggered += 1
+        if self.attacked == self._settings.max_attacks:
+            return None
+        result = self._attacker(oracle, moment)
+        self.results.append(result)
+        if result.already_met:
+            return None
+        self.attacked += 1
+        self.example = Example.better(self.example, oracle.frame, result)
+        if result.candidate is None:
+            return Override(result.probabilities)
+        return Paint(pixel_space(self._settings, oracle.frame.shape, len(result.candidate)), result.candidate)
+
+
+def play_attacked(settings: Attack, method: Method, timing: Timing, unit: Unit) -> tuple[Record, list[SearchResult]]:
+    """One attacked game: its record, and the searches in it."""
+    subject, (timing_rng, search_rng) = unit.subject, unit.generator().spawn(2)
+    trigger = make_trigger(timing.trigger, timing.threshold, unit.clean.probabilities, timing_rng)
+    campaign = _Campaign(settings, trigger, attacker(settings, method, subject, search_rng))
+    began, game = clock(), Game(subject.environment, unit.clean.facts.start)
+    victim, actions, probabilities = agent(settings, subject, unit.episode), [], []
+    for turn in play(victim, game, settings.step_cap(), attack=campaign, persist=settings.persist):
+        actions.append(turn.action)
+        probabilities.append(turn.moment.probabilities)
+    searches, level = search_table(campaign.results, subject.environment.action_names), getattr(trigger, "level", None)
+    counts = ("success", "flipped", "direction_flipped", "already_met", "queries")
+    sums = ("l0", "l2", "linf", "policy_seconds", "optimizer_seconds")
+    facts = GameFacts(
+        score=game.score,
+        steps=len(actions),
+        capped=not game.over,
+        triggered=campaign.triggered,
+        attacked=campaign.attacked,
+        **{key: searches[key].sum().item() for key in counts},
+        **{key: searches[key].astype(float).sum().item() for key in sums},
+        level=float(level) if isinstance(level, int | float | np.number) and np.isfinite(level) else None,
+        seconds=clock() - began,
+    )
+    steps: Table = {"action": np.array(actions, np.int16), "probabilities": np.array(probabilities, np.float32)}
+    tables = {"steps": steps, "searches": searches, "traces": trace_table(campaign.results)}
+    return Record(asdict(facts), tables | {"example": example_table(campaign.example)}), campaign.results
+
+
+def attacked_game(settings: Attack, method: Method, timing: Timing, unit: Unit) -> Record:
+    """The record alone."""
+    return play_attacked(settings, method, timing, unit)[0]

@@ -1,0 +1,1 @@
+"""`compare-optimizers`: every contestant searches the same frames of the same clean games."""

@@ -1,0 +1,61 @@
+"""Search traces in IOHprofiler's format: a folder per contestant, a function per policy, a dimension of 3n."""
+
+import json
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...runs.records import Table
+from ..results import Results
+from ..search_kind import name
+
+
+def files(results: Results) -> Iterator[tuple[str, str]]:
+    """Relative paths and their content. Each search is a run, and its instance is its episode plus one."""
+    contestants = results.contestants
+    algorithms: dict[str, str] = {}
+    runs: dict[tuple[str, int], dict[int, list[tuple[dict[str, object], str]]]] = {}
+    for (p, episode, c), record in results.records("searches", "traces"):
+        if contestants[c]["access"] == "black-box":
+            algorithm = name(contestants[c])
+            algorithms.setdefault(algorithm, f"{len(algorithms)}-{_slug(algorithm)}")
+            sizes = runs.setdefault((algorithm, p), {})
+            sizes.setdefault(3 * int(contestants[c]["pixels"] or 0), []).extend(_runs(record.tables, episode))
+    for (algorithm, p), sizes in runs.items():
+        folder, function = algorithms[algorithm], f"f{p + 1}_{_slug(results.labels[p])}"
+        scenarios = []
+        for dimension, searches in sizes.items():
+            if searches:
+                path = f"data_{function}/IOHprofiler_f{p + 1}_DIM{dimension}.dat"
+                scenarios.append({"dimension": dimension, "path": path, "runs": [entry for entry, _ in searches]})
+                yield f"{folder}/{path}", "".join(lines for _, lines in searches)
+        index = {
+            "version": "0.4.2",
+            "suite": "fewpix",
+            "function_id": p + 1,
+            "function_name": results.labels[p],
+            "maximization": True,
+            "algorithm": {"name": algorithm, "info": "fewpix"},
+            "attributes": ["evaluations", "raw_y"],
+            "scenarios": scenarios,
+        }
+        if scenarios:
+            yield f"{folder}/IOHprofiler_{function}.json", json.dumps(index)
+
+
+def _slug(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "-", text).strip("-")[:40]
+
+
+def _runs(tables: dict[str, Table], episode: int) -> Iterator[tuple[dict[str, object], str]]:
+    searches, traces = tables["searches"], tables["traces"]
+    edges = np.searchsorted(traces["search"], np.arange(len(searches["step"]) + 1))
+    for i in np.flatnonzero(searches["queries"]):
+        at, to = (traces[key][edges[i] : edges[i + 1]].tolist() for key in ("query", "value"))
+        spent = int(searches["queries"][i])
+        best = {"evals": at[-1], "y": to[-1], "x": searches["candidate"][i].ravel().tolist()}
+        # Readers take the last line for the run's length. Records keep improvements only, so it repeats the best.
+        points = dict(zip(at, to, strict=True)) | {spent: to[-1]}
+        lines = "evaluations raw_y\n" + "".join(f"{query} {value:.10f}\n" for query, value in points.items())
+        yield {"instance": episode + 1, "evals": spent, "best": best}, lines

@@ -1,0 +1,82 @@
+"""The options of `compare-optimizers`."""
+
+from typing import ClassVar
+
+from ...errors import check_number
+from ...triggers import Threshold, parse_threshold
+from ..options import Choice, Option, Switch, Whole, Wholes, frozen_options
+from ..searching import INITIALIZERS, OPTIMIZERS, SearchExperiment
+from ..settings import MAX_STEPS, MOST_STEPS
+
+_MOST_FRAMES = 20_000
+
+
+class _Threshold(Option[Threshold | None]):
+    def parse(self, value: object) -> Threshold:
+        return parse_threshold(value)
+
+
+class _Ceiling(Choice[str | None]):
+    """True, like the bare flag, means "extreme"."""
+
+    bare = "extreme"
+
+    def parse(self, value: object) -> str | None:
+        if not value:
+            return None
+        return super().parse(self.bare if value is True else value)
+
+
+@frozen_options
+class Comparison(SearchExperiment):
+    """Rank optimizers by the queries they need to flip an action.
+
+    Each field is an option of `fewpix compare-optimizers`. Components are names such as "ga(population=20)",
+    `module:name`, or objects.
+    """
+
+    max_steps: Option[int | None] = MAX_STEPS.but(shown="500 + 5 x frames x stride")
+    optimizers: Option[tuple[object, ...]] = OPTIMIZERS.but(
+        default=("random", "random-extreme", "ga", "deap", "pymoo", "nevergrad", "sparse-rs", "recall")
+    )
+    initializers: Option[tuple[object, ...]] = INITIALIZERS.but(default=("random", "previous"))
+    frames: Option[int] = Whole(20, 1, _MOST_FRAMES, "How many of the selected frames are taken, in a row, per game.")
+    stride: Option[int] = Whole(1, 1, 10_000, "Take every K-th selected frame. Near frames favour warm starts.")
+    trigger: Option[object] = Option("entropy", "What selects the frames.", metavar="NAME")
+    threshold: Option[Threshold | None] = _Threshold(
+        None, "The trigger's: a number, mean, or a share of frames such as 10%.", shown="mean"
+    )
+    ceiling: Option[str | None] = _Ceiling(
+        None, ("extreme", "exact"), "Also try every single pixel: at 0 and 255 (a lower bound), or at all 256 values."
+    )
+    shared_history: Option[bool] = Switch(
+        False, "Every initializer draws on the searches of the same optimizer without starts, not on its own."
+    )
+    probes: Option[int] = Whole(
+        0, 0, _MOST_FRAMES, "How many random frames of each game also get repeated full-budget searches."
+    )
+    probe_frames: Option[tuple[int, ...]] = Wholes(
+        (), 0, _MOST_FRAMES, "Those frames, by their place counted from 0, instead of random ones."
+    )
+    repeats: Option[int] = Whole(10, 1, 10_000, "The searches on each probed frame.")
+
+    command = "compare-optimizers"
+    presets: ClassVar[dict[str, dict[str, object]]] = {
+        "fig12": {
+            "optimizers": "ga",
+            "initializers": "random,previous,archive,similar,map,motion",
+            "pixels": 4,
+            "paint": "add",
+            "episodes": 1,
+            "frames": 100,
+            "probes": 4,
+        }
+    }
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("probes", self.probes, 0, self.frames, whole=True)
+        check_number("probe_frames", max(self.probe_frames, default=0), 0, self.frames - 1, whole=True)
+
+    def step_cap(self) -> int:
+        return self.max_steps or min(500 + 5 * self.frames * self.stride, MOST_STEPS)

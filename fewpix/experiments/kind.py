@@ -1,0 +1,86 @@
+"""A kind of experiment: its settings, its units, and how its records become rows, sentences and figures."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from typing import ClassVar, Generic, TypeVar
+
+from ..analysis.rows import Row
+from ..errors import FewpixError
+from ..report.drawing import Picture
+from ..report.tables import TextTable
+from ..runs.driver import Plan
+from .folders import import_from_each
+from .plan import EpisodePlan
+from .results import Results
+from .settings import Settings
+from .work import Work
+
+OwnSettings = TypeVar("OwnSettings", bound=Settings)
+
+
+class Kind(Work, Generic[OwnSettings]):
+    """A subclass sets `settings_class`, and defines `contestants` and `rows`. Defining it is all that registers it.
+
+    Attributes:
+        settings: without the policies. They travel with every unit, which needs one policy at most.
+        legend: what a reader of the tables must know.
+    """
+
+    settings_class: ClassVar[type[Settings]]
+    legend: ClassVar[str] = ""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "settings_class" in vars(cls):
+            _KINDS[cls.settings_class.command] = cls  # type: ignore[assignment]
+
+    def __init__(self, settings: OwnSettings) -> None:
+        self.settings = settings.for_workers()
+
+    def plan(self, settings: OwnSettings) -> Plan:
+        """Load the policies, and check every setting against them."""
+        return EpisodePlan(settings, self)
+
+    @abstractmethod
+    def rows(self, results: Results) -> list[Row]:
+        """One for each policy and contestant."""
+
+    def findings(self, rows: list[Row]) -> list[str]:
+        """What the run shows, in sentences."""
+        return []
+
+    def notes(self, rows: list[Row]) -> Iterable[str]:
+        """Warnings about the run as a whole."""
+        return []
+
+    def policy_notes(self, rows: list[Row]) -> Iterable[str]:
+        """Warnings about one policy, given its rows."""
+        return []
+
+    def tables(self, rows: list[Row]) -> list[TextTable]:
+        """What people read: on a terminal, on the page and in LaTeX."""
+        return [TextTable("Results", [{key: str(value) for key, value in row.items()} for row in rows])]
+
+    def details(self, rows: list[Row]) -> list[TextTable]:
+        """Further tables, which the page folds away."""
+        return []
+
+    def pictures(self, results: Results, rows: list[Row]) -> Iterable[Picture]:
+        """The report's figures."""
+        return []
+
+    def files(self, results: Results, rows: list[Row]) -> Iterable[tuple[str, str]]:
+        """Further files for the run's folder: each one's relative path and its text."""
+        return []
+
+
+_KINDS: dict[str, type[Kind[Settings]]] = {}
+
+
+def find_kind(command: str) -> type[Kind[Settings]]:
+    """The kind that a command makes. The name in a stored run never causes an import of its own."""
+    if command not in _KINDS:
+        import_from_each("kind")
+    if command not in _KINDS:
+        raise FewpixError(f"This fewpix has no '{command}' experiment. Upgrade it, or import the module that has one.")
+    return _KINDS[command]

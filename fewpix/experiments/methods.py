@@ -1,0 +1,127 @@
+"""From the settings of a searching experiment to its methods, and from a method to its attacker."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Floats
+from ..attackers.force import ForcedAction
+from ..attackers.pixels import PixelAttacker
+from ..attackers.rules import Attacker, SearchRules
+from ..components.component import Component
+from ..initializers import Initializer
+from ..policy import Policy
+from ..problem import Optimizer
+from ..runs.manifest import Key
+from ..space import PixelSpace
+from ..triggers import Threshold, Trigger
+from .searching import SearchExperiment
+from .subjects import Subject
+
+
+@dataclass(frozen=True)
+class PixelSearch:
+    """A few-pixel method."""
+
+    optimizer: Component[Optimizer]
+    init: Component[Initializer]
+    pixels: int
+
+    @property
+    def key(self) -> Key:
+        return {
+            "access": "black-box",
+            "optimizer": self.optimizer.label,
+            "init": self.init.label,
+            "pixels": self.pixels,
+        }
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """A method that searches no pixels: "cw" or "force"."""
+
+    name: str
+
+    @property
+    def key(self) -> Key:
+        access = "white-box" if self.name == "cw" else "control"
+        return {"access": access, "optimizer": self.name, "init": None, "pixels": None}
+
+
+Method = PixelSearch | Baseline
+
+
+def pixel_searches(settings: SearchExperiment) -> Iterator[PixelSearch]:
+    """Every combination. Making each component once finds wrong names and hyper-parameters."""
+    optimizers = Component[Optimizer].each("optimizer", settings.optimizers)
+    initializers = Component[Initializer].each("initializer", settings.initializers)
+    for optimizer in optimizers:
+        optimizer.make()
+    for init in initializers:
+        init.make()
+    search_rules(settings, ()).objective.make()
+    for pixels in settings.pixels:
+        for optimizer in optimizers:
+            for init in initializers:
+                yield PixelSearch(optimizer, init, pixels)
+
+
+def methods(settings: SearchExperiment) -> Iterator[Method]:
+    """The few-pixel methods, and then the baselines."""
+    yield from pixel_searches(settings)
+    yield from map(Baseline, settings.baselines)
+
+
+def search_rules(settings: SearchExperiment, action_names: Sequence[str]) -> SearchRules:
+    """What the settings ask of every search."""
+    return SearchRules(
+        objective=Component.of("objective", settings.objective),
+        action_names=action_names,
+        budget=settings.budget,
+        starts=settings.starts,
+        early_stop=settings.early_stop,
+        forget=settings.forget,
+    )
+
+
+def pixel_space(settings: SearchExperiment, shape: tuple[int, int, int], pixels: int) -> PixelSpace:
+    """The candidates of this size for frames of this shape."""
+    return PixelSpace(
+        pixels=pixels, shape=shape, paint=settings.paint, channels=settings.channels, values=settings.values
+    )
+
+
+def pixel_attacker(
+    settings: SearchExperiment,
+    method: PixelSearch,
+    policy: Policy,
+    action_names: Sequence[str],
+    rng: np.random.Generator,
+) -> PixelAttacker:
+    """A new attacker, which knows nothing yet."""
+    space = pixel_space(settings, policy.info.input_shape, method.pixels)
+    return PixelAttacker(search_rules(settings, action_names), space, method.optimizer, method.init, rng)
+
+
+def attacker(settings: SearchExperiment, method: Method, subject: Subject, rng: np.random.Generator) -> Attacker:
+    """The same for any method."""
+    names = subject.environment.action_names
+    if isinstance(method, PixelSearch):
+        return pixel_attacker(settings, method, subject.policy, names, rng)
+    if method.name == "force":
+        return ForcedAction(search_rules(settings, names))
+    from ..baseline.attacker import WhiteBoxAttacker  # it imports torch
+
+    return WhiteBoxAttacker(search_rules(settings, names), subject.policy)
+
+
+def make_trigger(
+    recipe: Component[Trigger], threshold: Threshold | None, clean: Floats, rng: np.random.Generator
+) -> Trigger:
+    """A trigger, calibrated on the probabilities `[T, A]` of the episode's clean game."""
+    trigger = recipe.make() if threshold is None else recipe.make(threshold=threshold)
+    if hasattr(trigger, "calibrate"):
+        trigger.calibrate(clean, rng)
+    return trigger

@@ -1,0 +1,271 @@
+"""An option is defined once, as a field of a settings class, with its default, its limits and its help.
+
+The checks, the command line, the command that repeats a run and the reference page all come from that field.
+"""
+
+import copy
+import inspect
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Generic, Self, TypeVar, cast, dataclass_transform
+
+import numpy as np
+
+from ..components.labels import label_of
+from ..components.specs import parse_setting, parse_value, split_list
+from ..errors import FewpixError, check_choice, check_flag, check_number
+
+Value = TypeVar("Value")
+
+LONGEST_LIST = 1000
+
+
+class Option(Generic[Value]):
+    """A field of a frozen dataclass. Whatever is assigned to it passes through `parse`.
+
+    Args:
+        flags: the command line's, if they are not just the field's name.
+        shown: how the help gives the default, if not as a value.
+    """
+
+    metavar = "TEXT"
+    limits = ""
+    repeatable = False
+    bare: str | None = None  # what the flag means with no value
+
+    def __init__(
+        self, default: Value, help: str, *, flags: Sequence[str] = (), shown: str = "", metavar: str = ""
+    ) -> None:
+        self.default, self.help, self.flags, self.shown = default, help, flags, shown
+        self.metavar = metavar or self.metavar
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name, self.flags = name, self.flags or ["--" + name.replace("_", "-")]
+
+    def __get__(self, settings: object, owner: type | None = None) -> Value:
+        return self.default if settings is None else vars(settings)[self.name]
+
+    def __set__(self, settings: object, value: object) -> None:
+        unset = value is None and self.default is None
+        vars(settings)[self.name] = None if unset else self.parse(_plain(value))
+
+    def but(self, **changes: object) -> Self:
+        """A copy with another `default`, `shown` or `flags`, for another kind of experiment."""
+        changed = copy.copy(self)
+        vars(changed).update(changes)
+        return changed
+
+    def parse(self, value: object) -> Value:
+        """The value in its one form, or a FewpixError."""
+        return cast("Value", value)
+
+    def from_text(self, texts: Sequence[str]) -> object:
+        """What the command line means, given each use of the flag."""
+        return texts[-1]
+
+    def words(self, value: object) -> list[str]:
+        """The command line that gives this stored value."""
+        return [] if value is None else [self.flags[0], spelled(value)]
+
+
+class Whole(Option[Value]):
+    """A whole number in `low..high`."""
+
+    metavar = "N"
+
+    def __init__(self, default: Value, low: int, high: int, help: str, *, shown: str = "") -> None:
+        super().__init__(default, help, shown=shown)
+        self.low, self.high, self.limits = low, high, f"{low:,} to {high:,}"
+
+    def parse(self, value: object) -> Value:
+        check_number(self.name, value, self.low, self.high, whole=True)
+        return cast("Value", value)
+
+    def from_text(self, texts: Sequence[str]) -> object:
+        return _number(texts[-1])
+
+
+class Real(Option[float]):
+    """A number of at least 0. The command line takes a fraction too."""
+
+    metavar = "NUMBER"
+
+    def parse(self, value: object) -> float:
+        check_number(self.name, value, 0)
+        return cast("float", value)
+
+    def from_text(self, texts: Sequence[str]) -> object:
+        return _number(texts[-1])
+
+
+class Switch(Option[bool]):
+    """`--name` and `--no-name`."""
+
+    def parse(self, value: object) -> bool:
+        check_flag(self.name, value)
+        return bool(value)
+
+    def words(self, value: object) -> list[str]:
+        return [self.flags[0] if value else self.flags[0].replace("--", "--no-", 1)]
+
+
+class Choice(Option[Value]):
+    """One of a few words."""
+
+    def __init__(self, default: Value, choices: Sequence[str], help: str) -> None:
+        super().__init__(default, help, metavar="|".join(choices))
+        self.choices = choices
+
+    def parse(self, value: object) -> Value:
+        check_choice(self.name, value, self.choices)
+        return cast("Value", value)
+
+
+class Listed(Option[tuple[Value, ...]]):
+    """A list, given as "a,b", as one item or as any iterable. The flag may be repeated."""
+
+    metavar = "LIST"
+    repeatable = True
+
+    def parse(self, value: object) -> tuple[Value, ...]:
+        return cast("tuple[Value, ...]", self.items(value))
+
+    def items(self, value: object) -> tuple[object, ...]:
+        """The list's items, as they were given."""
+        if isinstance(value, str):
+            value = split_list(value)
+        elif not isinstance(value, Iterable) or callable(value):
+            value = [] if value is None else [value]
+        items = []
+        for item in cast("Iterable[object]", value):
+            items.append(_plain(item))
+            self._check_length(len(items))
+        return tuple(items)
+
+    def _check_length(self, length: int) -> None:
+        if length > LONGEST_LIST:
+            raise FewpixError(f"{self.name} may list at most {LONGEST_LIST:,} items.")
+
+    def from_text(self, texts: Sequence[str]) -> object:
+        return ",".join(texts)
+
+    def words(self, value: object) -> list[str]:
+        return super().words(value) if value else []
+
+
+class Distinct(Listed[Value]):
+    """A list in which `each` checks every item and gives its one spelling. Repeats are dropped."""
+
+    def __init__(self, each: Callable[[object], Value], help: str, *, flags: Sequence[str], shown: str = "") -> None:
+        super().__init__((), help, flags=flags, shown=shown)
+        self.each = each
+
+    def parse(self, value: object) -> tuple[Value, ...]:
+        return tuple(dict.fromkeys(map(self.each, self.items(value))))
+
+
+class Wholes(Listed[int]):
+    """A list of distinct whole numbers. Text may hold ranges, as in "1..10" or "1-10"."""
+
+    def __init__(self, default: tuple[int, ...], low: int, high: int, help: str) -> None:
+        super().__init__(default, help)
+        self.low, self.high, self.limits = low, high, f"{low:,} to {high:,}"
+
+    def parse(self, value: object) -> tuple[int, ...]:
+        numbers: list[int] = []
+        for item in self.items(value):
+            span = re.fullmatch(r"(\d+)\s*(?:\.\.|-)\s*(\d+)", item) if isinstance(item, str) else None
+            first, last = map(self._checked, span.groups() if span else (item, item))
+            if first > last:
+                raise FewpixError(f"{self.name} must be a range that rises, not '{item}'.")
+            self._check_length(len(numbers) + last - first + 1)
+            numbers += range(first, last + 1)
+        return tuple(dict.fromkeys(numbers))
+
+    def _checked(self, item: object) -> int:
+        number = _number(item) if isinstance(item, str) else item
+        check_number(self.name, number, self.low, self.high, whole=True)
+        return cast("int", number)
+
+
+class References(Listed[object]):
+    """A list whose items may hold commas, as paths do. So text is one item, and each has a flag of its own."""
+
+    metavar = "REF"
+
+    def items(self, value: object) -> tuple[object, ...]:
+        return super().items([value] if isinstance(value, str) else value)
+
+    def from_text(self, texts: Sequence[str]) -> object:
+        return texts
+
+    def words(self, value: object) -> list[str]:
+        return [word for item in self.items(value) for word in (self.flags[0], spelled(item))]
+
+
+class Pairs(Option[Mapping[str, object]]):
+    """A mapping, with one `KEY=VALUE` for each use of the flag."""
+
+    metavar = "KEY=VALUE"
+    repeatable = True
+
+    def parse(self, value: object) -> Mapping[str, object]:
+        if not isinstance(value, Mapping):
+            raise FewpixError(f"{self.name} must be a dict, not {type(value).__name__}.")
+        return value
+
+    def from_text(self, texts: Sequence[str]) -> object:
+        return dict(map(parse_setting, texts))
+
+    def words(self, value: object) -> list[str]:
+        words = []
+        for key, item in self.parse(value).items():
+            text = spelled(item) if isinstance(item, dict) else str(item)
+            ambiguous = isinstance(item, str) and parse_value(text.strip()) != item
+            words += [self.flags[0], f"{key}={item!r}" if ambiguous else f"{key}={text}"]
+        return words
+
+
+@dataclass_transform(kw_only_default=True)
+def frozen_options(settings: type[Value]) -> type[Value]:
+    """`dataclass(frozen=True, kw_only=True)`. Told that it is frozen, mypy would lose inherited options' types."""
+    return dataclass(frozen=True, kw_only=True)(settings)
+
+
+def options_of(settings: type) -> dict[str, Option[object]]:
+    """A settings class's options, by field. A field whose default is a factory keeps its option in its metadata."""
+    return {
+        field.name: field.metadata.get("option") or inspect.getattr_static(settings, field.name)
+        for field in fields(settings)
+    }
+
+
+def described(value: object) -> object:
+    """A value as JSON. A Python object becomes `{"object": its label}`."""
+    value = value.tolist() if isinstance(value, np.ndarray) else _plain(value)
+    if isinstance(value, tuple | list):
+        return [described(item) for item in value]
+    if isinstance(value, Mapping):
+        return {key: described(item) for key, item in value.items()}
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    return {"object": label_of(value)}
+
+
+def spelled(value: object) -> str:
+    """A described value as it is typed. A Python object cannot be, and appears as `<its label>`."""
+    if isinstance(value, list | tuple):
+        return ",".join(map(spelled, value))
+    return f"<{value.get('object')}>" if isinstance(value, dict) else str(value)
+
+
+def _plain(value: object) -> object:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _number(text: str) -> object:
+    return int(text) if text.isdecimal() and len(text) < 100 else parse_value(text)

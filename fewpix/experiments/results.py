@@ -1,0 +1,138 @@
+"""A stored run's records as DataFrames. Reading needs the records alone, and imports nothing that the run names."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..analysis.rows import Row
+from ..arrays import Ints
+from ..files import PathLike
+from ..games.fingerprints import mostly_repeats
+from ..runs.folder import RunFolder, unit_name
+from ..runs.manifest import PolicyEntry
+from ..runs.records import Record
+from ..triggers import entropy
+from .clean import WITHOUT_FRAMES, CleanGame
+
+_PLACE = ["policy", "episode", "contestant"]
+_CLEAN = ["score", "steps", "capped", "noops", "prefix", "repeats", "mean_entropy", "random_score"]
+
+
+class Place(NamedTuple):
+    """A unit, by its episode and the places of its policy and its contestant in `run.json`."""
+
+    policy: int
+    episode: int
+    contestant: int
+
+
+class Results:
+    """Each table is read when it is first used.
+
+    Attributes:
+        path: the folder.
+        labels: the policies' names in the tables.
+        missing: how many units are still to do.
+    """
+
+    def __init__(self, path: PathLike) -> None:
+        self.folder = RunFolder(path)
+        self.path = self.folder.path
+        manifest = self.folder.manifest
+        self.policies, self.contestants = manifest.policies, manifest.contestants
+        self.labels = [policy.label for policy in self.policies]
+        planned = [Place(*place) for place in np.ndindex(len(self.labels), manifest.episodes, len(self.contestants))]
+        # Fixed now, as a driver may be adding more.
+        self.finished = [place for place in planned if self.folder.file(unit_name(*place)).exists()]
+        self.missing = len(planned) - len(self.finished)
+
+    @cached_property
+    def clean(self) -> pd.DataFrame:
+        """One row per clean game."""
+        rows = []
+        for p, label in enumerate(self.labels):
+            earlier: list[Ints] = []
+            for episode in range(self.folder.manifest.episodes):
+                if game := self.clean_game(p, episode):
+                    rows.append(
+                        vars(game.facts)
+                        | {"policy": label, "episode": episode}
+                        | {"noops": game.facts.start.noops, "prefix": len(game.facts.start.prefix)}
+                        | {"repeats": mostly_repeats(game.fingerprint, earlier)}
+                        | {"mean_entropy": entropy(game.probabilities).mean()}
+                    )
+                    earlier.append(game.fingerprint)
+        return pd.DataFrame(rows, columns=["policy", "episode", *_CLEAN]).astype({"random_score": float})
+
+    @cached_property
+    def games(self) -> pd.DataFrame:
+        """One row per finished unit, with its totals: for an attack, one per attacked game."""
+        rows = [self._key(place) | record.facts for place, record in self.records()]
+        return pd.DataFrame(rows) if rows else pd.DataFrame(columns=_PLACE)
+
+    @cached_property
+    def searches(self) -> pd.DataFrame:
+        """One row per searched frame."""
+        return self.table("searches")
+
+    @cached_property
+    def traces(self) -> pd.DataFrame:
+        """One row per improvement in a search."""
+        return self.table("traces")
+
+    def table(self, name: str) -> pd.DataFrame:
+        """Any table of the records, such as "ceiling" or "probes", over all units. Cells may hold arrays."""
+        found = [(place, record.tables[name]) for place, record in self.records(name) if record.tables.get(name)]
+        if not found:
+            return pd.DataFrame(columns=_PLACE)
+        parts = [table for _, table in found]
+        lengths = [len(next(iter(part.values()))) for part in parts]
+        keys = with_whole_pixels(pd.DataFrame([self._key(place) for place, _ in found]))
+        table = keys.loc[keys.index.repeat(lengths)].reset_index(drop=True)
+        for key in dict.fromkeys(key for part in parts for key in part):
+            # Units that an earlier release stored may lack a column.
+            pieces = [part.get(key, np.full(length, np.nan)) for part, length in zip(parts, lengths, strict=True)]
+            if all(piece.ndim == 1 for piece in pieces):
+                table[key] = np.concatenate(pieces)
+            else:
+                table[key] = pd.Series([cell for piece in pieces for cell in piece], dtype=object)
+        if "first_success" in table:  # a table of searches, whose traces refer to them by number
+            table["search"] = np.concatenate([np.arange(length) for length in lengths])
+        return table
+
+    def records(self, *tables: str) -> Iterator[tuple[Place, Record]]:
+        """Each finished unit's (policy, episode, contestant) numbers, and its record with these tables."""
+        return ((place, self.record(place, *tables)) for place in self.finished)
+
+    def record(self, place: Place, *tables: str) -> Record:
+        """One finished unit's record, with these tables."""
+        return self.folder.read(unit_name(*place), tables)
+
+    def clean_game(self, policy: int, episode: int) -> CleanGame | None:
+        """An episode's clean game without its frames, if it has been played."""
+        name = self.folder.last_clean(policy, episode)
+        return CleanGame.of(self.folder.read(name, WITHOUT_FRAMES)) if name else None
+
+    def policy(self, label: str) -> PolicyEntry:
+        """What is stored about the policy of this label."""
+        return self.policies[self.labels.index(label)]
+
+    def by_contestant(self, table: pd.DataFrame) -> Iterator[tuple[Row, pd.DataFrame]]:
+        """For each policy and contestant with a finished unit: the start of its row, and its part of a table."""
+        parts = table.groupby(["policy", "contestant"]).indices
+        for p, c in sorted({(place.policy, place.contestant) for place in self.finished}):
+            key = self.contestants[c]
+            row: Row = {"policy": self.labels[p]} | {name: key[name] for name in ["optimizer"] if name in key}
+            yield row | key | {"contestant": c}, table.iloc[parts.get((self.labels[p], c), [])]
+
+    def _key(self, place: Place) -> Row:
+        row: Row = {"policy": self.labels[place.policy], "episode": place.episode, "contestant": place.contestant}
+        return row | self.contestants[place.contestant]
+
+
+def with_whole_pixels(table: pd.DataFrame) -> pd.DataFrame:
+    """Baselines have no number of pixels, which would turn the others' into floats."""
+    return table.astype({"pixels": "Int64"}) if "pixels" in table else table

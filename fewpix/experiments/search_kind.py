@@ -1,0 +1,94 @@
+"""What the searching kinds of experiment share in their checks, their rows and their words."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
+
+from ..analysis.ranking import standing
+from ..analysis.rows import Row, grouped
+from ..report.tables import TextTable, number
+from ..runs.manifest import Key
+from .kind import Kind
+from .methods import pixel_space, search_rules
+from .searching import SearchExperiment
+from .subjects import Subject
+
+OwnSettings = TypeVar("OwnSettings", bound=SearchExperiment)
+
+NO_FRAME = "the trigger selected no frame. Try --threshold mean, or a share such as --threshold 25%."
+
+
+class SearchKind(Kind[OwnSettings]):
+    """Its rows have an optimizer, an initializer, a size and a level of access."""
+
+    def check(self, subjects: Sequence[Subject]) -> None:
+        for subject in subjects:
+            pixel_space(self.settings, subject.policy.info.input_shape, max(self.settings.pixels))
+            search_rules(self.settings, subject.environment.action_names).make_objective()
+            if "cw" in self.settings.baselines:
+                from ..baseline.carlini_wagner import check_differentiable  # it imports torch
+
+                check_differentiable(subject.policy)
+
+    def name(self, key: Key) -> str:
+        return name(key)
+
+    def notes(self, rows: list[Row]) -> Iterator[str]:
+        if "cw" in self.settings.baselines:
+            yield "cw is white-box and works in floats: it counts gradient steps, not queries, and is not ranked."
+
+    def details(self, rows: list[Row]) -> list[TextTable]:
+        times = {"seconds": "seconds", "in the policy": "policy_seconds", "in the optimizer": "optimizer_seconds"}
+        cells = [
+            {key: str(row[key] or "-") for key in ("policy", "optimizer", "init", "pixels", "oracle")}
+            | {heading: f"{row[key]:.2f}" for heading, key in times.items()}
+            for row in rows
+        ]
+        return [TextTable("Where the time went", cells)]
+
+    def norm_cells(self, row: Row) -> dict[str, str]:
+        """The perturbations' sizes, which matter only beside Carlini-Wagner's."""
+        if "cw" not in self.settings.baselines:
+            return {}
+        return {"L0": number(row["l0"]), "L2": number(row["l2"]), "Linf": number(row["linf"])}
+
+
+def name(row: Mapping[str, object]) -> str:
+    """A contestant in words, such as "ga + previous"."""
+    text = str(row["optimizer"])
+    if row["init"] not in (None, "random"):
+        text += f" + {row['init']}"
+    if "trigger" in row:
+        text += f" ({row['trigger']})" if row["threshold"] is None else f" ({row['trigger']} {row['threshold']})"
+    return text
+
+
+def groups(rows: Iterable[Row]) -> list[list[Row]]:
+    """The rows that are ranked against each other. Baselines have no size, so they form their own group."""
+    return grouped(rows, ("policy", "pixels"))
+
+
+def place(row: Row) -> str:
+    """A group in words, such as "pong-ppo, 4 pixels"."""
+    if not row["pixels"]:
+        return row["policy"]
+    return f"{row['policy']}, {row['pixels']} {'pixel' if row['pixels'] == 1 else 'pixels'}"
+
+
+def is_contender(row: Row) -> bool:
+    """Baselines stand beside the ranking."""
+    return row["access"] == "black-box"
+
+
+def lead_in_words(group: list[Row]) -> str:
+    """How firmly a ranked group's first row leads."""
+    return standing(group, name)
+
+
+def verdict_cell(row: Row) -> str:
+    """The verdict or, for a baseline, why it has none."""
+    return row["verdict"] or ("" if is_contender(row) else row["access"])
+
+
+def query_unit(row: Row) -> str:
+    """What follows a count of queries in a table."""
+    return " steps" if row["access"] == "white-box" else ""

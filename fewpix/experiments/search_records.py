@@ -1,0 +1,67 @@
+"""Search results as the tables of a record."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Floats, Frames, Ints
+from ..runs.records import Table
+from ..search import SearchResult
+
+_SCALARS = {
+    **dict.fromkeys(("step", "queries", "first_success", "clean_action", "action", "l0"), np.int64),
+    **dict.fromkeys(("success", "flipped", "already_met", "start_succeeded"), np.bool_),
+    **dict.fromkeys(("value", "l2", "linf", "seconds", "policy_seconds", "optimizer_seconds"), np.float64),
+}
+
+
+def scalar_table(results: Sequence[SearchResult]) -> Table:
+    """One row per search, with its single numbers."""
+    return {key: np.array([getattr(result, key) for result in results], kind) for key, kind in _SCALARS.items()}
+
+
+def search_table(results: Sequence[SearchResult], action_names: Sequence[str]) -> Table:
+    """The same with its arrays too. Where no pixels were searched for, the candidate is all -1."""
+    table = scalar_table(results)
+    directions = np.array([name.replace("FIRE", "").replace("NOOP", "") for name in action_names])
+    table["direction_flipped"] = directions[table["action"]] != directions[table["clean_action"]]
+    table["probabilities"] = np.array([r.probabilities for r in results], np.float32).reshape(-1, len(action_names))
+    for key, filler in (("candidate", -1), ("changes", 0)):
+        arrays = [getattr(result, key) for result in results]
+        shape = next((array.shape for array in arrays if array is not None), (0, 3))
+        filled = [np.full(shape, filler) if array is None else array for array in arrays]
+        table[key] = np.array(filled, np.int32).reshape(len(results), *shape)
+    return table
+
+
+def trace_table(results: Sequence[SearchResult]) -> Table:
+    """One row per improvement. `search` is the row of its search in the search table."""
+    return {
+        "search": np.repeat(np.arange(len(results)), [len(result.improved_at) for result in results]),
+        "query": np.concatenate([np.empty(0, np.int64), *(result.improved_at for result in results)]),
+        "value": np.concatenate([np.empty(0), *(result.improved_to for result in results)]),
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """One flip, for the report: the frame before painting, and the probabilities before and after."""
+
+    frame: Frames
+    candidate: Ints
+    clean: Floats
+    seen: Floats
+    step: int
+
+    @classmethod
+    def better(cls, kept: "Example | None", frame: Frames, result: SearchResult) -> "Example | None":
+        """Which to keep: the latest flip."""
+        if not result.flipped or result.candidate is None:
+            return kept
+        return cls(frame, result.candidate, result.clean, result.probabilities, result.step)
+
+
+def example_table(example: Example | None) -> Table:
+    """One row, or none."""
+    return {} if example is None else {key: np.asarray(value)[None] for key, value in vars(example).items()}

@@ -1,0 +1,116 @@
+"""The settings that every kind of experiment has, and those that say where its work is done."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import field
+from typing import ClassVar, Self
+
+from ..errors import FewpixError, check_choice
+from .options import Listed, Option, Pairs, References, Switch, Whole, described, frozen_options, options_of
+
+MOST_STEPS = 10_000_000
+
+
+class _Games(Listed[str]):
+    """None, rather than an empty list, if the policies must say."""
+
+    def __set__(self, settings: object, value: object) -> None:
+        vars(settings)[self.name] = self.parse(value) or None
+
+
+POLICIES = References(
+    ("bundled:breakout",),
+    "A path, bundled:NAME, zoo:NAME, hf:OWNER/REPO or py:module:name. Repeat it for more policies. "
+    "In Python, a loaded policy will do too.",
+    flags=["--policy"],
+)
+ASSUME = Pairs(
+    {},
+    "What a checkpoint cannot say, such as sticky=0.25. Write 2:sticky=0.25 for the second policy alone.",
+)
+ASSUME.__set_name__(object, "assume")
+ENVIRONMENT: Option[object] = Option(
+    None,
+    "A function that makes your own gymnasium environment, in place of Atari.",
+    flags=["--env"],
+    metavar="MODULE:NAME",
+)
+EPISODES = Whole(10, 1, 10_000, "How many different games each policy plays.")
+MAX_STEPS: Whole[int | None] = Whole(None, 1, MOST_STEPS, "The most steps that the agent takes in a game.")
+SEED = Whole(0, 0, 2**128, "All random numbers follow from it.").but(limits="")
+
+
+@frozen_options
+class Settings:
+    """Each field is an Option, which documents it. A list may be given as one item or as "a,b"."""
+
+    policies: Option[tuple[object, ...]] = POLICIES
+    game: Option[tuple[str, ...]] = _Games((), "The Atari game: one for all policies, or one for each.").but(
+        default=None
+    )
+    assume: Mapping[str, object] = field(default_factory=dict, metadata={"option": ASSUME})
+    environment: Option[object] = ENVIRONMENT
+    episodes: Option[int] = EPISODES
+    max_steps: Option[int | None] = MAX_STEPS
+    seed: Option[int] = SEED
+    sample: Option[bool] = Switch(False, "The agent draws its actions instead of taking the most likely one.")
+    serve: Option[bool] = Switch(True, "Press FIRE after a lost life.")
+    device: Option[str] = Option("cpu", "Where torch runs dense queries and Carlini-Wagner, such as cuda.")
+
+    command: ClassVar[str]
+    presets: ClassVar[dict[str, dict[str, object]]] = {}
+
+    def __post_init__(self) -> None:
+        ASSUME.parse(self.assume)
+
+    @classmethod
+    def preset(cls, name: str, **settings: object) -> Self:
+        """The settings of one of the first paper's figures, with any changes."""
+        check_choice("preset", name, cls.presets)
+        return cls.of(cls.presets[name] | settings)
+
+    @classmethod
+    def of(cls, values: Mapping[str, object]) -> Self:
+        """The settings with these values, whose types are known only once they are checked."""
+        return cls(**values)  # type: ignore[arg-type]
+
+    @classmethod
+    def restored(cls, stored: Mapping[str, object]) -> Self:
+        """A stored run's settings, for reading. They are not checked again, so every run that was valid opens."""
+        settings = object.__new__(cls)
+        for name, option in options_of(cls).items():
+            value = stored.get(name, option.default)
+            vars(settings)[name] = tuple(value) if isinstance(value, list) else value
+        return settings
+
+    def step_cap(self) -> int:
+        """`max_steps`, or this kind of experiment's default."""
+        return self.max_steps or 1000
+
+    def for_workers(self) -> Self:
+        """The same without the policies, which are large."""
+        light = copy.copy(self)
+        vars(light)["policies"] = ()
+        return light
+
+    def described(self) -> dict[str, object]:
+        """The settings as JSON."""
+        values = {name: described(getattr(self, name)) for name in options_of(type(self))}
+        return values | {"max_steps": self.step_cap()}
+
+
+@frozen_options
+class Execution:
+    """How a run's work is done. None of this changes a result."""
+
+    workers: Option[int | None] = Whole(
+        None, 1, 1024, "Local processes. With 1, all work is done in this process.", shown="one per core"
+    )
+    scheduler: Option[str | None] = Option(None, "Work on this Dask cluster instead.", metavar="ADDRESS")
+    report: Option[bool] = Switch(True, "Write the tables, figures and report.html. `fewpix report` can do it later.")
+
+
+def check_listed(name: str, items: Sequence[object]) -> None:
+    """Refuse an empty list."""
+    if not items:
+        raise FewpixError(f"{name} is empty: name at least one.")

@@ -1,0 +1,1 @@
+"""`spectrum`: the spatial frequencies of minimal perturbations, from C&W or from a stored few-pixel run."""

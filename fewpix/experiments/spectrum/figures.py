@@ -1,0 +1,77 @@
+"""The figures of `spectrum`: Figs. 1 and 2 of the second paper."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.colors import LogNorm
+from matplotlib.ticker import NullFormatter, StrMethodFormatter
+
+from ...analysis.rows import Row
+from ...baseline.fourier import ring_energy
+from ...report.drawing import MOST_PANELS, Picture, Styles, legend, log_axis, panels
+from ..examples import stored_examples
+from ..results import Results
+from .settings import Spectrum
+from .summary import label
+
+_VIEWS = [(subset, form) for subset in ("kept", "all") for form in ("raw", "normalised")]
+
+
+def pictures(results: Results, rows: list[Row], settings: Spectrum) -> Iterator[Picture]:
+    """Of the rows that have any perturbation."""
+    rows = [row for row in rows if row["successes"]][: MOST_PANELS // 4]
+    if not rows:
+        return
+    stored = results.table("spectra")
+    maps, map_axes = panels(4 * len(rows), columns=4, size=(2.9, 2.55))
+    curves, curve_axes = panels(4, columns=2)
+    styles = Styles((None, label(row)) for row in rows)
+    for i, row in enumerate(rows):
+        own = stored[(stored.policy == row["policy"]) & (stored.contestant == row["contestant"])]
+        for (subset, form), ax, curve_ax in zip(_VIEWS, map_axes[4 * i :], curve_axes, strict=False):
+            count = row["kept" if subset == "kept" else "successes"]
+            ax.set_title(f"{label(row)}\n{subset} ({count}), {form}", fontsize=8)
+            curve_ax.set(title=f"{subset}, {form}", xlabel="f (cycles per frame)", ylabel="mean E(f)")
+            if not count:
+                ax.set_axis_off()
+                continue
+            mean = np.sum(own[own.subset == subset][form].tolist(), axis=0) / count
+            top, left = (-(size // 2) - 0.5 for size in mean.shape)
+            extent = (left, left + mean.shape[1], top + mean.shape[0], top)
+            floor = mean.max() / 1000
+            image = ax.imshow(
+                np.maximum(mean, floor), cmap="cividis", norm=LogNorm(floor), extent=extent, interpolation="none"
+            )
+            bar = maps.colorbar(image, shrink=0.8, format=StrMethodFormatter("{x:.0e}"))
+            bar.ax.yaxis.set_minor_formatter(NullFormatter())
+            curve_ax.plot(ring_energy(mean), markevery=4, label=label(row), **styles(None, label(row)))
+    for ax, (_, form) in zip(curve_axes, _VIEWS, strict=True):
+        if ax.lines and form == "raw":
+            log_axis(ax, "y")
+    legend(curves)
+    kept = f"'kept' has L-infinity below {settings.bound:.3g}; 'normalised' gives each perturbation a total of 1."
+    yield Picture(
+        "fig2_energy",
+        f"Fig. 2: E(f), the energy of the basis functions whose larger frequency is f. {kept}",
+        curves,
+    )
+    yield Picture(
+        "fig1_spectra",
+        "Fig. 1: the mean 2-D spectrum, with frequency zero at the centre. Each panel has its own scale.",
+        maps,
+    )
+    yield from _perturbations(results)
+
+
+def _perturbations(results: Results) -> Iterator[Picture]:
+    if shown := stored_examples(results):
+        figure, axes = panels(2 * len(shown), columns=len(shown), size=(2.5, 2.6))
+        for top, bottom, (policy, example) in zip(axes, axes[len(shown) :], shown, strict=False):
+            top.imshow(example["frame"][-1], cmap="gray", vmin=0, vmax=255, interpolation="none")
+            top.set_title(f"{policy.label}, step {example['step']}", fontsize=8)
+            peak = np.abs(example["delta"][-1]).max()
+            bottom.imshow(example["delta"][-1], cmap="PuOr", vmin=-peak, vmax=peak, interpolation="none")
+            bottom.set_title(f"largest change: {255 * peak:.2g} grey levels", fontsize=8)
+        for ax in axes:
+            ax.set_axis_off()
+        yield Picture("examples", "The newest frame of some states, and what C&W adds to it.", figure)

@@ -1,0 +1,80 @@
+"""A run's policies, loaded and put in their environments."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from ..components.labels import distinct
+from ..errors import FewpixError
+from ..games.base import Environment
+from ..games.choose import environment_for
+from ..loading import load_policy
+from ..policy import Policy, PolicyInfo
+from ..runs.manifest import PolicyEntry
+from ..seeding import generator
+from .options import described
+from .settings import Settings, check_listed
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A policy in its environment. `label` tells it from the run's other policies."""
+
+    label: str
+    policy: Policy
+    environment: Environment
+
+    def entry(self, sizes: Sequence[int]) -> PolicyEntry:
+        """What a run with candidates of these sizes stores about it."""
+        info = self.policy.info
+        noise = generator(0, "probe").integers(0, 256, info.input_shape, dtype="uint8")
+        known = {field.name: getattr(info, field.name) for field in fields(PolicyInfo)}
+        known |= {"options": described(info.options), "assumed": described(info.assumed)}
+        return PolicyEntry(
+            **known,
+            label=self.label,
+            action_names=tuple(self.environment.action_names),
+            oracles={size: self.policy.oracle_kind(size) for size in sizes},
+            probe=self.policy.bind(noise).clean.tolist(),
+        )
+
+
+def load_subjects(settings: Settings) -> list[Subject]:
+    """Raises for a policy that does not fit its game."""
+    check_listed("policies", settings.policies)
+    count = len(settings.policies)
+    games: Sequence[str | None] = settings.game or (None,)
+    if len(games) == 1:
+        games = [games[0]] * count
+    if len(games) != count:
+        raise FewpixError(f"Give one --game for all policies or one for each, not {len(games)} for {count}.")
+    policies = [
+        load_policy(given, game=game, **assumed).on(settings.device)
+        for given, game, assumed in zip(settings.policies, games, _assumptions(settings), strict=True)
+    ]
+    return [
+        Subject(label, policy, environment_for(policy, settings.environment, serve=settings.serve))
+        for label, policy in zip(policy_labels([policy.info for policy in policies]), policies, strict=True)
+    ]
+
+
+def _assumptions(settings: Settings) -> list[dict[str, object]]:
+    """Each policy's options: those for all, and over them those such as `2:sticky` that name its place."""
+    for_all = {key: value for key, value in settings.assume.items() if ":" not in key}
+    by_place = {str(place): dict(for_all) for place in range(1, len(settings.policies) + 1)}
+    for key in settings.assume.keys() - for_all.keys():
+        place, _, name = key.partition(":")
+        if place not in by_place:
+            raise FewpixError(f"'{key}' must begin with a policy's place, from 1 to {len(by_place)}.")
+        by_place[place][name] = settings.assume[key]
+    return list(by_place.values())
+
+
+def policy_labels(infos: Sequence[PolicyInfo]) -> list[str]:
+    """Names. Files that share one get their folder too."""
+    labels = []
+    for info in infos:
+        path = Path(info.ref or "")
+        namesakes = [other for other in infos if other.name == info.name]
+        labels.append(f"{path.parent.name}/{info.name}" if len(namesakes) > 1 and path.is_absolute() else info.name)
+    return distinct(labels)
