@@ -86,7 +86,7 @@ class SensitivityMap:
     spread: float = 1.0
 
     def __post_init__(self) -> None:
-        check_number("spread", self.spread, 0)
+        check_number("spread", self.spread, 0, 10_000)
 
     def __call__(self, problem: Problem, history: Sequence[PastSearch], count: int) -> ArrayLike:
         if not history:
@@ -103,7 +103,7 @@ class Motion:
     spread: float = 1.5
 
     def __post_init__(self) -> None:
-        check_number("spread", self.spread, 0)
+        check_number("spread", self.spread, 0, 10_000)
 
     def __call__(self, problem: Problem, history: Sequence[PastSearch], count: int) -> ArrayLike:
         space, rng = problem.space, problem.rng

@@ -125,7 +125,7 @@ class Damage:
     enough: float = 1.0
 
     def __post_init__(self) -> None:
-        check_number("sharpness", self.sharpness, 0.01)
+        check_number("sharpness", self.sharpness, 0.01, 1_000_000)
         check_number("enough", self.enough, 0.01, 1)
 
     def __call__(self, clean: Floats, perturbed: Floats) -> tuple[Floats, Bools]:

@@ -11,6 +11,7 @@ from .games.base import Start
 from .games.names import game_name
 from .objectives import best_other, evaluate, lead, rate_actions
 from .policy import DenseOracle, checked_softmax
+from .private_random import PrivateRandom
 from .stepwise import Steps, Stepwise
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "Floats",
     "Frames",
     "Ints",
+    "PrivateRandom",
     "Start",
     "Steps",
     "Stepwise",

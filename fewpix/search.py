@@ -2,14 +2,14 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass, field
-from time import perf_counter
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .arrays import Floats, Ints
+from .compiling import clock, compiled
 from .errors import FewpixError
 from .objectives import Objective, evaluate
 from .policy import Oracle
@@ -23,9 +23,10 @@ class SearchResult:
     Attributes:
         clean, probabilities: the policy's `[A]` before the attack, and with the best candidate.
         value: the best candidate's objective value. A success outranks any failure.
-        already_met: the frame met the objective's condition unperturbed, so nothing was searched.
+        already_met: the frame met the objective's condition as it was shown, so nothing was searched.
         start_succeeded: one of the initializer's starts succeeded.
         queries: all that were made (for C&W, gradient steps).
+        distinct_queries: how many of them were different. The same pixels in another order count once.
         first_success: the number of the first successful query, counted from 1; 0 if there was none.
         candidate: the best one `[n, 3]`; None if no pixels were searched for.
         changes: what it adds to each channel at each of its pixels, `[n, C]`.
@@ -42,6 +43,7 @@ class SearchResult:
     already_met: bool = False
     start_succeeded: bool = False
     queries: int = 0
+    distinct_queries: int = 0
     first_success: int = 0
     candidate: Ints | None = None
     changes: Ints | None = None
@@ -70,10 +72,10 @@ class SearchResult:
         return self.action != self.clean_action
 
 
-def unperturbed(objective: Objective, clean: Floats, step: int) -> SearchResult:
-    """The result of leaving a frame alone."""
-    values, met = evaluate(objective, clean, clean[None])
-    return SearchResult(step=step, clean=clean, probabilities=clean, value=values[0], already_met=bool(met[0]))
+def unperturbed(objective: Objective, clean: Floats, shown: Floats, step: int) -> SearchResult:
+    """The result of leaving a frame alone. `shown` differs from `clean` where earlier pixels persist."""
+    values, met = evaluate(objective, clean, shown[None])
+    return SearchResult(step=step, clean=clean, probabilities=shown, value=values[0], already_met=bool(met[0]))
 
 
 class _Ledger:
@@ -84,6 +86,7 @@ class _Ledger:
         self.spent, self.first_success, self.finished, self.policy_seconds = 0, 0, False, 0.0
         self.improved_at: list[int] = []
         self.improved_to: list[float] = []
+        self.fingerprints: list[int] = []
         self.best = (False, -math.inf)  # success, then value: the order in which candidates rank
 
     def charge(self, asked: ArrayLike | Sequence[ArrayLike], asker: object) -> Evaluations:
@@ -93,9 +96,10 @@ class _Ledger:
         except ValueError as error:
             who = asker if isinstance(asker, str) else f"The optimizer {type(asker).__name__}"
             raise FewpixError(f"{who} proposed bad candidates. {error}") from None
-        began = perf_counter()
+        self.fingerprints += _fingerprints(candidates).tolist()
+        began = clock()
         probabilities = self.oracle.answer(problem.space, candidates)
-        self.policy_seconds += perf_counter() - began
+        self.policy_seconds += clock() - began
         probabilities.setflags(write=False)
         values, success = evaluate(problem.objective, problem.clean, probabilities)
         batch = Evaluations(candidates, values, probabilities, success)
@@ -131,26 +135,26 @@ def search(
     success in asked order, and the rest of that batch is neither charged nor shown to the optimizer.
     `preparation` is the time that the starts took to propose, which counts as the optimizer's.
     """
-    began = perf_counter() - preparation
-    if evaluate(problem.objective, problem.clean, problem.clean[None])[1][0]:
-        return unperturbed(problem.objective, problem.clean, problem.step)
+    began = clock() - preparation
+    if evaluate(problem.objective, problem.clean, oracle.clean[None])[1][0]:
+        return unperturbed(problem.objective, problem.clean, oracle.clean, problem.step)
     ledger = _Ledger(oracle, problem, early_stop)
     told = (
         ledger.charge(starts, "The initializer") if len(starts) else no_starts(problem.space.pixels, len(problem.clean))
     )
     start_succeeded, thinking = ledger.first_success > 0, preparation
 
-    clock = perf_counter()
+    resumed = clock()
     optimizer.start(problem, told)
     while not ledger.finished:
         asked = optimizer.ask()
-        thinking += perf_counter() - clock
-        if asked is None or len(asked) == 0:
-            raise FewpixError(f"The optimizer {type(optimizer).__name__} proposed no candidates.")
+        thinking += clock() - resumed
+        if not isinstance(asked, np.ndarray) or not asked.size:
+            _check_proposal(asked, optimizer)
         told = ledger.charge(asked, optimizer)
-        clock = perf_counter()
+        resumed = clock()
         optimizer.tell(told)
-    thinking += perf_counter() - clock
+    thinking += clock() - resumed
 
     changes = problem.space.threat.edits(oracle.frame, ledger.candidate[None]).changes(oracle.frame)[0]
     sizes = [abs(change) for change in changes.ravel().tolist() if change]
@@ -162,6 +166,7 @@ def search(
         value=ledger.best[1],
         start_succeeded=start_succeeded,
         queries=ledger.spent,
+        distinct_queries=len(set(ledger.fingerprints[: ledger.spent])),
         first_success=ledger.first_success,
         candidate=ledger.candidate,
         changes=changes,
@@ -170,10 +175,31 @@ def search(
         linf=max(sizes, default=0) / 255,
         improved_at=np.array(ledger.improved_at),
         improved_to=np.array(ledger.improved_to),
-        seconds=perf_counter() - began,
+        seconds=clock() - began,
         policy_seconds=ledger.policy_seconds,
         optimizer_seconds=thinking,
     )
+
+
+def _check_proposal(asked: object, optimizer: Optimizer) -> None:
+    who = f"The optimizer {type(optimizer).__name__}"
+    if asked is not None and not isinstance(asked, Sized):
+        raise FewpixError(f"{who} must return an array of candidates from ask, not a {type(asked).__name__}.")
+    if asked is None or len(asked) == 0:
+        raise FewpixError(f"{who} proposed no candidates.")
+
+
+@compiled()
+def _fingerprints(candidates: Ints) -> NDArray[np.uint64]:
+    """64 bits per candidate, whatever the order of its pixels: the sum of a SplitMix64 hash of each."""
+    sums = np.zeros(len(candidates), np.uint64)
+    for b in range(len(candidates)):
+        for row, column, value in candidates[b]:
+            bits = np.uint64((row << 36) + (column << 8) + value + 1) * np.uint64(0x9E3779B97F4A7C15)
+            bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+            bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+            sums[b] += bits ^ (bits >> np.uint64(31))
+    return sums
 
 
 @functools.cache

@@ -26,7 +26,7 @@ class BruSLe(Stepwise):
 
     def __post_init__(self) -> None:
         check_number("rate", self.rate, 0, 1)
-        check_number("samples", self.samples, 1, whole=True)
+        check_number("samples", self.samples, 1, 100_000, whole=True)
 
     def swaps(self, pixels: int, queries: int) -> int:
         """How many pixels to swap."""

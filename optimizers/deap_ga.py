@@ -1,13 +1,12 @@
 """DEAP's (mu + lambda) evolution strategy, composed from its own operators."""
 
-import random
 from dataclasses import dataclass
 from typing import Any
 
 from deap import algorithms, base, tools
 
 from fewpix import Evaluations, Problem
-from fewpix.plugin import Ints, Steps, Stepwise, check_choice, check_number
+from fewpix.plugin import Ints, PrivateRandom, Steps, Stepwise, check_choice, check_number
 
 
 class _Fitness(base.Fitness):
@@ -42,44 +41,34 @@ class Deap(Stepwise):
     eta: float = 3.0
     genes: float = 2.0
 
+    revision = 2  # 1 skipped every candidate that it had seen before, which DEAP does not
+
     def __post_init__(self) -> None:
-        check_number("population", self.population, 2, whole=True)
-        check_number("offspring", self.offspring, 2, whole=True)
+        check_number("population", self.population, 2, 100_000, whole=True)
+        check_number("offspring", self.offspring, 2, 100_000, whole=True)
         check_number("crossover", self.crossover, 0, 1)
         check_choice("mutation", self.mutation, ("uniform", "polynomial"))
-        check_number("eta", self.eta, 0)
-        check_number("genes", self.genes, 0.1)
+        check_number("eta", self.eta, 0, 1000)
+        check_number("genes", self.genes, 0.1, 100_000)
 
     def start(self, problem: Problem, starts: Evaluations) -> None:
         super().start(problem, starts)
-        self._random = random.Random(int(problem.rng.integers(2**63))).getstate()
+        self._random = PrivateRandom(int(problem.rng.integers(2**63)))
 
     def ask(self) -> Ints:
-        """DEAP draws from the global `random`, so this search's own state is swapped in around it."""
-        outside = random.getstate()
-        random.setstate(self._random)
-        try:
+        with self._random:
             return super().ask()
-        finally:
-            self._random = random.getstate()
-            random.setstate(outside)
 
     def run(self, problem: Problem, starts: Evaluations) -> Steps:
         space, toolbox = problem.space, self._toolbox(problem)
         survivors = _individuals(starts)
         if len(starts) < self.offspring:
             survivors += _individuals((yield space.sample(problem.rng, self.offspring - len(starts))))
-        seen = set(map(tuple, survivors))
         while True:
             survivors = tools.selBest(survivors, self.population)
-            children = space.round(
-                algorithms.varOr(survivors, toolbox, self.offspring, self.crossover, 1 - self.crossover)
-            )
-            # Like DEAP's own loops, evaluate only what variation has changed.
-            keys = map(tuple, children.reshape(len(children), -1).tolist())
-            new = {key: i for i, key in enumerate(keys) if key not in seen}
-            seen.update(new)
-            survivors += _individuals((yield children[list(new.values())] if new else space.sample(problem.rng, 1)))
+            # Every child is a crossover or a mutant, so DEAP's own loop would evaluate them all, changed or not.
+            children = algorithms.varOr(survivors, toolbox, self.offspring, self.crossover, 1 - self.crossover)
+            survivors += _individuals((yield space.round(children)))
 
     def _toolbox(self, problem: Problem) -> Any:
         high = problem.space.high.tolist() * problem.space.pixels

@@ -27,9 +27,9 @@ class GeneticAlgorithm(Stepwise):
     step: float = 0.1
 
     def __post_init__(self) -> None:
-        check_number("population", self.population, 2, whole=True)
+        check_number("population", self.population, 2, 10_000, whole=True)
         check_number("selection", self.selection, 0, 1)
-        check_number("step", self.step, 0)
+        check_number("step", self.step, 0, 1000)
         if self.elites == self.population:
             raise FewpixError("selection is so high that every individual is an elite and none has children.")
 

@@ -1,30 +1,17 @@
 """A tested allow-list of nevergrad's optimizers. Others in its registry crash on integers or leave threads behind."""
 
+import importlib
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy.stats  # noqa: F401  (now, so that its distributions keep the global generator)
 
 from fewpix import Evaluations, Problem
-from fewpix.plugin import Ints, Steps, Stepwise, check_number
+from fewpix.plugin import Ints, PrivateRandom, Steps, Stepwise, check_number
 
-
-@contextmanager
-def _contained() -> Iterator[None]:
-    """nevergrad advances numpy's global generator, without depending on it, and warns about its own choices."""
-    outside = np.random.get_state()  # noqa: NPY002
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            yield
-    finally:
-        np.random.set_state(outside)  # noqa: NPY002
-
-
-with _contained():
+with PrivateRandom(0), warnings.catch_warnings(action="ignore"):  # it draws some of its settings as it is imported
     import nevergrad as ng
 
 
@@ -46,16 +33,20 @@ class _Nevergrad(Stepwise):
     recentre: ClassVar[bool] = False  # for methods that sample around the initial point and ignore told ones
 
     def __post_init__(self) -> None:
-        check_number("samples", self.samples, 1, whole=True)
-        check_number("batch", self.batch, 1, whole=True)
+        check_number("samples", self.samples, 1, 100_000, whole=True)
+        check_number("batch", self.batch, 1, 10_000, whole=True)
         check_number("spread", self.spread, 0.001, 1)
 
     def family(self) -> Any:
         """The optimizer's class."""
         return ng.optimizers.registry[self.name]
 
+    def start(self, problem: Problem, starts: Evaluations) -> None:
+        super().start(problem, starts)
+        self._random = PrivateRandom(int(problem.rng.spawn(1)[0].integers(2**63)))
+
     def ask(self) -> Ints:
-        with _contained():
+        with self._random, warnings.catch_warnings(action="ignore"):
             return super().ask()
 
     def run(self, problem: Problem, starts: Evaluations) -> Steps:
@@ -75,29 +66,40 @@ class _Nevergrad(Stepwise):
         while True:
             for candidate, value in zip(asked, values.tolist(), strict=True):
                 optimizer.tell(candidate, -value)
-            asked = [optimizer.ask() for _ in range(self.batch)]
+            asked = []
+            while len(asked) < self.batch:
+                candidate = optimizer.ask()
+                initial = (
+                    candidate.parents_uids == [array.uid] and not candidate.get_standardized_data(reference=array).any()
+                )
+                if not initial:
+                    asked.append(candidate)
             values = (yield space.round([candidate.value for candidate in asked])).values
 
 
-class Discrete(_Nevergrad):
+class _OnePlusOne(_Nevergrad):
+    revision = 2  # 1 spent a query on nevergrad's initial point
+
+
+class Discrete(_OnePlusOne):
     """nevergrad's DiscreteOnePlusOne."""
 
     name = "DiscreteOnePlusOne"
 
 
-class Portfolio(_Nevergrad):
+class Portfolio(_OnePlusOne):
     """nevergrad's PortfolioDiscreteOnePlusOne."""
 
     name = "PortfolioDiscreteOnePlusOne"
 
 
-class Lengler(_Nevergrad):
+class Lengler(_OnePlusOne):
     """nevergrad's DiscreteLenglerOnePlusOne."""
 
     name = "DiscreteLenglerOnePlusOne"
 
 
-class FastGA(_Nevergrad):
+class FastGA(_OnePlusOne):
     """nevergrad's DoubleFastGADiscreteOnePlusOne."""
 
     name = "DoubleFastGADiscreteOnePlusOne"
@@ -113,6 +115,7 @@ class NGOpt(_Nevergrad):
 
     batch: int = 10
     name = "NGOpt"
+    revision = 2
 
 
 @dataclass
@@ -124,6 +127,10 @@ class CMA(_Nevergrad):
     name = "CMA"
     recentre = True
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        importlib.import_module("cma")  # nevergrad would do so at its first ask, on the clock
+
 
 @dataclass
 class _Population(_Nevergrad):
@@ -134,7 +141,7 @@ class _Population(_Nevergrad):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_number("population", self.population, 4, whole=True)
+        check_number("population", self.population, 4, 10_000, whole=True)
 
 
 class DE(_Population):

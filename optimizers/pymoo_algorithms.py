@@ -12,6 +12,7 @@ from pymoo.config import Config
 from pymoo.core.problem import Problem as PymooProblem
 from pymoo.core.repair import Repair
 from pymoo.core.termination import NoTermination
+from pymoo.functions import FunctionLoader
 from pymoo.operators.crossover.sbx import SBX
 from pymoo.operators.mutation.pm import PM
 
@@ -19,6 +20,7 @@ from fewpix import Evaluations, PixelSpace, Problem
 from fewpix.plugin import Steps, Stepwise, check_choice, check_number
 
 Config.warnings["not_compiled"] = False  # it would be printed to stdout, among the results
+FunctionLoader.get_instance()  # loads compiled code, which the first search would otherwise be charged for
 
 
 class _OntoSpace(Repair):
@@ -37,7 +39,7 @@ class _Pymoo(Stepwise):
     population: int = 10
 
     def __post_init__(self) -> None:
-        check_number("population", self.population, 4, whole=True)
+        check_number("population", self.population, 4, 10_000, whole=True)
 
     @abstractmethod
     def algorithm(self, first: Any, repair: Repair) -> Any:
@@ -83,8 +85,8 @@ class PymooGA(_Pymoo):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_number("eta", self.eta, 0)
-        check_number("genes", self.genes, 0.1)
+        check_number("eta", self.eta, 0, 1000)
+        check_number("genes", self.genes, 0.1, 100_000)
 
     def algorithm(self, first: Any, repair: Repair) -> Any:
         chance = min(1, self.genes / first.shape[1])

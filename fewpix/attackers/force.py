@@ -19,7 +19,7 @@ class ForcedAction:
 
     def __call__(self, oracle: Oracle, moment: Moment) -> SearchResult:
         clean = moment.probabilities
-        untouched = unperturbed(self._objective, clean, moment.step)
+        untouched = unperturbed(self._objective, clean, oracle.clean, moment.step)
         if untouched.already_met:
             return untouched
         certain, values, success = rate_actions(self._objective, clean)

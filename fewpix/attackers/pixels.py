@@ -4,12 +4,12 @@ import copy
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
-from time import perf_counter
 from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..compiling import clock
 from ..components.component import Component
 from ..errors import FewpixError
 from ..initializers import HISTORY, Initializer, PastSearch
@@ -56,7 +56,7 @@ class PixelAttacker:
 
     def search(self, oracle: Oracle, moment: Moment) -> SearchResult:
         """Search without adding to the history. The initializer's time counts as the optimizer's."""
-        rules, began = self.rules, perf_counter()
+        rules, began = self.rules, clock()
         problem = Problem(
             frame=oracle.frame,
             clean=moment.probabilities,
@@ -69,7 +69,7 @@ class PixelAttacker:
         if rules.forget:
             self._optimizer = self._recipe.make()
         starts = self._starts(problem)
-        preparation = perf_counter() - began
+        preparation = clock() - began
         return search(oracle, problem, self._optimizer, starts, early_stop=rules.early_stop, preparation=preparation)
 
     def probe(self, oracle: Oracle, moment: Moment, rng: np.random.Generator) -> SearchResult:

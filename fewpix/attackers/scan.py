@@ -17,8 +17,8 @@ class VulnerabilityMap:
     """What the best single pixel achieves at each position of a frame. Arrays are `[H, W]`.
 
     Attributes:
-        values: the objective's highest value there.
-        paint: the pixel value that gives it.
+        values: the objective's value for the best pixel value there. A success outranks any failure.
+        paint: that pixel value.
         success: whether any pixel value tried there succeeds.
         exact: every value that the space allows was tried. Otherwise only 0 and 255 were: a lower bound.
     """
@@ -36,8 +36,14 @@ class VulnerabilityMap:
     @property
     def best(self) -> Ints:
         """The best candidate, `[1, 3]`."""
-        row, column = np.unravel_index(self.values.argmax(), self.values.shape)
+        row, column = np.unravel_index(_best(self.values.ravel(), self.success.ravel()), self.values.shape)
         return np.array([[row, column, self.paint[row, column]]])
+
+
+def _best(values: Floats, success: Bools) -> Ints:
+    """Along the last axis, the place of the highest success or, if there is none, of the highest value."""
+    outranked = ~success & success.any(axis=-1, keepdims=True)
+    return np.where(outranked, -np.inf, values).argmax(axis=-1)
 
 
 def scan(oracle: Oracle, space: PixelSpace, objective: Objective, *, exact: bool) -> VulnerabilityMap:
@@ -51,6 +57,7 @@ def scan(oracle: Oracle, space: PixelSpace, objective: Objective, *, exact: bool
         candidates[:, :, :2], candidates[:, :, 2] = chunk[:, None], levels
         probabilities = oracle.answer(space, candidates.reshape(-1, 1, 3))
         values, success = (array.reshape(len(chunk), -1) for array in evaluate(objective, oracle.clean, probabilities))
-        parts.append((values.max(axis=1), levels[values.argmax(axis=1)], success.any(axis=1)))
+        chosen = _best(values, success)
+        parts.append((values[np.arange(len(chunk)), chosen], levels[chosen], success.any(axis=1)))
     best, paint, any_success = (np.concatenate(part).reshape(height, width) for part in zip(*parts, strict=True))
     return VulnerabilityMap(values=best, paint=paint, success=any_success, exact=exact or space.values == "extreme")

@@ -25,7 +25,7 @@ class WhiteBoxAttacker:
 
     def batch(self, moments: Sequence[Moment]) -> list[SearchResult]:
         """Attack several frames at once."""
-        results = [unperturbed(self._objective, moment.probabilities, moment.step) for moment in moments]
+        results = [unperturbed(self._objective, m.probabilities, m.probabilities, m.step) for m in moments]
         targets = {i: self._target(result) for i, result in enumerate(results) if not result.already_met}
         for targeted in (False, True):
             chosen = [i for i, target in targets.items() if (target is not None) == targeted]

@@ -1,11 +1,18 @@
 """The rules of a fair search, on a policy whose answer is known: a pixel above 200 flips it."""
 
+import time
+
+import numba
 import numpy as np
 import pytest
 
 from fewpix import FewpixError, Oracle, PixelSpace, Problem
+from fewpix.attackers.force import ForcedAction
+from fewpix.attackers.scan import scan
+from fewpix.moment import Moment
 from fewpix.objectives import L1, Discrepancy, Target
 from fewpix.search import search
+from tests import toys
 
 
 class Threshold(Oracle):
@@ -63,6 +70,49 @@ def test_the_budget_is_hard_and_failure_keeps_the_best():
     assert result.probabilities == pytest.approx([0.72, 0.28])
 
 
+def test_distinct_queries_count_charged_candidates_once_in_any_order():
+    a, b, c = [0, 1, 7], [1, 0, 7], [0, 0, 255]
+    oracle, optimizer = Threshold(), Scripted([[b, a], [a, a], [b, b]], [[a, c], [c, a], [c, b]])
+    problem = Problem(
+        frame=oracle.frame, clean=oracle.clean, space=PixelSpace(pixels=2), objective=Discrepancy(), budget=9, rng=None
+    )
+    result = search(oracle, problem, optimizer, [[a, b]])
+    assert (result.queries, result.distinct_queries) == (6, 4)
+
+
+def test_compiling_is_not_the_optimizers_time():
+    class Compiles(Scripted):
+        def ask(self):
+            return pixels(numba.njit(lambda: 255)())
+
+    began = time.perf_counter()
+    result = run(Compiles())
+    assert result.optimizer_seconds <= result.seconds < (time.perf_counter() - began) / 2
+
+
+@pytest.mark.parametrize("forced", [False, True])
+def test_pixels_that_persist_are_judged_against_the_unattacked_frame(forced):
+    attack, shown = toys.attacker("random-extreme", space=PixelSpace()), Threshold()
+    if forced:
+        attack = ForcedAction(attack.rules)
+    result = attack(shown, Moment(0, shown.frame, np.array([0.3, 0.7])))
+    assert (result.already_met, result.flipped, result.queries) == (True, True, 0)
+    assert (result.clean.tolist(), result.probabilities.tolist()) == ([0.3, 0.7], [0.9, 0.1])
+    assert not attack(shown, Moment(0, shown.frame, np.array([0.7, 0.3]))).already_met
+
+
+def test_in_a_scan_a_success_outranks_a_higher_failure():
+    def dark_is_best(clean, perturbed):
+        return perturbed[:, 0], perturbed[:, 1] > 0.5
+
+    class OneSpot(Threshold):
+        def answer(self, space, candidates):
+            return super().answer(space, candidates * (candidates[:, :, :2] == (3, 5)).all(axis=2, keepdims=True))
+
+    found = scan(OneSpot(), PixelSpace(), dark_is_best, exact=False)
+    assert (found.best.tolist(), found.paint[3, 5], found.success.sum()) == ([[3, 5, 255]], 255, 1)
+
+
 def test_a_tie_is_no_success():
     assert not run(Scripted(pixels(200)), budget=1).success
 
@@ -102,6 +152,8 @@ def test_an_optimizer_cannot_rewrite_its_results():
     [
         (None, "proposed no candidates"),
         ([], "proposed no candidates"),
+        ((batch for batch in [pixels(1)]), "Scripted must return an array of candidates from ask, not a generator"),
+        (7, "Scripted must return an array"),
         (pixels(256), "Scripted proposed bad candidates.*out of range"),
         (pixels(np.nan), "integers"),
     ],

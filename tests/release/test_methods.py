@@ -1,16 +1,26 @@
 """Every method, and a user's own subclasses, search as they did in the first release, on any processor."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import fewpix
+from fewpix.components.component import Component
 from tests.release import toys
 from tests.release.observe import pinned, searches
 
+# What has been corrected or added since, as "name@revision". An entry is never edited: a change needs a new revision.
+LATER = json.loads(Path(__file__).with_name("revisions.json").read_text())
+REVISIONS = {f"{name}@1": results for name, results in pinned("optimizers").items()} | LATER
 
-@pytest.mark.parametrize("name", pinned("optimizers"))
-def test_seeded_optimizers(name):
-    assert [searches(name, pixels=pixels) for pixels in (1, 3)] == pinned("optimizers")[name]
+
+@pytest.mark.parametrize("name", sorted({key.rpartition("@")[0] for key in REVISIONS}))
+def test_seeded_optimizers_change_only_with_their_revision(name):
+    revision = getattr(Component.of("optimizer", name).make(), "revision", 1)
+    assert [searches(name, pixels=pixels) for pixels in (1, 3)] == REVISIONS[f"{name}@{revision}"]
+    assert f"{name}@{revision + 1}" not in REVISIONS
 
 
 @pytest.mark.parametrize("name", pinned("initializers"))
