@@ -10,7 +10,7 @@ from .games.atari import Atari
 from .games.base import Start
 from .games.names import game_name
 from .objectives import best_other, evaluate, lead, rate_actions
-from .policy import DenseOracle, checked_softmax
+from .policy import DenseOracle, State, checked_softmax
 from .stepwise import Steps, Stepwise
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "Frames",
     "Ints",
     "Start",
+    "State",
     "Steps",
     "Stepwise",
     "best_other",

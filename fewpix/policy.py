@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .arrays import Floats, Frames, Ints, softmax
 from .edits import Edits
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     import torch
 
 DENSE_BATCH = 64
+
+State = NDArray[np.float32]  # a recurrent policy's memory, flat
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +89,14 @@ class Oracle:
 
 
 class Policy(ABC):
-    """An agent: frames in, action probabilities out. `load_policy` makes one."""
+    """An agent: frames in, action probabilities out. `load_policy` makes one.
+
+    Attributes:
+        recurrent: its answer also depends on a state, which is None at a game's start. Such a policy overrides
+            `bind` and `next_state`. Calling it answers every frame as if it were the first of a game.
+    """
+
+    recurrent: bool = False
 
     def __init__(self, info: PolicyInfo) -> None:
         self.info = info
@@ -112,9 +121,20 @@ class Policy(ABC):
     def forward(self, frames: Frames) -> Floats:
         """The same, for one batch of frames known to be valid."""
 
-    def bind(self, frame: ArrayLike, *, space: PixelSpace | None = None) -> Oracle:
-        """An oracle for one uint8 frame `[C, H, W]`. `space` says how candidates are painted."""
+    def bind(self, frame: ArrayLike, *, space: PixelSpace | None = None, state: State | None = None) -> Oracle:
+        """An oracle for one uint8 frame `[C, H, W]`.
+
+        Args:
+            space: how candidates are painted.
+            state: for a recurrent policy, its state before this frame. Every candidate is answered from it.
+        """
+        if state is not None:
+            raise FewpixError(f"{self.info.name} takes no state.")
         return DenseOracle(self, check_frames(frame, self.info.input_shape, batched=False), space)
+
+    def next_state(self, frame: ArrayLike, state: State | None) -> State | None:
+        """A recurrent policy's state once it has seen this frame. Any other policy has none."""
+        return None
 
     def oracle_kind(self, pixels: int) -> str:
         """Which oracle answers candidates of this size: "dense" or "incremental"."""

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from torch import nn
 
 from fewpix import FewpixError, Oracle, PixelSpace, Policy, PolicyInfo
-from fewpix.plugin import DenseOracle, Edits, Floats, Frames, check_frames, checked_softmax, one_line
+from fewpix.plugin import DenseOracle, Edits, Floats, Frames, State, check_frames, checked_softmax, one_line
 
 from .network import Network
 
@@ -91,7 +91,7 @@ class TorchPolicy(Policy):
             scores = self.scores(frames.float().div_(1 / self.scale))
         return checked_softmax(scores.double().cpu().numpy())
 
-    def bind(self, frame: ArrayLike, *, space: PixelSpace | None = None) -> Oracle:
+    def bind(self, frame: ArrayLike, *, space: PixelSpace | None = None, state: State | None = None) -> Oracle:
         oracle = DenseOracle if self.device == "cpu" else DeviceOracle
         return oracle(self, check_frames(frame, self.info.input_shape, batched=False), space)
 

@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from fewpix import Oracle, PixelSpace, Policy, PolicyInfo
-from fewpix.plugin import DenseOracle, Edits, Floats, Frames, check_frames
+from fewpix.plugin import DenseOracle, Edits, Floats, Frames, State, check_frames
 
 from .incremental.oracle import Evaluator, IncrementalOracle
 from .network import Network
@@ -46,7 +46,7 @@ class NetworkPolicy(Policy):
         """Logits `[B, A]` for a float tensor `[B, C, H, W]` in 0..1."""
         return self.dense.logits(frames)
 
-    def bind(self, frame: ArrayLike, *, space: PixelSpace | None = None) -> Oracle:
+    def bind(self, frame: ArrayLike, *, space: PixelSpace | None = None, state: State | None = None) -> Oracle:
         return _SwitchingOracle(self, check_frames(frame, self.info.input_shape, batched=False), space)
 
     def oracle_kind(self, pixels: int) -> str:
