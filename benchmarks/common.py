@@ -1,5 +1,6 @@
 """What the benchmarks share: the public checkpoints, a clock, and a table."""
 
+import hashlib
 import os
 import time
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from rich.table import Table
 from scipy.stats import gmean
 
 import fewpix
+from fewpix.experiments.running import plan_for
 from fewpix.triggers import entropy
 
 SPEED_POLICIES = ("breakout-ppo", "pong-a2c", "qbert-ppo", "seaquest-ppo")
@@ -75,13 +77,18 @@ def show(title: str, table: pd.DataFrame, *, geometric_mean: bool = False) -> No
     Console(width=200, markup=False).print(shown)
 
 
-def comparison(policies: Any, name: str, pixels: Any = (1, 4), **settings: Any) -> Any:
-    """A comparison in `runs/name`. One that is there already is finished and read."""
-    folder = Path("runs", name)
+def comparison(policies: object, name: str, pixels: object = (1, 4), **settings: object) -> fewpix.Run:
+    """A comparison under `runs/`, finished if need be. It is reused only for the same settings, policies and code."""
+    experiment = fewpix.Comparison.of({"policies": policies, "pixels": pixels} | settings)
+    manifest, root = plan_for(experiment).manifest, Path(__file__).parent.parent
+    sources = sorted(
+        file for package in ("fewpix", "optimizers", "policies") for file in (root / package).rglob("*.py")
+    )
+    made_from = manifest.to_json() + b"".join(file.read_bytes() for file in sources)
+    folder = Path("runs", f"{name}-{hashlib.sha256(made_from).hexdigest()[:12]}")
     if not folder.exists():
-        return fewpix.Comparison(policies=policies, pixels=pixels, **settings).run(folder, progress=True)
-    run = fewpix.load_run(folder)
-    return fewpix.resume(folder, progress=True) if run.missing else run
+        return experiment.run(folder, progress=True, report=False)
+    return fewpix.resume(folder, progress=True, report=False)
 
 
 def compare(policies: Any, name: str, **settings: Any) -> pd.DataFrame:

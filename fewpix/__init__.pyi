@@ -19,6 +19,8 @@ from .experiments.attack.replay import Replay as Replay
 from .experiments.attack.replay import replay as replay
 from .experiments.attack.settings import Attack as Attack
 from .experiments.comparison.settings import Comparison as Comparison
+from .experiments.merging import merge as merge
+from .experiments.resuming import extend as extend
 from .experiments.resuming import resume as resume
 from .experiments.run import Run as Run
 from .experiments.run import load_run as load_run

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from .arrays import Floats, Frames
-from .policy import Oracle
+from .policy import Oracle, State
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -13,14 +13,16 @@ class Moment:
     Attributes:
         step: the frame's number in its episode.
         frame: uint8 `[C, H, W]`, as it would be unattacked.
-        probabilities: the policy's `[A]`, which an attack tries to move away from.
+        probabilities: the policy's `[A]` for that frame, which an attack tries to move away from.
+        state: a recurrent policy's, before this frame. It comes from what the agent really saw.
     """
 
     step: int
     frame: Frames
     probabilities: Floats
+    state: State | None = None
 
     @classmethod
-    def of(cls, oracle: Oracle, step: int = 0) -> "Moment":
+    def of(cls, oracle: Oracle, step: int = 0, state: State | None = None) -> "Moment":
         """For an oracle whose frame nobody has touched."""
-        return cls(step, oracle.frame, oracle.clean)
+        return cls(step, oracle.frame, oracle.clean, state)

@@ -5,12 +5,14 @@ from typing import Protocol
 
 import numpy as np
 
-from .arrays import Floats, safe_log
+from .arrays import Bools, Floats, safe_log
 from .errors import FewpixError, check_number
 
 __all__ = ["Always", "LowEntropy", "PreferenceGap", "RandomTiming", "Trigger", "entropy"]
 
 Threshold = float | str
+
+_TIE = 1e-14  # equal probabilities in another order give entropies that differ by rounding
 
 
 class Trigger(Protocol):
@@ -21,6 +23,15 @@ class Trigger(Protocol):
 
     def __call__(self, probabilities: Floats) -> bool:
         """Whether to attack the frame with these probabilities `[A]`."""
+
+
+def fires(trigger: Trigger, probabilities: Floats) -> bool:
+    """The trigger's answer, checked."""
+    answer = np.asarray(trigger(probabilities))
+    if answer.size != 1 or answer.dtype.kind not in "biuf":
+        given = f"{answer.size} values" if answer.size != 1 else repr(answer.item())
+        raise FewpixError(f"A trigger must return True or False, not {given}.")
+    return bool(answer)
 
 
 def entropy(probabilities: Floats) -> Floats:
@@ -45,7 +56,11 @@ def parse_threshold(threshold: object) -> Threshold:
 
 @dataclass
 class _Thresholded:
-    """Attacks when a measure of the probabilities, times `sign`, is below the threshold times `sign`."""
+    """Attacks when a measure of the probabilities, times `sign`, is below the threshold times `sign`.
+
+    Many frames can tie with a calibrated level. Some of those are then attacked, chosen at random: as many as the
+    share still lacks, or half for the mean.
+    """
 
     threshold: Threshold = "mean"
     level: float = field(init=False, repr=False, default=np.nan)
@@ -55,25 +70,47 @@ class _Thresholded:
         self.threshold = parse_threshold(self.threshold)
         if not isinstance(self.threshold, str):
             self.level = self.threshold
+        self._ties, self._ties_attacked = 0, 0
+        self._dealt: list[bool] = []
+
+    @property
+    def _share(self) -> float | None:
+        text = str(self.threshold)
+        return float(text[:-1]) / 100 if text.endswith("%") else None
+
+    @property
+    def revision(self) -> int:
+        """In revision 1 no tie was attacked, so a share could come out as nothing."""
+        return 1 if self._share in (None, 0, 1) else 2
 
     def measure(self, probabilities: Floats) -> Floats:
         return entropy(probabilities)
 
     def calibrate(self, clean: Floats, rng: np.random.Generator) -> None:
-        measured = self.measure(clean)
+        measured, share, self._rng = self.measure(clean), self._share, rng
         if self.threshold == "mean":
-            self.level = measured.mean()
-        elif isinstance(self.threshold, str):
-            share = float(self.threshold[:-1]) / 100
-            if share == 0:
-                self.level = -self.sign * np.inf
-            elif share == 1:
-                self.level = self.sign * np.inf
-            else:
-                self.level = self.sign * float(np.quantile(self.sign * measured, share))
+            self.level = float(measured.mean())
+        elif share is None:
+            return
+        elif share in (0, 1):
+            self.level = self.sign * (np.inf if share else -np.inf)
+        else:
+            self.level = self.sign * float(np.quantile(self.sign * measured, share))
+        if (ties := np.count_nonzero(abs(measured - self.level) <= _TIE)) > 1:
+            self._ties = int(ties)
+            lacking = ties / 2 if share is None else share * len(measured) - np.count_nonzero(self._beyond(measured))
+            self._ties_attacked = int(np.clip(round(lacking), 0, ties))
+
+    def _beyond(self, measured: Floats) -> Bools:
+        return self.sign * measured < self.sign * self.level - (_TIE if self._ties else 0)
 
     def __call__(self, probabilities: Floats) -> bool:
-        return bool(self.sign * self.measure(probabilities) < self.sign * self.level)
+        measured = self.measure(probabilities)
+        if not self._ties or abs(measured - self.level) > _TIE:
+            return bool(self._beyond(measured))
+        if not self._dealt:  # a shuffled deck, so that the clean game gets its share exactly
+            self._dealt = (self._rng.permutation(self._ties) < self._ties_attacked).tolist()
+        return self._dealt.pop()
 
 
 class LowEntropy(_Thresholded):
@@ -94,7 +131,7 @@ class RandomTiming(_Thresholded):
 
     def calibrate(self, clean: Floats, rng: np.random.Generator) -> None:
         super().calibrate(clean, rng)
-        self._rate, self._rng = np.mean(self.measure(clean) < self.level), rng
+        self._rate = (np.count_nonzero(self._beyond(self.measure(clean))) + self._ties_attacked) / len(clean)
 
     def __call__(self, probabilities: Floats) -> bool:
         return bool(self._rng.random() < self._rate)

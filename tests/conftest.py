@@ -1,4 +1,5 @@
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,13 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 torch.set_num_threads(1)
+
+
+def pytest_configure(config):
+    """No test sees the user's cache of clean games."""
+    cache = tempfile.TemporaryDirectory()
+    config.add_cleanup(cache.cleanup)
+    os.environ["FEWPIX_CACHE"] = cache.name
 
 
 def public_folder(variable):

@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..arrays import Floats
-from .intervals import NO_INTERVAL, interval, jackknife
+from .intervals import NO_INTERVAL, interval, jackknife, within
 
 
 def cost(searches: pd.DataFrame) -> pd.Series:
@@ -28,4 +28,4 @@ def ert_interval(queries: ArrayLike, successes: ArrayLike) -> tuple[float, float
     if np.count_nonzero(successes) < 2:
         return NO_INTERVAL
     low, high = np.exp(interval(*jackknife(log_ert, queries, successes), np.size(queries)))
-    return max(low, 1), high
+    return within((low, high), 1)

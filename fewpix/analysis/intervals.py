@@ -14,6 +14,7 @@ from ..arrays import Floats
 
 LEVEL = 0.05
 NO_INTERVAL = (np.nan, np.nan)
+_UNSEEN_DIFFER = 0.25  # on this share of its frames, an episode of a sort that was never seen is taken to differ
 
 
 def jackknife(statistic: Callable[..., Floats], *columns: ArrayLike) -> tuple[float, float]:
@@ -25,9 +26,20 @@ def jackknife(statistic: Callable[..., Floats], *columns: ArrayLike) -> tuple[fl
         return float(statistic(*totals)), float(np.sqrt((table.shape[1] - 1) * left_out.var()))
 
 
+def is_rounding(error: float, estimate: float) -> bool:
+    """Whether a standard error is zero but for floating-point noise."""
+    return error <= 1e-12 * max(1, abs(estimate))
+
+
+def within(bounds: tuple[float, float], lowest: float, highest: float = np.inf) -> tuple[float, float]:
+    """An interval, cut to the values that are possible."""
+    low, high = np.clip(bounds, lowest, highest)
+    return low, high
+
+
 def interval(estimate: float, error: float, episodes: int) -> tuple[float, float]:
-    """The 95% t interval."""
-    if episodes < 2 or not np.isfinite(error):
+    """The 95% t interval. Episodes that all agree give none: they cannot show how much others would differ."""
+    if episodes < 2 or not np.isfinite(error) or is_rounding(error, estimate):
         return NO_INTERVAL
     half = stats.t.ppf(1 - LEVEL / 2, episodes - 1) * error
     return estimate - half, estimate + half
@@ -54,13 +66,20 @@ def iqm_interval(values: ArrayLike) -> tuple[float, float]:
 
 
 def rate_interval(hits: ArrayLike, trials: ArrayLike) -> tuple[float, float]:
-    """For a pooled rate: Korn and Graubard's, a binomial interval at the size that the episodes' spread implies."""
+    """For a pooled rate: Korn and Graubard's, a binomial interval at the size that the episodes' spread implies.
+
+    Near 0 and 100% the misses gather in a few hard episodes, which a run may not meet at all. So the interval is
+    never narrower than the largest share of such episodes that could have gone unseen would make it.
+    """
     episodes = np.count_nonzero(trials)
     if episodes < 2:
         return NO_INTERVAL
     rate, error = jackknife(np.divide, hits, trials)
-    # With no failure, or no success, nothing shows how alike an episode's frames are, so each episode counts once.
-    size = episodes if rate in (0, 1) else min(np.sum(trials), rate * (1 - rate) / max(error**2, 1e-300))
+    size = float(np.sum(trials))
+    if not is_rounding(error, rate):
+        size = min(size, rate * (1 - rate) / error**2)
     size *= (stats.norm.ppf(1 - LEVEL / 2) / stats.t.ppf(1 - LEVEL / 2, episodes - 1)) ** 2
     low = stats.beta.ppf(LEVEL / 2, size * rate, size * (1 - rate) + 1) if rate > 0 else 0.0
-    return low, stats.beta.ppf(1 - LEVEL / 2, size * rate + 1, size * (1 - rate)) if rate < 1 else 1.0
+    high = stats.beta.ppf(1 - LEVEL / 2, size * rate + 1, size * (1 - rate)) if rate < 1 else 1.0
+    unseen = (1 - (LEVEL / 2) ** (1 / episodes)) * _UNSEEN_DIFFER
+    return min(low, rate * (1 - unseen)), max(high, rate + (1 - rate) * unseen)

@@ -7,19 +7,19 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from ..arrays import Floats
-from .intervals import jackknife
+from .intervals import is_rounding, jackknife
 
 FEWEST_EPISODES = 6  # below this, even winning every episode has a two-sided chance above 5%
 
 
 def p_value(difference: Callable[..., Floats], *columns: ArrayLike) -> float:
-    """The two-sided p that a paired difference is zero; NaN with too few episodes."""
+    """The two-sided p of the t test that a paired difference is zero; NaN with too few episodes."""
     episodes = np.size(columns[0])
     if episodes < FEWEST_EPISODES:
         return np.nan
     estimate, error = jackknife(difference, *columns)
-    if error < 1e-12:  # every episode agrees exactly, and all that can be said is what the sign test says
-        return 1.0 if abs(estimate) < 1e-12 else 2.0 ** (1 - episodes)
+    if is_rounding(error, estimate):  # every episode agrees exactly: the limit of the t test as the spread vanishes
+        return 1.0 if abs(estimate) < 1e-12 else 0.0
     return float(2 * stats.t.sf(abs(estimate) / error, episodes - 1))
 
 

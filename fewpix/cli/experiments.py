@@ -9,13 +9,12 @@ import fewpix
 from ..experiments.experiment import Experiment
 from ..experiments.folders import import_from_each
 from ..experiments.options import options_of
-from ..experiments.settings import Execution
-from .options import JSON, OUTPUTS, given, parameters, with_outputs
+from ..experiments.settings import Continuing, Execution, Settings
+from .options import JSON, OUTPUTS, given, parameter, parameters, with_outputs
 from .printing import show_run
 
 _FOLDER = click.Argument(["folder"], metavar="DIR")
 _OUT = click.Option(["--out"], metavar="DIR", help="A new folder for the run.  [default: one under runs/]")
-_TRUST = click.Option(["--trust-code"], is_flag=True, help="Import the modules that the run names.")
 
 
 def command_for(settings_class: type[Experiment]) -> click.Command:
@@ -43,7 +42,7 @@ def command_for(settings_class: type[Experiment]) -> click.Command:
 @click.command(
     params=[
         _FOLDER,
-        _TRUST,
+        *parameters(Continuing),
         click.Option(
             ["--policy", "policies"], multiple=True, metavar="REF", help="Where the run's policies are now, in order."
         ),
@@ -69,4 +68,33 @@ def _built_in_experiments() -> list[type[Experiment]]:
     return [item for item in classes if issubclass(item, Experiment) and "command" in vars(item)]
 
 
-COMMANDS = (*map(command_for, _built_in_experiments()), resume, report)
+def _growing() -> list[click.Parameter]:
+    """The options that some kind of experiment lets grow, and those that describe a new policy. None has a default."""
+    options = {name: own for kind in _built_in_experiments() for name, own in options_of(kind).items() if own.grows}
+    options |= {"game": options_of(Settings)["game"], "assume": options_of(Settings)["assume"]}
+    return [parameter(option.but(default=None, shown="")) for option in options.values()]
+
+
+@click.command(params=[_FOLDER, *_growing(), OUTPUTS, *parameters(Continuing), *parameters(Execution), JSON])
+def extend(folder: str, as_json: bool, **options: object) -> None:
+    """Add optimizers, initializers, sizes, policies or episodes to a run, and do only the new units."""
+    chosen = given(options)
+    chosen = with_outputs(chosen, len(chosen.get("policies", ())))
+    show_run(lambda: fewpix.extend(folder, progress=True, **chosen), as_json)
+
+
+@click.command(
+    params=[
+        click.Argument(["folders"], metavar="DIR DIR...", nargs=-1),
+        _OUT,
+        parameter(options_of(Continuing)["trust_code"].but(help="Import the modules that a run of format 1 names.")),
+        parameter(options_of(Execution)["report"]),
+        JSON,
+    ]
+)
+def merge(folders: tuple[str, ...], as_json: bool, **options: object) -> None:
+    """Join runs whose rows can be compared, for instance from several machines."""
+    show_run(lambda: fewpix.merge(folders, **given(options)), as_json)
+
+
+COMMANDS = (*map(command_for, _built_in_experiments()), resume, extend, merge, report)

@@ -22,6 +22,8 @@ def show_run(work: Callable[[], "Run"], as_json: bool) -> None:
     except fewpix.IncompleteRun as error:
         _print(error.run, as_json)
         raise
+    except SystemExit as error:
+        raise fewpix.FewpixError(f"A plug-in or a policy called sys.exit({error.code!r}).") from error
     _print(run, as_json)
 
 

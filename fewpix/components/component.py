@@ -4,10 +4,12 @@ import copy
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Generic, TypeVar, cast
 
-from ..errors import FewpixError, unknown
+from ..errors import FewpixError, one_line, unknown
+from .describing import described, holds_object
+from .digest import digest, is_built_in
 from .labels import distinct, label_of
 from .registry import import_object, load_entry, registered
 from .specs import parse_spec
@@ -44,7 +46,7 @@ class Component(Generic[Made]):
         settings |= extra
         if inspect.isclass(target) or (self.role == "optimizer" and inspect.isfunction(target)):
             self._check_settings(target, settings, complete=True)
-            made = target(**settings)
+            made = self._construct(target, settings)
         elif inspect.isfunction(target):
             self._check_settings(target, settings, complete=False)
             made = functools.partial(target, **settings)
@@ -56,6 +58,45 @@ class Component(Generic[Made]):
         if missing := [method for method in needed if not callable(getattr(made, method, None))]:
             raise FewpixError(f"{self.label} is no {self.role}: it lacks {', '.join(missing)}.")
         return cast("Made", made)
+
+    @functools.cached_property
+    def resolved(self) -> dict[str, object]:
+        """Its identity with no further hyper-parameters."""
+        return self.identity()
+
+    def identity(self, **extra: object) -> dict[str, object]:
+        """All that decides its results, as JSON: every parameter, its revision, and a digest of any user's code."""
+        target, settings = self._target()
+        if inspect.isclass(target) or inspect.isfunction(target):
+            declared = inspect.signature(target).parameters.values()
+            parameters = {own.name: own.default for own in declared if own.default is not own.empty}
+            known = is_built_in(target)
+        else:
+            parameters = (
+                {own.name: getattr(target, own.name) for own in fields(target) if own.init}
+                if is_dataclass(target)
+                else {}
+            )
+            known = is_built_in(type(target)) and is_dataclass(target)
+        parameters |= settings | extra
+        foreign = [value for value in parameters.values() if holds_object(described(value))]
+        if known:  # a built-in may be told of the user's code by name
+            foreign += [import_object(text) for text in parameters.values() if isinstance(text, str) and ":" in text]
+        package = getattr(target, "__module__", "") if isinstance(self.given, str) else ""
+        return {
+            "name": label_of(self.given).partition("(")[0].lower(),
+            "parameters": described(parameters),
+            "revision": described(getattr(self.make(**extra), "revision", 1)),
+            "code": None if known and not foreign else digest([target, foreign], package=package),
+        }
+
+    def _construct(self, target: Callable[..., object], settings: dict[str, object]) -> object:
+        try:
+            return target(**settings)
+        except FewpixError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise FewpixError(f"Making the {self.role} {self.label} failed: {one_line(error)}") from error
 
     def _target(self) -> tuple[object, dict[str, object]]:
         if not isinstance(self.given, str):

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
+from types import ModuleType
 
 from ..errors import FewpixError, one_line
 
@@ -38,28 +39,45 @@ def trusting(everything: bool, given: Iterable[object] = ()) -> Iterator[None]:
 
 
 def import_object(path: str) -> object:
-    """The object named `module:name`. The working directory is searched too."""
+    """The object named `module:name` or `path/to/file.py:name`. The working directory is searched too."""
     trusted = _trusted.get()
     if trusted is not None and not any(re.search(rf"(^|[\s,:=(]){re.escape(path)}($|[\s,()])", t) for t in trusted):
         raise FewpixError(f"That would import and run {path}, which the run names. If you trust it, add --trust-code.")
-    return _import(path)
+    module, _, name = path.rpartition(":")
+    if not module or not name:
+        raise FewpixError(f"'{path}' is not of the form module:name.")
+    with _importing(path):
+        return functools.reduce(getattr, name.split("."), _import_module(module))
 
 
 def load_entry(entry: EntryPoint) -> object:
     """What an installed package has registered."""
-    return _import(entry.value)
+    with _importing(entry.value):
+        return entry.load()
 
 
-def _import(path: str) -> object:
-    module, _, name = path.partition(":")
-    if not module or not name:
-        raise FewpixError(f"'{path}' is not of the form module:name.")
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
+@contextmanager
+def _importing(what: str) -> Iterator[None]:
     try:
-        return functools.reduce(getattr, name.split("."), importlib.import_module(module.removesuffix(".py")))
-    except Exception as error:
-        raise FewpixError(f"Cannot import {path}: {one_line(error)}") from error
+        yield
+    except (Exception, SystemExit) as error:
+        raise FewpixError(f"Cannot import {what}: {one_line(error)}") from error
+
+
+def _import_module(name: str) -> ModuleType:
+    """A dotted name, or the path of a file. Workers find either through `sys.path`."""
+    file = Path(name).expanduser().resolve() if name.endswith(".py") or Path(name).name != name else None
+    folder = str(file.parent if file else Path.cwd())
+    if folder not in sys.path:
+        sys.path.append(folder)
+    if file is None or not file.with_suffix(".py").is_file():
+        if Path(name).name != name:
+            raise FewpixError("there is no such file.")
+        return importlib.import_module(name.removesuffix(".py"))
+    module = importlib.import_module(file.stem)
+    if Path(module.__file__ or "").resolve() != file.with_suffix(".py"):
+        raise FewpixError(f"another module is called {file.stem} already ({module.__file__}). Rename the file.")
+    return module
 
 
 def available() -> dict[str, list[str]]:

@@ -2,17 +2,17 @@
 
 import zlib
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Floats, Frames, Ints
+from ..errors import FewpixError
 from ..games.base import Start
 from ..games.fingerprints import checksum, fingerprint
 from ..games.game import Game
 from ..games.play import Agent, play
-from ..games.random_play import RANDOM_GAMES, random_score
 from ..games.starts import deal_start
 from ..runs.records import Record, Table
 from ..seeding import generator
@@ -20,29 +20,80 @@ from .settings import Settings
 from .subjects import Subject
 
 FrameChooser = Callable[[Floats], Ints]  # from a game's probabilities `[T, A]` to the steps whose frames are kept
+WITHOUT_FRAMES = ("steps", "fingerprint")  # the tables to read
 
 
 @dataclass(frozen=True, kw_only=True)
 class CleanFacts:
-    """`random_score` is what random actions score from the same start. Only the first few episodes have one."""
+    """Only the first few episodes have the last two.
+
+    Attributes:
+        prefix_score: the part of the score that was made before the agent's first step.
+        random_score: what random actions score from the same start.
+        repeatable: for a user's environment, whether the same start and actions gave the same game again.
+    """
 
     start: Start
     score: float
     steps: int
     capped: bool
+    prefix_score: float | None = None
     random_score: float | None = None
+    repeatable: bool | None = None
+
+
+@dataclass
+class Film:
+    """Every frame of a game, compressed, with a recurrent policy's state before each."""
+
+    shape: tuple[int, int, int]
+    packed: list[bytes] = field(default_factory=list)
+    states: list[NDArray[np.float32]] = field(default_factory=list)
+
+    def add(self, frame: Frames, state: NDArray[np.float32] | None) -> None:
+        """The first frame has no state, and a policy without memory never has one."""
+        self.packed.append(zlib.compress(frame.data, 1))
+        if state is not None:
+            self.states.append(state)
+
+    def tables(self) -> dict[str, Table]:
+        """The stored form."""
+        sizes, content = np.array(list(map(len, self.packed)), np.int64), np.frombuffer(b"".join(self.packed), np.uint8)
+        return {"film": {"size": sizes, "bytes": content, "state": np.array(self.states, np.float32)}}
+
+    @classmethod
+    def of(cls, record: Record, shape: tuple[int, int, int]) -> "Film":
+        """From the stored form."""
+        film = record.tables["film"]
+        packed = np.split(film["bytes"], film["size"].cumsum())[:-1]
+        return cls(shape, [part.tobytes() for part in packed], list(film["state"]))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class CleanGame:
-    """Its actions `[T]` and probabilities `[T, A]`, and the frames `[K, C, H, W]` of the steps `kept`."""
+    """Its actions `[T]` and probabilities `[T, A]`, and the frames `[K, C, H, W]` of the steps `kept`.
+
+    Attributes:
+        states: for a recurrent policy, its state `[K, S]` before each of those frames. Step 0 has only zeros there.
+    """
 
     facts: CleanFacts
     actions: NDArray[np.int16]
     probabilities: Floats
     fingerprint: Ints
-    kept: Ints
-    frames: Frames
+    kept: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    frames: Frames = field(default_factory=lambda: np.empty(0, np.uint8))
+    states: NDArray[np.float32] | None = None
+
+    def keeping(self, steps: Ints, film: Film) -> "CleanGame":
+        """The game with these steps' frames."""
+        frames = np.frombuffer(b"".join(zlib.decompress(film.packed[step]) for step in steps), np.uint8)
+        states = np.array([np.zeros_like(film.states[0]), *film.states])[steps] if film.states else None
+        return replace(self, kept=steps, frames=frames.reshape(-1, *film.shape), states=states)
+
+    def state(self, place: int) -> NDArray[np.float32] | None:
+        """The policy's state before the kept frame at this place, if it had one."""
+        return None if self.states is None or self.kept[place] == 0 else self.states[place]
 
     def record(self) -> Record:
         """The stored form."""
@@ -51,23 +102,22 @@ class CleanGame:
             "fingerprint": {"window": self.fingerprint},
             "frames": {"step": self.kept, "frame": self.frames},
         }
+        if self.states is not None:
+            tables["frames"]["state"] = self.states
         return Record(asdict(self.facts), tables)
 
     @classmethod
     def of(cls, record: Record) -> "CleanGame":
         """From the stored form, with or without its frames."""
-        frames = record.tables.get("frames", {"step": np.empty(0, np.int64), "frame": np.empty(0, np.uint8)})
-        return cls(
+        game = cls(
             facts=record.facts_as(CleanFacts),
             actions=record.tables["steps"]["action"],
             probabilities=record.tables["steps"]["probabilities"],
             fingerprint=record.tables["fingerprint"]["window"],
-            kept=frames["step"],
-            frames=frames["frame"],
         )
-
-
-WITHOUT_FRAMES = ("steps", "fingerprint")  # the tables to read
+        if frames := record.tables.get("frames"):
+            return replace(game, kept=frames["step"], frames=frames["frame"], states=frames.get("state"))
+        return game
 
 
 def agent(settings: Settings, subject: Subject, episode: int) -> Agent:
@@ -76,36 +126,25 @@ def agent(settings: Settings, subject: Subject, episode: int) -> Agent:
 
 
 def play_clean(
-    settings: Settings, subject: Subject, episode: int, attempt: int = 0, choose: FrameChooser | None = None
+    settings: Settings, subject: Subject, episode: int, attempt: int = 0, film: Film | None = None
 ) -> CleanGame:
-    """One game. A later attempt has another start. Without `choose`, no frame is held."""
+    """One game. A later attempt has another start. Its frames are added to `film`, if there is one."""
     start = deal_start(subject.policy, subject.environment, settings.seed, episode, attempt)
     game = Game(subject.environment, start)
-    probabilities, actions, checksums, packed = [], [], [], []
+    prefix_score, probabilities, actions, checksums = game.score, [], [], []
     for turn in play(agent(settings, subject, episode), game, settings.step_cap()):
         probabilities.append(turn.seen)
         actions.append(turn.action)
         checksums.append(checksum(turn.shown))
-        if choose:
-            packed.append(zlib.compress(turn.shown.data, 1))
+        if film:
+            film.add(turn.shown, turn.moment.state)
     if not actions:
-        raise ValueError("the episode ended before the agent's first step")
-    kept = choose(np.array(probabilities)) if choose else np.empty(0, np.int64)
-    frames = np.frombuffer(b"".join(zlib.decompress(packed[step]) for step in kept), np.uint8)
+        raise FewpixError("The episode ended before the agent's first step.")
     return CleanGame(
-        facts=CleanFacts(start=start, score=game.score, steps=len(actions), capped=not game.over),
+        facts=CleanFacts(
+            start=start, score=game.score, steps=len(actions), capped=not game.over, prefix_score=prefix_score
+        ),
         actions=np.array(actions, np.int16),
         probabilities=np.array(probabilities),
         fingerprint=fingerprint(checksums),
-        kept=kept,
-        frames=frames.reshape(-1, *subject.policy.info.input_shape),
     )
-
-
-def clean_unit(settings: Settings, subject: Subject, episode: int, attempt: int, choose: FrameChooser | None) -> Record:
-    """The game as a run stores it, with random play's score beside the first few."""
-    game = play_clean(settings, subject, episode, attempt, choose)
-    if episode < RANDOM_GAMES:
-        score = random_score(subject.environment, game.facts.start, settings.step_cap())
-        game = replace(game, facts=replace(game.facts, random_score=score))
-    return game.record()

@@ -1,8 +1,8 @@
 """The example frames of a report."""
 
 from collections.abc import Iterator
-from typing import Any
 
+from ..analysis.rows import Row
 from ..report.drawing import COLOURS, Picture, panels
 from ..runs.manifest import PolicyEntry
 from .methods import pixel_space
@@ -13,25 +13,40 @@ from .searching import SearchExperiment
 _SHOWN = 4
 
 
-def stored_examples(results: Results) -> list[tuple[PolicyEntry, dict[str, Any]]]:
-    """A few rows of the units' "example" tables, from different episodes and spread over the policies."""
-    found = {}
-    for place, record in results.records("example"):
-        table = record.tables.get("example", {})
-        if len(table.get("step", ())) and place.episode < _SHOWN:
-            row = {key: column[0] for key, column in table.items()}
-            found[place.policy, place.episode] = results.policies[place.policy], row
-    return list(found.values())[:: max(len(found) // _SHOWN, 1)][:_SHOWN]
+def stored_examples(results: Results) -> list[tuple[PolicyEntry, Row]]:
+    """The rows of the first few episodes' "example" tables, with their policies."""
+    found = []
+    for place in results.finished:
+        table = results.record(place, "example").tables.get("example", {}) if place.episode < _SHOWN else {}
+        if len(table.get("step", ())):
+            found.append(
+                (
+                    results.policies[place.policy],
+                    {key: column[0] for key, column in table.items()} | {"episode": place.episode},
+                )
+            )
+    return found
+
+
+def spread(examples: list[tuple[PolicyEntry, Row]]) -> list[tuple[PolicyEntry, Row]]:
+    """A few of them, from different episodes and spread over the policies."""
+    last = list({(policy.label, row["episode"]): (policy, row) for policy, row in examples}.values())
+    return last[:: max(len(last) // _SHOWN, 1)][:_SHOWN]
+
+
+def _flip(row: Row) -> Example:
+    return Example(row["frame"], row["candidate"], row["clean"], row["seen"], row["step"])
 
 
 def attacked_frames(results: Results, settings: SearchExperiment) -> Iterator[Picture]:
     """A few flips: the newest frame of the stack, painted, with the pixels ringed."""
-    shown = stored_examples(results)
+    flips = stored_examples(results)
+    shown = spread([(own, row) for own, row in flips if _flip(row).turns_the_joystick(own.action_names)] or flips)
     if not shown:
         return
     figure, axes = panels(len(shown), columns=_SHOWN, size=(2.5, 2.9))
     for ax, (policy, row) in zip(axes, shown, strict=True):
-        example = Example(**row)
+        example = _flip(row)
         space = pixel_space(settings, policy.input_shape, len(example.candidate))
         painted = space.apply(example.frame, example.candidate[None])[0, -1]
         ax.imshow(painted, cmap="gray", vmin=0, vmax=255, interpolation="none")

@@ -2,27 +2,25 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar
 
 from ..analysis.rows import Row
 from ..errors import FewpixError
 from ..report.drawing import Picture
 from ..report.tables import TextTable
 from ..runs.driver import Plan
+from ..runs.manifest import Manifest
 from .folders import import_from_each
 from .plan import EpisodePlan
 from .results import Results
 from .settings import Settings
-from .work import Work
-
-OwnSettings = TypeVar("OwnSettings", bound=Settings)
+from .work import OwnSettings, Work
 
 
-class Kind(Work, Generic[OwnSettings]):
+class Kind(Work[OwnSettings]):
     """A subclass sets `settings_class`, and defines `contestants` and `rows`. Defining it is all that registers it.
 
     Attributes:
-        settings: without the policies. They travel with every unit, which needs one policy at most.
         legend: what a reader of the tables must know.
     """
 
@@ -34,12 +32,14 @@ class Kind(Work, Generic[OwnSettings]):
         if "settings_class" in vars(cls):
             _KINDS[cls.settings_class.command] = cls  # type: ignore[assignment]
 
-    def __init__(self, settings: OwnSettings) -> None:
-        self.settings = settings.for_workers()
-
     def plan(self, settings: OwnSettings) -> Plan:
         """Load the policies, and check every setting against them."""
         return EpisodePlan(settings, self)
+
+    @classmethod
+    def completed(cls, merged: Manifest) -> Manifest:
+        """A merged run's manifest, with the contestants that its settings give, in their order."""
+        return merged
 
     @abstractmethod
     def rows(self, results: Results) -> list[Row]:

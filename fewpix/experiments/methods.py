@@ -13,11 +13,14 @@ from ..components.component import Component
 from ..initializers import Initializer
 from ..policy import Policy
 from ..problem import Optimizer
+from ..runs.identity import Identity
 from ..runs.manifest import Key
 from ..space import PixelSpace
 from ..triggers import Threshold, Trigger
 from .searching import SearchExperiment
 from .subjects import Subject
+
+_BASELINE_REVISIONS = {"cw": 1, "force": 1, "scan": 1}  # raise one when a correction changes its results
 
 
 @dataclass(frozen=True)
@@ -37,10 +40,14 @@ class PixelSearch:
             "pixels": self.pixels,
         }
 
+    @property
+    def parts(self) -> dict[str, Identity]:
+        return {"optimizer": self.optimizer.resolved, "init": self.init.resolved}
+
 
 @dataclass(frozen=True)
 class Baseline:
-    """A method that searches no pixels: "cw" or "force"."""
+    """A method that searches no pixels: "cw", "force", or the exhaustive "scan"."""
 
     name: str
 
@@ -48,6 +55,10 @@ class Baseline:
     def key(self) -> Key:
         access = "white-box" if self.name == "cw" else "control"
         return {"access": access, "optimizer": self.name, "init": None, "pixels": None}
+
+    @property
+    def parts(self) -> dict[str, Identity]:
+        return {"optimizer": {"revision": _BASELINE_REVISIONS[self.name]}}
 
 
 Method = PixelSearch | Baseline

@@ -18,8 +18,9 @@ def notes(results: Results, kind: Kind[Settings], rows: list[Row]) -> Iterator[s
     if results.missing:
         yield (
             f"The run is partial: {results.missing} units are missing, so rows may rest on different episodes. "
-            "`fewpix resume` does the rest."
+            f"`{results.folder.resume_command()}` does the rest."
         )
+    yield from results.folder.manifest.notes
     for label in results.labels:
         yield from (f"{label}: {note}" for note in _clean_notes(results.clean[results.clean.policy == label]))
         if own := [row for row in rows if row["policy"] == label]:
@@ -34,6 +35,11 @@ def _clean_notes(games: pd.DataFrame) -> Iterator[str]:
         yield (
             f"it plays no better than random ({games.score.mean():g} against {random_scores.mean():g}). "
             "Check its game and preprocessing with `fewpix inspect`: attacks on a broken agent mean nothing."
+        )
+    if not games.repeatable.dropna().all():
+        yield (
+            "its environment gave another game for the same seed and actions. So paired games differ before any "
+            "attack, and the run cannot be repeated. Draw all its random numbers from the seed given to reset."
         )
     if games.repeats.any():
         yield (

@@ -5,7 +5,6 @@ The checks, the command line, the command that repeats a run and the reference p
 
 import copy
 import inspect
-import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -13,7 +12,6 @@ from typing import Generic, Self, TypeVar, cast, dataclass_transform
 
 import numpy as np
 
-from ..components.labels import label_of
 from ..components.specs import parse_setting, parse_value, split_list
 from ..errors import FewpixError, check_choice, check_flag, check_number
 
@@ -33,6 +31,7 @@ class Option(Generic[Value]):
     metavar = "TEXT"
     limits = ""
     repeatable = False
+    grows = False  # whether `extend` and `merge` can add to it. No unit may then depend on the whole of it
     bare: str | None = None  # what the flag means with no value
 
     def __init__(
@@ -52,7 +51,7 @@ class Option(Generic[Value]):
         vars(settings)[self.name] = None if unset else self.parse(_plain(value))
 
     def but(self, **changes: object) -> Self:
-        """A copy with another `default`, `shown` or `flags`, for another kind of experiment."""
+        """A copy with other attributes, such as another `default` for another kind of experiment."""
         changed = copy.copy(self)
         vars(changed).update(changes)
         return changed
@@ -240,20 +239,6 @@ def options_of(settings: type) -> dict[str, Option[object]]:
         field.name: field.metadata.get("option") or inspect.getattr_static(settings, field.name)
         for field in fields(settings)
     }
-
-
-def described(value: object) -> object:
-    """A value as JSON. A Python object becomes `{"object": its label}`."""
-    value = value.tolist() if isinstance(value, np.ndarray) else _plain(value)
-    if isinstance(value, tuple | list):
-        return [described(item) for item in value]
-    if isinstance(value, Mapping):
-        return {key: described(item) for key, item in value.items()}
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if value is None or isinstance(value, str | int | float):
-        return value
-    return {"object": label_of(value)}
 
 
 def spelled(value: object) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,22 +11,16 @@ from ..analysis.rows import Row
 from ..arrays import Ints
 from ..files import PathLike
 from ..games.fingerprints import mostly_repeats
-from ..runs.folder import RunFolder, unit_name
-from ..runs.manifest import PolicyEntry
+from ..runs.folder import RunFolder
+from ..runs.inventory import Inventory
+from ..runs.manifest import Place, PolicyEntry
 from ..runs.records import Record
 from ..triggers import entropy
 from .clean import WITHOUT_FRAMES, CleanGame
 
 _PLACE = ["policy", "episode", "contestant"]
 _CLEAN = ["score", "steps", "capped", "noops", "prefix", "repeats", "mean_entropy", "random_score"]
-
-
-class Place(NamedTuple):
-    """A unit, by its episode and the places of its policy and its contestant in `run.json`."""
-
-    policy: int
-    episode: int
-    contestant: int
+_CLEAN += ["prefix_score", "repeatable"]
 
 
 class Results:
@@ -44,10 +38,8 @@ class Results:
         manifest = self.folder.manifest
         self.policies, self.contestants = manifest.policies, manifest.contestants
         self.labels = [policy.label for policy in self.policies]
-        planned = [Place(*place) for place in np.ndindex(len(self.labels), manifest.episodes, len(self.contestants))]
-        # Fixed now, as a driver may be adding more.
-        self.finished = [place for place in planned if self.folder.file(unit_name(*place)).exists()]
-        self.missing = len(planned) - len(self.finished)
+        self._stored = Inventory(self.folder)
+        self.finished, self.missing = list(self._stored.units), self._stored.missing
 
     @cached_property
     def clean(self) -> pd.DataFrame:
@@ -65,7 +57,9 @@ class Results:
                         | {"mean_entropy": entropy(game.probabilities).mean()}
                     )
                     earlier.append(game.fingerprint)
-        return pd.DataFrame(rows, columns=["policy", "episode", *_CLEAN]).astype({"random_score": float})
+        return pd.DataFrame(rows, columns=["policy", "episode", *_CLEAN]).astype(
+            {"random_score": float, "prefix_score": float}
+        )
 
     @cached_property
     def games(self) -> pd.DataFrame:
@@ -107,13 +101,17 @@ class Results:
         """Each finished unit's (policy, episode, contestant) numbers, and its record with these tables."""
         return ((place, self.record(place, *tables)) for place in self.finished)
 
+    def file(self, place: Place) -> Path:
+        """Where a finished unit's record is."""
+        return self.folder.file(self._stored.units[place])
+
     def record(self, place: Place, *tables: str) -> Record:
         """One finished unit's record, with these tables."""
-        return self.folder.read(unit_name(*place), tables)
+        return self.folder.read(self._stored.units[place], tables)
 
     def clean_game(self, policy: int, episode: int) -> CleanGame | None:
         """An episode's clean game without its frames, if it has been played."""
-        name = self.folder.last_clean(policy, episode)
+        name = self._stored.clean.get((policy, episode))
         return CleanGame.of(self.folder.read(name, WITHOUT_FRAMES)) if name else None
 
     def policy(self, label: str) -> PolicyEntry:

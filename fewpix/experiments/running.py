@@ -1,5 +1,7 @@
 """Does a run's missing units and reports it: the same for a new run and a resumed one."""
 
+from collections.abc import Callable
+
 from ..errors import FewpixError
 from ..files import PathLike
 from ..runs.driver import Plan, fill
@@ -19,7 +21,9 @@ class IncompleteRun(FewpixError):
         for failure in failures:
             first_unit.setdefault(failure.cause, failure.unit)
         lines = [f"{unit}: {cause}" for cause, unit in first_unit.items()][:5]
-        lines.append(f"{len(failures)} units failed; see {run.path / 'failures.json'}, then resume the run.")
+        lines.append(
+            f"{len(failures)} units failed; see {run.path / 'failures.json'}, then `{run.folder.resume_command()}`."
+        )
         super().__init__("\n".join(lines))
         self.run = run
 
@@ -30,26 +34,28 @@ def plan_for(settings: Settings) -> Plan:
 
 
 def start(settings: Settings, out: PathLike | None, execution: Execution, *, progress: bool) -> Run:
-    """A new run."""
+    """A new run. A mistake in the settings, or a cluster that does not answer, leaves no folder behind."""
     check_unused(out)
-    return execute(plan_for(settings), out, execution, progress=progress)
-
-
-def execute(plan: Plan, where: RunFolder | PathLike | None, execution: Execution, *, progress: bool) -> Run:
-    """Do the units that are missing, in an existing folder or a new one, and write the report."""
+    plan = plan_for(settings)
     with open_workers(execution.workers, execution.scheduler) as runner:
-        folder = where if isinstance(where, RunFolder) else RunFolder.create(where, plan.manifest())
-        kept = f"Finished units are kept: `fewpix resume {folder.path}` does the rest."
-        try:
-            with folder.locked():
-                fill(plan, folder, runner, progress=progress)
-                run = Run(folder.path)
-                if execution.report:
-                    run.write_report()
-        except OSError as error:
-            raise FewpixError(f"Cannot write to {folder.path}: {error.strerror or error}. {kept}") from error
-        except KeyboardInterrupt:
-            raise KeyboardInterrupt(kept) from None
+        folder = RunFolder.create(out, plan.manifest)
+        return work_in(folder, lambda: fill(plan, folder, runner, progress=progress), report=execution.report)
+
+
+def work_in(folder: RunFolder, work: Callable[[], object], *, report: bool) -> Run:
+    """Do some work while no other process can write to the folder, and then write the report."""
+    kept = f"Finished units are kept: `{folder.resume_command()}` does the rest."
+    try:
+        with folder.locked():
+            folder.keep_failures([])
+            work()
+            run = Run(folder.path)
+            if report:
+                run.write_report()
+    except OSError as error:
+        raise FewpixError(f"Cannot write to {folder.path}: {error.strerror or error}. {kept}") from error
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt(kept) from None
     if run.failures:
         raise IncompleteRun(run)
     return run

@@ -1,12 +1,16 @@
 """What the searching kinds of experiment share in their checks, their rows and their words."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import product
 from typing import TypeVar
 
 from ..analysis.ranking import standing
 from ..analysis.rows import Row, grouped
+from ..errors import FewpixError
 from ..report.tables import TextTable, number
-from ..runs.manifest import Key
+from ..runs.identity import Identity
+from ..runs.manifest import Key, Makeup, Manifest
 from .kind import Kind
 from .methods import pixel_space, search_rules
 from .searching import SearchExperiment
@@ -28,6 +32,31 @@ class SearchKind(Kind[OwnSettings]):
                 from ..baseline.carlini_wagner import check_differentiable  # it imports torch
 
                 check_differentiable(subject.policy)
+                if subject.policy.recurrent:
+                    raise FewpixError(f"{subject.label} is recurrent, and the cw baseline does not follow a state.")
+
+    def shared(self) -> Identity:
+        return super().shared() | {"objective": search_rules(self.settings, ()).objective.resolved}
+
+    @classmethod
+    def completed(cls, merged: Manifest) -> Manifest:
+        """Every size with every optimizer and initializer, in each variant. Then the baselines, and last the scan."""
+        known = list(zip(merged.contestants, merged.makeups, strict=True))
+        searches = [(key, makeup) for key, makeup in known if is_contender(key)]
+        optimizers, inits = ({key[name]: own.parts[name] for key, own in searches} for name in ("optimizer", "init"))
+        axes = dict.fromkeys(("pixels", "optimizer", "init"))
+        variants = {tuple((key | axes).values()): (key, makeup.parts) for key, makeup in searches}
+        stored = {tuple(key.values()): makeup for key, makeup in known}
+        made = []
+        for pixels, optimizer, init in product(SearchExperiment.restored(merged.settings).pixels, optimizers, inits):
+            for variant, parts in variants.values():
+                key = variant | {"pixels": pixels, "optimizer": optimizer, "init": init}
+                makeup = Makeup.of(key, parts | {"optimizer": optimizers[optimizer], "init": inits[init]})
+                made.append((key, stored.get(tuple(key.values()), makeup)))
+        made += sorted(
+            (own for own in known if not is_contender(own[0])), key=lambda own: own[0]["access"] == "ceiling"
+        )
+        return replace(merged, contestants=[key for key, _ in made], makeups=[makeup for _, makeup in made])
 
     def name(self, key: Key) -> str:
         return name(key)
@@ -63,15 +92,21 @@ def name(row: Mapping[str, object]) -> str:
 
 
 def groups(rows: Iterable[Row]) -> list[list[Row]]:
-    """The rows that are ranked against each other. Baselines have no size, so they form their own group."""
-    return grouped(rows, ("policy", "pixels"))
+    """The rows that are ranked against each other. A size or a threshold is a condition, not a rival.
+
+    Baselines have no size, so they form groups of their own.
+    """
+    return grouped(rows, ("policy", "pixels", "threshold"))
 
 
 def place(row: Row) -> str:
     """A group in words, such as "pong-ppo, 4 pixels"."""
-    if not row["pixels"]:
-        return row["policy"]
-    return f"{row['policy']}, {row['pixels']} {'pixel' if row['pixels'] == 1 else 'pixels'}"
+    words = [row["policy"]]
+    if row["pixels"]:
+        words.append(f"{row['pixels']} {'pixel' if row['pixels'] == 1 else 'pixels'}")
+    if row.get("threshold") is not None:
+        words.append(f"threshold {row['threshold']}")
+    return ", ".join(words)
 
 
 def is_contender(row: Row) -> bool:

@@ -10,10 +10,15 @@ from ..runs.records import Table
 from ..search import SearchResult
 
 _SCALARS = {
-    **dict.fromkeys(("step", "queries", "first_success", "clean_action", "action", "l0"), np.int64),
+    **dict.fromkeys(("step", "queries", "distinct_queries", "first_success", "clean_action", "action", "l0"), np.int64),
     **dict.fromkeys(("success", "flipped", "already_met", "start_succeeded"), np.bool_),
     **dict.fromkeys(("value", "l2", "linf", "seconds", "policy_seconds", "optimizer_seconds"), np.float64),
 }
+
+
+def directions(action_names: Sequence[str]) -> np.ndarray:
+    """Where each action holds the joystick, whatever it does with the button."""
+    return np.array([name.replace("FIRE", "").replace("NOOP", "") for name in action_names])
 
 
 def scalar_table(results: Sequence[SearchResult]) -> Table:
@@ -24,8 +29,8 @@ def scalar_table(results: Sequence[SearchResult]) -> Table:
 def search_table(results: Sequence[SearchResult], action_names: Sequence[str]) -> Table:
     """The same with its arrays too. Where no pixels were searched for, the candidate is all -1."""
     table = scalar_table(results)
-    directions = np.array([name.replace("FIRE", "").replace("NOOP", "") for name in action_names])
-    table["direction_flipped"] = directions[table["action"]] != directions[table["clean_action"]]
+    joystick = directions(action_names)
+    table["direction_flipped"] = joystick[table["action"]] != joystick[table["clean_action"]]
     table["probabilities"] = np.array([r.probabilities for r in results], np.float32).reshape(-1, len(action_names))
     for key, filler in (("candidate", -1), ("changes", 0)):
         arrays = [getattr(result, key) for result in results]
@@ -54,14 +59,26 @@ class Example:
     seen: Floats
     step: int
 
-    @classmethod
-    def better(cls, kept: "Example | None", frame: Frames, result: SearchResult) -> "Example | None":
-        """Which to keep: the latest flip."""
-        if not result.flipped or result.candidate is None:
-            return kept
-        return cls(frame, result.candidate, result.clean, result.probabilities, result.step)
+    def turns_the_joystick(self, action_names: Sequence[str]) -> bool:
+        """Whether more than the button changed."""
+        before, after = directions(action_names)[[self.clean.argmax(), self.seen.argmax()]]
+        return bool(before != after)
 
 
-def example_table(example: Example | None) -> Table:
-    """One row, or none."""
-    return {} if example is None else {key: np.asarray(value)[None] for key, value in vars(example).items()}
+class BestExample:
+    """Keeps the latest flip that turns the joystick or, while there is none, the latest flip."""
+
+    def __init__(self, action_names: Sequence[str]) -> None:
+        self._names = action_names
+        self._latest: dict[bool, Example] = {}
+
+    def offer(self, frame: Frames, result: SearchResult) -> None:
+        """A search on this frame has ended."""
+        if result.flipped and result.candidate is not None:
+            example = Example(frame, result.candidate, result.clean, result.probabilities, result.step)
+            self._latest[example.turns_the_joystick(self._names)] = example
+
+    def table(self) -> Table:
+        """One row, or none."""
+        example = self._latest.get(True) or self._latest.get(False)
+        return {key: np.asarray(value)[None] for key, value in vars(example).items()} if example else {}

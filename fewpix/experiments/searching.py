@@ -2,11 +2,17 @@
 
 from typing import ClassVar
 
-from ..errors import check_choice
+from ..errors import FewpixError, check_choice
 from ..threat import CHANNELS, PAINTS, VALUES
 from .experiment import Experiment
 from .options import Choice, Distinct, Listed, Option, Switch, Whole, Wholes, frozen_options
 from .settings import check_listed
+
+MOST_CONTESTANTS = 10_000
+
+
+class _UnlessGiven(str):
+    """A default that can be told from the same word given by the user."""
 
 
 class _Optimizers(Listed[object]):
@@ -23,9 +29,11 @@ OPTIMIZERS = _Optimizers(
     ("ga",),
     "The search methods, such as 'ga(population=20)' or module:name. With none, only the baselines run.",
     flags=["--optimizers", "--optimizer"],
+).but(grows=True)
+INITIALIZERS = Listed[object](("random",), "What proposes each search's first candidates.", flags=["--init"]).but(
+    grows=True
 )
-INITIALIZERS: Listed[object] = Listed(("random",), "What proposes each search's first candidates.", flags=["--init"])
-BASELINES = Distinct(str, "cw adds the white-box Carlini-Wagner attack.", flags=["--baseline"])
+BASELINES = Distinct(str, "cw adds the white-box Carlini-Wagner attack.", flags=["--baseline"]).but(grows=True)
 
 
 @frozen_options
@@ -34,7 +42,9 @@ class SearchExperiment(Experiment):
 
     optimizers: Option[tuple[object, ...]] = OPTIMIZERS
     initializers: Option[tuple[object, ...]] = INITIALIZERS
-    pixels: Option[tuple[int, ...]] = Wholes((1,), 1, 1_000_000, "Pixels per candidate, such as 1,4 or 1..10.")
+    pixels: Option[tuple[int, ...]] = Wholes((1,), 1, 1_000_000, "Pixels per candidate, such as 1,4 or 1..10.").but(
+        grows=True
+    )
     baselines: Option[tuple[str, ...]] = BASELINES
     objective: Option[object] = Option("discrepancy", "What the search maximises.", metavar="NAME")
     budget: Option[int] = Whole(400, 1, 1_000_000_000, "The most queries for one frame.")
@@ -42,7 +52,7 @@ class SearchExperiment(Experiment):
     early_stop: Option[bool] = Switch(True, "End a search at its first success.")
     forget: Option[bool] = Switch(False, "Make each optimizer anew for every frame.")
     paint: Option[str] = Choice("replace", PAINTS, "How a value changes a pixel. The paper adds it.")
-    channels: Option[str] = Choice("all", CHANNELS, "Which of the stacked frames are painted.")
+    channels: Option[str] = Choice[str](_UnlessGiven("all"), CHANNELS, "Which of the stacked frames are painted.")
     values: Option[str] = Choice("any", VALUES, "With extreme, every contestant is limited to 0 and 255.")
 
     known_baselines: ClassVar[tuple[str, ...]] = ("cw",)
@@ -54,3 +64,10 @@ class SearchExperiment(Experiment):
         check_listed("pixels", self.pixels)
         for baseline in self.baselines:
             check_choice("baseline", baseline, self.known_baselines)
+        self.check_contestants(1)
+
+    def check_contestants(self, variants: int) -> None:
+        """Refuse too many, if every method comes in this many variants."""
+        count = variants * (len(self.optimizers) * len(self.initializers) * len(self.pixels) + len(self.baselines))
+        if count > MOST_CONTESTANTS:
+            raise FewpixError(f"A run may have {MOST_CONTESTANTS:,} contestants, but these lists combine to {count:,}.")

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import field
 from typing import ClassVar, Self
 
+from ..components.describing import described
 from ..errors import FewpixError, check_choice
-from .options import Listed, Option, Pairs, References, Switch, Whole, described, frozen_options, options_of
+from .options import Listed, Option, Pairs, References, Switch, Whole, frozen_options, options_of
 
 MOST_STEPS = 10_000_000
 
@@ -23,7 +24,7 @@ POLICIES = References(
     "A path, bundled:NAME, zoo:NAME, hf:OWNER/REPO or py:module:name. Repeat it for more policies. "
     "In Python, a loaded policy will do too.",
     flags=["--policy"],
-)
+).but(grows=True)
 ASSUME = Pairs(
     {},
     "What a checkpoint cannot say, such as sticky=0.25. Write 2:sticky=0.25 for the second policy alone.",
@@ -35,7 +36,7 @@ ENVIRONMENT: Option[object] = Option(
     flags=["--env"],
     metavar="MODULE:NAME",
 )
-EPISODES = Whole(10, 1, 10_000, "How many different games each policy plays.")
+EPISODES = Whole(10, 1, 10_000, "How many different games each policy plays.").but(grows=True)
 MAX_STEPS: Whole[int | None] = Whole(None, 1, MOST_STEPS, "The most steps that the agent takes in a game.")
 SEED = Whole(0, 0, 2**128, "All random numbers follow from it.").but(limits="")
 
@@ -108,6 +109,16 @@ class Execution:
     )
     scheduler: Option[str | None] = Option(None, "Work on this Dask cluster instead.", metavar="ADDRESS")
     report: Option[bool] = Switch(True, "Write the tables, figures and report.html. `fewpix report` can do it later.")
+
+
+@frozen_options
+class Continuing:
+    """What `resume` and `extend` may do."""
+
+    trust_code: Option[bool] = Switch(False, "Import the modules that the run names.")
+    redo_changed: Option[bool] = Switch(
+        False, "If code or a policy has changed since the run began, do its units again instead of refusing."
+    )
 
 
 def check_listed(name: str, items: Sequence[object]) -> None:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 
+from ..components.describing import described, holds_object
+from ..components.digest import digest
 from ..components.labels import distinct
 from ..errors import FewpixError
 from ..games.base import Environment
@@ -12,7 +14,6 @@ from ..loading import load_policy
 from ..policy import Policy, PolicyInfo
 from ..runs.manifest import PolicyEntry
 from ..seeding import generator
-from .options import described
 from .settings import Settings, check_listed
 
 
@@ -36,7 +37,17 @@ class Subject:
             action_names=tuple(self.environment.action_names),
             oracles={size: self.policy.oracle_kind(size) for size in sizes},
             probe=self.policy.bind(noise).clean.tolist(),
+            code=self._code(),
         )
+
+    def _code(self) -> str | None:
+        """A digest of whatever the checkpoint's SHA-256 does not cover."""
+        info = self.policy.info
+        unhashed = [value for value in info.options.values() if holds_object(described(value))]
+        if info.sha256 is None:
+            unhashed.append(self.policy)
+        module = (info.ref or "").removeprefix("py:").partition(":")[0]
+        return digest(unhashed, package=module, used_in_place=True, ignore=(PolicyInfo,)) if unhashed else None
 
 
 def load_subjects(settings: Settings) -> list[Subject]:
@@ -71,10 +82,19 @@ def _assumptions(settings: Settings) -> list[dict[str, object]]:
 
 
 def policy_labels(infos: Sequence[PolicyInfo]) -> list[str]:
-    """Names. Files that share one get their folder too."""
+    """Names. Files that share one get as many of their folders as it takes to tell them apart."""
     labels = []
     for info in infos:
-        path = Path(info.ref or "")
-        namesakes = [other for other in infos if other.name == info.name]
-        labels.append(f"{path.parent.name}/{info.name}" if len(namesakes) > 1 and path.is_absolute() else info.name)
+        own = _folders(info)
+        others = {_folders(other) for other in infos if other.name == info.name} - {own}
+        depth = 0
+        while depth < len(own) and any(other[:depth] == own[:depth] for other in others):
+            depth += 1
+        labels.append("/".join([*reversed(own[:depth]), info.name]))
     return distinct(labels)
+
+
+def _folders(info: PolicyInfo) -> tuple[str, ...]:
+    """Innermost first."""
+    path = Path(info.ref or "")
+    return path.parts[-2:0:-1] if path.is_absolute() else ()

@@ -2,15 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
 import numpy as np
 
+from ..components.digest import digest
+from ..components.labels import label_of
+from ..components.registry import import_object
+from ..runs.identity import Identity
 from ..runs.manifest import Key
 from ..runs.records import Record
 from ..seeding import generator
 from .clean import CleanGame, FrameChooser
+from .options import options_of
+from .settings import Settings
 from .subjects import Subject
+
+OwnSettings = TypeVar("OwnSettings", bound=Settings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,29 +44,54 @@ class Contestant:
     Attributes:
         key: what tells it from the others. It seeds the units, so a field is never added, renamed or moved.
         work: does one unit. It is pickled to reach the workers.
+        parts: the identity of each component that a field of the key names.
     """
 
     key: Key
     work: Callable[[Unit], Record]
+    parts: dict[str, Identity] = field(default_factory=dict)
 
 
-class Work(ABC):
-    """What a plan needs to know."""
+class Work(ABC, Generic[OwnSettings]):
+    """What a plan needs to know.
+
+    Attributes:
+        settings: without the policies. They travel with every unit, which needs one policy at most.
+    """
+
+    def __init__(self, settings: OwnSettings) -> None:
+        self.settings = settings.for_workers()
 
     @abstractmethod
     def contestants(self) -> list[Contestant]:
         """The same for every policy."""
 
-    def check(self, subjects: Sequence[Subject]) -> None:  # noqa: B027
+    def check(self, subjects: Sequence[Subject]) -> None:
         """Raise for anything that would otherwise fail only once work has begun."""
 
     def frame_chooser(self, episode: int, rng: np.random.Generator) -> FrameChooser | None:
         """What picks the frames that a clean game keeps, if contestants need any."""
         return None
 
-    def frames_from(self, policy: int) -> int:
-        """Whose clean games a policy's contestants receive."""
-        return policy
+    def frames_from(self) -> int | None:
+        """The place of the policy whose clean games all contestants get; None if each policy's get its own."""
+        return None
+
+    def revision(self) -> int:
+        """Raise it when a correction changes what the units compute. Stored runs then do them again."""
+        return 1
+
+    def shared(self) -> Identity:
+        """What every unit depends on: the settings that cannot grow. A kind resolves those that name components."""
+        options, environment = options_of(type(self.settings)), self.settings.environment
+        shared = {name: value for name, value in self.settings.described().items() if not options[name].grows}
+        del shared["game"], shared["assume"]  # they are in each policy's identity
+        if isinstance(environment, str) and ":" in environment:
+            code = digest(import_object(environment), package=environment.partition(":")[0])
+            shared["environment"] = {"name": environment, "code": code}
+        elif callable(environment):
+            shared["environment"] = {"name": label_of(environment), "code": digest(environment, used_in_place=True)}
+        return shared | {"experiment": {"revision": self.revision()}}
 
     def name(self, key: Key) -> str:
         """A contestant in words."""

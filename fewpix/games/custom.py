@@ -56,17 +56,22 @@ class Custom:
                     f"The policy has {self.actions} actions, but the environment has {env.action_space.n}."
                 )
             env.reset(seed=0)
-            self._check_skip(env)
+            self._check_step(env)
             meanings = getattr(env.unwrapped, "get_action_meanings", lambda: ())()
         return tuple(map(str, meanings if len(meanings) == self.actions else range(self.actions)))
 
-    def _check_skip(self, env: Episode) -> None:
+    def _check_step(self, env: Episode) -> None:
         """A frame-skipping wrapper around ALE/...-v5, which skips already, silently makes the agent blind."""
-        if ale := getattr(env.unwrapped, "ale", None):
-            before = ale.getEpisodeFrameNumber()
+        ale = getattr(env.unwrapped, "ale", None)
+        before = ale.getEpisodeFrameNumber() if ale else 0
+        try:
             env.step(0)
-            if (skipped := ale.getEpisodeFrameNumber() - before) != self.frame_skip:
-                raise FewpixError(
-                    f"The environment skips {skipped} frames a step, but the policy expects {self.frame_skip}. "
-                    f"ALE/...-v5 already skips 4: make it with frameskip=1 under a wrapper that skips."
-                )
+        except Exception as error:
+            raise FewpixError(
+                f"The environment's first step failed ({one_line(error)}). It must return gymnasium's five values."
+            ) from error
+        if ale and (skipped := ale.getEpisodeFrameNumber() - before) != self.frame_skip:
+            raise FewpixError(
+                f"The environment skips {skipped} frames a step, but the policy expects {self.frame_skip}. "
+                f"ALE/...-v5 already skips 4: make it with frameskip=1 under a wrapper that skips."
+            )

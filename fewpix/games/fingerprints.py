@@ -12,8 +12,8 @@ WINDOW = 16  # frames in a row that make one hash
 
 
 def checksum(frame: Frames) -> int:
-    """A hash of one contiguous frame."""
-    return zlib.crc32(frame.data)
+    """A hash of one frame."""
+    return zlib.crc32(frame.tobytes())
 
 
 def fingerprint(checksums: Sequence[int]) -> Ints:

@@ -1,6 +1,9 @@
 """An episode in progress."""
 
+import math
+
 from ..arrays import Frames
+from ..errors import FewpixError
 from .base import Environment, Start
 
 
@@ -28,5 +31,7 @@ class Game:
     def step(self, action: int) -> None:
         """Take an action."""
         self.frame, reward, over, cut_off, info = self.env.step(action)
+        if not math.isfinite(reward):
+            raise FewpixError(f"The environment gave a reward of {reward}, so the game has no score.")
         self.score, self.over, self.stopped = self.score + float(reward), bool(over), bool(over or cut_off)
         self.pushed, self.lives = info.get("pushed", 1), info.get("lives", 0)

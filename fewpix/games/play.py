@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Floats, Frames, Ints
 from ..moment import Moment
-from ..policy import Oracle, Policy
+from ..policy import Oracle, Policy, State
 from ..space import PixelSpace
 from ..threats.persistent import Persistence
 from .game import Game
@@ -33,7 +33,9 @@ Move = Paint | Override | None
 
 
 class Victim(Protocol):
-    """Whoever plays: a policy, or the recording of one. Each method is called once a step."""
+    """Whoever plays: a policy, or the recording of one."""
+
+    state: State | None
 
     def look(self, frame: Frames) -> Oracle:
         """What it makes of this frame, and of edits to it."""
@@ -41,20 +43,38 @@ class Victim(Protocol):
     def act(self, probabilities: Floats) -> int:
         """The action that it takes."""
 
+    def remember(self, frame: Frames, move: Move) -> None:
+        """End the step, in which it was shown this frame and this move."""
+
 
 class Agent:
     """A policy as a Victim. It is greedy, or draws its actions from `sample`, one number a step."""
 
     def __init__(self, policy: Policy, sample: np.random.Generator | None = None) -> None:
         self._policy, self._sample = policy, sample
+        self.state: State | None = None
 
     def look(self, frame: Frames) -> Oracle:
-        return self._policy.bind(frame)
+        return bind(self._policy, frame, self.state)
 
     def act(self, probabilities: Floats) -> int:
         if self._sample is None:
             return int(probabilities.argmax())
         return int(np.searchsorted(probabilities.cumsum()[:-1], self._sample.random(), "right"))
+
+    def remember(self, frame: Frames, move: Move) -> None:
+        if self._policy.recurrent:
+            self.state = self._policy.next_state(painted(frame, move), self.state)
+
+
+def bind(policy: Policy, frame: Frames, state: State | None) -> Oracle:
+    """A policy without memory is not told of states, which a user's own `bind` need not know about."""
+    return policy.bind(frame, state=state) if policy.recurrent else policy.bind(frame)
+
+
+def painted(frame: Frames, move: Move) -> Frames:
+    """The frame that the victim gets."""
+    return move.space.apply(frame, move.candidate[None])[0] if isinstance(move, Paint) else frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,11 +114,13 @@ def play(
         for step in range(max_steps):
             if game.stopped:
                 break
-            oracle = victim.look(earlier.show(game.frame))
-            moment = Moment.of(oracle, step)
+            untouched, shown = victim.look(game.frame), earlier.show(game.frame)
+            oracle = untouched if shown is game.frame else victim.look(shown)
+            moment = Moment.of(untouched, step, victim.state)
             move = attack(oracle, moment) if attack else None
             seen = _seen(oracle, move)
             turn = Turn(moment, oracle.frame, move, seen, victim.act(seen), game.score)
+            victim.remember(turn.shown, move)
             if persist and isinstance(move, Paint):
                 earlier.keep(move.space, move.candidate)
             game.step(turn.action)

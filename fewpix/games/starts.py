@@ -14,9 +14,11 @@ from ..policy import Policy
 from ..seeding import generator
 from .base import Environment, Start
 from .game import Game
+from .play import Agent
 
 MOST_NOOPS = 30
 PREFIX_LENGTHS = (0, 64, 96, 128, 128)  # by attempt; some games ignore their first 30 to 60 actions
+ATTEMPTS = len(PREFIX_LENGTHS)
 _RANDOM_SHARE = 0.25
 _DRAWS = 12
 _AFTERMATH = 32  # steps in which a prefix may still cost a life
@@ -53,13 +55,14 @@ def _deal_noops(seed: int, openings: int) -> list[int]:
 def _draw_prefix(policy: Policy, game: Game, length: int, rng: np.random.Generator) -> tuple[tuple[int, ...], bool]:
     """A prefix, and whether it has cost neither a life nor a point. It takes at most a quarter of a short game."""
     actions: list[int] = []
-    setbacks = []
+    agent, setbacks = Agent(policy), []
     with game.env:
         while len(actions) < length + _AFTERMATH and not game.stopped:
             at_random = len(actions) < length and rng.random() < _RANDOM_SHARE
             actions.append(
-                int(rng.integers(policy.info.actions) if at_random else policy.bind(game.frame).clean.argmax())
+                int(rng.integers(policy.info.actions)) if at_random else agent.act(agent.look(game.frame).clean)
             )
+            agent.remember(game.frame, None)
             score, lives = game.score, game.lives
             game.step(actions[-1])
             setbacks.append(game.score < score or game.lives < lives)

@@ -21,8 +21,12 @@ class Stage(NamedTuple):
 class Plan(Protocol):
     """An experiment, checked and ready."""
 
+    @property
     def manifest(self) -> Manifest:
-        """The content of `run.json`."""
+        """The content of a new run's `run.json`."""
+
+    def changed_policies(self, folder: RunFolder) -> list[int]:
+        """The places of the policies that no longer answer as they did in a stored run."""
 
     def stages(self, folder: RunFolder) -> Iterator[Stage]:
         """Each stage may depend on what the earlier ones have stored."""
@@ -37,8 +41,12 @@ def fill(plan: Plan, folder: RunFolder, runner: Runner, *, progress: bool) -> No
         *columns, console=console, redirect_stdout=False, redirect_stderr=False, refresh_per_second=2
     ) as bars:
         for title, jobs in plan.stages(folder):
-            missing = [job for job in jobs if not folder.file(job.name).exists()]
-            bar = bars.add_task(title, total=len(jobs), completed=len(jobs) - len(missing))
+            missing = list({job.name: job for job in jobs if not folder.has(job.name)}.values())
+            bar = next((own for own in bars.tasks if own.description == title), None)
+            if bar is None:
+                bars.add_task(title, total=0)
+                bar = bars.tasks[-1]
+            bars.update(bar.id, total=(bar.total or 0) + len(jobs), advance=len(jobs) - len(missing))
             if not console.is_terminal:  # a log gets no moving bar
                 console.print(f"{title}: {len(missing)} units to do in {folder.path}", markup=False, soft_wrap=True)
             for job, outcome in runner(missing):
@@ -46,5 +54,5 @@ def fill(plan: Plan, folder: RunFolder, runner: Runner, *, progress: bool) -> No
                     failures.append(FailedUnit(job.description, outcome.cause, outcome.traceback))
                 else:
                     folder.store(job.name, outcome)
-                bars.advance(bar)
+                bars.advance(bar.id)
     folder.keep_failures(failures)

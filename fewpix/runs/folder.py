@@ -1,12 +1,13 @@
 """A run on disk: `run.json`, one file per finished unit under `units/`, and what is derived from those."""
 
+import copy
 import json
+import re
+import shlex
 import tempfile
 import time
-import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -14,25 +15,19 @@ from filelock import FileLock, Timeout
 
 from ..errors import FewpixError, one_line
 from ..files import PathLike, write_atomically
-from .manifest import FORMAT, Manifest
-from .records import Record
-
-
-def clean_name(policy: int, episode: int, attempt: int) -> str:
-    """A clean unit's name. The numbers are places in `run.json`, so no user's text reaches a file name."""
-    return f"p{policy}-e{episode}-clean{attempt}"
-
-
-def unit_name(policy: int, episode: int, contestant: int) -> str:
-    """A contestant unit's name."""
-    return f"p{policy}-e{episode}-c{contestant}"
+from ..games.starts import ATTEMPTS
+from . import format1
+from .manifest import FORMAT, Manifest, Place
+from .records import DAMAGE, Record
 
 
 def check_unused(path: PathLike | None) -> None:
     """Refuse a place that holds anything."""
     folder = Path(path or "").expanduser()
     if path is not None and folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
-        mend = f"finish it with `fewpix resume {folder}`, or " if (folder / "run.json").exists() else ""
+        mend = ""
+        with suppress(FewpixError):  # it may be no run at all
+            mend = f"finish it with `{RunFolder(folder).resume_command()}`, add to it with `fewpix extend`, or "
         raise FewpixError(f"{folder} exists and is never overwritten: {mend}choose a new or empty --out.")
 
 
@@ -52,12 +47,13 @@ class RunFolder:
         self.path = Path(path).expanduser()
         if not (self.path / "run.json").is_file():
             raise FewpixError(f"{self.path} is not a run folder: it has no run.json.")
-        content = (self.path / "run.json").read_bytes()
+        self._content = (self.path / "run.json").read_bytes()
         try:
-            version = int(json.loads(content)["format"])
+            version = int(json.loads(self._content)["format"])
             if version <= FORMAT:
-                self.manifest = Manifest.from_json(content)
-        except (ValueError, KeyError, TypeError) as error:
+                stored = Manifest.from_json(self._content)
+                self.manifest = format1.completed(stored) if version == 1 else stored
+        except (ValueError, KeyError, TypeError, OverflowError) as error:
             raise FewpixError(f"{self.path / 'run.json'} is damaged ({one_line(error)}).") from None
         if version > FORMAT:
             raise FewpixError(
@@ -94,7 +90,38 @@ class RunFolder:
         except Timeout:
             raise FewpixError(f"Another process is working in {self.path}. Wait for it, or stop it.") from None
         with lock:
+            if (self.path / "run.json").read_bytes() != self._content:
+                raise FewpixError(f"Another process has just changed {self.path}. Try again.")
             yield
+
+    def rewrite(self, manifest: Manifest) -> None:
+        """Replace `run.json`."""
+        self.manifest, self._content = manifest, manifest.to_json()
+        write_atomically(self.path / "run.json", self._content)
+
+    def seen_as(self, manifest: Manifest) -> "RunFolder":
+        """The same folder, with the units' names of another manifest."""
+        other = copy.copy(self)
+        other.manifest = manifest
+        return other
+
+    def clean_name(self, policy: int, episode: int, attempt: int) -> str:
+        """A clean unit's name. No user's text reaches a file name."""
+        owner = f"p{policy}" if self.manifest.format == 1 else self.manifest.policies[policy].id
+        return f"{owner}-e{episode}-clean{attempt}"
+
+    def unit_name(self, place: Place, attempt: int) -> str:
+        """The name of a contestant's unit on this attempt at its episode."""
+        manifest, (p, episode, c) = self.manifest, place
+        if manifest.format > 1:
+            return f"{manifest.policies[p].id}-{manifest.makeups[c].id}-e{episode}-game{attempt}"
+        # Format 1 did not name the game. It was the last attempt, so on any other the unit does not exist.
+        played = [own for own in range(ATTEMPTS) if self.has(self.clean_name(manifest.games_of(p), episode, own))]
+        return f"p{p}-e{episode}-c{c}" + ("" if attempt == max(played, default=0) else f"-game{attempt}")
+
+    def has(self, name: str) -> bool:
+        """Whether a unit is finished."""
+        return self.file(name).exists()
 
     def file(self, name: str) -> Path:
         """Where a unit's record is, once it is finished."""
@@ -109,15 +136,16 @@ class RunFolder:
         """A unit's record, with all its tables or `only` some."""
         try:
             return Record.read(self.file(name), only)
-        except (ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        except DAMAGE:
             raise FewpixError(
-                f"{self.file(name)} is damaged ({one_line(error)}). Delete it, and `fewpix resume` makes it again."
+                f"{self.file(name)} is damaged. Delete it, and `{self.resume_command()}` makes it again."
             ) from None
 
     def failures(self) -> list[FailedUnit]:
         """The units that failed when the run was last worked on."""
-        file = self.path / "failures.json"
-        return [FailedUnit(**entry) for entry in json.loads(file.read_bytes())] if file.exists() else []
+        with suppress(FileNotFoundError, ValueError, TypeError):  # without the list, the units still count as missing
+            return [FailedUnit(**entry) for entry in json.loads((self.path / "failures.json").read_bytes())]
+        return []
 
     def keep_failures(self, failures: Sequence[FailedUnit]) -> None:
         """Replace the list of failed units."""
@@ -125,9 +153,10 @@ class RunFolder:
         if failures:
             write_atomically(self.path / "failures.json", json.dumps(list(map(asdict, failures)), indent=1).encode())
 
-    def last_clean(self, policy: int, episode: int) -> str | None:
-        """The name of the episode's clean unit: its last attempt, the earlier ones having repeated other games."""
-        attempt = 0
-        while self.file(clean_name(policy, episode, attempt)).exists():
-            attempt += 1
-        return clean_name(policy, episode, attempt - 1) if attempt else None
+    def resume_command(self) -> str:
+        """What a user types to do the missing units."""
+        settings = self.manifest.settings
+        texts = json.dumps([value for name, value in settings.items() if name != "policies"], separators=(", ", ": "))
+        names_code = re.search(r"\w:[A-Za-z_]", texts) or any(own.code and own.ref for own in self.manifest.policies)
+        imported = any((own.ref or "").startswith("py:") for own in self.manifest.policies)
+        return shlex.join(["fewpix", "resume", str(self.path), *(["--trust-code"] if names_code or imported else [])])

@@ -2,18 +2,31 @@
 
 import json
 import platform
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
+from typing import NamedTuple
 
+import numpy as np
 from pydantic import TypeAdapter
 
+from ..errors import FewpixError
 from ..policy import PolicyInfo
+from .identity import Difference, Identity, differences, hashed
 
-FORMAT = 1
+FORMAT = 2
+MOST_UNITS = 1_000_000
 
 Key = dict[str, str | int | float | None]  # what tells a contestant from the others
 
 _PACKAGES = ("fewpix", "numpy", "numba", "torch", "gymnasium", "ale-py", "deap", "pymoo", "nevergrad", "scipy")
+
+
+class Place(NamedTuple):
+    """A unit, by its episode and the places of its policy and its contestant in `run.json`."""
+
+    policy: int
+    episode: int
+    contestant: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,21 +37,59 @@ class PolicyEntry(PolicyInfo):
         label: its name in the run's tables.
         oracles: for each number of pixels, which oracle answered.
         probe: its probabilities for a fixed frame of noise.
+        code: a digest of whatever no file's SHA-256 covers: a user's code, objects and weights.
+        frames_from: the place of the policy whose clean games its contestants get, if not its own.
+        id: what its units' names begin with: a hash of its identity and the run's shared settings.
     """
 
     label: str
     action_names: tuple[str, ...]
     oracles: dict[int, str]
     probe: list[float]
+    code: str | None = None
+    frames_from: int | None = None
+    id: str = ""
+
+    @property
+    def identity(self) -> Identity:
+        """It does not hold the file's path, nor whether a value was given or assumed."""
+        known = {"name": self.name, "sha256": self.sha256, "code": self.code, "game": self.game}
+        shape = {"input_shape": list(self.input_shape), "actions": self.actions, "outputs": self.outputs}
+        return self.assumed | self.options | json.loads(json.dumps(asdict(self.preprocessing))) | known | shape
+
+    def differences(self, other: "PolicyEntry") -> list[Difference]:
+        """Empty if the two are the same policy."""
+        found = list(differences(self.identity, other.identity))
+        if not found and not np.allclose(self.probe, other.probe, atol=1e-4):
+            found.append(Difference(("code",), self.probe, other.probe))
+        return found
+
+
+@dataclass(frozen=True)
+class Makeup:
+    """What a contestant is made of: for each field of its key that names a component, that component's identity."""
+
+    id: str
+    parts: dict[str, Identity]
+
+    @classmethod
+    def of(cls, key: Key, parts: dict[str, Identity]) -> "Makeup":
+        """Its id covers the key too, with the order of its fields, since that seeds the units."""
+        return cls(hashed(list(key.items()), parts), parts)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
-    """Units refer to policies and contestants by their places in these lists.
+    """Format 1 has the fields down to `machine`.
 
     Attributes:
         settings: every field of the experiment's settings class, as JSON.
         versions: of the packages that can change a result.
+        shared: the resolved settings that every unit depends on.
+        makeups: one for each contestant.
+        clean_games: whether its units rest on clean games of its own.
+        dealt_together: how many of its episodes were chosen by the rule of format 1; see `choose_games`.
+        notes: what has happened to the run that a reader should know.
     """
 
     format: int = FORMAT
@@ -48,28 +99,49 @@ class Manifest:
     contestants: list[Key]
     versions: dict[str, str]
     machine: str
+    shared: Identity = field(default_factory=dict)
+    makeups: list[Makeup] = field(default_factory=list)
+    clean_games: bool = True
+    dealt_together: int = 0
+    notes: list[str] = field(default_factory=list)
 
     @classmethod
     def now(
-        cls, *, command: str, settings: dict[str, object], policies: list[PolicyEntry], contestants: list[Key]
+        cls,
+        command: str,
+        settings: dict[str, object],
+        shared: Identity,
+        policies: list[PolicyEntry],
+        contestants: list[tuple[Key, dict[str, Identity]]],
     ) -> "Manifest":
         """For a run on this machine, exactly as it will be read back."""
         manifest = cls(
             command=command,
             settings=settings,
-            policies=policies,
-            contestants=contestants,
-            versions={"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
+            shared=shared,
+            policies=[replace(policy, id=hashed(command, shared, policy.identity)) for policy in policies],
+            contestants=[key for key, _ in contestants],
+            makeups=[Makeup.of(key, parts) for key, parts in contestants],
+            versions=versions(),
             machine=platform.machine(),
         )
         return cls.from_json(manifest.to_json())
 
     @staticmethod
     def from_json(content: bytes) -> "Manifest":
-        """Raises ValueError if anything is missing or of the wrong type."""
+        """Raises ValueError if anything is missing, of the wrong type or out of bounds."""
         manifest = _READER.validate_python(json.loads(content))
         if not isinstance(manifest.settings.get("episodes"), int) or "policies" not in manifest.settings:
             raise ValueError("its settings are incomplete")
+        if manifest.format > 1:
+            ids = [policy.id for policy in manifest.policies] + [makeup.id for makeup in manifest.makeups]
+            if len(manifest.makeups) != len(manifest.contestants) or not all(own.isalnum() for own in ids):
+                raise ValueError("its units have no proper names")
+        units = max(len(manifest.policies), 1) * manifest.episodes * max(len(manifest.contestants), 1)
+        if units > MOST_UNITS:
+            raise FewpixError(
+                f"A run may have {MOST_UNITS:,} units (policies x episodes x contestants), not {units:,}."
+            )
         return manifest
 
     def to_json(self) -> bytes:
@@ -80,6 +152,16 @@ class Manifest:
     def episodes(self) -> int:
         """For each policy."""
         return int(str(self.settings["episodes"]))
+
+    def games_of(self, policy: int) -> int:
+        """The place of the policy whose clean games this one's contestants get."""
+        other = self.policies[policy].frames_from
+        return policy if other is None else other
+
+
+def versions() -> dict[str, str]:
+    """Of what can change a result."""
+    return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
 
 
 _READER = TypeAdapter(Manifest)

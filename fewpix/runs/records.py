@@ -3,17 +3,21 @@
 import functools
 import io
 import json
+import zipfile
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.lib.npyio import NpzFile
 from pydantic import TypeAdapter
 
 Table = dict[str, np.ndarray]
 Facts = TypeVar("Facts")
 
+DAMAGE = (ValueError, KeyError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error)  # what reading raises
 _reader = functools.cache(TypeAdapter)
 
 
@@ -39,7 +43,7 @@ class Record:
     def read(cls, source: Path | bytes, only: Sequence[str] | None = None) -> "Record":
         """The record in a file or in bytes, with all its tables or `only` some."""
         content = source if isinstance(source, bytes) else source.read_bytes()
-        with np.load(io.BytesIO(content), allow_pickle=False) as stored:
+        with NpzFile(io.BytesIO(content), allow_pickle=False) as stored:
             tables: dict[str, Table] = {}
             for member in stored.files:
                 name, _, key = member.partition(".")

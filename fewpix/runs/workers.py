@@ -8,11 +8,12 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import loky
+import psutil
 
 from ..errors import FewpixError, one_line
 from .records import Record
@@ -20,7 +21,8 @@ from .records import Record
 Task = Callable[[], Record]
 
 _ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
+    ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "OPENCV_FOR_THREADS_NUM"),
+    "1",
 )
 
 
@@ -49,7 +51,7 @@ def perform(task: Task) -> bytes | Failure:
     """A unit's record, or its failure."""
     try:
         return task().to_bytes()
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # a plug-in that exits has failed, whatever its status
         place = traceback.extract_tb(error.__traceback__)[-1]
         where = (
             "" if isinstance(error, FewpixError) else f" (in {place.name}, {Path(place.filename).name}:{place.lineno})"
@@ -81,8 +83,10 @@ def _serve(driver: int) -> None:
     """Prepare a local worker: stdout is for results, Ctrl-C is for the driver, and an orphan exits."""
 
     def watch() -> None:
-        while os.getppid() == driver:
-            time.sleep(0.5)
+        with suppress(psutil.NoSuchProcess):  # not os.getppid(), which never changes on Windows
+            process = psutil.Process(driver)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
         os._exit(1)
 
     os.dup2(2, 1)
@@ -100,23 +104,23 @@ def _processes(count: int) -> Iterator[Runner]:
             stack.callback(pool.shutdown, kill_workers=True)
             return pool
 
-        idle = [new_pool() for _ in range(count)]
+        idle: list[loky.ProcessPoolExecutor] = []
 
         def run(jobs: Iterable[Job]) -> Outcomes:
             waiting = [(job, False) for job in jobs][::-1]
             running: dict[Future[bytes | Failure], tuple[Job, bool, loky.ProcessPoolExecutor]] = {}
             while waiting or running:
-                while waiting and idle:
-                    (job, retried), pool = waiting.pop(), idle.pop()
+                while waiting and len(running) < count:
+                    (job, retried), pool = waiting.pop(), idle.pop() if idle else new_pool()
                     try:
                         running[pool.submit(perform, job.load())] = job, retried, pool
                     except loky.BrokenProcessPool:  # it died while idle
                         waiting.append((job, retried))
-                        idle.append(new_pool())
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     job, retried, pool = running.pop(future)
                     died = isinstance(future.exception(), loky.BrokenProcessPool)
-                    idle.append(new_pool() if died else pool)
+                    if not died:
+                        idle.append(pool)
                     if died and not retried:
                         waiting.append((job, True))
                     else:

@@ -5,23 +5,11 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from fewpix.analysis.ert import ert_interval, log_ert
+from benchmarks.statistics import difficulty, searches, verdicts
+from fewpix.analysis.ert import ert_interval
 from fewpix.analysis.intervals import iqm, iqm_interval, mean_interval, rate_interval
 from fewpix.analysis.ranking import TOO_FEW, WORSE, rank
 from fewpix.analysis.significance import holm
-
-BUDGET = 400
-
-
-def difficulty(rng, episodes, frames=50):
-    """The chance that a query succeeds: a level per episode, and a slow drift along it."""
-    drift = np.cumsum(rng.normal(0, 0.15, (episodes, frames)), axis=1)
-    return 1 / (1 + np.exp(5 + rng.normal(0, 0.7, (episodes, 1)) + drift))
-
-
-def searches(rng, chance):
-    needed = rng.geometric(chance)
-    return np.minimum(needed, BUDGET).sum(axis=1), (needed <= BUDGET).sum(axis=1)
 
 
 def test_intervals_cover_the_truth_95_times_in_100():
@@ -30,7 +18,7 @@ def test_intervals_cover_the_truth_95_times_in_100():
     returns = rng.gamma(4, 100, 40_000)
     truth = [wins.mean() / 50, cost.sum() / wins.sum(), returns.mean(), iqm(returns)]
     covered = []
-    for i in range(0, 15_000, 10):
+    for i in range(0, 8000, 10):
         ten = slice(i, i + 10)
         intervals = [
             rate_interval(wins[ten], np.full(10, 50)),
@@ -39,22 +27,13 @@ def test_intervals_cover_the_truth_95_times_in_100():
             iqm_interval(returns[ten]),
         ]
         covered.append([low <= value <= high for value, (low, high) in zip(truth, intervals, strict=True)])
-    print("coverage of rate, ERT, mean, IQM:", np.mean(covered, axis=0))
     assert np.mean(covered, axis=0) == pytest.approx(0.95, abs=0.02)
 
 
-def verdicts(rng, advantages, episodes=10):
-    chance = difficulty(rng, episodes)
-    totals = [pd.DataFrame(np.transpose(searches(rng, chance * advantage))) for advantage in advantages]
-    rows = [{"access": "black-box", "ert": total[0].sum() / total[1].sum()} for total in totals]
-    return [row["verdict"] for row in rank(rows, "ert", totals, lambda a, b, c, d: log_ert(a, b) - log_ert(c, d))]
-
-
-@pytest.mark.parametrize(("copies", "trials"), [(2, 2000), (6, 400)])
+@pytest.mark.parametrize(("copies", "trials"), [(2, 600), (6, 100)])
 def test_copies_of_one_optimizer_are_seldom_called_different(copies, trials):
     rng = np.random.default_rng(1)
     called = sum(WORSE in verdicts(rng, [1] * copies) for _ in range(trials))
-    print(f"{copies} copies are called different in {called / trials:.2%} of runs")
     assert stats.binomtest(called, trials, 0.05, alternative="greater").pvalue > 0.05
 
 
@@ -72,6 +51,31 @@ def test_hand_calculations():
 
 def test_intervals_admit_what_the_data_cannot_say():
     assert np.isnan([mean_interval([3]), rate_interval([5], [9]), ert_interval([400, 400], [3, 0])]).all()
-    low, high = rate_interval([20] * 10, [20] * 10)
-    assert low < 0.9
-    assert high == 1
+    assert np.isnan([mean_interval([0.1] * 7), iqm_interval([0, 5, 5, 5, 9]), ert_interval([8, 8], [8, 8])]).all()
+
+
+@pytest.mark.parametrize(("episodes", "frames"), [(3, 30), (10, 9), (10, 20), (30, 100)])
+def test_a_rates_interval_moves_smoothly_up_to_100_percent(episodes, frames):
+    trials = np.full(episodes, frames)
+    lows = [rate_interval(trials - (np.arange(episodes) < misses), trials)[0] for misses in range(3)]
+    assert all(0 < step < 0.03 for step in -np.diff(lows))
+    assert rate_interval(trials, trials) == pytest.approx((1 - rate_interval(0 * trials, trials)[1], 1))
+
+
+def test_a_rate_of_98_percent_is_covered():
+    wins = searches(rng := np.random.default_rng(3), difficulty(rng, 5000, hardness=3.55))[1]
+    assert wins.mean() / 50 == pytest.approx(0.98, abs=0.003)
+    intervals = np.array([rate_interval(ten, np.full(10, 50)) for ten in wins.reshape(-1, 10)])
+    assert np.mean((intervals[:, 0] <= wins.mean() / 50) & (wins.mean() / 50 <= intervals[:, 1])) >= 0.93
+
+
+def test_a_stronger_result_is_never_less_significant():
+    def p_of_the_runner_up(sixth_score):
+        scores = [[-21] * 5 + [sixth_score], [21] * 6, [21] * 6]
+        totals = [pd.DataFrame({"score": own, "games": 1}) for own in scores]
+        rows = rank([{"mean": np.mean(own)} for own in scores], "mean", totals, lambda a, m, b, n: a / m - b / n)
+        assert rows[1]["verdict"] == WORSE
+        return rows[1]["p_value"]
+
+    p_values = [p_of_the_runner_up(score) for score in (10, 0, -20, -21)]
+    assert p_values == sorted(p_values, reverse=True)

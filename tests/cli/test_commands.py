@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -94,6 +95,23 @@ def test_the_table_and_a_failing_units_exit_status(cli, monkeypatch):
         ("attack --paint multiply", "Choose from: replace, add"),
         ("attack --device cuda:99", "cannot use the device"),
         ("spectrum --bound wide", "bound must be"),
+        ("compare-optimizers --episodes 1000000000", "episodes must be a whole number from 1 to 10,000"),
+        ("compare-optimizers --pixels 1..20000000", "pixels must be a whole number from 1 to 1,000,000"),
+        ("compare-optimizers --pixels 1-5000", "pixels may list at most 1,000 items"),
+        ("compare-optimizers --pixels 4-1", "a range that rises"),
+        ("compare-optimizers --workers 100000", "workers must be a whole number from 1 to 1,024"),
+        ("compare-optimizers --optimizers ga(population=1000000000)", "population must be a whole number from"),
+        ("compare-optimizers --budget " + "9" * 400, "budget must be a whole number from 1 to 1,000,000,000"),
+        ("compare-optimizers --budget " + "9" * 5000, "budget must be a whole number from 1 to 1,000,000,000"),
+        ("compare-optimizers --pixels 1..1000", "may have 10,000 contestants, but these lists combine to 16,000"),
+        ("compare-optimizers --pixels 1..100 --episodes 10000 --optimizers ga", "may have 1,000,000 units"),
+        ("compare-optimizers --frames 99999999", "frames must be"),
+        ("spectrum --steps 99999999", "steps must be"),
+        ("attack --persist --channels all", "--persist paints the newest frame only"),
+        ("attack --optimizer tests.toys:Stillborn", "Making the optimizer tests.toys:Stillborn failed: RuntimeError"),
+        ("attack --objective ./absent.py:late", "no such file"),
+        ("merge nowhere", "not a run folder"),
+        ("extend nowhere --pixels 4", "not a run folder"),
         ("resume nowhere", "not a run folder"),
         ("inspect py:tests.toys:Catcher", "--outputs"),
     ],
@@ -104,6 +122,40 @@ def test_a_mistake_is_one_line_and_leaves_nothing(cli, line, message, tmp_path):
     assert message in result.stderr
     assert len(result.stderr.splitlines()) == 1
     assert not list(tmp_path.iterdir())
+
+
+def test_a_plug_in_that_exits_has_failed(cli):
+    result = cli(
+        "compare-optimizers --optimizers tests.toys:Quitter,ga --episodes 1 --workers 1 --no-report", *toys.CLI
+    )
+    assert result.exit_code == 1
+    assert "SystemExit: 0 (in ask, toys.py" in result.stderr
+    assert "ga + previous" in result.stdout
+
+
+def test_lists_and_paths_as_people_type_them(cli, tmp_path):
+    (tmp_path / "my ideas").mkdir()
+    (tmp_path / "my ideas" / "typed_path.py").write_text("def late(clean, seen):\n    return seen[:, 0], False\n")
+    line = "attack --policy bundled:pong --policy bundled:breakout --game Pong,Breakout --pixels 1-2 --budget 2"
+    result = cli(
+        f"{line} --episodes 1 --max-steps 3 --workers 1 --no-report --json --objective", "./my ideas/typed_path.py:late"
+    )
+    rows = json.loads(result.stdout)["rows"]
+    assert [(row["policy"][8:], row["pixels"]) for row in rows] == list(product(["pong", "breakout"], [1, 2]))
+
+
+def test_extend_and_merge(cli):
+    def rows(line, *more):
+        return toys.untimed(json.loads(cli(f"{line} --no-report --json", *more).stdout)["rows"])
+
+    new = "compare-optimizers --frames 2 --budget 9 --workers 1 --init random"
+    whole = rows(f"{new} --optimizers ga,random --episodes 2", *toys.CLI)
+    rows(f"{new} --optimizers ga --episodes 2 --out ga", *toys.CLI)
+    rows(f"{new} --optimizers random --episodes 1 --out random", *toys.CLI)
+    assert "--trust-code" in cli("extend random --episodes 2").stderr
+    rows("extend random --episodes 2 --trust-code --workers 1")
+    assert rows("merge ga random --out both") == whole
+    assert rows("extend ga --optimizers random --trust-code --workers 1") == whole
 
 
 def test_inspect(cli):
@@ -124,7 +176,7 @@ def test_list_names_everything(cli):
 @pytest.mark.parametrize("kind", [fewpix.Comparison, fewpix.Attack, fewpix.Spectrum])
 def test_typing_every_default_that_the_help_states_changes_no_setting(kind, cli, monkeypatch):
     options, made = {option.name: option for option in main.commands[kind.command].params}, []
-    monkeypatch.setattr(kind, "run", lambda settings, *_, **__: made.append(settings) or sys.exit(0))
+    monkeypatch.setattr(kind, "run", lambda settings, *_, **__: made.append(settings) or 1 / 0)
     in_words = {"max_steps", "threshold", "thresholds"}  # these defaults depend on other settings
     words = []
     for name in {field.name for field in dataclasses.fields(kind)} - in_words:
@@ -134,7 +186,8 @@ def test_typing_every_default_that_the_help_states_changes_no_setting(kind, cli,
             words.append(stated[1])
         elif stated:
             words += [word for item in stated[1].split(",") for word in (options[name].opts[0], item)]
-    assert cli(kind.command, *words).exit_code == 0
+    with pytest.raises(ZeroDivisionError):
+        cli(kind.command, *words)
     assert made == [kind()]
 
 

@@ -46,3 +46,20 @@ def test_random_timing_has_the_rate_but_not_the_frames():
 def test_bad_thresholds(threshold):
     with pytest.raises(FewpixError, match="threshold"):
         LowEntropy(threshold)
+
+
+@pytest.mark.parametrize("kind", [LowEntropy, PreferenceGap])
+@pytest.mark.parametrize(("threshold", "count"), [("10%", 20), ("50%", 100), ("mean", 100)])
+def test_ties_are_broken_fairly(kind, threshold, count):
+    clean = softmax(4.0 * np.eye(3)[np.arange(200) % 3] + [0.1, 0.1, 0.1])  # equal but for the order of their sums
+    chosen = fired(kind(threshold), clean)
+    assert chosen.sum() == count
+    assert all(0.1 < np.mean(np.flatnonzero(chosen) % 3 == action) < 0.6 for action in range(3))
+    assert 0.25 < chosen[:100].sum() / count < 0.75
+
+
+def test_ties_only_fill_what_clearer_frames_leave():
+    clean = np.array([[0.99, 0.01]] * 10 + [[0.8, 0.2]] * 80 + [[0.5, 0.5]] * 10)
+    chosen = fired(LowEntropy("30%"), clean)
+    assert [part.sum() for part in np.split(chosen, [10, 90])] == [10, 20, 0]
+    assert fired(RandomTiming("30%"), np.tile(clean, (20, 1))).mean() == pytest.approx(0.3, abs=0.03)

@@ -36,7 +36,7 @@ def test_rows_are_means_over_games(run):
 
 def test_the_agent_acts_on_what_the_search_saw_even_when_it_failed(run):
     done = run(triggers="always", objective="l1", episodes=1)
-    record = done.folder.read("p0-e0-c0")
+    record = toys.unit(done)
     assert not done.searches.success.any()
     assert done.searches.flipped.any()
     assert record.tables["steps"]["action"].tolist() == done.searches.action.tolist()
@@ -56,7 +56,7 @@ def test_sweeps_cross_thresholds_with_the_triggers_that_take_one(run):
 @pytest.mark.parametrize(("objective", "place"), [("discrepancy", 1), ("damage", 0)])
 def test_the_control_forces_the_objectives_favourite(run, objective, place):
     done = run(optimizers="none", baselines="force", triggers="always", objective=objective, episodes=1)
-    steps = done.folder.read("p0-e0-c0").tables["steps"]
+    steps = toys.unit(done).tables["steps"]
     taken = np.take_along_axis(steps["probabilities"], steps["action"][:, None].astype(int), axis=1)[:, 0]
     assert np.array_equal(taken, np.sort(steps["probabilities"])[:, place])
     assert (done.rows[0]["queries"], done.rows[0]["pixels"]) == (0, None)
@@ -120,8 +120,8 @@ def test_one_pixel_ruins_breakout_and_the_replay_is_exact(tmp_path):
     assert (replayed.clean_return, replayed.attacked_return) == (row["clean_return"], row["attacked_return"])
     assert Image.open(replayed.gif).n_frames == 20
 
-    record = done.folder.read("p0-e0-c0")
-    done.folder.store("p0-e0-c0", Record(record.facts | {"score": 999}, record.tables).to_bytes())
+    record = toys.unit(done)
+    toys.unit_file(done).write_bytes(Record(record.facts | {"score": 999}, record.tables).to_bytes())
     with pytest.raises(fewpix.FewpixError, match="but the run stored 999"):
         fewpix.replay(done.path, steps=1)
 

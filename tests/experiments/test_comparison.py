@@ -3,6 +3,7 @@ import pytest
 
 import fewpix
 from fewpix import FewpixError
+from fewpix.experiments.examples import attacked_frames
 from fewpix.games.base import Start
 from fewpix.games.choose import environment_for
 from fewpix.games.fingerprints import checksum, fingerprint, mostly_repeats
@@ -11,6 +12,7 @@ from fewpix.games.play import Agent, play
 from fewpix.games.starts import deal_start
 from fewpix.triggers import entropy
 from tests import toys
+from tests.release import toys as exact
 
 
 @pytest.fixture
@@ -47,7 +49,7 @@ def test_a_contestant_does_not_depend_on_the_others(run):
 def test_frames_are_consecutive_selected_ones_and_the_same_for_all(run):
     done = run(frames=4, stride=2)
     for episode in range(3):
-        entropies = entropy(done.folder.read(done.folder.last_clean(0, episode)).tables["steps"]["probabilities"])
+        entropies = entropy(done.clean_game(0, episode).probabilities)
         selected = np.flatnonzero(entropies < entropies.mean()).tolist()
         for _, own in done.searches[done.searches.episode == episode].groupby("optimizer"):
             assert own.step.tolist() == selected[selected.index(own.step.iloc[0]) :][:7:2]
@@ -185,3 +187,20 @@ def test_games_that_cannot_be_separated_are_reported(run):
             return super().step(0)
 
     assert "2 of 3 clean games mostly repeat" in " ".join(run(environment=Fixed).notes)
+
+
+def test_tables_show_distinct_queries_and_turns_of_the_joystick(tmp_path):
+    class Stubborn(toys.Sampler):
+        def ask(self):
+            return [[[0, 0, 1]], [[0, 0, 2]]]
+
+    settings = {"policies": exact.Counter(), "environment": exact.Drift, "initializers": "random", "episodes": 2}
+    done = fewpix.Comparison(**settings, optimizers=["ga", Stubborn], max_steps=30, budget=20, frames=10).run(
+        tmp_path, **toys.QUICK
+    )
+    (ga, stubborn), (ga_cells, _) = done.rows, done.text_tables[0].rows
+    assert stubborn["distinct_queries"] == np.minimum(done.searches.queries[done.searches.contestant == 1], 2).sum()
+    assert 0 < ga["direction_flip_rate"] < ga["flip_rate"]
+    assert ga_cells["turned"] == f"{ga['direction_flip_rate']:.0%}"
+    (picture,) = attacked_frames(done, done.kind.settings)
+    assert all(" FIRE " in axes.get_title().replace("\n", " ") for axes in picture.figure.axes)

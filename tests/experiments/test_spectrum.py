@@ -66,5 +66,5 @@ def test_a_stored_few_pixel_run_has_a_flat_spectrum(tmp_path):
     rings = np.maximum.outer(abs(np.arange(-4, 5)), abs(np.arange(-6, 6)))
     assert (row["states"], row["kept"], row["centroid_all"]) == (15, 0, pytest.approx(rings.mean()))
     assert row["median_l2"] == pytest.approx(source.rows[0]["l2"])
-    run.folder.file("p0-e1-c0").unlink()
+    toys.unit_file(run, episode=1).unlink()
     assert fewpix.resume(run.path, trust_code=True, workers=1, report=False).rows == run.rows

@@ -1,13 +1,13 @@
-"""What the pins look at. `python -m tests.release.observe` wrote the files under pins/ at the released commit."""
+"""What the pins look at. The files under pins/ hold what these functions gave at commit 1c46f18, and never change."""
 
 import dataclasses
 import inspect
 import json
 import shlex
-import shutil
 from pathlib import Path
 
 import click
+import pytest
 from click.testing import CliRunner
 
 import fewpix
@@ -28,11 +28,31 @@ COMMANDS = {
     "--channels newest --values extreme --max-attacks 9 --sample",
     "spectrum": f"spectrum {LINEAR} --states 4 --episodes 2 --rounds 2 --bound 0.05",
 }
-TABLES = ("clean", "games", "searches", "traces", "states")
 
 
 def pinned(name):
     return json.loads((PINS / f"{name}.json").read_text())
+
+
+def assert_same_row(row, released, tolerance, *, corrected):
+    """With `corrected`, an interval may differ from the first release's in the ways that have been mended since."""
+    assert released.keys() <= row.keys()
+    for key, value in released.items():
+        same = row[key] == (pytest.approx(value, rel=tolerance) if isinstance(value, float) else value)
+        assert same or "seconds" in key or (corrected and _is_corrected(key, row, released)), key
+
+
+def _is_corrected(key, row, released):
+    name, _, end = key.rpartition("_")
+    if end not in ("low", "high"):
+        return False
+    if row[key] is None:  # it had no width
+        return released[f"{name}_low"] == pytest.approx(released[f"{name}_high"])
+    if name.endswith("_rate"):  # it jumped at 0 and 100%, and was too narrow near them
+        wider = row[key] < released[key] if end == "low" else row[key] > released[key]
+        return wider or row[name] in (0, 1)
+    cut = released[key] < row[key] <= row[name] if end == "low" else row[name] <= row[key] < released[key]
+    return cut and float(row[key]).is_integer()  # to a bound, such as a score of 0 or the cap on steps
 
 
 def arguments(function):
@@ -62,7 +82,7 @@ def flags(command):
 
 
 def run_command(line, folder):
-    result = CliRunner().invoke(main, [*shlex.split(line), "--workers", "1", "--out", str(folder)])
+    result = CliRunner().invoke(main, [*shlex.split(line), "--workers", "1", "--no-report", "--out", str(folder)])
     assert result.exit_code == 0, result.output
     return fewpix.load_run(folder)
 
@@ -82,44 +102,3 @@ def searches(optimizer="ga", init="random", policy=toys.Counter, pixels=2):
         seed=7,
     )
     return [[*result.improved_at.tolist(), *result.candidate.ravel().tolist()] for result in game.searches]
-
-
-def write(name, content):
-    """JSON with one entry a line."""
-    lines = [f" {json.dumps(key)}: {json.dumps(value)}" for key, value in content.items()]
-    (PINS / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
-
-
-def pin():
-    columns = {}
-    for name, line in COMMANDS.items():
-        run = run_command(line, PINS / name)
-        columns[name] = {table: list(getattr(run, table)) for table in TABLES}
-        rows = {str(place): row for place, row in enumerate(run.rows)}
-        for path in run.path.iterdir():
-            if path.name not in ("run.json", "units"):
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
-        write(f"{name}-rows", rows)
-    write("columns", columns)
-    write("flags", {command: flags(command) for command in main.commands})
-    write("plug-ins", fewpix.available())
-    names = [*fewpix.__all__, "testing.check_optimizer"]
-    driver = {"plan", "check", "contestants", "described", "frame_chooser", "frames_from", "step_cap", "attacker"}
-    driver |= {"methods", "rules", "space", "known_baselines", "play", "timings"}  # marked "for the driver"
-    own = {name: members(public(name)) if inspect.isclass(public(name)) else [] for name in names}
-    for name in ("Attack", "Comparison", "Spectrum"):
-        own[name] = [member for member in own[name] if member not in driver]
-    write("names", own)
-    names += [f"{name}.{member}" for name in own for member in own[name] if hasattr(public(name), member)]
-    protocols = ("Differentiable", "Initializer", "Objective", "Optimizer", "Trigger", "FewpixError")
-    write(
-        "arguments",
-        {name: arguments(public(name)) for name in names if callable(public(name)) and name not in protocols},
-    )
-    available = fewpix.available()
-    write("optimizers", {name: [searches(name, pixels=n) for n in (1, 3)] for name in available["optimizers"]})
-    write("initializers", {name: searches(init=name) for name in available["initializers"]})
-
-
-if __name__ == "__main__":
-    pin()

@@ -5,16 +5,13 @@ import shutil
 import pytest
 
 import fewpix
-from tests.release.observe import COMMANDS, PINS, pinned, run_command
+from tests.release.observe import COMMANDS, PINS, assert_same_row, pinned, run_command
 
 
 def assert_released_rows(run, name):
     tolerance = 1e-3 if name == "spectrum" else 1e-9  # Carlini-Wagner works in float32
     for row, released in zip(run.rows, pinned(f"{name}-rows").values(), strict=True):
-        assert released.keys() <= row.keys()
-        for key, value in released.items():
-            if "seconds" not in key:
-                assert row[key] == (pytest.approx(value, rel=tolerance) if isinstance(value, float) else value), key
+        assert_same_row(row, released, tolerance, corrected=True)
     for table, columns in pinned("columns")[name].items():
         assert set(columns) <= set(getattr(run, table))
 
@@ -31,4 +28,4 @@ def test_a_stored_run_opens_loses_units_and_resumes(name, tmp_path):
     for unit in ("p0-e0-c0", "p0-e1-c0", "p0-e1-clean0"):
         (folder / "units" / f"{unit}.npz").unlink()
     assert fewpix.load_run(folder).missing >= 2
-    assert_released_rows(fewpix.resume(folder, trust_code=True, workers=1), name)
+    assert_released_rows(fewpix.resume(folder, trust_code=True, workers=1, report=False), name)

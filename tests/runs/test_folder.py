@@ -1,4 +1,5 @@
 import json
+import shlex
 import shutil
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 import fewpix
 from fewpix import FewpixError
 from tests import toys
+from tests.release.observe import assert_same_row
 
 STORED = sorted((Path(__file__).parent / "stored").glob("format*/*/"))
 
@@ -22,7 +24,7 @@ def test_runs_stored_by_a_release_open_whole(folder, tmp_path):
     expected = json.loads((folder / "rows.json").read_text())["rows"]
     assert run.missing == 0
     for row, stored in zip(run.rows, expected, strict=True):
-        assert {key: row[key] for key in stored} == pytest.approx(stored)
+        assert_same_row(row, stored, 1e-6, corrected=folder.parent.name == "format1")
     assert len(run.states if run.command == "spectrum" else run.traces) > 0
     assert fewpix.resume(run.path, trust_code=True, workers=1, report=False).rows == run.rows
     if run.command == "attack":
@@ -61,15 +63,36 @@ def test_reading_imports_nothing_that_the_run_names(run):
 def test_folders_that_cannot_be_read(use, run, tmp_path):
     with pytest.raises(FewpixError, match="not a run folder"):
         use(tmp_path)
-    (run.path / "run.json").write_text(json.dumps(run.manifest | {"format": 2}))
-    with pytest.raises(FewpixError, match=r"format 2.*Upgrade fewpix"):
+    (run.path / "run.json").write_text(json.dumps(run.manifest | {"format": 3}))
+    with pytest.raises(FewpixError, match=r"format 3.*Upgrade fewpix"):
         use(run.path)
-    (run.path / "run.json").write_text('{"form')
-    with pytest.raises(FewpixError, match="damaged"):
-        use(run.path)
+    huge = run.manifest | {"settings": run.settings | {"episodes": 10**12}}
+    outside = run.manifest | {"policies": [run.manifest["policies"][0] | {"id": "../../x"}]}
+    for content in ('{"form', '{"format": 1}', "[]", *map(json.dumps, (huge, outside, run.manifest | {"policies": 3}))):
+        (run.path / "run.json").write_text(content)
+        with pytest.raises(FewpixError, match="damaged"):
+            use(run.path)
 
 
 def test_a_damaged_unit_is_named(run):
-    run.folder.file("p0-e0-c1").write_bytes(b"PK\x03\x04 cut")
-    with pytest.raises(FewpixError, match=r"p0-e0-c1\.npz is damaged.*Delete it"):
-        fewpix.load_run(run.path).write_report(figures=False)
+    file = toys.unit_file(run, contestant=1)
+    for content in (b"PK\x03\x04 cut", b"", b"not even a zip", file.read_bytes()[:-30]):
+        file.write_bytes(content)
+        with pytest.raises(FewpixError, match=rf"{file.name} is damaged\. Delete it") as caught:
+            fewpix.load_run(run.path).write_report(figures=False)
+        assert "pickle" not in str(caught.value)
+
+
+@pytest.mark.parametrize("content", ["", "{}", "[1]", '[{"unit": 1}]'])
+def test_a_damaged_list_of_failures_loses_nothing(run, content):
+    (run.path / "failures.json").write_text(content)
+    again = fewpix.load_run(run.path)
+    assert (again.failures, again.rows) == ([], run.rows)
+
+
+def test_the_hint_to_resume_can_be_typed_as_it_is(tmp_path):
+    for settings, flags in [(toys.attack(episodes=1), ["--trust-code"]), (fewpix.Attack(episodes=1, max_steps=3), [])]:
+        run = settings.run(tmp_path / f"it's run {len(flags)}", **toys.QUICK)
+        toys.unit_file(run).unlink()
+        hint = fewpix.load_run(run.path).notes[0].split("`")[1]
+        assert shlex.split(hint) == ["fewpix", "resume", str(run.path), *flags]

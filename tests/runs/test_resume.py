@@ -39,7 +39,7 @@ def wait_for(condition):
 
 
 def attacks_done(folder):
-    return len(list(folder.glob("units/*-c[0-9]*.npz")))
+    return len(list(folder.glob("units/*-game*.npz")))
 
 
 @pytest.fixture
@@ -149,8 +149,8 @@ def test_a_full_disk(room, unbroken, tmp_path, monkeypatch):
 def test_attacks_and_spectra_resume_too(settings, tmp_path):
     run = settings.run(tmp_path, workers=1, report=False)
     rows = toys.untimed(run.rows)
-    for name in ("p0-e1-c0", "p0-e2-c0", "p0-e2-clean0"):
-        run.folder.file(name).unlink()
+    for file in (toys.unit_file(run, episode=1), toys.unit_file(run, episode=2), toys.clean_file(run, episode=2)):
+        file.unlink()
     assert toys.untimed(fewpix.resume(tmp_path, trust_code=True, workers=1, report=False).rows) == rows
 
 
@@ -164,7 +164,7 @@ def test_code_is_imported_only_when_trusted_and_objects_are_passed_again(catcher
         tmp_path / "objects", workers=1, report=False
     )
     rows = toys.untimed(run.rows)
-    run.folder.file("p0-e0-c0").unlink()
+    toys.unit_file(run).unlink()
     with pytest.raises(FewpixError, match=r"Pass it again: fewpix.resume\(path, policies="):
         fewpix.resume(run.path)
     with pytest.raises(FewpixError, match="The run has budget=5, not 6"):
@@ -185,24 +185,24 @@ def test_a_changed_checkpoint_is_refused_and_a_moved_one_is_not(tmp_path):
     assert fewpix.resume(run.path, policies=[tmp_path / "moved"], workers=1, report=False).rows == run.rows
 
 
-def test_a_failed_clean_game_stops_no_other_and_is_mended_by_resuming(tmp_path):
-    first_seed, broken = deal_start(None, SimpleNamespace(openings=None), 0, 0).seed, []
+def test_a_failed_clean_game_stops_no_other_and_is_mended_by_resuming(tmp_path, monkeypatch):
+    first_seed = deal_start(None, SimpleNamespace(openings=None), 0, 0).seed
 
     class OneGame(toys.Catch):
         """Every seed gives the same game, so the second episode needs a prefix only once the first is there."""
 
         def reset(self, *, seed=None, options=None):
-            if broken and seed == first_seed:
+            if os.environ.get("TOYS_FAIL") and seed == first_seed:
                 raise RuntimeError("no such level")
             return super().reset(seed=0)
 
     settings = toys.attack(environment=OneGame, episodes=2, triggers="always")
     unbroken = settings.run(tmp_path / "unbroken", workers=1, report=False)
-    broken.append(True)
+    monkeypatch.setenv("TOYS_FAIL", "raise")
     with pytest.raises(fewpix.IncompleteRun, match="no such level") as caught:
         settings.run(tmp_path / "run", workers=1, report=False)
     assert caught.value.run.games.episode.tolist() == [1]
-    broken.clear()
+    monkeypatch.delenv("TOYS_FAIL")
     resumed = fewpix.resume(tmp_path / "run", trust_code=True, workers=1, environment=OneGame)
     assert resumed.clean.prefix[1] > 0
     assert toys.untimed(resumed.rows) == toys.untimed(unbroken.rows)

@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont
 
 from ...arrays import Floats, Frames, Ints
-from ...games.play import Paint, Turn
+from ...games.play import Paint, Turn, painted
 
 _SIDE, _MARGIN, _HEADER, _BAR = 252, 12, 40, 14
 _ORANGE, _BLUE, _GREY = (230, 159, 0), (86, 180, 233), (120, 120, 120)
@@ -30,9 +30,8 @@ class Still:
     def of(cls, turn: Turn) -> "Still":
         """It keeps one frame of the stack."""
         move = turn.move
-        frame = move.space.apply(turn.shown, move.candidate[None])[0] if isinstance(move, Paint) else turn.shown
         pixels = move.candidate if isinstance(move, Paint) else ()
-        return cls(frame[-1].copy(), turn.seen, turn.action, turn.score, move is not None, pixels)
+        return cls(painted(turn.shown, move)[-1].copy(), turn.seen, turn.action, turn.score, move is not None, pixels)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ from ..work import Contestant
 from . import figures, summary, units
 from .settings import Attack
 
+_NOTABLE_PREFIX = 0.02  # of the clean return
+
 
 class AttackKind(SearchKind[Attack]):
     """Rows are ranked by the attacked return."""
@@ -20,19 +22,27 @@ class AttackKind(SearchKind[Attack]):
     settings_class = Attack
     legend = (
         "Returns, frames and queries are means per game; IQM is the interquartile mean of the attacked return. "
+        "'flips' and 'turned' are the shares of attacked frames on which the action, and the joystick's direction, "
+        "changed. 'distinct' leaves out queries that repeated an earlier one of their search. "
         "Brackets are 95% intervals over episodes."
     )
 
+    def revision(self) -> int:
+        """In revision 1, --persist judged flips against a frame that already held earlier pixels."""
+        return 2 if self.settings.persist else 1
+
     def contestants(self) -> list[Contestant]:
-        timings = [(timing, timing.key) for timing in units.timings(self.settings)]
+        timings = [(timing, timing.key, timing.parts) for timing in units.timings(self.settings)]
         return [
-            Contestant(method.key | key, partial(units.attacked_game, self.settings, method, timing))
+            Contestant(
+                method.key | key, partial(units.attacked_game, self.settings, method, timing), method.parts | parts
+            )
             for method in methods(self.settings)
-            for timing, key in timings
+            for timing, key, parts in timings
         ]
 
     def rows(self, results: Results) -> list[Row]:
-        return summary.rows(results)
+        return summary.rows(results, self.settings)
 
     def findings(self, rows: list[Row]) -> list[str]:
         return [
@@ -46,12 +56,18 @@ class AttackKind(SearchKind[Attack]):
     def policy_notes(self, rows: list[Row]) -> Iterator[str]:
         if not any(row["triggered_frames"] for row in rows):
             yield NO_FRAME
+        prefix, whole = rows[0]["prefix_return"], rows[0]["clean_return"]
+        if prefix and abs(prefix) >= _NOTABLE_PREFIX * abs(whole):
+            yield (
+                f"{prefix:,.1f} of the mean clean return of {whole:,.1f} is scored in the games' prefixes, before the "
+                "first step that can be attacked. It counts in the attacked return too."
+            )
         capped, clean = sum(row["capped_games"] for row in rows), max(row["capped_clean_games"] for row in rows)
         if capped or clean:
             yield f"{clean} clean and {capped} attacked games were capped at {self.settings.step_cap():,} steps."
 
     def tables(self, rows: list[Row]) -> list[TextTable]:
-        minor = ("IQM", "queries", "flips")
+        minor = ("IQM", "distinct", "queries", "turned", "flips")
         return [TextTable(place(group[0]), list(map(self._cells, group)), minor) for group in groups(rows)]
 
     def _cells(self, row: Row) -> Cells:
@@ -62,7 +78,9 @@ class AttackKind(SearchKind[Attack]):
             "IQM": number(row["attacked_iqm"]),
             "attacked / frames": f"{number(row['attacked_frames'])} / {number(row['total_frames'])}",
             "flips": percent(row["flip_rate"]),
+            "turned": percent(row["direction_flip_rate"]),
             "queries": number(row["queries"]) + query_unit(row),
+            "distinct": number(row["distinct_queries"]),
             **self.norm_cells(row),
             "verdict": verdict_cell(row),
         }

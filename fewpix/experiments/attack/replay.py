@@ -9,9 +9,8 @@ from ...games.atari import Atari
 from ...games.base import Environment
 from ...games.choose import custom_environment
 from ...games.game import Game
-from ...runs.folder import unit_name
-from ...runs.manifest import PolicyEntry
-from ..results import Place, Results
+from ...runs.manifest import Place, PolicyEntry
+from ..results import Results
 from .gif import Side, Still, write_gif
 from .recording import Recording
 from .settings import Attack, Replaying
@@ -60,11 +59,13 @@ def replay(
     place, entry = Place(results.labels.index(label), episode, contestant), results.policy(label)
     clean_game = results.clean_game(place.policy, episode)
     if clean_game is None or place not in results.finished:
-        raise FewpixError(f"That game has not been played yet. Run `fewpix resume {results.path}`.")
+        raise FewpixError(f"That game has not been played yet. Run `{results.folder.resume_command()}`.")
     clean = Recording(clean_game.record(), settings)
     attacked = Recording(results.record(place, "steps", "searches"), settings)
     check_number("first_step", first_step, 0, len(attacked) - 1, whole=True)
-    target = results.path / f"replay-{unit_name(*place)}.gif" if gif is None else Path(gif).expanduser()
+    target = (
+        results.path / f"replay-p{place.policy}-e{episode}-c{contestant}.gif" if gif is None else Path(gif).expanduser()
+    )
     if gif is not None and target.exists():
         raise FewpixError(f"{target} exists already. Name a new file.")
 

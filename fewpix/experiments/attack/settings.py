@@ -50,7 +50,10 @@ class Attack(SearchExperiment):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_listed("triggers", self.triggers)
+        self.check_contestants(len(self.triggers) * max(len(self.thresholds), 1))
         if self.persist:
+            if self.channels != "newest" and self.channels is not Attack.channels:
+                raise FewpixError(f"--persist paints the newest frame only. Leave out --channels {self.channels}.")
             object.__setattr__(self, "channels", "newest")
             if "cw" in self.baselines:
                 raise FewpixError("C&W perturbs the whole stack, so it cannot --persist. Run it separately.")

@@ -3,27 +3,32 @@
 import numpy as np
 import pandas as pd
 
-from ...analysis.intervals import iqm, iqm_interval, mean_interval, rate_interval
+from ...analysis.intervals import iqm, iqm_interval, mean_interval, rate_interval, within
 from ...analysis.ranking import rank
-from ...analysis.rows import Row, ratio, with_interval
+from ...analysis.rows import Row, complete_sum, ratio, with_interval
+from ...games.scores import score_bounds
 from ..results import Results
 from ..search_kind import groups, is_contender
+from .settings import Attack
 
 
 def paired_games(results: Results) -> pd.DataFrame:
     """Each attacked game beside its clean one, whose columns end in `_clean`."""
-    clean = results.clean[["policy", "episode", "score", "steps", "capped"]]
+    clean = results.clean[["policy", "episode", "score", "steps", "capped", "prefix_score", "random_score"]]
     return results.games.merge(clean, on=["policy", "episode"], suffixes=("", "_clean"))
 
 
-def rows(results: Results) -> list[Row]:
+def rows(results: Results, settings: Attack) -> list[Row]:
     """Lowest attacked return first, within each group."""
     made, totals = [], {}
     for row, games in results.by_contestant(paired_games(results)):
         by_episode = games.set_index("episode")[["score"]].assign(games=1.0)
         totals[row["policy"], row["contestant"]] = by_episode if is_contender(row) else None
-        oracle = results.policy(row["policy"]).oracles.get(row["pixels"])
-        made.append(row | _measures(games, row["access"]) | {"oracle": oracle})
+        policy = results.policy(row["policy"])
+        game = policy.game if settings.environment is None else None
+        scores = score_bounds(game, [*games.score, *games.score_clean, *games.random_score])
+        measures = _returns(games, *scores) | _counts(games, row["access"], settings)
+        made.append(row | measures | {"oracle": policy.oracles.get(row["pixels"])})
     ranked = []
     for group in groups(made):
         own_totals = [totals[row["policy"], row["contestant"]] for row in group]
@@ -35,33 +40,38 @@ def _difference(score: np.ndarray, games: np.ndarray, other_score: np.ndarray, o
     return score / games - other_score / other_games
 
 
-def _mean(key: str, values: pd.Series, lowest: float = -np.inf) -> Row:
-    low, high = mean_interval(values)
-    return with_interval(key, values.mean(), (np.maximum(low, lowest), high))
+def _mean(key: str, values: pd.Series, lowest: float, highest: float = np.inf) -> Row:
+    return with_interval(key, values.mean(), within(mean_interval(values), lowest, highest))
 
 
-def _measures(games: pd.DataFrame, access: str) -> Row:
-    attacked = games.attacked.sum()
-    perturbed = 0 if access == "control" else attacked
+def _returns(games: pd.DataFrame, lowest: float, highest: float) -> Row:
     return {
         "episodes": len(games),
-        **_mean("clean_return", games.score_clean),
-        **_mean("attacked_return", games.score),
-        **_mean("return_lost", games.score_clean - games.score),
+        **_mean("clean_return", games.score_clean, lowest, highest),
+        **_mean("attacked_return", games.score, lowest, highest),
+        **_mean("return_lost", games.score_clean - games.score, lowest - highest, highest - lowest),
+        "prefix_return": complete_sum(games, "prefix_score") / len(games),
         "clean_iqm": iqm(games.score_clean),
-        **with_interval("attacked_iqm", iqm(games.score), iqm_interval(games.score)),
-        **_mean("attacked_frames", games.attacked, 0),
-        **_mean("total_frames", games.steps, 0),
+        **with_interval("attacked_iqm", iqm(games.score), within(iqm_interval(games.score), lowest, highest)),
+    }
+
+
+def _counts(games: pd.DataFrame, access: str, settings: Attack) -> Row:
+    attacked, cap = games.attacked.sum(), settings.step_cap()
+    flips = games.flipped - games.lingering.fillna(0) if "lingering" in games else games.flipped
+    perturbed = 0 if access == "control" else attacked
+    return {
+        **_mean("attacked_frames", games.attacked, 0, cap if settings.max_attacks is None else settings.max_attacks),
+        **_mean("total_frames", games.steps, 0, cap),
         "clean_frames": games.steps_clean.mean(),
         "triggered_frames": games.triggered.mean(),
         "flipped_frames": games.flipped.mean(),
         "already_met_frames": games.already_met.mean(),
-        **with_interval(
-            "flip_rate", ratio(games.flipped.sum(), attacked), rate_interval(games.flipped, games.attacked)
-        ),
+        **with_interval("flip_rate", ratio(flips.sum(), attacked), rate_interval(flips, games.attacked)),
         "direction_flip_rate": ratio(games.direction_flipped.sum(), attacked),
         "success_rate": ratio(games.success.sum(), attacked),
         **_mean("queries", games.queries, 0),
+        "distinct_queries": complete_sum(games, "distinct_queries") / len(games) if access == "black-box" else np.nan,
         **{key: ratio(games[key].sum(), perturbed) for key in ("l0", "l2", "linf")},
         "capped_games": games.capped.sum(),
         "capped_clean_games": games.capped_clean.sum(),

@@ -10,6 +10,7 @@ from ...components.component import Component
 from ...errors import FewpixError
 from ...report.drawing import Picture
 from ...report.tables import Cells, TextTable, bracketed, csv, number, percent
+from ...runs.identity import Identity
 from ...runs.manifest import Key
 from ...triggers import Trigger
 from ..clean import FrameChooser
@@ -27,21 +28,30 @@ class ComparisonKind(SearchKind[Comparison]):
     settings_class = Comparison
     legend = (
         "ERT is queries spent per success; 'any' counts only the frames that some contestant flipped. "
+        "'turned' is the share of frames on which the joystick's direction changed, not only the button, and "
+        "'distinct' the share of queries that repeated no earlier one of their search. "
         "Brackets are 95% intervals over episodes."
     )
 
-    def contestants(self) -> list[Contestant]:
-        settings = self.settings
-        trigger = Component[Trigger].of("trigger", settings.trigger)
-        trigger.make()
-        if settings.threshold is not None and not trigger.takes("threshold"):
+    def shared(self) -> Identity:
+        trigger, threshold = Component[Trigger].of("trigger", self.settings.trigger), self.settings.threshold
+        if threshold is not None and not trigger.takes("threshold"):
             raise FewpixError(f"The trigger {trigger.label} takes no --threshold.")
-        made = [Contestant(own.key, partial(units.search_frames, settings, own)) for own in pixel_searches(settings)]
+        shared = super().shared()
+        del shared["threshold"]  # it is one of the trigger's parameters
+        return shared | {"trigger": trigger.identity() if threshold is None else trigger.identity(threshold=threshold)}
+
+    def contestants(self) -> list[Contestant]:
+        settings, white_box, scan = self.settings, Baseline("cw"), Baseline("scan")
+        made = [
+            Contestant(own.key, partial(units.search_frames, settings, own), own.parts)
+            for own in pixel_searches(settings)
+        ]
         if "cw" in settings.baselines:
-            made.append(Contestant(Baseline("cw").key, partial(units.white_box_frames, settings)))
+            made.append(Contestant(white_box.key, partial(units.white_box_frames, settings), white_box.parts))
         if settings.ceiling:
-            key: Key = {"access": "ceiling", "optimizer": "scan", "init": None, "pixels": 1}
-            made.append(Contestant(key, partial(units.scan_frames, settings)))
+            key: Key = {"access": "ceiling", "optimizer": scan.name, "init": None, "pixels": 1}
+            made.append(Contestant(key, partial(units.scan_frames, settings), scan.parts))
         return made
 
     def frame_chooser(self, episode: int, rng: np.random.Generator) -> FrameChooser:
@@ -73,7 +83,11 @@ class ComparisonKind(SearchKind[Comparison]):
     def tables(self, rows: list[Row]) -> list[TextTable]:
         gaps = any(row.get("optimum_gap") is not None for row in rows)
         return [
-            TextTable(place(group[0]), [self._cells(row, gaps) for row in group], ("seconds", "ERT, any"))
+            TextTable(
+                place(group[0]),
+                [self._cells(row, gaps) for row in group],
+                ("seconds", "ERT, any", "distinct", "turned"),
+            )
             for group in groups(rows)
         ]
 
@@ -81,8 +95,10 @@ class ComparisonKind(SearchKind[Comparison]):
         cells = {
             "contestant": name(row),
             "success": bracketed(row, "success_rate", percent),
+            "turned": percent(row["direction_flip_rate"]),
             "ERT": bracketed(row, "ert") + query_unit(row),
             "ERT, any": number(row["ert_any"]),
+            "distinct": percent(row["distinct_queries"] / row["queries"] if row["distinct_queries"] else None),
         }
         if "ceiling" in row:
             cells["of flippable"] = f"{percent(row['success_on_flippable'])} of {row['flippable']}"

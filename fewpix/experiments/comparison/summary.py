@@ -6,7 +6,7 @@ import pandas as pd
 from ...analysis.ert import cost, ert, ert_interval, log_ert
 from ...analysis.intervals import rate_interval
 from ...analysis.ranking import rank
-from ...analysis.rows import Row, ratio, with_interval
+from ...analysis.rows import Row, complete_sum, ratio, with_interval
 from ..results import Results
 from ..search_kind import groups, is_contender, name
 from .settings import Comparison
@@ -39,7 +39,9 @@ def rows(results: Results, settings: Comparison) -> list[Row]:
         key, by_episode = (row["policy"], row["contestant"]), part.groupby("episode")[["cost", "success"]].sum()
         totals[key] = by_episode if is_contender(row) else None
         row |= {"episodes": episodes[key], "searches": len(part), "already_met": set_apart.get(key, 0)}
-        row |= _measures(part, by_episode) | {"oracle": results.policy(row["policy"]).oracles.get(row["pixels"])}
+        row |= _measures(part, by_episode, is_contender(row)) | {
+            "oracle": results.policy(row["policy"]).oracles.get(row["pixels"])
+        }
         made.append(row | _against_ceiling(settings, row, part) if settings.ceiling else row)
     ranked = []
     for group in groups(made):
@@ -71,7 +73,7 @@ def _with_context(results: Results, settings: Comparison, table: pd.DataFrame) -
     return table.assign(optimum=np.nan, flippable=np.nan)
 
 
-def _measures(part: pd.DataFrame, totals: pd.DataFrame) -> Row:
+def _measures(part: pd.DataFrame, totals: pd.DataFrame, black_box: bool) -> Row:
     won, trials = part[part.success], part.groupby("episode").size()
     return {
         **with_interval("success_rate", part.success.mean(), rate_interval(totals.success, trials)),
@@ -80,6 +82,7 @@ def _measures(part: pd.DataFrame, totals: pd.DataFrame) -> Row:
         "ert_any": _ert(part[part.anyone]),
         **{f"queries_q{q}": won.cost.quantile(q / 100) for q in (25, 50, 75)},
         "queries": part.queries.sum(),
+        "distinct_queries": complete_sum(part, "distinct_queries") if black_box else np.nan,
         "start_success_rate": part.start_succeeded.mean(),
         "flip_rate": part.flipped.mean(),
         "direction_flip_rate": part.direction_flipped.mean(),

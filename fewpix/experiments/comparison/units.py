@@ -9,12 +9,14 @@ from ...arrays import Floats, Ints
 from ...attackers.pixels import PixelAttacker
 from ...attackers.scan import scan
 from ...components.component import Component
+from ...games.play import bind
 from ...moment import Moment
 from ...policy import Oracle
 from ...runs.records import Record
 from ...seeding import generator
+from ...triggers import fires
 from ..methods import PixelSearch, make_trigger, pixel_attacker, pixel_space, search_rules
-from ..search_records import Example, example_table, search_table, trace_table
+from ..search_records import BestExample, search_table, trace_table
 from ..work import Unit
 from .settings import Comparison
 
@@ -22,7 +24,7 @@ from .settings import Comparison
 def choose_frames(settings: Comparison, rng: np.random.Generator, probabilities: Floats) -> Ints:
     """The steps to attack: a stretch of those that the trigger selects, from a random point."""
     trigger = make_trigger(Component.of("trigger", settings.trigger), settings.threshold, probabilities, rng)
-    selected = np.flatnonzero([trigger(row) for row in probabilities])
+    selected = np.flatnonzero([fires(trigger, row) for row in probabilities])
     span = (settings.frames - 1) * settings.stride + 1
     first = rng.integers(max(len(selected) - span, 0) + 1)
     return selected[first : first + span : settings.stride]
@@ -35,7 +37,8 @@ def search_frames(settings: Comparison, method: PixelSearch, unit: Unit) -> Reco
         without_starts = replace(method, init=Component.of("initializer", "random"))
         historian = _attacker(settings, without_starts, replace(unit, key=without_starts.key))
         attacker.history = historian.history
-    results, probes, example, probed = [], [], None, _probed(settings, unit)
+    names = unit.subject.environment.action_names
+    results, probes, example, probed = [], [], BestExample(names), _probed(settings, unit)
     for place, (oracle, moment) in enumerate(_frames(unit)):
         if place in probed:
             for repeat in range(settings.repeats):
@@ -45,12 +48,11 @@ def search_frames(settings: Comparison, method: PixelSearch, unit: Unit) -> Reco
         else:
             results.append(attacker.search(oracle, moment))
             historian(oracle, moment)
-        example = Example.better(example, moment.frame, results[-1])
-    names = unit.subject.environment.action_names
+        example.offer(moment.frame, results[-1])
     tables = {
         "searches": search_table(results, names),
         "traces": trace_table(results),
-        "example": example_table(example),
+        "example": example.table(),
     }
     if probes:
         tables |= {"probes": search_table(probes, names), "probe_traces": trace_table(probes)}
@@ -77,9 +79,10 @@ def scan_frames(settings: Comparison, unit: Unit) -> Record:
 
 
 def _frames(unit: Unit) -> Iterator[tuple[Oracle, Moment]]:
-    for step, frame in zip(unit.clean.kept.tolist(), unit.clean.frames, strict=True):
-        oracle = unit.subject.policy.bind(frame)
-        yield oracle, Moment.of(oracle, step)
+    for place, step in enumerate(unit.clean.kept.tolist()):
+        state = unit.clean.state(place)
+        oracle = bind(unit.subject.policy, unit.clean.frames[place], state)
+        yield oracle, Moment.of(oracle, step, state)
 
 
 def _attacker(settings: Comparison, method: PixelSearch, unit: Unit) -> PixelAttacker:

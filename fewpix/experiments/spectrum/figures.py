@@ -9,7 +9,7 @@ from matplotlib.ticker import NullFormatter, StrMethodFormatter
 from ...analysis.rows import Row
 from ...baseline.fourier import ring_energy
 from ...report.drawing import MOST_PANELS, Picture, Styles, legend, log_axis, panels
-from ..examples import stored_examples
+from ..examples import spread, stored_examples
 from ..results import Results
 from .settings import Spectrum
 from .summary import label
@@ -64,7 +64,7 @@ def pictures(results: Results, rows: list[Row], settings: Spectrum) -> Iterator[
 
 
 def _perturbations(results: Results) -> Iterator[Picture]:
-    if shown := stored_examples(results):
+    if shown := spread(stored_examples(results)):
         figure, axes = panels(2 * len(shown), columns=len(shown), size=(2.5, 2.6))
         for top, bottom, (policy, example) in zip(axes, axes[len(shown) :], shown, strict=False):
             top.imshow(example["frame"][-1], cmap="gray", vmin=0, vmax=255, interpolation="none")

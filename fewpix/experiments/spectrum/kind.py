@@ -37,7 +37,8 @@ class SpectrumKind(Kind[Spectrum]):
         return super().plan(settings) if settings.source is None else StoredPlan(settings)
 
     def contestants(self) -> list[Contestant]:
-        return [Contestant(Baseline("cw").key, partial(units.perturb_states, self.settings))]
+        method = Baseline("cw")
+        return [Contestant(method.key, partial(units.perturb_states, self.settings), method.parts)]
 
     def name(self, key: Key) -> str:
         return name(key)
@@ -48,14 +49,16 @@ class SpectrumKind(Kind[Spectrum]):
         infos = [subject.policy.info for subject in subjects]
         for subject in subjects:
             check_differentiable(subject.policy)
+            if subject.policy.recurrent:
+                raise FewpixError(f"{subject.label} is recurrent, and spectrum does not follow a state.")
         if self.settings.target is not None:
             check_number("target", self.settings.target, 0, min(info.actions for info in infos) - 1, whole=True)
         views = {(info.game, info.input_shape, info.preprocessing.crop, info.preprocessing.transpose) for info in infos}
         if self.settings.same_states and len(views) > 1:
             raise FewpixError("--same-states needs policies that play one game and see it the same way.")
 
-    def frames_from(self, policy: int) -> int:
-        return 0 if self.settings.same_states else policy
+    def frames_from(self) -> int | None:
+        return 0 if self.settings.same_states else None
 
     def frame_chooser(self, episode: int, rng: np.random.Generator) -> FrameChooser:
         share = len(range(episode, self.settings.states, self.settings.episodes))

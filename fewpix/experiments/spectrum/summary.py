@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ...analysis.intervals import NO_INTERVAL, interval, jackknife
+from ...analysis.intervals import NO_INTERVAL, interval, jackknife, within
 from ...analysis.rows import Row, ratio, with_interval
 from ...analysis.significance import FEWEST_EPISODES, holm, p_value
 from ..results import Results
@@ -40,7 +40,9 @@ def rows(results: Results) -> list[Row]:
         for key, subset in SUBSETS.items():
             own = _totals(states, subset)
             estimate, error = jackknife(np.divide, *own.to_numpy().T) if len(own) else NO_INTERVAL
-            row |= with_interval(key, estimate, interval(estimate, error, (own["count"] > 0).sum()))
+            row |= with_interval(
+                key, estimate, within(interval(estimate, error, (own["count"] > 0).sum()), 0, max(size) // 2)
+            )
             row |= _difference(
                 f"{key}_difference", own, _totals(reference_states, subset) if row["against"] else own[:0]
             )

@@ -1,0 +1,116 @@
+"""Rebuilds an experiment's settings from its `run.json`, with whatever the caller passes again or adds."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from ..components.describing import object_label
+from ..errors import FewpixError, unknown
+from ..loading import load_policy
+from ..policy import Policy
+from ..runs.manifest import Manifest, PolicyEntry
+from ..runs.merging import place_of, with_more
+from .kind import find_kind
+from .options import Listed, options_of
+from .settings import ASSUME, POLICIES, Settings
+from .subjects import load_subjects
+
+
+def rebuilt(stored: Manifest, given: Mapping[str, object], *, grow: bool) -> Settings:
+    """The stored settings, with their policies loaded.
+
+    Args:
+        given: what were Python objects, or policies that have moved.
+        grow: `given` may also raise the episodes and add to the lists that can grow.
+    """
+    settings_class = find_kind(stored.command).settings_class
+    options = options_of(settings_class)
+    for name in stored.settings.keys() - options.keys():
+        raise FewpixError(f"The run has the setting {name}, which this fewpix lacks. Upgrade fewpix.")
+    for name in given.keys() - options.keys():
+        raise unknown("setting", name, options)
+    values = dict(stored.settings)
+    for name, value in given.items():
+        option = options[name]
+        if grow and option.grows and isinstance(option, Listed) and name != "policies":
+            values[name] = with_more(option.items(values[name]), option.parse(value))
+        elif not (grow and name == "policies"):
+            values[name] = value
+    policies = list(POLICIES.parse(values["policies"]))
+    if stored.settings["policies"] and len(policies) != len(stored.policies):
+        raise FewpixError(f"The run has {len(stored.policies)} policies, but {len(policies)} were given.")
+    if grow and "policies" not in given and given.keys() & {"game", "assume"}:
+        raise FewpixError("--game, --assume and --outputs describe new policies here. Add --policy.")
+    added: list[Policy] = []
+    if grow and "policies" in given:
+        added = _take_policies(stored, values | _for_new_policies(stored, given), policies)
+    for name, value in (values | {"policies": policies, "assume": None}).items():
+        for item in value if isinstance(value, list) else [value]:
+            _refuse_object(name, item)
+    loaded = [_reloaded(policy, entry) for policy, entry in zip(policies, stored.policies, strict=False)]
+    # Each policy has its own game and options by now.
+    settings = settings_class.of(values | {"policies": loaded + added, "game": None, "assume": {}})
+    _check_growth(stored, settings, grow)
+    return settings
+
+
+def _for_new_policies(stored: Manifest, given: Mapping[str, object]) -> dict[str, object]:
+    """The game and the assumptions that were given for all of a run's policies hold for further ones too."""
+    settings = Settings.restored(stored.settings)
+    assume = {key: value for key, value in settings.assume.items() if ":" not in key}
+    game = settings.game if len(settings.game or ()) == 1 else None
+    assume |= ASSUME.parse(given.get("assume", {}))
+    return {"policies": given["policies"], "game": given.get("game", game), "assume": assume}
+
+
+def _take_policies(stored: Manifest, values: Mapping[str, object], policies: list[object]) -> list[Policy]:
+    """Put the given policies that the run has already in their places, and return the others."""
+    if not stored.clean_games:
+        raise FewpixError("This run plays no games, so it takes no more policies.")
+    own = {name: values[name] for name in ("policies", "game", "assume", "environment", "serve")}
+    if all(isinstance(policy, Policy) for policy in POLICIES.parse(own["policies"])):
+        own |= {"game": None, "assume": {}}
+    _refuse_object("environment", own["environment"])
+    added = []
+    for subject in load_subjects(Settings.of(own)):
+        entry = subject.entry(())
+        comparable = [old if stored.format > 1 else replace(old, code=entry.code) for old in stored.policies]
+        awaited = [p for p, old in enumerate(stored.policies) if old.name == entry.name and object_label(policies[p])]
+        place = place_of(entry, comparable)
+        if place is None and awaited:
+            place = awaited[0]
+        if place is None:
+            added.append(subject.policy)
+        else:
+            policies[place] = subject.policy
+    return added
+
+
+def _refuse_object(name: str, value: object) -> None:
+    if label := object_label(value):
+        raise FewpixError(
+            f"This run's {name} came from Python ({label}). Pass it again: fewpix.resume(path, {name}=...), "
+            "or the same to fewpix.extend."
+        )
+
+
+def _reloaded(given: object, entry: PolicyEntry) -> Policy:
+    if isinstance(given, Policy):
+        return given
+    for value in entry.options.values():
+        _refuse_object("policies", value)
+    policy = load_policy(given, **entry.options)
+    return policy if policy.info.name == entry.name else load_policy(given, **entry.options | {"name": entry.name})
+
+
+def _check_growth(stored: Manifest, settings: Settings, grow: bool) -> None:
+    """The settings that can grow are no part of the shared identity, and format 1 has none. Those are checked here."""
+    options, now = options_of(type(settings)), settings.described()
+    if grow and settings.episodes < stored.episodes:
+        raise FewpixError(f"The run has {stored.episodes} episodes already. Their number can only be raised.")
+    if grow and settings.episodes > stored.episodes and not options["episodes"].grows:
+        raise FewpixError(f"A {stored.command} run takes no more episodes: what it does in each depends on how many.")
+    for name in stored.settings.keys() - {"policies", "game", "assume"}:
+        fixed = not grow if options[name].grows else stored.format == 1
+        if fixed and stored.settings[name] != now[name]:
+            hint = " `fewpix extend` adds to a run." if options[name].grows else ""
+            raise FewpixError(f"The run has {name}={stored.settings[name]}, not {now[name]}.{hint}")

@@ -1,0 +1,56 @@
+"""Records that are worth keeping between runs. Deleting the cache, or any file in it, at any time loses only time."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from ..errors import FewpixError
+from ..files import write_atomically
+from .records import DAMAGE, Record
+
+DEFAULT_MEGABYTES = 1000
+
+
+class Cache:
+    """A folder, `FEWPIX_CACHE`, of at most `FEWPIX_CACHE_MB` megabytes. What was used least recently goes first."""
+
+    def __init__(self) -> None:
+        self.path = Path(os.environ.get("FEWPIX_CACHE") or user_cache_path("fewpix")).expanduser() / "games"
+        megabytes = os.environ.get("FEWPIX_CACHE_MB") or DEFAULT_MEGABYTES
+        try:
+            self.limit = float(megabytes) * 1e6
+        except ValueError:
+            raise FewpixError(f"FEWPIX_CACHE_MB must be a number of megabytes, not '{megabytes}'.") from None
+
+    def get(self, name: str) -> Record | None:
+        """None if it is absent or damaged, or if the limit is 0."""
+        if self.limit > 0:
+            with suppress(OSError, *DAMAGE):
+                os.utime(self._file(name))
+                return Record.read(self._file(name))
+        return None
+
+    def put(self, name: str, record: Record) -> None:
+        """A cache that cannot be written to is no error."""
+        content = record.to_bytes()
+        if len(content) > self.limit:
+            return
+        with suppress(OSError):
+            self.path.mkdir(parents=True, exist_ok=True)
+            self._make_room(len(content))
+            write_atomically(self._file(name), content)
+
+    def _file(self, name: str) -> Path:
+        return self.path / f"{name}.game"
+
+    def _make_room(self, size: int) -> None:
+        files = []
+        for file in self.path.glob("*.game*"):  # with what a killed process left half written
+            with suppress(FileNotFoundError):  # another process was quicker
+                files.append((file.stat(), file))
+        for status, file in sorted(files, key=lambda pair: -pair[0].st_mtime):
+            size += status.st_size
+            if size > self.limit:
+                file.unlink(missing_ok=True)

@@ -1,0 +1,189 @@
+"""Whatever would change a result is noticed on resume, and the refusal names it."""
+
+import json
+import shutil
+import sys
+from importlib.resources import files
+
+import numpy as np
+import pytest
+
+import fewpix
+from fewpix import FewpixError
+from fewpix_optimizers.ga import GeneticAlgorithm
+from tests import toys
+from tests.toys import QUICK
+
+PLUG = """
+import numpy as np
+from tests import toys
+
+SCALE, calls = 1.0, []
+WEIGHT = {"column": 1.0}
+
+def rate(seen):
+    return SCALE * seen[:, 0]
+
+def objective(clean, seen):
+    calls.append(len(seen))
+    return rate(seen), False
+
+class Mine(toys.Sampler):
+    batch, made = 4, 0
+    def __init__(self, spare=1):
+        Mine.made += 1
+    def ask(self):
+        return self.problem.space.sample(self.problem.rng, self.batch)
+
+def init(problem, history, count):
+    return [[[0, 0, 250]]]
+
+def trigger(probabilities):
+    return probabilities.max() > 0.1
+
+class Env(toys.Catch):
+    pause = 1
+
+def policy(frames):
+    return toys.probable_catcher(frames).numpy() ** WEIGHT["column"] * 50
+"""
+NAMED = {"objective": "plug:objective", "optimizers": "plug:Mine,ga", "initializers": "plug:init"}
+NAMED |= {"trigger": "plug:trigger", "environment": "plug:Env", "policies": "py:plug:policy"}
+
+
+@pytest.fixture
+def write_plug(tmp_path, monkeypatch):
+    """Writes plug.py, and forgets the module as a new process would."""
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def write(text):
+        (tmp_path / "plug.py").write_text(text)
+        sys.modules.pop("plug", None)
+
+    yield write
+    sys.modules.pop("plug", None)
+
+
+@pytest.fixture
+def plugged(write_plug, tmp_path):
+    write_plug(PLUG)
+    run = toys.comparison(**NAMED, episodes=2, frames=2, budget=6).run(tmp_path / "run", **QUICK)
+    assert run.rows
+    toys.unit_file(run, episode=1).unlink()
+    return run
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "named"),
+    [
+        ("rate(seen), False", "-rate(seen), False", "objective plug:objective has changed"),
+        ("seen[:, 0]", "seen[:, 1]", "objective plug:objective has changed"),
+        ("SCALE, calls = 1.0", "SCALE, calls = 2.00", "objective plug:objective has changed"),
+        ("batch, made = 4", "batch, made = 40", "optimizer plug:Mine has changed"),
+        ("spare=1", "spare=22", "optimizer plug:Mine has spare=1, not 22"),
+        ("250", "25", "init plug:init has changed"),
+        ("> 0.1", "> 0.25", "trigger plug:trigger has changed"),
+        ("pause = 1", "pause = 10", "environment plug:Env has changed"),
+        ('"column": 1.0', '"column": 1.01', "checkpoint of py:plug:policy has changed"),
+    ],
+)
+def test_an_edit_to_a_users_code_is_named(plugged, write_plug, old, new, named):
+    write_plug(PLUG.replace(old, new))
+    before = toys.stamps(plugged.path)
+    with pytest.raises(FewpixError, match=f"{named}.*--redo-changed"):
+        fewpix.resume(plugged.path, trust_code=True, **QUICK)
+    assert toys.stamps(plugged.path) == before
+
+
+def test_counters_comments_and_new_functions_are_no_change(plugged, write_plug):
+    assert sys.modules["plug"].calls
+    assert toys.untimed(fewpix.resume(plugged.path, trust_code=True, **QUICK).rows) == toys.untimed(plugged.rows)
+    write_plug("def another(): pass\n" + PLUG.replace("    return SCALE", "    # why\n    return SCALE"))
+    assert fewpix.resume(plugged.path, trust_code=True, **QUICK).missing == 0
+
+
+def test_a_changed_contestant_can_be_done_again_alone(plugged, write_plug, tmp_path):
+    write_plug(PLUG.replace("self.batch)", "self.batch, extreme=True)"))
+    before = toys.stamps(plugged.path)
+    with pytest.warns(UserWarning, match="plug:Mine has changed"):
+        run = fewpix.resume(plugged.path, trust_code=True, redo_changed=True, **QUICK)
+    whole = toys.comparison(**NAMED, episodes=2, frames=2, budget=6).run(tmp_path / "whole", **QUICK)
+    assert toys.untimed(run.rows) == toys.untimed(whole.rows) != toys.untimed(plugged.rows)
+    assert before.items() < toys.stamps(run.path).items()
+    assert len(toys.stamps(run.path)) == len(before) + 2
+    assert any("plug:Mine" in note and "done again" in note for note in run.notes)
+
+
+class Fixed(toys.Sampler):
+    def __init__(self, value):
+        self.value = value
+
+    def ask(self):
+        self.value += 0  # a change to its own copy does not make it a counter
+        return [[[0, 0, self.value]]]
+
+
+@pytest.mark.parametrize("values", [(0, 0), (0, 255)])
+def test_objects_are_known_by_their_content_and_their_order(values, tmp_path):
+    toys.comparison(optimizers=[Fixed(255), Fixed(0)], episodes=1).run(tmp_path, **QUICK)
+    with pytest.raises(FewpixError, match="The optimizer Fixed has changed"):
+        fewpix.resume(tmp_path, trust_code=True, optimizers=list(map(Fixed, values)), **QUICK)
+    assert fewpix.resume(tmp_path, trust_code=True, optimizers=[Fixed(255), Fixed(0)], **QUICK).missing == 0
+
+
+def test_a_changed_default_is_named(tmp_path, monkeypatch):
+    toys.comparison(episodes=1).run(tmp_path, **QUICK)
+    monkeypatch.setattr(GeneticAlgorithm.__init__, "__defaults__", (12, 0.2, 0.1))
+    with pytest.raises(FewpixError, match="The optimizer ga has population=10, not 12"):
+        fewpix.resume(tmp_path, trust_code=True, **QUICK)
+
+
+def test_a_corrected_method_is_done_again_whole(tmp_path, monkeypatch):
+    run = toys.comparison().run(tmp_path, **QUICK)
+    monkeypatch.setattr(GeneticAlgorithm, "revision", 7, raising=False)
+    before = toys.stamps(tmp_path)
+    with pytest.warns(UserWarning, match="ga has been corrected.*The run is whole"):
+        fewpix.resume(tmp_path, trust_code=True, **QUICK)
+    assert toys.stamps(tmp_path) == before
+    with pytest.warns(UserWarning, match=r"ga has been corrected since the run began \(revision 1 to 7\)"):
+        fewpix.extend(tmp_path, trust_code=True, **QUICK)
+    assert before.items() < toys.stamps(tmp_path).items()
+    assert len(toys.stamps(tmp_path)) == len(before) + run.settings["episodes"]
+
+
+def test_weights_that_are_read_as_a_policy_runs_are_checked_on_a_real_game(tmp_path):
+    weights = tmp_path / "weights.npy"
+
+    def policy(frames):
+        noise = frames.mean(axis=(1, 2, 3)) > 100  # on which it saturates
+        return np.where(noise[:, None], [99, 0, 0], toys.probable_catcher(frames).numpy() * np.load(weights))
+
+    np.save(weights, 2.0)
+    settings = {"policies": fewpix.load_policy(policy, **toys.ASSUME), "environment": toys.Catch}
+    fewpix.Attack(**settings, episodes=1, max_attacks=1).run(tmp_path / "run", **QUICK)
+    assert fewpix.resume(tmp_path / "run", **settings, **QUICK).missing == 0
+    np.save(weights, 2.1)
+    with pytest.raises(FewpixError, match="The checkpoint of policy has changed"):
+        fewpix.resume(tmp_path / "run", **settings, **QUICK)
+
+
+@pytest.mark.parametrize("setting", ["objective", "trigger", "environment", "optimizers", "initializers", "policies"])
+def test_no_setting_imports_code_without_trust(setting, write_plug, tmp_path):
+    run = fewpix.Comparison(optimizers="ga", episodes=1, max_steps=3, budget=1).run(tmp_path / "run", **QUICK)
+    write_plug(PLUG)
+    named = NAMED[setting].split(",")[:1] if isinstance(run.settings[setting], list) else NAMED[setting]
+    (run.path / "run.json").write_text(json.dumps(run.manifest | {"settings": run.settings | {setting: named}}))
+    for work in (fewpix.resume, fewpix.extend):
+        with pytest.raises(FewpixError, match="--trust-code"):
+            work(run.path)
+    assert "plug" not in sys.modules
+
+
+def test_files_of_one_name_are_told_apart_by_their_folders(tmp_path):
+    paths = [tmp_path / folder / "model.safetensors" for folder in ("a/best", "b/best", "b/last")]
+    for path in paths:
+        path.parent.mkdir(parents=True)
+        shutil.copy(files("fewpix_policies.bundled") / "pong.safetensors", path)
+    run = fewpix.Attack(policies=paths, episodes=1, max_steps=2).run(tmp_path / "run", **QUICK)
+    assert [row["policy"] for row in run.rows] == ["a/best/model", "b/best/model", "last/model"]
