@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..arrays import Floats
-from .intervals import NO_INTERVAL, interval, jackknife, within
+from .intervals import NO_INTERVAL, skewed_interval, within
 
 
 def cost(searches: pd.DataFrame) -> pd.Series:
@@ -24,8 +24,11 @@ def log_ert(queries: Floats, successes: Floats) -> Floats:
 
 
 def ert_interval(queries: ArrayLike, successes: ArrayLike) -> tuple[float, float]:
-    """For the ERT, on a log scale. It needs successes in two episodes."""
+    """For the ERT, on a log scale. It needs successes in two episodes.
+
+    When few searches fail, a rare hard episode holds most of the queries, and a plain t interval ends too low.
+    """
     if np.count_nonzero(successes) < 2:
         return NO_INTERVAL
-    low, high = np.exp(interval(*jackknife(log_ert, queries, successes), np.size(queries)))
+    low, high = np.exp(skewed_interval(log_ert, queries, successes))
     return within((low, high), 1)

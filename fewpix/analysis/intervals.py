@@ -19,11 +19,16 @@ _UNSEEN_DIFFER = 0.25  # on this share of its frames, an episode of a sort that 
 
 def jackknife(statistic: Callable[..., Floats], *columns: ArrayLike) -> tuple[float, float]:
     """A statistic of the columns' totals, and its standard error from leaving out one episode at a time."""
+    estimate, left_out = _left_out(statistic, columns)
+    with np.errstate(invalid="ignore"):
+        return estimate, float(np.sqrt((len(left_out) - 1) * left_out.var()))
+
+
+def _left_out(statistic: Callable[..., Floats], columns: tuple[ArrayLike, ...]) -> tuple[float, Floats]:
     table = np.array(columns, dtype=np.float64)
     totals = table.sum(axis=1)
     with np.errstate(divide="ignore", invalid="ignore"):
-        left_out = statistic(*(totals[:, None] - table))
-        return float(statistic(*totals)), float(np.sqrt((table.shape[1] - 1) * left_out.var()))
+        return float(statistic(*totals)), statistic(*(totals[:, None] - table))
 
 
 def is_rounding(error: float, estimate: float) -> bool:
@@ -43,6 +48,18 @@ def interval(estimate: float, error: float, episodes: int) -> tuple[float, float
         return NO_INTERVAL
     half = stats.t.ppf(1 - LEVEL / 2, episodes - 1) * error
     return estimate - half, estimate + half
+
+
+def skewed_interval(statistic: Callable[..., Floats], *columns: ArrayLike) -> tuple[float, float]:
+    """The t interval, with the side of the episodes' long tail widened by the Cornish-Fisher term for their skew."""
+    estimate, error = jackknife(statistic, *columns)
+    episodes = np.size(columns[0])
+    low, high = interval(estimate, error, episodes)
+    if episodes < 3 or np.isnan(low):
+        return low, high
+    skew, t = -stats.skew(_left_out(statistic, columns)[1] - estimate, bias=False), (high - estimate) / error
+    shift = error * skew * (2 * t**2 + 1) / (6 * np.sqrt(episodes))
+    return low + min(shift, 0), high + max(shift, 0)
 
 
 def mean_interval(values: ArrayLike) -> tuple[float, float]:

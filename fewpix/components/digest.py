@@ -141,12 +141,15 @@ class _Walk:
             tree = ast.parse(textwrap.dedent(inspect.getsource(function.__code__)))
         except (OSError, SyntaxError):
             return ""
-        for target, in_place in _added_to(tree) if function.__name__ not in ("__init__", "__post_init__") else ():
+        constructing = function.__name__ in ("__init__", "__post_init__")
+        for target, in_place in _added_to(tree):
             if isinstance(target, ast.Name) and target.id in outer_names:
                 self.variables.add(target.id)
-            elif isinstance(target, ast.Attribute):
+            elif isinstance(target, ast.Attribute) and ast.unparse(target.value) != "self":
+                self.class_attributes.add(target.attr)
+            elif isinstance(target, ast.Attribute) and not constructing:
                 self.own_attributes.add(target.attr)
-                if in_place or ast.unparse(target.value) != "self":  # `self.step *= 2` leaves the class's alone
+                if in_place:  # `self.step *= 2` would leave the class's own value alone
                     self.class_attributes.add(target.attr)
         return ast.unparse(tree)
 

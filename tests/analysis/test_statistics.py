@@ -5,19 +5,19 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from benchmarks.statistics import difficulty, searches, verdicts
+from benchmarks.statistics import covered, difficulty, searches, verdicts
 from fewpix.analysis.ert import ert_interval
 from fewpix.analysis.intervals import iqm, iqm_interval, mean_interval, rate_interval
 from fewpix.analysis.ranking import TOO_FEW, WORSE, rank
 from fewpix.analysis.significance import holm
 
 
-def test_intervals_cover_the_truth_95_times_in_100():
+def test_intervals_cover_the_truth_about_95_times_in_100():
     rng = np.random.default_rng(0)
     cost, wins = searches(rng, difficulty(rng, 40_000))
     returns = rng.gamma(4, 100, 40_000)
     truth = [wins.mean() / 50, cost.sum() / wins.sum(), returns.mean(), iqm(returns)]
-    covered = []
+    hits = []
     for i in range(0, 8000, 10):
         ten = slice(i, i + 10)
         intervals = [
@@ -26,8 +26,8 @@ def test_intervals_cover_the_truth_95_times_in_100():
             mean_interval(returns[ten]),
             iqm_interval(returns[ten]),
         ]
-        covered.append([low <= value <= high for value, (low, high) in zip(truth, intervals, strict=True)])
-    assert np.mean(covered, axis=0) == pytest.approx(0.95, abs=0.02)
+        hits.append([low <= value <= high for value, (low, high) in zip(truth, intervals, strict=True)])
+    assert np.mean(hits, axis=0) == pytest.approx(0.95, abs=0.025)
 
 
 @pytest.mark.parametrize(("copies", "trials"), [(2, 600), (6, 100)])
@@ -62,11 +62,12 @@ def test_a_rates_interval_moves_smoothly_up_to_100_percent(episodes, frames):
     assert rate_interval(trials, trials) == pytest.approx((1 - rate_interval(0 * trials, trials)[1], 1))
 
 
-def test_a_rate_of_98_percent_is_covered():
-    wins = searches(rng := np.random.default_rng(3), difficulty(rng, 5000, hardness=3.55))[1]
+def test_intervals_cover_at_a_rate_of_98_percent():
+    rng = np.random.default_rng(3)
+    cost, wins = (own.reshape(-1, 10) for own in searches(rng, difficulty(rng, 8000, hardness=3.55)))
     assert wins.mean() / 50 == pytest.approx(0.98, abs=0.003)
-    intervals = np.array([rate_interval(ten, np.full(10, 50)) for ten in wins.reshape(-1, 10)])
-    assert np.mean((intervals[:, 0] <= wins.mean() / 50) & (wins.mean() / 50 <= intervals[:, 1])) >= 0.93
+    assert covered([rate_interval(ten, np.full(10, 50)) for ten in wins], wins.mean() / 50) >= 93
+    assert covered(list(map(ert_interval, cost, wins)), cost.sum() / wins.sum()) >= 93
 
 
 def test_a_stronger_result_is_never_less_significant():

@@ -48,9 +48,11 @@ def _is_corrected(key, row, released):
         return False
     if row[key] is None:  # it had no width
         return released[f"{name}_low"] == pytest.approx(released[f"{name}_high"])
+    wider = row[key] < released[key] if end == "low" else row[key] > released[key]
     if name.endswith("_rate"):  # it jumped at 0 and 100%, and was too narrow near them
-        wider = row[key] < released[key] if end == "low" else row[key] > released[key]
         return wider or row[name] in (0, 1)
+    if name == "ert":  # it ignored the episodes' skew
+        return wider and row["episodes"] > 2
     cut = released[key] < row[key] <= row[name] if end == "low" else row[name] <= row[key] < released[key]
     return cut and float(row[key]).is_integer()  # to a bound, such as a score of 0 or the cap on steps
 
