@@ -2,7 +2,7 @@
 PYTHON ?= python3
 INSTALL = -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test benchmark
+.PHONY: run test docs benchmark
 
 run: .venv/installed
 	.venv/bin/fewpix compare-optimizers $(ARGS)
@@ -13,6 +13,10 @@ test: .venv-test/installed
 	.venv-test/bin/mypy fewpix optimizers policies benchmarks
 	.venv-test/bin/lint-imports --no-cache
 	OMP_NUM_THREADS=1 .venv-test/bin/pytest -q --numprocesses 2 --dist worksteal $(ARGS)
+
+docs: .venv-test/installed
+	.venv-test/bin/python docs/generate.py
+	.venv-test/bin/mkdocs build --strict
 
 benchmark: .venv-peers/installed
 	.venv-peers/bin/python -m benchmarks.speed $(ARGS)

@@ -1,23 +1,132 @@
+"""The docs are held to the code: their examples run, their commands parse, and their generated pages are fresh."""
+
 import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
+import click
 import pytest
+from click.testing import CliRunner
 
+from fewpix.cli import main
+from fewpix.experiments.experiment import Experiment
+from fewpix.experiments.kind import find_kind
 from tests.toys import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
+
+# The guide's commands run at these sizes, after they have been checked as they are written.
+CAPS = {"--max-steps": 60, "--episodes": 1, "--frames": 3, "--budget": 20, "--states": 2, "--steps": 4, "--workers": 1}
 
 
-def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+def blocks(page):
+    return re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
-def test_the_examples_run_and_their_assertions_hold(page, tmp_path, monkeypatch):
+def commands(block):
+    """The arguments of each fewpix command."""
+    lines = [shlex.split(line, comments=True) for line in block.replace("\\\n", " ").splitlines()]
+    called = [words[words.index("fewpix") :] for words in lines if "fewpix" in words[:3] and words[0] != "cd"]
+    return [words[1:] for words in called]
+
+
+def pages_with(*languages):
+    chosen = [page for page in PAGES if any(language in languages for language, _ in blocks(page))]
+    return pytest.mark.parametrize("page", chosen, ids=lambda page: page.relative_to(ROOT).as_posix())
+
+
+class Checked(Exception):
+    """An experiment got as far as running."""
+
+
+def check(arguments):
+    """Raise if a command has a wrong flag or setting, or names an optimizer that does not exist. Nothing is run."""
+    command = main.commands[arguments[0]]
+    context = command.make_context(arguments[0], arguments[1:])
+    if "episodes" not in context.params or "policies" not in context.params or "max_steps" not in context.params:
+        return
+
+    def stop(settings, *_, **__):
+        find_kind(settings.command)(settings).contestants()
+        raise Checked
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Checked):
+        patch.setattr(Experiment, "run", stop)
+        command.invoke(context)
+
+
+def capped(arguments):
+    flags = {flag for parameter in main.commands[arguments[0]].params for flag in parameter.opts}
+    caps = {flag: cap for flag, cap in CAPS.items() if flag in flags}
+    if arguments[0] == "extend":  # any other cap would be a change to the run
+        caps = {"--workers": 1} | ({"--episodes": 2} if "--episodes" in arguments else {})
+    return [*arguments, *(f"{flag}={cap}" for flag, cap in caps.items()), *(["--no-report"] * ("--report" in flags))]
+
+
+@pytest.fixture
+def desk(tmp_path, monkeypatch):
+    """A reader's working directory. Checkpoints are recognised by content, so any will do as the reader's own."""
     monkeypatch.chdir(tmp_path)
-    exec(compile("\n".join(examples(page)), str(page), "exec"), {"__name__": "example"})
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    shutil.copy(ROOT / "policies/bundled/breakout.safetensors", "my_agent.zip")
+    yield
+    for file in tmp_path.glob("*.py"):
+        sys.modules.pop(file.stem, None)
 
 
-def test_links_lead_somewhere():
-    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
+@pages_with("python", "sh")
+def test_the_examples_work(page, desk):
+    """Python runs everywhere, and a block that begins with `# name.py` is saved too. Only the guide's commands run."""
+    names = {"__name__": "example"}
+    for language, block in blocks(page):
+        if language == "python":
+            if saved := re.match(r"# (\w+\.py)\n", block):
+                Path(saved[1]).write_text(block)
+            exec(compile(block, str(page), "exec"), names)
+            continue
+        for arguments in commands(block):
+            check(arguments)
+            if page.parent.name == "guide":
+                result = CliRunner().invoke(main, capped(arguments), catch_exceptions=False)
+                assert result.exit_code == 0, f"fewpix {shlex.join(arguments)}\n{result.output}"
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("fewpix attack --pixel 4", "No such option"),
+        ("fewpix attack \\\n  --paint over  # a comment", "paint"),
+        ("X=1 fewpix compare-optimizers --optimizers 'ga(size=3)'", "size"),
+        ("python -m fewpix replay", "Missing"),
+    ],
+)
+def test_a_wrong_command_would_be_noticed(line, complaint):
+    (arguments,) = commands(line)
+    with pytest.raises((click.UsageError, ValueError), match=complaint):
+        check(arguments)
+
+
+def test_the_generated_pages_are_fresh():
+    made = runpy.run_path(str(DOCS / "generate.py"))["pages"]()
+    stale = [path.name for path, text in made.items() if path.read_text(encoding="utf-8") != text]
+    assert len(made) == 2
+    assert not stale, "Remake them with `make docs`."
+
+
+def test_the_site_builds_without_warnings(tmp_path):
+    """MkDocs also checks the pages' links and anchors, and that every page is in the navigation."""
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", str(tmp_path)]
+    built = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert built.returncode == 0, built.stderr
+    assert len(list(tmp_path.glob("*/*.html"))) == len(list(DOCS.glob("*/*.md")))
+
+
+def test_the_readme_links_lead_somewhere():
+    links = re.findall(r"\]\((?!http)([^)#]+)", (ROOT / "README.md").read_text())
     assert links
-    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+    assert [link for link in links if not (ROOT / link).exists()] == []

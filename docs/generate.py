@@ -1,0 +1,221 @@
+"""Writes the two generated reference pages. Run it as `make docs`, or `python docs/generate.py`.
+
+The pages are plain Markdown, kept in the repository, so they can be read without building the site.
+"""
+
+import ast
+import dataclasses
+import inspect
+import re
+import textwrap
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+
+import click
+
+import fewpix
+from fewpix.cli import main
+from fewpix.experiments.options import options_of
+from fewpix.experiments.settings import Settings
+
+FOLDER = Path(__file__).parent / "reference"
+NOTICE = "<!-- Generated from the code by `make docs`. Edit the help texts and docstrings, not this page. -->"
+WIDTH = 110
+
+COMMAND_LINE = """\
+This page holds what `fewpix COMMAND --help` prints. The [glossary](../guide/glossary.md) explains the terms, and
+`fewpix list` shows every name that an option accepts. A LIST is separated by commas.
+Repeating its option adds to it."""
+
+LIBRARY = """\
+These names are the public interface, and keep working in later versions. A user's mistake raises `fewpix.FewpixError`.
+
+Array shapes are written in brackets. `B` is the size of a batch, `A` the number of actions, `n` the pixels in a
+candidate and `T` the steps of a game. `C`, `H` and `W` are a frame's channels, height and width. `Frames`, `Ints`,
+`Floats` and `Bools` are NumPy arrays of uint8, int64, float64 and bool. Equation and figure numbers are those of
+[the first paper](../index.md#the-two-papers)."""
+
+
+def pages() -> dict[Path, str]:
+    """Each generated page, and what it should hold."""
+    made = {"command-line.md": command_line(), "library.md": library()}
+    return {FOLDER / name: "\n\n".join(filter(None, blocks)) + "\n" for name, blocks in made.items()}
+
+
+def command_line() -> Iterator[str]:
+    yield from ("# The command line", NOTICE, COMMAND_LINE)
+    summaries = [(f"[`{name}`](#fewpix-{name})", summary(command.help)) for name, command in main.commands.items()]
+    yield table(("command", "what it does"), summaries)
+    for name, command in main.commands.items():
+        usage = " ".join(command.collect_usage_pieces(click.Context(command)))
+        yield from (f"## fewpix {name}", prose(command.help), f"```text\nfewpix {name} {usage}\n```")
+        options = [own for own in command.params if isinstance(own, click.Option) and not own.hidden]
+        yield table(("option", "meaning", "default", "limits"), map(option_row, options))
+
+
+def option_row(option: click.Option) -> tuple[str, ...]:
+    """An option's help ends with "[default: ...; limits]", which become columns of their own."""
+    flags = [f"`{flag}`" for flag in (*option.opts, *option.secondary_opts)]
+    value = "" if option.is_flag else f" {option.metavar or 'TEXT'}"
+    meaning, _, bracket = (option.help or "").partition("  [")
+    default, limits = "", []
+    for fact in bracket.removesuffix("]").split("; "):
+        if fact.startswith("default: "):
+            default = fact.removeprefix("default: ")
+        else:
+            limits.append(fact)
+    return ", ".join(flags) + value, meaning, re.sub(r",(?=[a-z])", ", ", default), "; ".join(limits)
+
+
+def library() -> Iterator[str]:
+    yield from ("# The library", NOTICE, LIBRARY)
+    modules = [fewpix, *(getattr(fewpix, name) for name in dir(fewpix) if find_spec(f"fewpix.{name}"))]
+    links = [(f"`{module.__name__}`", ", ".join(link(module, name) for name in names(module))) for module in modules]
+    yield table(("module", "names"), links)
+    for module in modules:
+        yield from (f"## {module.__name__}", summary(module.__doc__))
+        for name in names(module):
+            yield f"### {title(module, name)}"
+            if module is not fewpix and getattr(fewpix, name, None) is getattr(module, name):
+                yield f"The same as {link(fewpix, name)}."
+            else:
+                yield from described(name, getattr(module, name))
+
+
+def names(module: ModuleType) -> list[str]:
+    return sorted(module.__all__, key=lambda name: (name.lower(), name))
+
+
+def title(module: ModuleType, name: str) -> str:
+    """Anchors ignore case, so `Replay` and `replay` need a word to tell them apart."""
+    word = "class " if inspect.isclass(getattr(module, name)) else ""
+    return f"{word}{module.__name__}.{name}"
+
+
+def link(module: ModuleType, name: str) -> str:
+    anchor = title(module, name).replace(".", "").replace(" ", "-").lower()
+    return f"[{name}](#{anchor})"
+
+
+def described(name: str, item: object) -> Iterator[str]:
+    if inspect.isclass(item) and is_ours(item):
+        yield from described_class(item)
+    elif inspect.isfunction(item):
+        yield from (code(signature(name, item)), prose(item.__doc__))
+    else:
+        yield "A type, for annotations." if hasattr(item, "__origin__") else "A constant."
+
+
+def is_ours(item: type) -> bool:
+    return item.__module__.startswith("fewpix")
+
+
+def described_class(cls: type) -> Iterator[str]:
+    if issubclass(cls, Settings):
+        yield prose(cls.__doc__)
+        rows = [(f"`{name}`", f"`{own.flags[0]}`", f"`{own.default!r}`") for name, own in options_of(cls).items()]
+        yield table(("keyword", f"[option](command-line.md#fewpix-{cls.command})", "default"), rows)
+    else:
+        yield from (code(constructor(cls)), prose(ast.get_docstring(definition(cls))))
+    if lines := list(members(cls)):
+        yield from ("Its methods and properties:", "\n".join(lines))
+
+
+def constructor(cls: type) -> str:
+    """A dataclass's fields, or the arguments of `__init__`."""
+    if not dataclasses.is_dataclass(cls):
+        written = inspect.isfunction(cls.__init__) and cls.__init__.__module__.startswith("fewpix")
+        return signature(cls.__name__, cls.__init__).removesuffix(" -> None") if written else ""
+    types = {
+        ast.unparse(line.target): ast.unparse(line.annotation)
+        for base in filter(is_ours, reversed(cls.__mro__))
+        for line in definition(base).body
+        if isinstance(line, ast.AnnAssign)
+    }
+    return call(cls.__name__, arguments(cls, types))
+
+
+def members(cls: type) -> Iterator[str]:
+    """A line for each public method and property, inherited ones included."""
+    found = {name: item for base in filter(is_ours, reversed(cls.__mro__)) for name, item in vars(base).items()}
+    for name, item in found.items():
+        if name.startswith("_") and name != "__call__":
+            continue
+        if issubclass(cls, Settings) and name not in ("preset", "run"):  # the others serve the kinds of experiment
+            continue
+        if isinstance(item, property | cached_property):
+            getter = item.fget if isinstance(item, property) else item.func
+            heading = f"{name}: {ast.unparse(definition(getter).returns)}"
+        elif inspect.isfunction(function := getattr(item, "__func__", item)):
+            heading = signature(name, function, width=10_000)
+        else:
+            continue
+        if text := prose(inspect.getdoc(getattr(cls, name)) if item.__doc__ or name != "__call__" else ""):
+            yield f"- `{heading}`. {textwrap.indent(text, '    ').lstrip()}"
+
+
+def definition(item: Callable[..., object]) -> ast.FunctionDef | ast.ClassDef:
+    """Types are taken from the source: evaluated, they lose their short names and vary with Python's version."""
+    return ast.parse(textwrap.dedent(inspect.getsource(item))).body[0]
+
+
+def signature(name: str, function: Callable[..., object], width: int = WIDTH) -> str:
+    node = definition(function)
+    typed = [own for own in ast.walk(node.args) if isinstance(own, ast.arg) and own.annotation]
+    listed = arguments(function, {own.arg: ast.unparse(own.annotation) for own in typed})
+    return call(name, listed, f" -> {ast.unparse(node.returns)}", width).replace("'", '"')
+
+
+def arguments(function: Callable[..., object], types: dict[str, str]) -> list[str]:
+    listed: list[str] = []
+    for name, own in inspect.signature(function).parameters.items():
+        if name in ("self", "cls"):
+            continue
+        if own.kind is own.KEYWORD_ONLY and not any(earlier.startswith("*") for earlier in listed):
+            listed.append("*")
+        stars = {own.VAR_POSITIONAL: "*", own.VAR_KEYWORD: "**"}.get(own.kind, "")
+        default = "" if own.default is own.empty else f" = {literal(own.default)}"
+        listed.append(f"{stars}{name}: {types[name]}{default}")
+    return listed
+
+
+def literal(value: object) -> str:
+    return repr(value) if isinstance(value, str | int | float | tuple | None) else "..."
+
+
+def call(name: str, listed: list[str], returns: str = "", width: int = WIDTH) -> str:
+    line = f"{name}({', '.join(listed)}){returns}"
+    return line if len(line) <= width else "\n".join([f"{name}(", *(f"    {own}," for own in listed), f"){returns}"])
+
+
+def code(text: str) -> str:
+    return f"```text\n{text}\n```" if text else ""
+
+
+def summary(docstring: str | None) -> str:
+    return " ".join(inspect.cleandoc(docstring or "").partition("\n\n")[0].split())
+
+
+def prose(docstring: str | None) -> str:
+    """A docstring as Markdown. Its `Args:` and `Attributes:` become lists."""
+    blocks = []
+    for paragraph in inspect.cleandoc(docstring or "").split("\n\n"):
+        heading, _, body = paragraph.partition("\n")
+        if heading in ("Args:", "Attributes:"):
+            entries = [" ".join(own.split()).partition(": ") for own in re.split(r"\n(?=\S)", textwrap.dedent(body))]
+            paragraph = "\n".join(f"- `{name}`: {text}" for name, _, text in entries)
+        blocks.append(paragraph)
+    return "\n\n".join(blocks)
+
+
+def table(headings: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
+    lines = ["| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in (headings, *rows)]
+    return "\n".join([lines[0], "|---" * len(headings) + "|", *lines[1:]]) if len(lines) > 1 else ""
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.write_text(text, encoding="utf-8")
