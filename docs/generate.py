@@ -103,8 +103,8 @@ def link(module: ModuleType, name: str) -> str:
 def described(name: str, item: object) -> Iterator[str]:
     if inspect.isclass(item) and is_ours(item):
         yield from described_class(item)
-    elif inspect.isfunction(item):
-        yield from (code(signature(name, item)), prose(item.__doc__))
+    elif inspect.isfunction(function := inspect.unwrap(item)):  # a cache may wrap it
+        yield from (code(signature(name, function)), prose(function.__doc__))
     else:
         yield "A type, for annotations." if hasattr(item, "__origin__") else "A constant."
 
