@@ -10,7 +10,8 @@ from .games.atari import Atari
 from .games.base import Start
 from .games.names import game_name
 from .objectives import best_other, evaluate, lead, rate_actions
-from .policy import DenseOracle, checked_softmax
+from .policy import DenseOracle, State, checked_softmax
+from .private_random import PrivateRandom
 from .stepwise import Steps, Stepwise
 
 __all__ = [
@@ -21,7 +22,9 @@ __all__ = [
     "Floats",
     "Frames",
     "Ints",
+    "PrivateRandom",
     "Start",
+    "State",
     "Steps",
     "Stepwise",
     "best_other",
