@@ -40,6 +40,10 @@ def pages_with(*languages):
     return pytest.mark.parametrize("page", chosen, ids=lambda page: page.relative_to(ROOT).as_posix())
 
 
+def flags_of(command):
+    return {flag for parameter in command.params for flag in parameter.opts}
+
+
 class Checked(Exception):
     """An experiment got as far as running."""
 
@@ -48,7 +52,7 @@ def check(arguments):
     """Raise if a command has a wrong flag or setting, or names an optimizer that does not exist. Nothing is run."""
     command = main.commands[arguments[0]]
     context = command.make_context(arguments[0], arguments[1:])
-    if "episodes" not in context.params or "policies" not in context.params or "max_steps" not in context.params:
+    if not {"--out", "--seed"} <= flags_of(command):  # it makes no new experiment
         return
 
     def stop(settings, *_, **__):
@@ -61,7 +65,7 @@ def check(arguments):
 
 
 def capped(arguments):
-    flags = {flag for parameter in main.commands[arguments[0]].params for flag in parameter.opts}
+    flags = flags_of(main.commands[arguments[0]])
     caps = {flag: cap for flag, cap in CAPS.items() if flag in flags}
     if arguments[0] == "extend":  # any other cap would be a change to the run
         caps = {"--workers": 1} | ({"--episodes": 2} if "--episodes" in arguments else {})
