@@ -1,11 +1,12 @@
 """Where a run's time goes, in one process. Each part is timed without the parts that it calls."""
 
+import os
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 from unittest.mock import patch
 
 import pandas as pd
@@ -30,13 +31,13 @@ PARTS = {
 }
 
 
-def breakdown(experiment: Any) -> tuple[pd.Series, pd.DataFrame]:
+def breakdown(experiment: fewpix.Comparison | fewpix.Attack) -> tuple[pd.Series, pd.DataFrame]:
     """Seconds by part, and the run's rows."""
     spent: dict[str, float] = defaultdict(float)
     inside = ["other"]
 
-    def timed(part: str, function: Any) -> Any:
-        def wrapper(*arguments: Any, **options: Any) -> Any:
+    def timed(part: str, function: Callable[..., object]) -> Callable[..., object]:
+        def wrapper(*arguments: object, **options: object) -> object:
             inside.append(part)
             began = time.perf_counter()
             result = function(*arguments, **options)
@@ -48,6 +49,7 @@ def breakdown(experiment: Any) -> tuple[pd.Series, pd.DataFrame]:
         return wrapper
 
     with ExitStack() as stack:
+        stack.enter_context(patch.dict(os.environ, FEWPIX_CACHE_MB="0"))  # cached games would hide the emulator
         for part, places in PARTS.items():
             for owner, name in places:
                 stack.enter_context(patch.object(owner, name, timed(part, getattr(owner, name))))

@@ -2,7 +2,6 @@
 
 import itertools
 import time
-from typing import Any
 
 import foolbox
 import numpy as np
@@ -10,6 +9,7 @@ import pandas as pd
 import torch
 
 import fewpix
+from fewpix.plugin import Bools, Floats
 
 from .common import load, show
 
@@ -41,7 +41,7 @@ def main() -> None:
     show("C&W on pong-ppo", pd.DataFrame(rows).T.sort_values("median L2 x 1000").head(10))
 
 
-def row(l2: Any, success: Any, seconds: float) -> dict[str, float]:
+def row(l2: Floats, success: Bools, seconds: float) -> dict[str, float]:
     """A failure counts as infinitely far."""
     return {
         "flipped, %": 100 * success.mean(),

@@ -15,6 +15,7 @@ from scipy.stats import gmean
 
 import fewpix
 from fewpix.experiments.running import plan_for
+from fewpix.plugin import Frames
 from fewpix.triggers import entropy
 
 SPEED_POLICIES = ("breakout-ppo", "pong-a2c", "qbert-ppo", "seaquest-ppo")
@@ -36,7 +37,7 @@ def load(name: str) -> Any:
     return fewpix.load_policy(path, game=name.partition("-")[0], **trained_with)
 
 
-def selected_frames(policy: Any, count: int, *, in_a_row: bool = False) -> Any:
+def selected_frames(policy: fewpix.Policy, count: int, *, in_a_row: bool = False) -> Frames:
     """Frames below the mean entropy of a clean game: spread over it, or consecutive from its middle."""
     frames = fewpix.play_frames(policy, 1000)
     entropies = entropy(policy(frames))
@@ -91,7 +92,7 @@ def comparison(policies: object, name: str, pixels: object = (1, 4), **settings:
     return fewpix.resume(folder, progress=True, report=False)
 
 
-def compare(policies: Any, name: str, **settings: Any) -> pd.DataFrame:
+def compare(policies: object, name: str, **settings: object) -> pd.DataFrame:
     """Its rows. An ERT with no success counts one, as it must in a ratio."""
     rows = comparison(policies, name, **settings).summary
     return rows.assign(ert=rows.ert.fillna(rows.queries))

@@ -1,11 +1,10 @@
-"""The figures of docs/recall.md and docs/initialization.md: `python -m benchmarks.recall PART...`.
+"""The figures of docs/results/recall.md and initialization.md: `python -m benchmarks.recall PART...`.
 
 Runs are kept under runs/, so a part that was interrupted carries on.
 """
 
 import sys
 import tempfile
-from typing import Any
 
 import pandas as pd
 from scipy.stats import gmean
@@ -29,7 +28,7 @@ ABLATIONS = {
 }
 
 
-def policies() -> list[Any]:
+def policies() -> list[fewpix.Policy]:
     return [load(name) for name in ORDINARY]
 
 
@@ -40,7 +39,7 @@ def show_apart(title: str, table: pd.DataFrame) -> None:
     show(title, pd.concat([table, pd.DataFrame({name: part.agg(gmean) for name, part in means.items()}).T]))
 
 
-def against_ga(stride: int = 1, seed: int = 0) -> Any:
+def against_ga(stride: int = 1, seed: int = 0) -> fewpix.Run:
     settings = {"optimizers": "recall,ga", "initializers": "random,previous", "frames": 100, "stride": stride}
     return comparison(policies(), f"recall-stride{stride}-seed{seed}", seed=seed, **settings)
 
@@ -49,7 +48,7 @@ def ratios(searches: pd.DataFrame) -> pd.DataFrame:
     """By policy, the ERTs of recall with no starts and of the warm-started GA, and their ratios."""
     pair = searches[(searches.optimizer + searches.init).isin(["recallrandom", "gaprevious"])]
     either = pair[pair.groupby(["policy", "pixels", "episode", "step"]).success.transform("any")]
-    columns: dict[str, Any] = {}
+    columns: dict[str, pd.Series] = {}
     for frames, table in (("all", pair), ("either", either)):
         totals = table.groupby(["policy", "pixels", "optimizer"])[["queries", "success"]].sum()
         erts = pd.Series(ert(totals.queries, totals.success), totals.index).unstack(["pixels", "optimizer"])

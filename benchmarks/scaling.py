@@ -1,5 +1,6 @@
 """How runs scale with workers and size, and a game's memory with its length. Run it on a quiet machine."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -27,7 +28,8 @@ def measure(arguments: str) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         began, driver, everything = time.perf_counter(), 0, 0
         command = [sys.executable, "-m", "fewpix", *arguments.split(), "--out", folder]
-        process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        uncached = os.environ | {"FEWPIX_CACHE_MB": "0"}  # or later runs would get the first one's clean games free
+        process = psutil.Popen(command, env=uncached, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         while process.poll() is None:
             try:
                 sizes = [own.memory_info().rss for own in (process, *process.children(recursive=True))]
