@@ -1,11 +1,12 @@
 """`load_policy`: hands a reference to the plug-in that knows its scheme."""
 
 import os
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
 from .components.registry import registered
-from .games.names import game_name
+from .games.names import game_name, sticky_id
 from .policy import Policy
 
 
@@ -13,18 +14,26 @@ def load_policy(source: object, *, game: str | None = None, **assume: object) ->
     """Read a policy. No code stored in a checkpoint is ever run.
 
     Args:
-        source: a path, `bundled:NAME`, `hf:OWNER/REPO`, `py:module:name`, a torch module, a function of frames,
-            or a Policy that is to get a game.
+        source: a path, `zoo:NAME`, `bundled:NAME`, `hf:OWNER/REPO`, `py:module:name`, a torch module, a function
+            of frames, or a Policy that is to get a game.
         game: the Atari game, in any usual spelling. Only play needs it.
         assume: what the source cannot say or says wrongly: `outputs`, `strides`, `padding`, `activation`,
-            `scale`, `input_shape`, `channels_last`, `name`, and the fields of `Preprocessing`.
+            `scale`, `input_shape`, `channels_last`, `newest_first`, `network`, `support`, `quantiles`, `name`, and
+            the fields of `Preprocessing`, of which `screen` may also be a function.
     """
-    loaders = registered("sources")
     options = assume if game is None else {"game": game_name(game)} | assume
     if isinstance(source, Policy) and not options:
         return source
     if isinstance(source, Policy) and source.info.ref is not None:
-        return load_policy(source.info.ref, **source.info.options | options)
+        policy = _load(source.info.ref, source.info.options | options)
+    else:
+        policy = _load(source, options)
+    _warn_if_not_sticky(policy, f"{game} {source if isinstance(source, str | os.PathLike) else ''}")
+    return policy
+
+
+def _load(source: object, options: dict[str, object]) -> Policy:
+    loaders = registered("sources")
     ref: str | None = None
     scheme, argument = "object", source
     if isinstance(source, str | os.PathLike):
@@ -35,5 +44,17 @@ def load_policy(source: object, *, game: str | None = None, **assume: object) ->
         if scheme == "file":
             ref = argument = str(Path(argument).expanduser().absolute())
     policy: Policy = loaders[scheme].load()(argument, options)
-    policy.info = replace(policy.info, ref=ref, options=options)
+    earlier = source.info.options if isinstance(source, Policy) else {}
+    policy.info = replace(policy.info, ref=ref, options=earlier | options)
     return policy
+
+
+def _warn_if_not_sticky(policy: Policy, spelled: str) -> None:
+    if policy.game is None or policy.preprocessing.sticky or "sticky" in policy.info.options:
+        return
+    if named := sticky_id(spelled, policy.game):
+        warnings.warn(
+            f"{named} has sticky actions in gymnasium, but {policy.info.name} will play without them. "
+            "Give --assume sticky=0.25 to play with them, or sticky=0 to confirm (sticky= in Python).",
+            stacklevel=3,
+        )

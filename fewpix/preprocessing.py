@@ -1,10 +1,16 @@
 """How an Atari screen becomes a policy's input. It must match training, or every number is meaningless."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
-from .errors import check_choice, check_flag, check_number
+from .errors import FewpixError, check_choice, check_flag, check_number
 
-ORDERS = ("max-grey-resize", "max-resize-grey", "grey-max-resize")
+ORDERS = ("max-grey-resize", "max-resize-grey", "grey-max-resize", "grey-resize-max")
+MAX_FRAME_SKIP = 100
+
+_MOVES = ("UP", "RIGHT", "LEFT", "DOWN", "UPRIGHT", "UPLEFT", "DOWNRIGHT", "DOWNLEFT")
+ACTIONS = ("NOOP", "FIRE", *_MOVES, *(f"{move}FIRE" for move in _MOVES))
+
+_DONE_BY_SCREEN = ("order", "crop", "transpose", "colour", "interpolation")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,12 +21,16 @@ class Preprocessing:
         frame_skip: emulator frames per agent step.
         sticky: the probability that the emulator repeats the previous action.
         max_pool: take the maximum of a step's last two screens.
-        order: "max-grey-resize" (Baselines, SB3), "max-resize-grey" (CleanRL) or
-            "grey-max-resize" (gymnasium's AtariPreprocessing, with the emulator's own grey).
+        order: "max-grey-resize" (Baselines, SB3), "max-resize-grey" (CleanRL), or, with the emulator's own grey,
+            "grey-max-resize" (gymnasium's AtariPreprocessing) or "grey-resize-max" (Kaixhin's Rainbow).
         first_stack: before the first step, older frames "repeat" the first or are "zeros".
         crop: SA-DQN's shift. Pads four columns a side and keeps 168 rows from row 21 + crop.
         transpose: swap rows and columns, as SA-DQN does.
-        action_set: the game's "minimal" actions, the "first" few of those, or the "full" 18.
+        action_set: the game's "minimal" actions, the "first" few of those, the "full" 18, or the actions' names.
+        colour: no grey: every screen gives a red, a green and a blue channel.
+        interpolation: OpenCV's, for the resizing: "area" or "linear".
+        screen: the user's own function in place of grey, crop and resizing: its `module:name`, or the label of an
+            object. It takes uint8 RGB `[210, 160, 3]`, and gives uint8 `[H, W]` or `[channels, H, W]`.
     """
 
     frame_skip: int = 4
@@ -30,15 +40,45 @@ class Preprocessing:
     first_stack: str = "repeat"
     crop: int | None = None
     transpose: bool = False
-    action_set: str = "minimal"
+    action_set: str | tuple[str, ...] = "minimal"
+    colour: bool = False
+    interpolation: str = "area"
+    screen: str | None = None
 
     def __post_init__(self) -> None:
-        check_number("frame_skip", self.frame_skip, 1, whole=True)
+        check_number("frame_skip", self.frame_skip, 1, MAX_FRAME_SKIP, whole=True)
         check_number("sticky", self.sticky, 0, 1)
         check_flag("max_pool", self.max_pool)
         check_flag("transpose", self.transpose)
+        check_flag("colour", self.colour)
         check_choice("order", self.order, ORDERS)
         check_choice("first_stack", self.first_stack, ("repeat", "zeros"))
-        check_choice("action_set", self.action_set, ("minimal", "first", "full"))
+        check_choice("interpolation", self.interpolation, ("area", "linear"))
+        object.__setattr__(self, "action_set", _action_set(self.action_set))
         if self.crop is not None:
             check_number("crop", self.crop, -21, 21, whole=True)
+        if self.colour and self.order.startswith("grey"):
+            raise FewpixError(f"order={self.order} takes the emulator's grey screens, so it cannot go with colour.")
+        if self.screen is not None:
+            if not isinstance(self.screen, str):
+                raise FewpixError(f"screen must be a function's module:name, not {self.screen!r}.")
+            for field in fields(self):
+                if field.name in _DONE_BY_SCREEN and getattr(self, field.name) != field.default:
+                    raise FewpixError(f"A screen function takes the place of {field.name}. Give only one of them.")
+
+    @property
+    def code(self) -> str | None:
+        """The `module:name` that playing with this preprocessing imports, if any."""
+        return self.screen if self.screen is not None and ":" in self.screen else None
+
+
+def _action_set(given: object) -> str | tuple[str, ...]:
+    if isinstance(given, str) and "," in given:
+        given = given.split(",")
+    if not isinstance(given, list | tuple):
+        check_choice("action_set", given, ("minimal", "first", "full"))
+        return str(given)
+    names = tuple(str(name).strip().upper() for name in given)
+    for name in names:
+        check_choice("action", name, ACTIONS)
+    return names

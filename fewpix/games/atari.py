@@ -1,6 +1,7 @@
 """Atari play with a policy's own preprocessing. Scores are unclipped, and an episode is a whole game."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import ale_py
@@ -9,7 +10,8 @@ import gymnasium
 import numpy as np
 
 from ..arrays import Frames
-from ..errors import FewpixError
+from ..components.registry import import_object
+from ..errors import FewpixError, one_line
 from ..preprocessing import Preprocessing
 from .base import Start
 from .names import rom_id
@@ -25,6 +27,7 @@ class Atari:
         shape: the policy's input, `(stacked frames, height, width)`.
         actions: how many actions the policy has; None takes the whole action set.
         serve: press FIRE after a lost life. It is always pressed at the start, in games that have it.
+        screen: the function that `preprocessing.screen` names, where it cannot be imported.
     """
 
     game: str
@@ -32,17 +35,24 @@ class Atari:
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
     actions: int | None = None
     serve: bool = True
+    screen: Callable[[Frames], object] | None = None
 
     @functools.cached_property
     def action_names(self) -> tuple[str, ...]:
         """One name per action of the policy."""
         mode = self.preprocessing.action_set
+        if isinstance(mode, tuple):
+            if self.actions not in (None, len(mode)):
+                raise FewpixError(f"The policy has {self.actions} actions, but action_set lists {len(mode)}.")
+            return mode
         names = tuple(ale_py.Action.__members__) if mode == "full" else _minimal_actions(rom_id(self.game))
         if self.actions in (None, len(names)) or (mode == "first" and self.actions < len(names)):
             return names[: self.actions]
-        full = ", or --assume action_set=full if it was trained with all 18" if self.actions == 18 else ""
+        mend = "list its actions in order, as in --assume action_set=NOOP,FIRE,RIGHT,LEFT,RIGHTFIRE,LEFTFIRE"
+        if self.actions == 18:
+            mend = "--assume action_set=full if it was trained with all 18"
         raise FewpixError(
-            f"The policy has {self.actions} actions, but {self.game} has {len(names)}. Check --game{full}."
+            f"The policy has {self.actions} actions, but {self.game} has {len(names)}. Check --game, or {mend}."
         )
 
     @property
@@ -79,6 +89,7 @@ class AtariEpisode(gymnasium.Env[Frames, int]):
     def __init__(self, atari: Atari, noops: int) -> None:
         self._atari, self._how, self._noops = atari, atari.preprocessing, noops
         self._actions = [ale_py.Action.__members__[name] for name in atari.action_names]
+        self._own = _screen_function(atari)
         self._fire = "FIRE" in atari.action_names
         self.observation_space = gymnasium.spaces.Box(0, 255, atari.shape, np.uint8)
         self.action_space = gymnasium.spaces.Discrete(len(self._actions))  # type: ignore[assignment]
@@ -88,8 +99,12 @@ class AtariEpisode(gymnasium.Env[Frames, int]):
         self.ale = _emulator(rom_id(self._atari.game), seed or 0, self._how.sticky)
         self.ale.reset_game()
         self._unpaid = float(sum(self.ale.act(ale_py.Action.NOOP) for _ in range(self._noops)))
-        self._stack = np.zeros(self._atari.shape, np.uint8)
-        self._stack[-1 if self._how.first_stack == "zeros" else slice(None)] = self._shrink(self._screen())
+        first = self._shrink(self._screen())
+        self._channels = len(first)
+        self._stack = np.concatenate([first] * (self._atari.shape[0] // self._channels))
+        if self._how.first_stack == "zeros":
+            self._stack[: -self._channels] = 0
+        self._stack = np.ascontiguousarray(self._stack)
         if self._fire:
             self._unpaid += self._advance(ale_py.Action.FIRE)
         self._lives = self.ale.lives()
@@ -102,7 +117,7 @@ class AtariEpisode(gymnasium.Env[Frames, int]):
             reward += self._advance(ale_py.Action.FIRE)
         self._lives = self.ale.lives()
         over = self.ale.game_over(with_truncation=False)
-        info = {"pushed": 2 if serve else 1, "lives": self._lives}
+        info = {"pushed": self._channels * (2 if serve else 1), "lives": self._lives}
         return self._stack, reward, over, self.ale.game_truncated(), info
 
     def _advance(self, action: ale_py.Action) -> float:
@@ -112,21 +127,65 @@ class AtariEpisode(gymnasium.Env[Frames, int]):
             if tick == skip - 1 > 0 and self._how.max_pool:
                 earlier = self._screen()
             reward += self.ale.act(action)
-        screen = self._screen() if earlier is None else np.maximum(earlier, self._screen())
-        self._stack = np.concatenate([self._stack[1:], self._shrink(screen)[None]])
+        if earlier is None:
+            newest = self._shrink(self._screen())
+        elif self._how.order == "grey-resize-max":
+            newest = np.maximum(self._shrink(earlier), self._shrink(self._screen()))
+        else:
+            newest = self._shrink(np.maximum(earlier, self._screen()))
+        self._stack = np.ascontiguousarray(np.concatenate([self._stack[len(newest) :], newest]))
         return reward
 
     def _screen(self) -> Frames:
-        return self.ale.getScreenGrayscale() if self._how.order == "grey-max-resize" else self.ale.getScreenRGB()
+        return self.ale.getScreenGrayscale() if self._how.order.startswith("grey") else self.ale.getScreenRGB()
 
-    def _shrink(self, screen: np.ndarray) -> Frames:
-        how, (_, height, width) = self._how, self._atari.shape
-        if how.order == "max-grey-resize":
-            screen = cv2.cvtColor(screen, cv2.COLOR_RGB2GRAY)
-        if how.crop is not None:
-            screen = cv2.copyMakeBorder(screen[21 + how.crop : 189 + how.crop], 0, 0, 4, 4, cv2.BORDER_CONSTANT)
-        size = (height, width) if how.transpose else (width, height)
-        screen = cv2.resize(screen, size, interpolation=cv2.INTER_AREA)
-        if how.order == "max-resize-grey":
-            screen = cv2.cvtColor(screen, cv2.COLOR_RGB2GRAY)
-        return screen.T if how.transpose else screen
+    def _shrink(self, screen: Frames) -> Frames:
+        """The channels `[1 or more, H, W]` that one screen adds to the stack."""
+        if self._own is None:
+            return _usual_channels(screen, self._how, self._atari.shape)
+        return _own_channels(screen, self._own, self._atari.shape)
+
+
+def _usual_channels(screen: np.ndarray, how: Preprocessing, shape: tuple[int, int, int]) -> np.ndarray:
+    depth, height, width = shape
+    if how.colour and depth % 3:
+        raise FewpixError(f"Colour screens have 3 channels each, which do not fill the policy's {depth}.")
+    if how.order == "max-grey-resize" and not how.colour:
+        screen = cv2.cvtColor(screen, cv2.COLOR_RGB2GRAY)
+    if how.crop is not None:
+        screen = cv2.copyMakeBorder(screen[21 + how.crop : 189 + how.crop], 0, 0, 4, 4, cv2.BORDER_CONSTANT)
+    size = (height, width) if how.transpose else (width, height)
+    interpolation = cv2.INTER_AREA if how.interpolation == "area" else cv2.INTER_LINEAR
+    screen = cv2.resize(screen, size, interpolation=interpolation)
+    if how.order == "max-resize-grey" and not how.colour:
+        screen = cv2.cvtColor(screen, cv2.COLOR_RGB2GRAY)
+    channels = np.moveaxis(screen, -1, 0) if how.colour else screen[None]
+    return channels.swapaxes(1, 2) if how.transpose else channels
+
+
+def _screen_function(atari: Atari) -> Callable[[Frames], object] | None:
+    how = atari.preprocessing
+    if atari.screen is not None or how.screen is None:
+        return atari.screen
+    if how.code is None:
+        raise FewpixError(f"The screen function {how.screen} cannot be imported. Give it as screen=module:name.")
+    function = import_object(how.code)
+    if not callable(function):
+        raise FewpixError(f"{how.code} is not a function of a screen.")
+    return function
+
+
+def _own_channels(screen: Frames, function: Callable[[Frames], object], shape: tuple[int, int, int]) -> Frames:
+    try:
+        given = np.asarray(function(screen))
+    except Exception as error:
+        raise FewpixError(f"The screen function failed: {one_line(error)}") from error
+    if given.dtype != np.uint8:
+        raise FewpixError(f"The screen function must give uint8 in 0..255, not {given.dtype}. fewpix scales it later.")
+    channels = given[None] if given.ndim == 2 else given
+    if channels.shape[1:] != shape[1:] or len(channels) == 0 or shape[0] % len(channels):
+        raise FewpixError(
+            f"The screen function gave shape {list(given.shape)}, which does not stack to the policy's {list(shape)}. "
+            "It must give [height, width] or [channels, height, width]."
+        )
+    return channels

@@ -22,8 +22,15 @@ def environment_for(policy: Policy, custom: object = None, *, serve: bool = True
     elif info.game is None:
         raise FewpixError(f"{info.name} does not say which game it plays. Add --game (game= in load_policy).")
     else:
-        game, shape = game_name(info.game), info.input_shape
-        environment = Atari(game=game, shape=shape, preprocessing=info.preprocessing, actions=info.actions, serve=serve)
+        screen = info.options.get("screen")
+        environment = Atari(
+            game=game_name(info.game),
+            shape=info.input_shape,
+            preprocessing=info.preprocessing,
+            actions=info.actions,
+            serve=serve,
+            screen=screen if callable(screen) else None,
+        )
     try:
         _ = environment.action_names
     except FewpixError as error:

@@ -27,5 +27,11 @@ def game_name(game: str) -> str:
     return _title(rom_id(game))
 
 
+def sticky_id(text: str, game: str) -> str | None:
+    """The id of this game in a text, if it is a `-v0` or a `-v5`: those have sticky actions in gymnasium."""
+    found = re.search(rf"{game}(NoFrameskip|Deterministic)?-v[05](?!\d)", text, re.IGNORECASE)
+    return found[0] if found else None
+
+
 def _title(rom: str) -> str:
     return rom.title().replace("_", "")

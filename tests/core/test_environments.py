@@ -15,6 +15,7 @@ from fewpix.games.choose import environment_for
 from fewpix.games.game import Game
 from fewpix.games.names import game_name
 from fewpix.games.play import Agent, Paint, play
+from fewpix_policies import screens
 from tests import toys
 
 gymnasium.register_envs(ale_py)
@@ -93,6 +94,87 @@ def test_drawn_pixels_age_with_the_stack(breakout):
 
     turns = play(Agent(breakout), Game(Atari(game="Breakout"), Start()), 5, attack=draw_once, persist=True)
     assert [np.flatnonzero(turn.shown[:, 50, 40] == 123).tolist() for turn in turns] == [[], [2], [1], [0], []]
+
+
+def looking(shape, actions=4, game="Breakout", **options):
+    return fewpix.load_policy(
+        lambda frames: frames[:, 0, 0, :actions] * 1.0, game=game, outputs="logits", input_shape=shape, **options
+    )
+
+
+def test_listed_actions_are_the_ones_pressed():
+    listed = Game(environment_for(looking((4, 84, 84), 3, action_set="fire,RIGHTFIRE,left")), Start(prefix=(2,) * 9))
+    usual = Game(Atari(game="Breakout"), Start(prefix=(3,) * 9))
+    assert np.array_equal(listed.frame, usual.frame)
+    with pytest.raises(FewpixError, match="4 actions, but action_set lists 2"):
+        environment_for(looking((4, 84, 84), action_set=["NOOP", "FIRE"]))
+    with pytest.raises(FewpixError, match="Did you mean 'RIGHT'"):
+        Preprocessing(action_set=("NOOP", "RIHGT"))
+
+
+def test_colour_screens_are_stacked_three_channels_at_a_time():
+    game = Game(environment_for(looking((6, 210, 160))), Start())
+    before = game.env.ale.getScreenRGB()
+    game.step(2)
+    assert game.pushed == 3
+    assert np.array_equal(game.frame, np.moveaxis(np.dstack([before, game.env.ale.getScreenRGB()]), -1, 0))
+    assert game.frame[3:, 60, 80].tolist() == [200, 72, 72]  # a red brick
+
+
+def test_rainbow_resizes_each_grey_screen_before_the_maximum():
+    how = Preprocessing(order="grey-resize-max", interpolation="linear")
+    ours, single = (Game(Atari(game="Pong", preprocessing=how), Start(prefix=(2,) * 20)) for _ in range(2))
+    seen = []
+    for _ in range(4):
+        single.env.ale.act(ale_py.Action.LEFT)
+        seen.append(cv2.resize(single.env.ale.getScreenGrayscale(), (84, 84), interpolation=cv2.INTER_LINEAR))
+    ours.step(3)
+    assert np.array_equal(ours.frame[-1], np.maximum(*seen[2:]))
+
+
+def red(screen):
+    return screen[::10, ::10, 0]
+
+
+def test_a_screen_function_replaces_only_the_shrinking():
+    policy = looking((2, 21, 16), screen=lambda screen: red(screen), max_pool=False)
+    assert (policy.preprocessing.screen, policy.preprocessing.code) == ("<lambda>", None)
+    game = Game(environment_for(fewpix.load_policy(policy, name="renamed")), Start(prefix=(0,) * 400))
+    assert game.over  # it was served
+    assert np.array_equal(game.frame[-1], red(game.env.ale.getScreenRGB()))
+    with pytest.raises(FewpixError, match="cannot be imported"):
+        Atari(game="Breakout", preprocessing=policy.preprocessing).make(Start())
+
+
+def test_a_screen_function_that_can_be_imported_is_stored_by_name():
+    for screen in (screens.baby_a3c, "fewpix_policies.screens:baby_a3c"):
+        assert looking((1, 80, 80), screen=screen).preprocessing.code == "fewpix_policies.screens:baby_a3c"
+    with pytest.raises(FewpixError, match="takes the place of crop"):
+        looking((1, 80, 80), screen=red, crop=3)
+
+
+@pytest.mark.parametrize(
+    ("screen", "message"),
+    [(red, r"gave shape \[21, 16\]"), (lambda screen: screen / 255, "must give uint8"), (int, "failed: TypeError")],
+)
+def test_a_faulty_screen_function_is_explained(screen, message):
+    with pytest.raises(FewpixError, match=message):
+        Game(Atari(game="Breakout", screen=screen), Start())
+
+
+@pytest.mark.parametrize(
+    ("game", "options", "warns"),
+    [
+        ("ALE/Pong-v5", {}, True),
+        ("PongNoFrameskip-v0", {}, True),
+        ("PongNoFrameskip-v4", {}, False),
+        ("ALE/Pong-v5", {"sticky": 0.25}, False),
+        ("ALE/Pong-v5", {"sticky": 0}, False),
+    ],
+)
+def test_an_id_with_sticky_actions_is_not_silently_played_without(game, options, warns, recwarn):
+    looking((4, 84, 84), 6, game, **options)
+    assert any("sticky=0.25" in str(warning.message) for warning in recwarn) == warns
 
 
 def test_a_wrong_action_count_is_explained():
