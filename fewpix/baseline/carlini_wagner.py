@@ -5,6 +5,7 @@ itself, clamped to the pixel range (tanh has no slope at black); the steps are p
 steps in every pixel would whiten the spectrum); and each state's first c comes from linearising the network.
 """
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from time import perf_counter
@@ -19,8 +20,10 @@ from ..frames import check_frames
 from ..policy import Differentiable, Policy
 
 BATCH = 32
+MAX_ROUNDS, MAX_STEPS = 100, 100_000
 _FIRST_RATE, _LAST_RATE = 0.2, 0.01
 _SHRINK_STEPS = 10
+_LOG_OF_ZERO = float(np.log(1e-300))  # the logit that a module's probability of exactly 0 is given
 _CONFIDENCE = 1e-5  # of the logits' size: just enough for a flip to survive another batch's rounding
 
 
@@ -54,6 +57,8 @@ class Perturbations:
 
 def check_differentiable(policy: Policy) -> Differentiable:
     """The policy, if gradients reach its input."""
+    if policy.recurrent:
+        raise FewpixError(f"C&W attacks single frames, and {policy.info.name} is recurrent. Use a pixel search.")
     refusal = f"C&W needs gradients, and {policy.info.name} ({policy.info.format}) gives none"
     if not isinstance(policy, Differentiable):
         raise FewpixError(f"{refusal}. Load it as a checkpoint or a torch module.")
@@ -75,8 +80,8 @@ def carlini_wagner(
         target: an action, or one per frame, to reach instead. A frame that is there already needs no perturbation.
         rounds, steps: values of c tried, and gradient steps for each.
     """
-    check_number("rounds", rounds, 1, whole=True)
-    check_number("steps", steps, 2, whole=True)
+    check_number("rounds", rounds, 1, MAX_ROUNDS, whole=True)
+    check_number("steps", steps, 2, MAX_STEPS, whole=True)
     began, network = perf_counter(), check_differentiable(policy)
     inputs = torch.tensor(check_frames(frames, policy.info.input_shape, batched=True))
     targets: Sequence[torch.Tensor | None] = [None] * len(inputs.split(BATCH))
@@ -86,10 +91,17 @@ def carlini_wagner(
         targets = torch.tensor(np.broadcast_to(target, len(inputs)), dtype=torch.int64, device=network.device).split(
             BATCH
         )
-    batches = [
-        _Attack(network, batch.to(network.device) / 255, wanted).run(rounds, steps)
-        for batch, wanted in zip(inputs.split(BATCH), targets, strict=True)
-    ]
+    batches, blind = [], False
+    for batch, wanted in zip(inputs.split(BATCH), targets, strict=True):
+        attack = _Attack(network, batch.to(network.device) / 255, wanted)
+        batches.append(attack.run(rounds, steps))
+        blind |= attack.blind
+    if blind:
+        warnings.warn(
+            f"On some frames {policy.info.name} gives C&W no gradient to follow, as when a softmax rounds to 0 and 1. "
+            "Its failures and distances there do not show robustness. Load a module that returns the logits.",
+            stacklevel=2,
+        )
     delta, success, rounded, logits = (torch.cat(parts).cpu().numpy() for parts in zip(*batches, strict=True))
     return Perturbations(
         delta=delta,
@@ -110,7 +122,11 @@ def _per_frame(values: torch.Tensor) -> torch.Tensor:
 
 
 class _Attack:
-    """One batch. The pivot is the action to get away from or, if targeted, the one to get to."""
+    """One batch. The pivot is the action to get away from or, if targeted, the one to get to.
+
+    Attributes:
+        blind: on some frame, the gradient says nothing about how to reach some action.
+    """
 
     def __init__(self, network: Differentiable, frames: torch.Tensor, target: torch.Tensor | None) -> None:
         self.network, self.targeted = network, target is not None
@@ -122,10 +138,14 @@ class _Attack:
             self.confidence = _CONFIDENCE * logits.detach().nan_to_num(neginf=0).abs().amax(dim=1, keepdim=True).clamp(
                 min=1
             )
-            slopes = []
+            slopes, steepness = [], []
             for gap in self._gaps(logits).T:
                 descent = -torch.autograd.grad(gap.sum(), inputs, retain_graph=True)[0]
+                steepness.append(descent.abs().amax(dim=(1, 2, 3)))
                 slopes.append(_norm(descent * torch.where(descent > 0, frames < 1, frames > 0)))
+        steepest = torch.stack(steepness).amax(dim=0)
+        underflow = ((logits - _LOG_OF_ZERO).abs() < 1e-9).any()
+        self.blind = bool(underflow or (steepest == 0).any() or not steepest.isfinite().all())
         # Gaps divided by slopes are distances, so the nearest action is pursued rather than the runner-up.
         self.slopes = torch.stack(slopes, dim=1)
         self.slopes = self.slopes.clamp(min=1e-3 * self.slopes.amax(dim=1, keepdim=True)).clamp(min=1e-6)

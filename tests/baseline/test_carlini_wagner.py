@@ -84,3 +84,33 @@ def test_a_module_that_blocks_gradients_is_refused():
 
     with pytest.raises(fewpix.FewpixError, match="C&W needs gradients"):
         fewpix.carlini_wagner(fewpix.load_policy(Detached(), outputs="logits"), np.zeros((1, 4, 84, 84), np.uint8))
+
+
+class Saturated(torch.nn.Module):
+    """Its smaller probabilities round to 0. `between` decides whether it is a plain chain."""
+
+    def __init__(self, between):
+        super().__init__()
+        torch.manual_seed(0)
+        self.conv, self.between, self.dense = torch.nn.Conv2d(1, 2, 3), between, torch.nn.Linear(32, 3)
+
+    def forward(self, frames):
+        return (1e5 * self.dense(self.between(self.conv(frames)).flatten(1))).softmax(dim=1)
+
+
+def attack_saturated(between):
+    policy = fewpix.load_policy(Saturated(between), outputs="probabilities", input_shape=(1, 6, 6), scale=1 / 255)
+    return fewpix.carlini_wagner(policy, np.full((1, 1, 6, 6), 99, np.uint8), rounds=3, steps=10)
+
+
+def test_saturated_probabilities_work_or_warn(recwarn):
+    assert attack_saturated(torch.nn.Identity()).success.all()
+    assert not recwarn
+    with pytest.warns(UserWarning, match="do not show robustness.*logits"):
+        assert not attack_saturated(torch.sin).success.any()
+
+
+@pytest.mark.parametrize("options", [{"rounds": 10**9}, {"steps": 10**9}])
+def test_endless_attacks_are_refused(breakout, frames, options):
+    with pytest.raises(fewpix.FewpixError, match="whole number from"):
+        fewpix.carlini_wagner(breakout, frames, **options)
