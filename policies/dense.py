@@ -10,44 +10,85 @@ from torch import nn
 from fewpix import FewpixError, Oracle, PixelSpace, Policy, PolicyInfo
 from fewpix.plugin import DenseOracle, Edits, Floats, Frames, State, check_frames, checked_softmax, one_line
 
-from .network import Network
+from .activations import ACTIVATION_CLASSES, SLOPES, parse_activation
+from .checks import check_probabilities
+from .network import Cell, Layer, Network
+from .states import check_state
 
-ACTIVATION_MODULES = {
-    "relu": nn.ReLU,
-    "identity": nn.Identity,
-    "tanh": nn.Tanh,
-    "elu": nn.ELU,
-    "leaky_relu": nn.LeakyReLU,
-}
+
+def _activation(text: str) -> nn.Module:
+    name, slope = parse_activation(text)
+    kind = getattr(nn, ACTIVATION_CLASSES[name])
+    return kind(slope) if name in SLOPES else kind()
+
+
+def _modules(layer: Layer) -> list[nn.Module]:
+    outputs, inputs, *kernel = layer.weight.shape
+    module: nn.Module
+    before: list[nn.Module] = [nn.Flatten()]
+    # The meta device skips random initialisation, which would advance torch's global generator.
+    if layer.is_convolution:
+        before = [nn.ZeroPad2d((0, layer.overhang[1], 0, layer.overhang[0]))] if any(layer.overhang) else []
+        module = nn.Conv2d(inputs, outputs, (kernel[0], kernel[1]), layer.stride, layer.padding, device="meta")
+    else:
+        module = nn.Linear(inputs, outputs, device="meta")
+    module.weight = nn.Parameter(torch.tensor(layer.weight), requires_grad=False)
+    module.bias = nn.Parameter(torch.tensor(layer.bias), requires_grad=False)
+    return [*before, module, _activation(layer.activation)]
+
+
+class _DenseCell(nn.Module):
+    """A Cell: from the input's share of the gates and the state `[B, state_size]`, to its output and next state."""
+
+    def __init__(self, cell: Cell) -> None:
+        super().__init__()
+        self.is_lstm, self.state_size, self.activation = cell.is_lstm, cell.state_size, _activation(cell.activation)
+        self.recall = nn.Sequential(*_modules(Layer(cell.weight, cell.bias, "identity")))
+
+    def forward(self, gates: torch.Tensor, state: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        if self.is_lstm:
+            hidden, values = state.chunk(2, dim=1)
+            enter, forget, new, leave = (gates + self.recall(hidden)).chunk(4, dim=1)
+            values = forget.sigmoid() * values + enter.sigmoid() * new.tanh()
+            hidden = leave.sigmoid() * values.tanh()
+            return self.activation(hidden), torch.cat([hidden, values], dim=1)
+        given, recalled = gates.chunk(3, dim=1), self.recall(state).chunk(3, dim=1)
+        reset, keep = (given[0] + recalled[0]).sigmoid(), (given[1] + recalled[1]).sigmoid()
+        hidden = torch.lerp((given[2] + reset * recalled[2]).tanh(), state.expand_as(keep), keep)
+        return self.activation(hidden), hidden
 
 
 class DenseNetwork(nn.Module):
-    """A Network as a torch module: inputs, already scaled, to scores `[B, A]`."""
+    """A Network as a torch module: inputs, already scaled, to scores `[B, A]`, and the next state if it has one."""
 
     atoms: torch.Tensor | None
 
     def __init__(self, network: Network) -> None:
         super().__init__()
-        self.layers = nn.Sequential()
-        for layer in network.layers:
-            outputs, inputs, *kernel = layer.weight.shape
-            module: nn.Module
-            # The meta device skips random initialisation, which would advance torch's global generator.
-            if layer.is_convolution:
-                module = nn.Conv2d(inputs, outputs, (kernel[0], kernel[1]), layer.stride, layer.padding, device="meta")
-            else:
-                self.layers.append(nn.Flatten())
-                module = nn.Linear(inputs, outputs, device="meta")
-            module.weight = nn.Parameter(torch.tensor(layer.weight), requires_grad=False)
-            module.bias = nn.Parameter(torch.tensor(layer.bias), requires_grad=False)
-            self.layers.extend([module, ACTIVATION_MODULES[layer.activation]()])
+        self.layers = nn.Sequential(*(module for layer in network.layers for module in _modules(layer)))
+        self.tail = nn.ModuleList(
+            _DenseCell(part) if isinstance(part, Cell) else nn.Sequential(*_modules(part)) for part in network.tail
+        )
+        self.state_size = network.state_size
         self.register_buffer("atoms", None if network.atoms is None else torch.tensor(network.atoms))
 
-    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+    def forward(
+        self, inputs: torch.Tensor, state: torch.Tensor | None = None
+    ) -> torch.Tensor | tuple[torch.Tensor, torch.Tensor]:
         scores = self.layers(inputs.contiguous(memory_format=torch.channels_last))
-        if self.atoms is None:
-            return scores
-        return scores.unflatten(1, (-1, len(self.atoms))).softmax(dim=2) @ self.atoms
+        left = inputs.new_zeros(1, self.state_size) if state is None else state
+        states = []
+        for part in self.tail:
+            if isinstance(part, _DenseCell):
+                # All frames of a batch have one state, so its share of the gates is computed once.
+                scores, after = part(scores, left[:1, : part.state_size])
+                left = left[:, part.state_size :]
+                states.append(after)
+            else:
+                scores = part(scores)
+        if self.atoms is not None:
+            scores = scores.unflatten(1, (-1, len(self.atoms))).softmax(dim=2) @ self.atoms
+        return (scores, torch.cat(states, dim=1)) if states else scores
 
 
 def check_device(device: str) -> None:
@@ -63,19 +104,37 @@ class TorchPolicy(Policy):
 
     Args:
         scale: what the module expects pixel values in 0..255 to be multiplied by.
-        channels_last: the module takes `[B, H, W, C]`.
+        state_size: for a recurrent module, the length of its state. It takes the inputs and one state `[1, S]` or
+            None, and gives its outputs and the next states `[B, S]`.
+        gives_probabilities: its outputs are probabilities, not scores.
     """
 
-    def __init__(self, info: PolicyInfo, module: nn.Module, scale: float, channels_last: bool = False) -> None:
+    def __init__(
+        self,
+        info: PolicyInfo,
+        module: nn.Module,
+        scale: float,
+        *,
+        state_size: int = 0,
+        gives_probabilities: bool = False,
+    ) -> None:
         super().__init__(info)
-        self.module, self.scale, self.channels_last, self.device = module, scale, channels_last, "cpu"
+        self.module, self.scale, self.device = module, scale, "cpu"
+        self.state_size, self.recurrent, self.gives_probabilities = state_size, state_size > 0, gives_probabilities
+        self._state: torch.Tensor | None = None
+
+    def _run(self, inputs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
+        # cuDNN would otherwise round to TF32, whose 1e-3 error is larger than the margins at stake.
+        with nullcontext() if self.device == "cpu" else torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            return self.module(inputs, self._state) if self.recurrent else (self.module(inputs), None)
 
     def scores(self, inputs: torch.Tensor) -> torch.Tensor:
         """Logits for inputs that are scaled as the module expects."""
-        # cuDNN would otherwise round to TF32, whose 1e-3 error is larger than the margins at stake.
-        with nullcontext() if self.device == "cpu" else torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            outputs = self.module(inputs.permute(0, 2, 3, 1) if self.channels_last else inputs)
-        return outputs.double().clamp_min(1e-300).log() if self.info.outputs == "probabilities" else outputs
+        outputs, _ = self._run(inputs)
+        if not self.gives_probabilities:
+            return outputs
+        check_probabilities(outputs.detach().double().cpu().numpy())
+        return outputs.double().clamp_min(1e-300).log()
 
     def logits(self, frames: torch.Tensor) -> torch.Tensor:
         """Logits `[B, A]` for float frames `[B, C, H, W]` in 0..1."""
@@ -93,7 +152,23 @@ class TorchPolicy(Policy):
 
     def bind(self, frame: ArrayLike, *, space: PixelSpace | None = None, state: State | None = None) -> Oracle:
         oracle = DenseOracle if self.device == "cpu" else DeviceOracle
-        return oracle(self, check_frames(frame, self.info.input_shape, batched=False), space)
+        return oracle(self._holding(state), check_frames(frame, self.info.input_shape, batched=False), space)
+
+    def next_state(self, frame: ArrayLike, state: State | None) -> State | None:
+        if not self.recurrent:
+            return None
+        frames = torch.tensor(check_frames(frame, self.info.input_shape, batched=False)[None], device=self.device)
+        with torch.no_grad():
+            _, after = self._holding(state)._run(frames.float().div_(1 / self.scale))
+        return None if after is None else after[0].cpu().numpy()
+
+    def _holding(self, state: State | None) -> "TorchPolicy":
+        """This policy, answering every frame from one state."""
+        if state is None:
+            return self
+        held = copy.copy(self)
+        held._state = torch.tensor(check_state(state, self.state_size), device=self.device)[None]
+        return held
 
     def on(self, device: str) -> "TorchPolicy":
         if device == self.device:

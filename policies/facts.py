@@ -1,15 +1,20 @@
 """What is known about a policy beyond its weights: stated by the user, stated by the file, or assumed."""
 
+import math
+import sys
 from dataclasses import fields
 from typing import Any
 
-import numpy as np
-
 from fewpix import FewpixError, PolicyInfo, Preprocessing
-from fewpix.plugin import check_choice, check_number, unknown
+from fewpix.plugin import check_choice, check_flag, check_number, unknown
+
+Value = Any  # of an option, as the user or a file gave it, before it is checked
 
 OUTPUTS = ("logits", "probabilities", "q-values")
-_PREPROCESSING = {field.name: field.default for field in fields(Preprocessing)}
+MAX_SIDE, MAX_INPUTS = 2048, 2**22
+
+PREPROCESSING = {field.name: field.default for field in fields(Preprocessing)}
+_DONE_BY_SCREEN = ("order", "crop", "transpose", "colour", "interpolation")
 _OPTIONS = (
     "game",
     "name",
@@ -20,6 +25,10 @@ _OPTIONS = (
     "scale",
     "input_shape",
     "channels_last",
+    "newest_first",
+    "network",
+    "support",
+    "quantiles",
 )
 
 
@@ -29,45 +38,72 @@ class Facts:
     Every convention that gets used is recorded in `assumed`.
     """
 
-    def __init__(self, options: dict[str, Any], name: str) -> None:
-        for key in options.keys() - {*_OPTIONS, *_PREPROCESSING}:
-            raise unknown("policy option", key, [*_OPTIONS, *_PREPROCESSING])
+    def __init__(self, options: dict[str, Value], name: str) -> None:
+        for key in options.keys() - {*_OPTIONS, *PREPROCESSING}:
+            raise unknown("policy option", key, [*_OPTIONS, *PREPROCESSING])
         self._options, self._used = options, {"game", "name"}
         self.name: str = str(options.get("name", name))
         self.game: str | None = options.get("game")
         self.format = "state dict"
-        self.stated: dict[str, Any] = {}
-        self.conventions: dict[str, Any] = {}
-        self.assumed: dict[str, Any] = {}
+        self.file_name = ""
+        self.stated: dict[str, Value] = {}
+        self.conventions: dict[str, Value] = {}
+        self.assumed: dict[str, Value] = {}
 
-    def get(self, key: str, usual: Any = None) -> Any:
+    def start_again(self, format: str) -> None:
+        """Forget what a reading that failed has used and assumed."""
+        self.format, self._used, self.conventions, self.assumed = format, {"game", "name"}, {}, {}
+
+    def given(self, key: str) -> bool:
+        """Whether the user gave this option."""
+        return key in self._options
+
+    def has(self, key: str) -> bool:
+        """Whether there is a value for it, from anyone."""
+        return key in self._options or key in self.stated or key in self.conventions
+
+    def get(self, key: str, usual: Value = None) -> Value:
         """The best available value. With none at all, an error that says which option is needed."""
         self._used.add(key)
         for source in (self._options, self.stated):
             if key in source:
                 return source[key]
         value = self.conventions.get(key, usual)
-        no_crop_is_usual = key == "crop" and key not in self.conventions
-        if value is None and not no_crop_is_usual:
+        none_is_usual = key in PREPROCESSING and key not in self.conventions
+        if value is None and not none_is_usual:
             need = f"--outputs {'|'.join(OUTPUTS)}" if key == "outputs" else f"--assume {key}=..."
             raise FewpixError(f"It does not say its {key}. Give {need} ({key}= in Python).")
         self.assumed[key] = value
         return value
 
-    def integers(self, key: str, count: int, low: int, usual: Any = None) -> tuple[int, ...]:
-        """A list of `count` whole numbers."""
-        value = self.get(key, usual)
-        numbers = np.atleast_1d(value).tolist()
-        if len(numbers) != count:
-            raise FewpixError(f"{key} must list {count} numbers, not {value!r}.")
-        for number in numbers:
-            check_number(key, number, low, whole=True)
-        return tuple(numbers)
+    def flag(self, key: str) -> bool:
+        """True or false, and usually false."""
+        value = self.get(key, False)
+        check_flag(key, value)
+        return bool(value)
 
-    def input_shape(self, usual: Any) -> tuple[int, int, int]:
+    def listed(self, key: str, usual: Value = None) -> list[Value]:
+        """The items of a list or of the text `a,b`; anything else is a list of one."""
+        value = self.get(key, usual)
+        if isinstance(value, str):
+            return [item.strip() for item in value.split(",")]
+        value = value.tolist() if hasattr(value, "tolist") else value
+        return list(value) if isinstance(value, list | tuple | range) else [value]
+
+    def integers(self, key: str, count: int, low: int, high: int, usual: Value = None) -> tuple[int, ...]:
+        """A list of `count` whole numbers in `low..high`."""
+        numbers = self.listed(key, usual)
+        if len(numbers) != count:
+            raise FewpixError(f"{key} must list {count} numbers, not {self.get(key, usual)!r}.")
+        for number in numbers:
+            check_number(key, number, low, high, whole=True)
+        return tuple(map(int, numbers))
+
+    def input_shape(self, usual: Value) -> tuple[int, int, int]:
         """`(channels, height, width)`."""
-        channels, height, width = self.integers("input_shape", 3, 1, usual)
-        return channels, height, width
+        shape = self.integers("input_shape", 3, 1, MAX_SIDE, usual)
+        check_number("The size of input_shape", math.prod(shape), 1, MAX_INPUTS, whole=True)
+        return shape[0], shape[1], shape[2]
 
     def scale(self, usual: float = 1 / 255) -> float:
         """What the network expects pixel values in 0..255 to be multiplied by."""
@@ -81,9 +117,22 @@ class Facts:
         check_choice("kind of output", outputs, OUTPUTS)
         return outputs
 
-    def info(self, input_shape: tuple[int, int, int], actions: int, **known: Any) -> PolicyInfo:
+    def newest_first(self) -> bool:
+        """Whether the network takes its stack in the reverse of fewpix's order."""
+        if self.flag("newest_first") and self.has("colour") and self.flag("colour"):
+            raise FewpixError("newest_first reverses all channels, so it cannot go with colour.")
+        return self.flag("newest_first")
+
+    def info(
+        self,
+        input_shape: tuple[int, int, int],
+        actions: int,
+        *,
+        layers: tuple[str, ...] = (),
+        sha256: str | None = None,
+    ) -> PolicyInfo:
         """The finished description. An option that nothing asked for is an error."""
-        preprocessing = Preprocessing(**{key: self.get(key, usual) for key, usual in _PREPROCESSING.items()})
+        preprocessing = self._preprocessing(input_shape)
         outputs = self.outputs()
         for key in self._options.keys() - self._used:
             raise FewpixError(f"The option {key} does not apply to this kind of policy ({self.format}).")
@@ -97,6 +146,29 @@ class Facts:
             outputs=outputs,
             game=self.game,
             preprocessing=preprocessing,
+            layers=layers,
             assumed=self.assumed,
-            **known,
+            sha256=sha256,
         )
+
+    def _preprocessing(self, shape: tuple[int, int, int]) -> Preprocessing:
+        if shape[0] % 3 == 0 and shape[1:] == (210, 160):  # the emulator's screens as they come, through no wrapper
+            self.conventions |= {"colour": True, "max_pool": False}
+        screen = _screen_name(self.get("screen"))
+        self.assumed.pop("screen", None)
+        keys = [key for key in PREPROCESSING if key != "screen"]
+        if screen is not None:
+            keys = [key for key in keys if key not in _DONE_BY_SCREEN or self.given(key)]
+        return Preprocessing(screen=screen, **{key: self.get(key, PREPROCESSING[key]) for key in keys})
+
+
+def _screen_name(screen: object) -> str | None:
+    """A function's `module:name` if another process could import it, and else a label."""
+    if screen is None or (isinstance(screen, str) and ":" in screen):
+        return screen
+    if not callable(screen):
+        raise FewpixError(f"screen must be a function or its module:name, not {screen!r}.")
+    module, name = getattr(screen, "__module__", ""), getattr(screen, "__name__", type(screen).__name__)
+    if module != "__main__" and getattr(sys.modules.get(module), name, None) is screen:
+        return f"{module}:{name}"
+    return f"<{name.strip('<>')}>"

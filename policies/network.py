@@ -1,5 +1,6 @@
 """The one description of a network that every reader produces and both oracles run."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,11 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewpix import FewpixError
-from fewpix.plugin import check_choice
+
+from .activations import parse_activation
 
 Weights = NDArray[np.float32]
 
-ACTIVATIONS = ("relu", "identity", "tanh", "elu", "leaky_relu")  # all map 0 to 0, which the kernel relies on
+
+class SizeMismatch(FewpixError):
+    """A layer does not fit what comes before it. Whoever made the Network knows what could mend that."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +23,9 @@ class Layer:
     """A convolution (weight `[out, in, rows, columns]`) or a dense layer (`[out, in]`), then an activation.
 
     A dense layer after a convolution reads its input flattened channels first, as in torch.
+
+    Attributes:
+        overhang: rows and columns of padding at the bottom and right, beyond `padding`.
     """
 
     weight: Weights
@@ -26,10 +33,23 @@ class Layer:
     activation: str = "relu"
     stride: tuple[int, int] = (1, 1)
     padding: tuple[int, int] = (0, 0)
+    overhang: tuple[int, int] = (0, 0)
 
     @property
     def is_convolution(self) -> bool:
         return self.weight.ndim == 4
+
+    @property
+    def outputs(self) -> int:
+        return len(self.weight)
+
+    def shape_after(self, shape: tuple[int, int, int]) -> tuple[int, int, int]:
+        """`(channels, height, width)` of its output, for an input of this shape."""
+        if not self.is_convolution:
+            return self.outputs, 1, 1
+        axes = zip(shape[1:], self.weight.shape[2:], self.stride, self.padding, self.overhang, strict=True)
+        height, width = ((size + 2 * pad + more - kernel) // stride + 1 for size, kernel, stride, pad, more in axes)
+        return self.outputs, height, width
 
     def __str__(self) -> str:
         size = f"dense {len(self.weight)}"
@@ -38,6 +58,37 @@ class Layer:
             stride = self.stride[0] if len(set(self.stride)) == 1 else self.stride
             size = f"conv {len(self.weight)}x{rows}x{columns}/{stride}"
             size += f" pad {self.padding}" if any(self.padding) else ""
+            size += f" + {self.overhang}" if any(self.overhang) else ""
+        return size if self.activation == "identity" else f"{size} {self.activation}"
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """The memory of a GRU or an LSTM, with gates in torch's order. The dense layer before it is the input's share.
+
+    Attributes:
+        weight, bias: from the previous output `[H]` to the gates: `[3H]` for a GRU, `[4H]` for an LSTM.
+    """
+
+    weight: Weights
+    bias: Weights
+    activation: str = "identity"
+
+    @property
+    def outputs(self) -> int:
+        return self.weight.shape[1]
+
+    @property
+    def is_lstm(self) -> bool:
+        return len(self.weight) == 4 * self.outputs
+
+    @property
+    def state_size(self) -> int:
+        """Its state is its output and, for an LSTM, its cell values after that."""
+        return 2 * self.outputs if self.is_lstm else self.outputs
+
+    def __str__(self) -> str:
+        size = f"{'lstm' if self.is_lstm else 'gru'} {self.outputs}"
         return size if self.activation == "identity" else f"{size} {self.activation}"
 
 
@@ -50,45 +101,63 @@ class Network:
     Attributes:
         scale: what a pixel value in 0..255 is multiplied by.
         atoms: for C51, the support. The last layer is `[actions, atoms]` and the score its expectation.
+        tail: for a recurrent network, its first Cell and all that follows. `layers` then ends in that cell's gates.
     """
 
     input_shape: tuple[int, int, int]
     layers: tuple[Layer, ...]
     scale: float = 1 / 255
     atoms: Weights | None = None
+    tail: tuple[Cell | Layer, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.layers[-1].is_convolution or self.layers[-1].activation != "identity":
-            raise FewpixError("The network does not end in a plain dense layer, so it is not a policy.")
-        for layer, (channels, height, width) in zip(self.layers, self.shapes, strict=False):
-            check_choice("activation", layer.activation, ACTIVATIONS)
-            given = channels if layer.is_convolution else channels * height * width
-            if layer.weight.shape[1] != given or min(height, width) < 1:
-                raise FewpixError(
-                    f"The layer '{layer}' takes {layer.weight.shape[1]} inputs but gets {given} from frames of "
-                    f"shape {list(self.input_shape)}. Set them right with --assume strides=, padding= or input_shape=."
-                )
-            if not (np.isfinite(layer.weight).all() and np.isfinite(layer.bias).all()):
-                raise FewpixError(f"The layer '{layer}' holds NaN or infinite weights: training diverged.")
+        for last in (self.layers[-1], self.parts[-1]):
+            if isinstance(last, Cell) or last.is_convolution or last.activation != "identity":
+                raise FewpixError("The network does not end in a plain dense layer, so it is not a policy.")
+        shape = self.input_shape
+        for part in self.parts:
+            parse_activation(part.activation)
+            if isinstance(part, Cell):
+                takes, gets, after = len(part.weight), shape[0], (part.outputs, 1, 1)
+            else:
+                takes, after = part.weight.shape[1], part.shape_after(shape)
+                gets = shape[0] if part.is_convolution else math.prod(shape)
+            if takes != gets or min(after) < 1:
+                fault = f"takes {takes} inputs but gets {gets}" if takes != gets else "has no room"
+                raise SizeMismatch(f"The layer '{part}' {fault} from frames of shape {list(self.input_shape)}.")
+            if part.bias.shape != (len(part.weight),):
+                raise FewpixError(f"The layer '{part}' has a bias of shape {list(part.bias.shape)}.")
+            if not (np.isfinite(part.weight).all() and np.isfinite(part.bias).all()):
+                raise FewpixError(f"The layer '{part}' holds NaN or infinite weights: training diverged.")
+            shape = after
+        if self.atoms is not None and shape[0] % len(self.atoms):
+            raise FewpixError(f"Its {shape[0]} outputs are not {len(self.atoms)} atoms for each action.")
+
+    @property
+    def parts(self) -> tuple[Layer | Cell, ...]:
+        return self.layers + self.tail
 
     @cached_property
     def shapes(self) -> list[tuple[int, int, int]]:
-        """`(channels, height, width)` of the input, and after each layer."""
+        """`(channels, height, width)` of the input, and after each of `layers`."""
         shapes = [self.input_shape]
         for layer in self.layers:
-            height, width = 1, 1
-            if layer.is_convolution:
-                axes = zip(shapes[-1][1:], layer.weight.shape[2:], layer.stride, layer.padding, strict=True)
-                height, width = ((size + 2 * pad - kernel) // stride + 1 for size, kernel, stride, pad in axes)
-            shapes.append((len(layer.weight), height, width))
+            shapes.append(layer.shape_after(shapes[-1]))
         return shapes
 
     @property
     def actions(self) -> int:
-        return len(self.layers[-1].weight) // (1 if self.atoms is None else len(self.atoms))
+        return self.parts[-1].outputs // (1 if self.atoms is None else len(self.atoms))
+
+    @property
+    def state_size(self) -> int:
+        """The length of its state, which is that of every cell in turn; 0 unless it is recurrent."""
+        return sum(part.state_size for part in self.tail if isinstance(part, Cell))
 
     @property
     def multiply_adds(self) -> int:
         """The arithmetic of one dense forward pass."""
         outputs = zip(self.layers, self.shapes[1:], strict=True)
-        return sum(layer.weight.size * height * width for layer, (_, height, width) in outputs)
+        return sum(layer.weight.size * height * width for layer, (_, height, width) in outputs) + sum(
+            part.weight.size for part in self.tail
+        )

@@ -1,17 +1,23 @@
 """The policy for any Network: incremental queries, with torch for whole frames."""
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
 
 from fewpix import Oracle, PixelSpace, Policy, PolicyInfo
-from fewpix.plugin import DenseOracle, Edits, Floats, Frames, State, check_frames
+from fewpix.plugin import Edits, Floats, Frames, State, check_frames
 
 from .incremental.oracle import Evaluator, IncrementalOracle
 from .network import Network
+from .states import check_state
 
-# Candidates that cover more than this share of the frame go to the dense network (see docs/performance.md).
+if TYPE_CHECKING:
+    import torch
+
+    from .dense import TorchPolicy
+
+# Candidates that cover more than this share of the frame go to the dense network (see the performance results).
 DENSE_SHARE = 0.5
 
 
@@ -21,18 +27,21 @@ class NetworkPolicy(Policy):
     def __init__(self, info: PolicyInfo, network: Network, device: str = "cpu") -> None:
         super().__init__(info)
         self.network, self.device = network, device
+        self.recurrent = bool(network.tail)
         _, height, width = info.input_shape
         self.most_incremental_pixels = max(10, DENSE_SHARE * height * width)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return NetworkPolicy, (self.info, self.network, self.device)  # without what is cached below
 
     @cached_property
-    def dense(self) -> Any:
+    def dense(self) -> "TorchPolicy":
         """The same policy with torch alone: the reference that the incremental oracle is checked against."""
         from .dense import DenseNetwork, TorchPolicy
 
-        return TorchPolicy(self.info, DenseNetwork(self.network), self.network.scale).on(self.device)
+        return TorchPolicy(
+            self.info, DenseNetwork(self.network), self.network.scale, state_size=self.network.state_size
+        ).on(self.device)
 
     @cached_property
     def evaluator(self) -> Evaluator:
@@ -42,12 +51,22 @@ class NetworkPolicy(Policy):
     def forward(self, frames: Frames) -> Floats:
         return self.dense.forward(frames)
 
-    def logits(self, frames: Any) -> Any:
+    def logits(self, frames: "torch.Tensor") -> "torch.Tensor":
         """Logits `[B, A]` for a float tensor `[B, C, H, W]` in 0..1."""
         return self.dense.logits(frames)
 
     def bind(self, frame: ArrayLike, *, space: PixelSpace | None = None, state: State | None = None) -> Oracle:
-        return _SwitchingOracle(self, check_frames(frame, self.info.input_shape, batched=False), space)
+        checked = check_frames(frame, self.info.input_shape, batched=False)
+        return _SwitchingOracle(self, checked, space, check_state(state, self.network.state_size))
+
+    def next_state(self, frame: ArrayLike, state: State | None) -> State | None:
+        if not self.recurrent:
+            return None
+        # The kernel's sums, unlike torch's, do not depend on the number of threads: a replay gets the same state.
+        checked = check_frames(frame, self.info.input_shape, batched=False)
+        return IncrementalOracle(
+            self.evaluator, checked, None, check_state(state, self.network.state_size)
+        ).next_state()
 
     def oracle_kind(self, pixels: int) -> str:
         return "incremental" if pixels <= self.most_incremental_pixels else "dense"
@@ -64,13 +83,13 @@ class NetworkPolicy(Policy):
 class _SwitchingOracle(IncrementalOracle):
     """Incremental, except for candidates of so many pixels that the dense network is faster."""
 
-    def __init__(self, policy: NetworkPolicy, frame: Frames, space: PixelSpace | None) -> None:
-        super().__init__(policy.evaluator, frame, space)
-        self._policy = policy
+    def __init__(self, policy: NetworkPolicy, frame: Frames, space: PixelSpace | None, state: State | None) -> None:
+        super().__init__(policy.evaluator, frame, space, state)
+        self._policy, self._state = policy, state
 
     @cached_property
-    def _dense(self) -> DenseOracle:
-        return self._policy.dense.bind(self.frame)
+    def _dense(self) -> Oracle:
+        return self._policy.dense.bind(self.frame, state=self._state)
 
     def respond(self, edits: Edits) -> Floats:
         if edits.table.shape[1] > self._policy.most_incremental_pixels:

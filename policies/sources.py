@@ -9,18 +9,20 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 from fewpix import FewpixError, Policy
 from fewpix.plugin import game_name, import_object, one_line, registered, unknown
 
-from .custom import from_function, from_module
-from .facts import Facts
+from .checks import warn_of_doubtful_input
+from .facts import PREPROCESSING, Facts, Value
+from .functions import from_function
 from .readers.files import read_file
+from .zoo import agents
+from .zoo.fetching import fetch
 
 
 @contextmanager
-def _loading(what: object) -> Iterator[None]:
+def _loading(what: object, fault: str = "It is cut off or damaged") -> Iterator[None]:
     """Say which policy an error is about. Parsers fail in countless ways on a damaged file."""
     try:
         yield
@@ -29,22 +31,43 @@ def _loading(what: object) -> Iterator[None]:
     except OSError as error:
         raise FewpixError(f"Cannot read {what}: {error.strerror or error}.") from error
     except Exception as error:
-        raise FewpixError(f"Cannot use {what}. It is cut off or damaged ({one_line(error)}).") from error
+        raise FewpixError(f"Cannot use {what}. {fault} ({one_line(error)}).") from error
 
 
-def from_file(path: str, options: dict[str, Any]) -> Policy:
+def from_file(path: str, options: dict[str, Value]) -> Policy:
     """A checkpoint on disk."""
     file = Path(path)
     if file.is_dir():
         raise FewpixError(f"{path} is a folder. Name the checkpoint file inside it.")
     if not file.exists():
-        hint = f" Did you mean bundled:{file.name}?" if file.name in registered("bundled") else ""
+        known = {"bundled": registered("bundled").keys(), "zoo": agents().keys()}
+        hint = next((f" Did you mean {kind}:{file.name}?" for kind in known if file.name in known[kind]), "")
         raise FewpixError(f"There is no such file: {path}.{hint}")
     with _loading(file.name):
-        return read_file(file, Facts(options, file.stem))
+        return _checked(read_file(file, Facts(options, file.stem)))
 
 
-def from_bundle(name: str, options: dict[str, Any]) -> Policy:
+def _checked(policy: Policy) -> Policy:
+    warn_of_doubtful_input(policy)
+    return policy
+
+
+def from_zoo(name: str, options: dict[str, Value]) -> Policy:
+    """`zoo:NAME`, a public agent. It is named NAME, as its file would be."""
+    if name.lower() not in agents():
+        raise unknown("zoo agent", name, agents())
+    agent = agents()[name.lower()]
+    with _loading(f"zoo:{agent.name}"):
+        facts = Facts(options, agent.name)
+        facts.game = facts.game or agent.game
+        if agent.loaded:  # the others are read by their format's conventions, which are recorded as assumed
+            facts.stated |= PREPROCESSING | {"scale": 1 / 255, "newest_first": False} | agent.trained_with
+        policy = read_file(fetch(agent), facts)
+        _check_game(policy, agent.game)
+        return policy
+
+
+def from_bundle(name: str, options: dict[str, Value]) -> Policy:
     """`bundled:NAME`, a checkpoint inside a package."""
     bundled = registered("bundled")
     if name.lower() not in bundled:
@@ -57,16 +80,18 @@ def from_bundle(name: str, options: dict[str, Any]) -> Policy:
         return policy
 
 
-def from_hub(ref: str, options: dict[str, Any]) -> Policy:
-    """`hf:OWNER/REPO`, whose checkpoint is `REPO.zip` as in the SB3 zoo, or `hf:OWNER/REPO/FILE`."""
+def from_hub(ref: str, options: dict[str, Value]) -> Policy:
+    """`hf:OWNER/REPO`, if it is laid out as SB3's or CleanRL's are, or `hf:OWNER/REPO/FILE`."""
     from huggingface_hub import errors, hf_hub_download
 
     match = re.fullmatch(r"([^/]+/([^/]+))(?:/(.+))?", ref)
     if not match:
         raise FewpixError(f"'hf:{ref}' is not of the form hf:sb3/ppo-BreakoutNoFrameskip-v4.")
     repository, name, file = match.groups()
+    cleanrl = re.fullmatch(r".+-v\d+-(.+)-seed\d+", name)
+    file = file or (f"{cleanrl[1]}.cleanrl_model" if cleanrl else f"{name}.zip")
     try:
-        path = hf_hub_download(repository, file or f"{name}.zip")
+        path = hf_hub_download(repository, file)
     except errors.LocalEntryNotFoundError:
         raise FewpixError(
             f"hf:{ref} is not in the Hugging Face cache, and the hub is offline or does not serve it. "
@@ -82,7 +107,7 @@ def from_hub(ref: str, options: dict[str, Any]) -> Policy:
     with _loading(f"hf:{ref}"):
         policy = read_file(Path(path), facts)
         _check_game(policy, named_game)
-        return policy
+        return _checked(policy)
 
 
 def _check_game(policy: Policy, own_game: str | None) -> None:
@@ -92,7 +117,7 @@ def _check_game(policy: Policy, own_game: str | None) -> None:
         )
 
 
-def from_import(path: str, options: dict[str, Any]) -> Policy:
+def from_import(path: str, options: dict[str, Value]) -> Policy:
     """`py:module:name`: a torch module, a function of frames, a Policy, or something that makes one."""
     source = import_object(path)
     if inspect.isclass(source) or inspect.isfunction(source):
@@ -105,7 +130,7 @@ def from_import(path: str, options: dict[str, Any]) -> Policy:
     return from_object(source, options, f"py:{path}")
 
 
-def from_object(source: Any, options: dict[str, Any], name: str | None = None) -> Policy:
+def from_object(source: object, options: dict[str, Value], name: str | None = None) -> Policy:
     """A torch module or a function of frames."""
     if isinstance(source, Policy):
         if options.keys() - {"game", "name"} or source.game not in (None, options.get("game", source.game)):
@@ -113,11 +138,16 @@ def from_object(source: Any, options: dict[str, Any], name: str | None = None) -
         named = copy.copy(source)
         named.info = replace(source.info, **options)
         return named
+    if type(source).__module__.startswith(("stable_baselines3.", "sb3_contrib.")) and not callable(source):
+        source = getattr(source, "policy", source)  # of an algorithm, such as PPO
     if not callable(source):
         raise FewpixError(f"A policy is a path, a torch module or a function of frames, not {type(source).__name__}.")
     facts = Facts(options, name or getattr(source, "__name__", type(source).__name__))
-    with _loading(facts.name):
+    with _loading(facts.name, "It cannot be copied or called"):
         if "torch" in sys.modules and isinstance(source, sys.modules["torch"].nn.Module):
-            return from_module(source, facts)
+            from .modules.live import from_module
+
+            facts.format = "torch module"
+            return _checked(from_module(source, facts))
         facts.format = "function"
         return from_function(source, facts)

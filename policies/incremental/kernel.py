@@ -14,13 +14,14 @@ from numba import njit
 
 from fewpix.plugin import compiled
 
-from ..network import ACTIVATIONS
+from ..activations import ACTIVATIONS
 from .layout import STRIP, Layout, aligned
 from .vectors import AVX512, LANES, count_bits, pack, relu_difference, row_adder
 
 TILE = 4
 SWEEP = 8 * TILE
 RELU, TANH, ELU, LEAKY_RELU = (ACTIVATIONS.index(name) for name in ("relu", "tanh", "elu", "leaky_relu"))
+SELU, GELU, SILU, MISH = (ACTIVATIONS.index(name) for name in ("selu", "gelu", "silu", "mish"))
 
 add_128, add_96, add_64, add_32, add_16 = (row_adder(width) for width in (128, 96, 64, 32, 16))
 add_tile, add_tile_16 = row_adder(STRIP, TILE), row_adder(16, TILE)
@@ -76,25 +77,42 @@ def _add_run(s: Any, at: int, length: int, weights: Any, base: int, stride: int,
         add_16(s.shift, at, weights, base + at, stride, s.rows, s.factors, first, last, 0)
 
 
-@step
-def _activate(kind: int, x: float) -> float:
+@njit(**_OPTIONS)
+def _activate(kind: int, slope: float, x: float) -> float:
+    """Not inlined: it would swell the loops of the networks that only have ReLU."""
+    if kind == ELU and x < 0:
+        return slope * math.expm1(x)
+    if kind == LEAKY_RELU and x < 0:
+        return slope * x
     if kind == TANH:
         return math.tanh(x)
-    if kind == ELU and x < 0:
-        return math.expm1(x)
-    if kind == LEAKY_RELU and x < 0:
-        return 0.01 * x
-    return x
+    if kind == SELU:
+        return 1.0507009873554805 * (x if x > 0 else 1.6732632423543772 * math.expm1(x))
+    if kind == GELU:
+        return 0.5 * x * math.erfc(-x / math.sqrt(2))
+    if kind == SILU:
+        return x / (1 + math.exp(-x))
+    if kind == MISH:
+        return x * math.tanh(math.log1p(math.exp(x)))
+    return 0.0 if kind == RELU and x < 0 else x
+
+
+@entry_point
+def activate(kind: int, slope: float, values: Any) -> None:
+    """Apply an activation to a flat array, in place."""
+    for i in range(len(values)):
+        values[i] = _activate(kind, slope, values[i])
 
 
 @step
-def _differ(kind: int, clean: Any, unit: int, shift: Any, at: int, out: Any, to: int) -> int:
+def _differ(layer: Any, clean: Any, unit: int, shift: Any, at: int, out: Any, to: int) -> int:
     """How 16 units change after the activation. Clears their shift, and returns a bit per changed unit."""
+    kind, slope = layer.activation, layer.slope
     if kind == RELU:
         return relu_difference(clean, unit, shift, at, out, to)
     bits = 0
     for i in range(LANES):
-        out[to + i] = _activate(kind, clean[unit + i] + shift[at + i]) - _activate(kind, clean[unit + i])
+        out[to + i] = _activate(kind, slope, clean[unit + i] + shift[at + i]) - _activate(kind, slope, clean[unit + i])
         shift[at + i] = 0
         bits |= (out[to + i] != 0) << i
     return bits
@@ -178,7 +196,7 @@ def _list_changes(s: Any, layer: Any, clean: Any, touched: int) -> int:
         s.marked[index(position)] = 0
         for channel in range(0, layer.channels, LANES):
             unit = layer.units + position * layer.channels + channel
-            bits = _differ(layer.activation, clean, unit, s.shift, unit, s.block, 0)
+            bits = _differ(layer, clean, unit, s.shift, unit, s.block, 0)
             pack(s.block, 0, bits, s.factors, count)
             pack(channel, 0, bits, s.rows, count)
             count += count_bits(bits)
@@ -194,7 +212,7 @@ def _hand_over(s: Any, layer: Any, clean: Any, position: int, source: int, targe
     for own in range(position * layer.channels, (position + 1) * layer.channels, LANES):
         unit = layer.units + own
         s.changed[index(own) // index(LANES)] |= _differ(
-            layer.activation, clean, unit, s.shift, source + unit, s.change, target + own
+            layer, clean, unit, s.shift, source + unit, s.change, target + own
         )
 
 

@@ -7,12 +7,15 @@ input therefore adds one contiguous run of weights to one contiguous run of unit
 weights are `[strip, in unit, out unit]`, where a strip is up to 64 out units.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..network import ACTIVATIONS, Layer, Network, Weights
+from fewpix.plugin import Ints
+
+from ..activations import ACTIVATIONS, parse_activation
+from ..network import Layer, Network, Weights
 from .vectors import LANES
 
 STRIP = 4 * LANES
@@ -33,6 +36,7 @@ LAYER = np.dtype(
             "row_step",  # weights between the kernel rows of two successive output rows, or between strips
         )
     ]
+    + [("slope", np.float64)]  # of the activation, below zero
 )
 REACH = np.dtype(
     [
@@ -47,8 +51,8 @@ REACH = np.dtype(
 class Layout(NamedTuple):
     """What the kernel reads."""
 
-    layers: NDArray[Any]
-    reach: NDArray[Any]
+    layers: NDArray[np.void]
+    reach: NDArray[np.void]
     weights: Weights
     biases: Weights  # one per unit
 
@@ -64,13 +68,14 @@ def lay_out(network: Network) -> Layout:
     """Rearrange the weights, and tabulate which outputs every input position reaches."""
     table = np.zeros(len(network.layers), LAYER)
     weights: list[Weights] = []
-    reach: list[NDArray[Any]] = []
+    reach: list[NDArray[np.void]] = []
     biases: list[Weights] = []
     for i, (layer, entry) in enumerate(zip(network.layers, table, strict=True)):
         before, (channels, height, width) = network.shapes[i : i + 2]
         entry["units"], entry["weights"] = sum(map(len, biases)), sum(map(len, weights))
         entry["positions"], entry["width"], entry["channels"] = height * width, width, _padded(channels)
-        entry["activation"] = ACTIVATIONS.index(layer.activation)
+        activation, entry["slope"] = parse_activation(layer.activation)
+        entry["activation"] = ACTIVATIONS.index(activation)
         if layer.is_convolution:
             arranged = _arrange_convolution(layer)
             entry["step"], entry["row_step"] = arranged[0, 0, 0].size, -layer.stride[0] * arranged[0].size
@@ -108,8 +113,10 @@ def _arrange_dense(layer: Layer, before: tuple[int, ...]) -> Weights:
     return weight.reshape(-1, width, *weight.shape[1:]).transpose(0, 3, 2, 1).astype(np.float32)
 
 
-def _tabulate_reach(layer: Layer, arranged: Weights, before: tuple[int, ...], after: tuple[int, ...]) -> Any:
-    def along(axis: int) -> tuple[Any, Any, Any]:
+def _tabulate_reach(
+    layer: Layer, arranged: Weights, before: tuple[int, ...], after: tuple[int, ...]
+) -> NDArray[np.void]:
+    def along(axis: int) -> tuple[Ints, Ints, Ints]:
         """Per input coordinate: the first output reached, how many are, and the kernel offset for the first."""
         at, step = np.arange(before[axis]) + layer.padding[axis], layer.stride[axis]
         first = np.maximum((at - layer.weight.shape[2 + axis]) // step + 1, 0)

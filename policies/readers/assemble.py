@@ -1,15 +1,18 @@
-"""From a policy's weights, in order, to a Network."""
+"""From the stages on a policy's path to a Network."""
 
+import warnings
 from dataclasses import replace
 
 from fewpix import FewpixError
 
+from ..chain import Affine, Chain, NotAChain
 from ..facts import Facts
-from ..network import Layer, Network, Weights
-
-_USUAL_STRIDES = {(8, 4, 3): (4, 2, 1), (8, 4): (4, 2)}  # by kernel sizes: the Nature and the 2013 networks
-
-RECURRENT = "It is recurrent. fewpix attacks policies that depend on the current frames alone."
+from ..network import Layer, Network, SizeMismatch
+from .gaps import fill_gaps, read_gaps
+from .geometry import advice, warn_of_unnamed_modules, with_geometry
+from .parts import Mark, Part
+from .saved import OWN_CODE, Saved
+from .stages import Between, Stage
 
 
 def not_an_image_policy(facts: Facts, inputs: int) -> FewpixError:
@@ -17,30 +20,65 @@ def not_an_image_policy(facts: Facts, inputs: int) -> FewpixError:
     return FewpixError(f"It is a {facts.format} policy that takes a vector of {inputs} numbers, not images.")
 
 
-def assemble(
-    layers: list[Layer], facts: Facts, *, atoms: Weights | None = None, flattened_channels_last: bool = False
-) -> Network:
+def assemble(path: list[Stage], loose: list[Part], saved: Saved, facts: Facts) -> Network:
     """Add what weights alone do not say: strides, padding, the input's size and scale, and activations.
 
-    A layer whose activation is "" gets the one that `facts` gives; the last layer gets none.
+    Args:
+        loose: modules without tensors whose place is not known.
     """
-    convolutions = [layer for layer in layers if layer.is_convolution]
+    convolutions = [part for stage in path for part in stage.parts if isinstance(part, Layer) and part.is_convolution]
     if not convolutions:
-        raise not_an_image_policy(facts, layers[0].weight.shape[1])
-    count = len(convolutions)
-    kernels = tuple(layer.weight.shape[2] for layer in convolutions)
-    strides = facts.integers("strides", count, 1, _USUAL_STRIDES.get(kernels))
-    padding = facts.integers("padding", count, 0, (0,) * count)
-    layers = [
-        replace(layer, stride=(stride, stride), padding=(pad, pad))
-        for layer, stride, pad in zip(convolutions, strides, padding, strict=True)
-    ] + layers[count:]
-    layers = [
-        replace(layer, activation=layer.activation or facts.get("activation", "relu")) for layer in layers[:-1]
-    ] + [replace(layers[-1], activation="identity")]
-    if flattened_channels_last:
-        weight = layers[count].weight
-        by_position = weight.reshape(len(weight), -1, len(convolutions[-1].weight))
-        layers[count] = replace(layers[count], weight=by_position.transpose(0, 2, 1).reshape(weight.shape))
-    shape = facts.input_shape((convolutions[0].weight.shape[1], 84, 84))
-    return Network(shape, tuple(layers), facts.scale(), atoms)
+        raise not_an_image_policy(facts, path[0].inputs)
+    if pooling := [name for name in [*(part.name for part in loose), *saved.code] if "pool" in name.lower()]:
+        raise FewpixError(f"It pools ({pooling[0]}), and the file does not say where. {OWN_CODE}")
+    shape = facts.input_shape((path[0].inputs, 84, 84))
+    gaps = read_gaps(path, saved)
+    stated, may_pool = saved.is_whole, any(gap.crowded for gap in gaps)
+    convolutions = with_geometry(convolutions, shape, facts, stated=stated, may_pool=may_pool)
+    after = [*fill_gaps(path, gaps, loose, saved, facts), _ending(path[-1], facts)]
+    chain = _extended(Chain(), _beginning(path[0], facts))
+    for i, stage in enumerate(path):
+        for part in convolutions[i : i + 1] or stage.parts:
+            chain = chain.then(part)
+        chain = _extended(chain, after[i])
+    try:
+        network = chain.network(shape, facts.scale())
+    except SizeMismatch as error:
+        raise FewpixError(f"{error} {advice(len(convolutions), stated=stated, may_pool=may_pool)}") from None
+    if may_pool:
+        warn_of_unnamed_modules(facts)
+    if facts.newest_first():
+        first = replace(network.layers[0], weight=network.layers[0].weight[:, ::-1].copy())
+        network = replace(network, layers=(first, *network.layers[1:]))
+    return network
+
+
+def _extended(chain: Chain, steps: list[Between]) -> Chain:
+    for step in steps:
+        if isinstance(step, Mark):
+            raise NotAChain(f"It has {step.value} where none can be. {OWN_CODE}")
+        chain = chain.then(step)
+    return chain
+
+
+def _beginning(first: Stage, facts: Facts) -> list[Between]:
+    if Mark.UNKNOWN in first.before and not facts.given("scale"):
+        warnings.warn(
+            f"{facts.name} has a module before its first layer that the file does not name. That layer will get "
+            "frames in 0..1. Give --assume scale= to confirm or change that.",
+            stacklevel=2,
+        )
+    return [step for step in first.before if step is not Mark.UNKNOWN]
+
+
+def _ending(last: Stage, facts: Facts) -> list[Between]:
+    """What follows the last layer, less a final softmax: fewpix applies its own to the same scores."""
+    steps = list(last.after)
+    final = steps.pop() if steps and isinstance(steps[-1], Mark) else None
+    if final is Mark.UNKNOWN:
+        facts.assumed["last_module"], facts.conventions["outputs"] = "softmax", "probabilities"
+    elif final is not None:
+        facts.stated["outputs"] = "probabilities" if final is Mark.SOFTMAX else "logits"
+    if not all(isinstance(step, Affine) for step in steps):
+        raise NotAChain(f"It does not end in a plain dense layer or a softmax. {OWN_CODE}")
+    return steps

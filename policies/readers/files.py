@@ -1,8 +1,10 @@
 """Recognises a checkpoint by its content, whatever it is called."""
 
 import hashlib
+import io
 import json
 import re
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -10,77 +12,115 @@ import safetensors
 
 from fewpix import FewpixError, Policy
 
-from ..custom import from_onnx
-from ..facts import Facts
+from ..chain import NotAChain
+from ..facts import PREPROCESSING, Facts
 from ..network import Network
 from ..network_policy import NetworkPolicy
 from .archives import SIZE_LIMIT, open_archive
-from .sb2 import read_sb2_archive, read_sb2_pickle
-from .state_dict import Tensors, read_state_dict
-
-_TORCH_LEGACY_MAGIC = b"\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"
+from .onnx_files import read_onnx
+from .other_formats import what_else, what_other_archive
+from .pickles import InertUnpickler, from_bfloat16
+from .saved import Saved, Tensors
+from .sb2 import read_sb2, read_sb2_archive, sb2_arrays
+from .sb3 import is_sb3, read_sb3, read_sb3_archive
+from .sequences import is_plain_sequence
+from .state_dict import read_saved
+from .torch_files import LEGACY_MAGIC, find_network, read_torch_archive, read_torch_legacy
 
 
 def read_file(path: Path, facts: Facts) -> Policy:
     """The policy in a checkpoint."""
     if path.stat().st_size > SIZE_LIMIT:
         raise FewpixError(f"It is larger than the limit of {SIZE_LIMIT >> 20:,} MiB.")
-    content = path.read_bytes()
-    sha256 = hashlib.sha256(content).hexdigest()
+    content, facts.file_name = path.read_bytes(), path.name
     if content[:1] == b"\x08" and content[8:9] != b"{":  # ONNX opens with protobuf's field 1, its version
-        return from_onnx(content, facts, sha256=sha256)
-    network = _read_network(content, facts)
-    if facts.outputs() == "probabilities":
-        raise FewpixError("Its last layer is linear, so its outputs are logits or q-values, not probabilities.")
-    info = facts.info(network.input_shape, network.actions, layers=tuple(map(str, network.layers)), sha256=sha256)
+        return read_onnx(content, path.parent, facts)
+    sha256 = hashlib.sha256(content).hexdigest()
+    found = _open(content, facts)
+    if isinstance(found, Network):
+        return _policy(found, facts, sha256)
+    saved = found.unwrapped()
+    try:
+        return _policy(read_sb3(saved, {}, facts) if is_sb3(saved) else read_saved(saved, facts), facts, sha256)
+    except NotAChain:
+        if not is_plain_sequence(saved) or not any(tensor.ndim == 4 for tensor in saved.tensors.values()):
+            raise
+    return _rebuilt(saved, facts, sha256)
+
+
+def _policy(network: Network, facts: Facts, sha256: str) -> Policy:
+    info = facts.info(network.input_shape, network.actions, layers=tuple(map(str, network.parts)), sha256=sha256)
     return NetworkPolicy(info, network)
 
 
-def _read_network(content: bytes, facts: Facts) -> Network:
+def _rebuilt(saved: Saved, facts: Facts, sha256: str) -> Policy:
+    """A sequence that is no Network, such as one that pools."""
+    from ..modules.live import from_module  # these two import torch, which reading otherwise never needs
+    from .rebuilding import rebuild
+
+    first = next(tensor for tensor in saved.tensors.values() if tensor.ndim == 4)
+    softmax = list(saved.modules.values())[-1].kind == "Softmax"
+    facts.start_again("torch module")
+    facts.conventions |= {
+        "input_shape": (first.shape[1], 84, 84),
+        "outputs": "probabilities" if softmax else "q-values",
+    }
+    return from_module(rebuild(saved), facts, sha256=sha256)
+
+
+def _open(content: bytes, facts: Facts) -> Saved | Network:
     if content[8:10] in (b'{"', b"{}"):
-        return read_state_dict(_read_safetensors(content, facts), facts)
+        return _read_safetensors(content, facts)
     if content.startswith(b"PK"):
-        archive = open_archive(content)
-        members = archive.namelist()
-        if {"data", "policy.pth"} <= set(members):
-            from .sb3 import read_sb3
-
-            return read_sb3(archive, facts)
-        if {"parameters", "parameter_list"} <= set(members):
-            return read_sb2_archive(archive, facts)
-        if not any(name.endswith(("data.pkl", "archive_format")) for name in members):
-            raise FewpixError(f"It is a zip archive but no checkpoint (it holds {', '.join(members[:3])}). Unpack it.")
-    elif _TORCH_LEGACY_MAGIC not in content[:32]:
-        if content.startswith(b"\x80") or re.match(rb"\(*c[\w.]+\n[\w.]+\n", content):
-            return read_sb2_pickle(content, facts)
-        raise FewpixError(_what_else(content))
-    from .torch_files import read_torch_file  # these two import torch, which the other formats never need
-
-    return read_state_dict(read_torch_file(content, facts), facts)
+        return _open_archive(open_archive(content), facts)
+    if LEGACY_MAGIC in content[:32]:
+        return read_torch_legacy(content, facts)
+    if content.startswith(b"\x93NUMPY") and b"'|O'" in content[:128]:  # numpy.save of a dict: a header, then a pickle
+        content = content[content.index(b"\n", 10) + 1 :]
+    if re.match(rb"\x80[\x02-\x05]|\(*c[\w.]+\n[\w.]+\n|\(+dp\d|\(*\}q", content):
+        unpickler = InertUnpickler(io.BytesIO(content))
+        loaded = unpickler.load()
+        arrays = sb2_arrays(loaded)
+        return read_sb2(arrays, facts) if arrays else find_network(loaded, unpickler.named, {}, facts)
+    raise FewpixError(what_else(content))
 
 
-def _what_else(content: bytes) -> str:
-    start = content[:512].lower()
-    if not content:
-        return "It is empty. Copy or download it again."
-    if start.startswith(b"version https://git-lfs"):
-        return "It is a Git LFS pointer, not the checkpoint. Run `git lfs pull` in its repository."
-    if b"<!doctype html" in start or b"<html" in start:
-        return "It is an HTML page, not the checkpoint. Download the raw file, not the page that shows it."
-    return "It is not a checkpoint: neither torch, safetensors, Stable-Baselines nor ONNX."
+def _open_archive(archive: zipfile.ZipFile, facts: Facts) -> Saved | Network:
+    members = archive.namelist()
+    if {"data", "policy.pth"} <= set(members):
+        return read_sb3_archive(archive, facts)
+    if {"parameters", "parameter_list"} <= set(members):
+        return read_sb2_archive(archive, facts)
+    if any(name.endswith(("data.pkl", "archive_format")) for name in members):
+        return read_torch_archive(archive, facts)
+    if any(name.endswith(".weight.npy") for name in members):
+        return Saved(_read_npz(archive))
+    raise FewpixError(what_other_archive(members))
 
 
-def _read_safetensors(content: bytes, facts: Facts) -> Tensors:
+def _read_npz(archive: zipfile.ZipFile) -> Tensors:
+    arrays = {name.removesuffix(".npy"): np.load(archive.open(name), allow_pickle=False) for name in archive.namelist()}
+    return {name: array.astype(np.float32) for name, array in arrays.items() if "." in name or array.ndim > 0}
+
+
+def _read_safetensors(content: bytes, facts: Facts) -> Saved:
     """Float32 tensors, sorted by name with numbers in order, since the format keeps no order of its own."""
     tensors = {}
     for name, entry in safetensors.deserialize(content):
-        if entry["dtype"] == "BF16":  # the upper half of a float32; numpy has no such type
-            flat = (np.frombuffer(entry["data"], "<u2").astype("<u4") << 16).view("<f4")
-        else:
+        if entry["dtype"] == "BF16":
+            flat = from_bfloat16(np.frombuffer(entry["data"], "<u2"))
+        elif re.fullmatch(r"[FIU]\d+", entry["dtype"]):
             flat = np.frombuffer(entry["data"], f"<{entry['dtype'][0].lower()}{int(entry['dtype'][1:]) // 8}")
+        else:
+            raise FewpixError(f"It holds tensors of the type {entry['dtype']}. Save the network in float32.")
         tensors[name] = flat.reshape(entry["shape"]).astype(np.float32)
+    if not tensors:
+        raise FewpixError("It holds no network weights.")
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     if described := (header.get("__metadata__") or {}).get("fewpix"):
-        facts.stated |= json.loads(described)
+        facts.stated |= PREPROCESSING | {"newest_first": False} | json.loads(described)
         facts.format, facts.game = "fewpix student", facts.game or facts.stated["game"]
-    return dict(sorted(tensors.items(), key=lambda item: re.sub(r"\d+", lambda digits: digits[0].zfill(9), item[0])))
+        if facts.stated.pop("screen", None) and not facts.given("screen"):  # a file may not choose code to run
+            raise FewpixError("It was trained with a screen function. Name that yourself: --assume screen=module:name.")
+    by_name = sorted(tensors.items(), key=lambda item: re.sub(r"\d+", lambda digits: digits[0].zfill(9), item[0]))
+    return Saved(dict(by_name), ordered=False)

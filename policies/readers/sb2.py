@@ -2,10 +2,8 @@
 
 import io
 import json
-import pickle
 import zipfile
-from collections import OrderedDict
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,33 +12,22 @@ from fewpix import FewpixError
 from ..facts import Facts
 from ..network import Layer, Network, Weights
 from .archives import open_archive
-from .assemble import RECURRENT, assemble, not_an_image_policy
-from .inert import Inert, no_weights, stand_in
+from .assemble import assemble, not_an_image_policy
+from .pickles import Inert, Loaded, as_array
+from .saved import Saved
+from .stages import Stage
 
 
-class _InertUnpickler(pickle.Unpickler):
-    """Imports nothing, not even numpy: arrays are rebuilt afterwards from their recorded bytes."""
-
-    def __init__(self, content: bytes) -> None:
-        super().__init__(io.BytesIO(content))
-        self.named: list[str] = []
-
-    def find_class(self, module: str, name: str) -> Any:
-        if (module, name) == ("collections", "OrderedDict"):
-            return OrderedDict
-        self.named.append(f"{module}.{name}")
-        return stand_in(self.named[-1])
-
-
-def read_sb2_pickle(content: bytes, facts: Facts) -> Network:
-    """A pickled `(data, parameters)`; the parameters are a list before version 2.6 and a dict since."""
-    unpickler = _InertUnpickler(content)
-    match unpickler.load():
+def sb2_arrays(loaded: Loaded) -> list[Weights] | None:
+    """The arrays of a pickled `(data, parameters)`: a list before version 2.6 and a dict since. None if it is not."""
+    match loaded:
         case (dict(), list() | dict() as parameters) if parameters:
-            recorded = parameters.values() if isinstance(parameters, dict) else parameters
-            return _network([_array(item) for item in recorded], facts)
-        case _:
-            raise no_weights([name for name in unpickler.named if not name.startswith(("numpy", "_codecs"))])
+            named = parameters if isinstance(parameters, dict) else {}
+            recorded = list(named.values()) or parameters
+            is_numpy = all(isinstance(item, Inert) and item.origin.startswith("numpy") for item in recorded)
+            if is_numpy and not any(str(name).endswith(".weight") for name in named):
+                return [as_array(item, {}) for item in recorded]
+    return None
 
 
 def read_sb2_archive(archive: zipfile.ZipFile, facts: Facts) -> Network:
@@ -48,24 +35,10 @@ def read_sb2_archive(archive: zipfile.ZipFile, facts: Facts) -> Network:
     content = archive.read("parameters")
     open_archive(content)
     with np.load(io.BytesIO(content), allow_pickle=False) as stored:
-        return _network([stored[name].astype(np.float32) for name in json.loads(archive.read("parameter_list"))], facts)
+        return read_sb2([stored[name].astype(np.float32) for name in json.loads(archive.read("parameter_list"))], facts)
 
 
-def _array(item: Inert) -> Weights:
-    if item.origin.endswith(".scalar"):
-        (dtype, data), shape, order = item.arguments, (), "C"
-    elif item.origin.endswith("._frombuffer"):
-        data, dtype, shape, order = item.arguments
-    else:
-        _, shape, dtype, fortran, data = item.state
-        order = "F" if fortran else "C"
-    if isinstance(data, Inert):  # protocol 2 spells bytes as _codecs.encode(text, "latin1")
-        data = data.arguments[0].encode("latin1")
-    flat = np.frombuffer(data, np.dtype(dtype.arguments[0]).newbyteorder(dtype.state[1]))
-    return flat.reshape(shape, order="F" if order == "F" else "C").astype(np.float32)
-
-
-def _network(arrays: list[Weights], facts: Facts) -> Network:
+def read_sb2(arrays: list[Weights], facts: Facts) -> Network:
     """Arrays come as weight, bias: the convolutions, the dense layer, then the heads.
 
     DQN leads with its exploration rate, and its first head is the advantage. The others have value, policy, Q.
@@ -80,16 +53,20 @@ def _network(arrays: list[Weights], facts: Facts) -> Network:
     trunk = 2 * next(i for i, weight in enumerate(arrays[::2]) if weight.ndim != 4) + 2
     heads = arrays[trunk:]
     if not dqn and heads[1].ndim == 2:  # an LSTM has two matrices in a row
-        raise FewpixError(RECURRENT)
+        raise FewpixError("It is a recurrent Stable-Baselines 2 policy, whose LSTM fewpix does not read.")
     standard = _is_last_layer(heads) if dqn else len(heads) == 6 and heads[0].shape[1] == 1
     if not standard:
         raise FewpixError("Its layers are not those of the standard CnnPolicy. Export it to ONNX instead.")
     chosen = arrays[:trunk] + (heads[:2] if dqn else heads[2:4])
     layers = [
-        Layer(weight.transpose(3, 2, 0, 1) if weight.ndim == 4 else weight.T, bias.ravel(), "")
+        Layer(weight.transpose(3, 2, 0, 1) if weight.ndim == 4 else weight.T, bias.ravel(), "identity")
         for weight, bias in zip(chosen[::2], chosen[1::2], strict=True)
     ]
-    return assemble(layers, facts, flattened_channels_last=True)
+    first_dense = trunk // 2 - 1  # TensorFlow flattens channels last
+    weight = layers[first_dense].weight
+    by_position = weight.reshape(len(weight), -1, layers[first_dense - 1].outputs)
+    layers[first_dense] = replace(layers[first_dense], weight=by_position.transpose(0, 2, 1).reshape(weight.shape))
+    return assemble([Stage(f"layer {i}", (layer,)) for i, layer in enumerate(layers)], [], Saved({}), facts)
 
 
 def _is_last_layer(heads: list[Weights]) -> bool:

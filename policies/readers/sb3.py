@@ -1,62 +1,135 @@
-"""Stable-Baselines3 archives: PPO, A2C, DQN and QR-DQN. Their pickled (`:serialized:`) fields are never decoded."""
+"""Stable-Baselines3: PPO, A2C, RecurrentPPO, DQN and QR-DQN. An archive's pickled fields are never unpickled."""
 
+import base64
 import json
+import math
+import pickletools
 import re
+import warnings
 import zipfile
 from dataclasses import replace
-from typing import Any
 
 from fewpix import FewpixError
+from fewpix.plugin import Atari
 
-from ..dense import ACTIVATION_MODULES
+from ..activations import activation_of
 from ..facts import Facts
-from ..network import Layer, Network
-from .assemble import RECURRENT, assemble, not_an_image_policy
-from .state_dict import Tensors, named_layers
-from .torch_files import read_torch_file
+from ..network import Network
+from .archives import open_archive
+from .assemble import assemble, not_an_image_policy
+from .distributions import MAX_ATOMS, mean_of_quantiles
+from .parts import Mark, Part
+from .path import find_path
+from .pickles import Loaded
+from .saved import Saved
+from .stages import Stage, check_no_skips, stages_of
+from .torch_files import LEGACY_MAGIC, read_torch_archive, read_torch_legacy
+
+_WITH_SB3 = "Load it with SB3, and name its policy as py:module:name."
+_ACTOR = ("lstm_actor.", "mlp_extractor.shared_net.", "mlp_extractor.policy_net.", "action_net.")
+_ASIDE = r"(vf_)?features_extractor|(mlp_extractor\.)?value_net|(lstm_)?critic|\w+_target"
+_NATURE_CNN = "stable_baselines3.common.torch_layers.NatureCNN'"
 
 
-def read_sb3(archive: zipfile.ZipFile, facts: Facts) -> Network:
-    """The network that chooses actions."""
-    data = json.loads(archive.read("data"))
-    tensors = read_torch_file(archive.read("policy.pth"), facts)
+def is_sb3(saved: Saved) -> bool:
+    """Whether these are the names of an SB3 policy."""
+    heads = {"action_net.weight", "q_net.q_net.0.weight", "quantile_net.quantile_net.0.weight"}
+    return bool(heads & saved.tensors.keys()) and any("features_extractor." in name for name in saved.tensors)
+
+
+def read_sb3_archive(archive: zipfile.ZipFile, facts: Facts) -> Network:
+    """The `.zip` that `model.save` writes."""
+    content = archive.read("policy.pth")
+    if LEGACY_MAGIC in content[:32]:
+        saved = read_torch_legacy(content, facts)
+    else:
+        saved = read_torch_archive(open_archive(content), facts)
+    return read_sb3(saved.unwrapped(), json.loads(archive.read("data")), facts)
+
+
+def read_sb3(saved: Saved, data: Loaded, facts: Facts) -> Network:
+    """The network that chooses actions. `data` is an archive's description, or empty for a policy's tensors alone."""
     options = data.get("policy_kwargs") or {}
-    if any("lstm" in name for name in tensors):
-        raise FewpixError(RECURRENT)
-    owner = next((name for name in ("q_net", "quantile_net") if f"{name}.{name}.0.weight" in tensors), None)
-    facts.format = "Stable-Baselines3 " + {"q_net": "DQN", "quantile_net": "QR-DQN", None: "PPO/A2C"}[owner]
+    owner = next((name for name in ("q_net", "quantile_net") if f"{name}.{name}.0.weight" in saved.tensors), None)
+    recurrent = any(name.startswith("lstm_actor.") for name in saved.tensors)
+    kinds = {"q_net": "DQN", "quantile_net": "QR-DQN", None: "RecurrentPPO" if recurrent else "PPO/A2C"}
+    facts.format = f"Stable-Baselines3 {kinds[owner]}"
     facts.stated["outputs"] = "q-values" if owner else "logits"
     facts.conventions["first_stack"] = "zeros"
-    _read_spaces(data, options, facts)
-    if owner:
-        trunk, head = _under(tensors, f"{owner}.features_extractor."), _under(tensors, f"{owner}.{owner}.")
-    else:
-        trunk = _under(tensors, "pi_features_extractor.") or _under(tensors, "features_extractor.")
-        head = _under(tensors, "mlp_extractor.shared_net.", "mlp_extractor.policy_net.", "action_net.")
-    if not trunk:
-        raise FewpixError("It has no convolutions (an MlpPolicy). Load it with SB3 and name it as py:module:name.")
-    if "NatureCNN" in str(options.get("features_extractor_class", "NatureCNN")):
+    if data:
+        _read_spaces(data, options, facts)
+    heads: tuple[str, ...]
+    extractor, heads = f"{owner}.features_extractor.", (f"{owner}.{owner}.",)
+    if owner is None:
+        own = any(name.startswith("pi_features_extractor.") for name in saved.tensors)
+        extractor, heads = "pi_features_extractor." if own else "features_extractor.", _ACTOR
+    for name in saved.tensors:
+        if not name.startswith((extractor, *heads)) and not re.match(rf"({_ASIDE})\.", name):
+            raise FewpixError(f"Its tensor '{name}' is no part of SB3's own policies. {_WITH_SB3}")
+    standard = data.get("policy_class", {}).get("__module__", "sb3_contrib").startswith(("stable_baselines3", "sb3_c"))
+    trunk, loose, saved = _trunk(saved, extractor, options if data and standard else None, facts)
+    head = [stage for prefix in heads for stage in _under(saved, prefix, facts)[0]]
+    for stage in head:
+        stage.before, stage.after, stage.sequence = [], [], None
+        if stage is not head[-1] and not stage.is_recurrent:
+            stage.after = [_activation(options, "ReLU" if owner else "Tanh") if standard else Mark.UNKNOWN]
+            stage.unsure = not standard  # a policy class of the user's own builds these layers as it likes
+            if not data:
+                facts.assumed["net_arch_activation"] = stage.after[0]
+    network = assemble(trunk + head, loose, saved, facts)
+    if owner == "quantile_net":
+        return mean_of_quantiles(network, _quantiles(network.actions, data, facts), actions_first=False)
+    return network
+
+
+def _under(saved: Saved, prefix: str, facts: Facts) -> tuple[list[Stage], list[Part]]:
+    own = saved.only(lambda name: name.startswith(prefix))
+    return stages_of(own, facts) if own.tensors else ([], [])
+
+
+def _trunk(saved: Saved, prefix: str, options: Loaded, facts: Facts) -> tuple[list[Stage], list[Part], Saved]:
+    """The extractor. `options` is None if the file cannot be trusted to name it."""
+    stages, loose = _under(saved, prefix, facts)
+    if not stages:
+        raise FewpixError(f"It has no convolutions (an MlpPolicy). {_WITH_SB3}")
+    named = "" if options is None else str(options.get("features_extractor_class", _NATURE_CNN))
+    if _NATURE_CNN in named:
         facts.stated |= {"strides": (4, 2, 1), "padding": (0, 0, 0), "activation": "relu"}
-    hidden = [replace(layer, activation=_activation(options, "ReLU" if owner else "Tanh")) for layer in head[:-1]]
-    last = head[-1]
-    if owner == "quantile_net":  # the mean over quantiles is linear, so it folds into the layer
-        actions = _numbers(data["action_space"]["n"])[-1]
-        weight, bias = last.weight.reshape(-1, actions, last.weight.shape[1]), last.bias.reshape(-1, actions)
-        last = Layer(weight.mean(axis=0), bias.mean(axis=0))
-    return assemble([*trunk, *hidden, last], facts)
+        return stages, loose, saved
+    check_no_skips(stages, saved.only(lambda name: name.startswith(prefix)))
+    if any(not stage.is_convolution for stage in stages):
+        stages = find_path(stages, ordered=saved.ordered, branched=False)
+    usual = [stage.name.removeprefix(prefix) for stage in stages] == ["cnn.0", "cnn.2", "cnn.4", "linear.0"]
+    has_activation = any(isinstance(step, str | Mark) for step in stages[-1].after)
+    stages[-1].unsure = not has_activation and not (usual and not saved.modules) and not stages[-1].is_convolution
+    code = _words_in_pickle(options) if named else frozenset()
+    if named and not facts.given("activation") and not stages[-1].unsure:
+        warnings.warn(
+            f"{facts.name} has an extractor of its own, whose forward the archive does not show. Check its strides "
+            f"and activation with `fewpix inspect`, and give --assume activation= to confirm.",
+            stacklevel=2,
+        )
+    return stages, loose, replace(saved, code=code)
 
 
-def _under(tensors: Tensors, *prefixes: str) -> list[Layer]:
-    chosen = {name: tensor for prefix in prefixes for name, tensor in tensors.items() if name.startswith(prefix)}
-    return list(named_layers(chosen).values())
+def _words_in_pickle(options: Loaded) -> frozenset[str]:
+    """The names in the extractor's code, which SB3 pickles whole if it was defined in the training script."""
+    try:
+        operations = list(pickletools.genops(base64.b64decode(options.get(":serialized:", ""))))
+    except ValueError:
+        return frozenset()
+    found = {word for _, word, _ in operations if isinstance(word, str) and word.isidentifier()}
+    return frozenset(
+        found - set(re.findall(r"\w+", str(options.get("activation_fn", "")))) - {"ReLU"} | found & {"ReLU"}
+    )
 
 
-def _numbers(value: Any) -> list[int]:
+def _numbers(value: object) -> list[int]:
     """The integers in a field that SB3 may have written as a number, a list or the text of either."""
     return [int(number) for number in re.findall(r"\d+", str(value))]
 
 
-def _read_spaces(data: dict[str, Any], options: dict[str, Any], facts: Facts) -> None:
+def _read_spaces(data: Loaded, options: Loaded, facts: Facts) -> None:
     space = data["observation_space"]
     shape = _numbers(space.get("_shape", space.get("shape")))
     if len(shape) == 1:
@@ -66,15 +139,27 @@ def _read_spaces(data: dict[str, Any], options: dict[str, Any], facts: Facts) ->
     if "discrete.Discrete" not in data["action_space"].get(":type:", "discrete.Discrete"):
         raise FewpixError("Its actions are not discrete, so it has no action probabilities to attack.")
     facts.stated["input_shape"] = shape
-    if space.get("dtype", "uint8") == "uint8":
+    low, high = (re.search(r"-?(inf|[\d.]+)", str(space.get(key, usual))) for key, usual in (("low", 0), ("high", 255)))
+    bounds = (float(low[0]), float(high[0])) if low and high else (-math.inf, math.inf)
+    if space.get("dtype", "uint8") == "uint8" and bounds == (0, 255):
         facts.stated["scale"] = 1 if str(options.get("normalize_images")) == "False" else 1 / 255
-    else:  # a wrapper made floats of the frames, and only their upper bound tells how it scaled them
-        facts.conventions["scale"] = 1 / 255 if _numbers(space.get("high"))[:1] == [1] else 1
+    elif bounds in ((0, 1), (0, 255)) and space.get("dtype") != "uint8":
+        facts.conventions["scale"] = bounds[1] / 255  # a wrapper made floats of the frames, and this is how, it seems
+    elif not facts.given("scale"):
+        raise FewpixError(f"Its observations lie in {bounds}, so a wrapper changed them in an unknown way. {_WITH_SB3}")
 
 
-def _activation(options: dict[str, Any], default: str) -> str:
-    wanted = re.findall(r"\w+", str(options.get("activation_fn", default)))[-1]
-    for name, kind in ACTIVATION_MODULES.items():
-        if kind.__name__ == wanted:
-            return name
-    raise FewpixError(f"Its net_arch layers use {wanted}. Load it with SB3 and name it as py:module:name.")
+def _activation(options: Loaded, default: str) -> str:
+    given = str(options.get("activation_fn", f"<class 'torch.nn.{default}'>"))
+    kind = re.fullmatch(r"<class 'torch\.nn\.(?:\w+\.)*(\w+)'>", given)
+    if kind is None or (activation := activation_of(kind[1], {})) is None:
+        raise FewpixError(f"Its net_arch layers use {kind[1] if kind else given}. {_WITH_SB3}")
+    return activation
+
+
+def _quantiles(outputs: int, data: Loaded, facts: Facts) -> int:
+    if data:
+        facts.stated["quantiles"] = outputs // _numbers(data["action_space"]["n"])[-1]
+    elif facts.game is not None and outputs == 200 * len(Atari(game=facts.game).action_names):
+        facts.conventions["quantiles"] = 200
+    return facts.integers("quantiles", 1, 1, MAX_ATOMS)[0]

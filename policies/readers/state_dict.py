@@ -1,93 +1,55 @@
-"""Named tensors: CleanRL, SA-DQN, pytorch-a2c-ppo-acktr, and plain state dicts of the usual Atari networks."""
-
-import re
-
-import numpy as np
+"""Named tensors and whole modules: those of the usual Atari networks, whichever library trained them."""
 
 from fewpix import FewpixError
 
 from ..facts import Facts
-from ..network import Layer, Network, Weights
-from .assemble import RECURRENT, assemble
-
-Tensors = dict[str, Weights]
-
-_NOT_THE_POLICY = {"critic", "value", "val", "vf", "v", "target"}
-_POLICY_HEADS = {"actor", "dist", "pi", "policy", "logits"}
-_SA_DQN_CROPS = {"Pong": 10, "RoadRunner": 20, "Freeway": 0, "BankHeist": 0}
-
-
-def read_state_dict(tensors: Tensors, facts: Facts) -> Network:
-    """The path from frames to actions. Critics, value streams and target networks are left out."""
-    if any(re.search("lstm|gru|rnn|weight_hh", name.lower()) for name in tensors):
-        raise FewpixError(RECURRENT)
-    tensors = {re.sub(r"^((module|_orig_mod)\.)+", "", name): tensor for name, tensor in tensors.items()}
-    atoms = tensors.pop("atoms", None)
-    wanted = {name: tensor for name, tensor in tensors.items() if not _is_side_branch(name)}
-    if atoms is not None and len(wanted) < len(tensors):
-        raise FewpixError("It is both dueling and distributional. Load it as a torch module: py:module:name.")
-    layers = _in_order(named_layers(wanted))
-    _recognise(layers, facts, distributional=atoms is not None)
-    return assemble(list(layers.values()), facts, atoms=atoms)
+from ..network import Network
+from .assemble import assemble
+from .conventions import recognise
+from .distributions import take_support, with_scores
+from .path import POLICY_HEADS, find_path, split_branches
+from .saved import OWN_CODE, Saved, Tensors, parent, words
+from .stages import Stage, check_no_skips, stages_of
 
 
-def named_layers(tensors: Tensors) -> dict[str, Layer]:
-    """Weights paired with their biases, by layer name. Any other tensor means a layer that fewpix lacks."""
-    layers = {}
-    for key, tensor in tensors.items():
-        name, _, part = key.rpartition(".")
-        if part == "weight" and tensor.ndim in (2, 4):
-            layers[name] = Layer(tensor, tensors.get(f"{name}.bias", np.zeros(len(tensor), np.float32)), "")
-        elif part != "bias" or f"{name}.weight" not in tensors:
-            raise FewpixError(
-                f"Its tensor '{key}' belongs to neither a convolution nor a dense layer. "
-                "Build the network in your own code and name it as py:module:name."
-            )
-    return layers
-
-
-def _words(name: str) -> set[str]:
-    return set(re.findall("[a-z]+", name.lower()))
-
-
-def _is_side_branch(name: str) -> bool:
-    words = _words(name)
-    return "target" in words or bool(words & _NOT_THE_POLICY and not words & {"action", "q"})
-
-
-def _in_order(layers: dict[str, Layer]) -> dict[str, Layer]:
-    """Convolutions first, then the dense layers chained by their sizes. Ties go by the order given."""
-    ordered = {name: layer for name, layer in layers.items() if layer.is_convolution}
-    dense = {name: layer for name, layer in layers.items() if not layer.is_convolution and len(layer.weight) > 1}
-    if not dense:
+def read_saved(whole: Saved, facts: Facts) -> Network:
+    """The path from frames to actions. Critics, target networks and copies of a shared trunk are left out."""
+    whole, support = take_support(_with_own_biases(whole))
+    saved, value_stream = split_branches(whole)
+    stages, loose = stages_of(saved, facts)
+    if not stages:
         raise FewpixError("It holds no layer that gives a score for each action.")
-    made = {len(layer.weight) for layer in dense.values()}
-    inputs = [layer.weight.shape[1] for layer in dense.values()]
-    size = next((size for size in inputs if size not in made), inputs[0])
-    while fitting := [name for name, layer in dense.items() if layer.weight.shape[1] == size]:
-        name = next((name for name in fitting if len(dense[name].weight) == size), fitting[0])
-        ordered[name] = dense.pop(name)
-        size = len(ordered[name].weight)
-    if dense:
-        raise FewpixError(
-            f"Its layers do not form one path from frames to actions ('{next(iter(dense))}' is left over). "
-            "Build the network in your own code and name it as py:module:name."
-        )
-    return ordered
+    check_no_skips(stages, saved)
+    path = find_path(stages, ordered=saved.ordered, branched=len(saved.tensors) < len(whole.tensors))
+    recognise(path, whole, facts, distributional=support is not None)
+    network = assemble(path, loose, saved, facts)
+    value_path = _value_path(path, value_stream, facts)
+    value = assemble(value_path, loose, saved, facts) if value_path else None
+    return with_scores(network, value, support, facts)
 
 
-def _recognise(layers: dict[str, Layer], facts: Facts, *, distributional: bool) -> None:
-    """Name the format by its layer names, and set its conventions."""
-    names = [name.removeprefix("features.") for name in layers]
-    facts.conventions["outputs"] = "logits" if _words(names[-1]) & _POLICY_HEADS else "q-values"
-    one_frame = next(iter(layers.values())).weight.shape[1] == 1
-    if names[:4] == ["network.0", "network.2", "network.4", "network.7"]:
-        facts.format = "CleanRL " + ("PPO" if names[-1] == "actor" else "C51" if distributional else "DQN")
-        facts.conventions["order"] = "max-resize-grey"
-    elif one_frame and names in (list("02479"), ["cnn.0", "cnn.2", "cnn.4", "advantage.0", "advantage.2"]):
-        facts.format = "SA-DQN"
-        facts.conventions |= {"transpose": True, "action_set": "first"}
-        if facts.game is not None:
-            facts.conventions["crop"] = _SA_DQN_CROPS.get(facts.game)
-    elif names[-1] == "dist.linear":
-        facts.format = "pytorch-a2c-ppo-acktr"
+def _with_own_biases(saved: Saved) -> Saved:
+    """ACKTR keeps each layer's bias in a module of its own, just after the layer. Give it back to the layer."""
+    tensors: Tensors = {}
+    moved, previous = set(), ""
+    for name, tensor in saved.tensors.items():
+        alone = name.endswith(".bias") and f"{parent(name)}.weight" not in saved.tensors
+        lacking = previous.endswith(".weight") and f"{parent(previous)}.bias" not in saved.tensors
+        if saved.ordered and alone and lacking and tensor.shape == (len(tensors[previous]), 1):
+            moved.add(parent(name))
+            name, tensor = f"{parent(previous)}.bias", tensor.ravel()
+        tensors[name], previous = tensor, name
+    modules = {name: module for name, module in saved.modules.items() if name not in moved}
+    return Saved(tensors, modules, saved.ordered, saved.code)
+
+
+def _value_path(path: list[Stage], stream: Saved, facts: Facts) -> list[Stage] | None:
+    """The path through a value stream that matters. One with a single output shifts all actions alike."""
+    matrices = [tensor for tensor in stream.tensors.values() if tensor.ndim > 1]
+    if not matrices or any(len(matrix) == 1 for matrix in matrices) or words(path[-1].name) & POLICY_HEADS:
+        return None
+    stages = find_path(stages_of(stream, facts)[0], ordered=stream.ordered, branched=False)
+    fork = len(path) - len(stages)
+    if fork < 1 or path[fork].inputs != stages[0].inputs or stages[-1].outputs >= path[-1].outputs:
+        raise FewpixError(f"Its layer '{stages[-1].name}' is named as a value, but has several outputs. {OWN_CODE}")
+    return path[:fork] + stages

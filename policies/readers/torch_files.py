@@ -1,114 +1,163 @@
-"""Files written by `torch.save`: state dicts, however nested, and whole modules."""
+"""Files written by `torch.save`, in both of its formats, and plain pickles: state dicts and whole modules."""
 
 import io
-import pickle
 import re
-import warnings
-from collections.abc import Iterator
-from typing import Any
-
-import torch
+import zipfile
+from collections.abc import Iterator, Mapping
 
 from fewpix import FewpixError
+from fewpix.plugin import unknown
 
-from ..dense import ACTIVATION_MODULES
 from ..facts import Facts
-from .archives import open_archive
-from .inert import Inert, no_weights, stand_in
-from .sequential import has_default_slope, is_plain_convolution
-from .state_dict import Tensors
+from .pickles import Inert, InertUnpickler, Loaded, as_array, is_array, no_weights, storage_type
+from .saved import OWN_CODE, Module, Saved, Tensors, parent, words
 
-_ACTIVATIONS = {kind.__name__: name for name, kind in ACTIVATION_MODULES.items()}
-_HARMLESS = {
-    "Conv2d",
-    "Linear",
-    "Sequential",
-    "ModuleList",
-    "ModuleDict",
-    "Flatten",
-    "Identity",
-    "Dropout",
-    "Softmax",
-}
+LEGACY_MAGIC = b"\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"
+_NOT_THE_POLICY = {"critic", "value", "qf", "old", "tgt"}
+_MOST_MODULES = 10_000
+
+Storages = Mapping[str, bytes]
 
 
-def read_torch_file(content: bytes, facts: Facts) -> Tensors:
-    """The tensors of the network in the file, as float32. What a whole module says goes into `facts`."""
-    named: list[str] = []
-    if content.startswith(b"PK"):
-        if any(name.endswith(("constants.pkl", "archive_format")) for name in open_archive(content).namelist()):
-            raise FewpixError(
-                "It is TorchScript or torch.export, which run code as they load. "
-                "Save its state_dict() instead, or load it in your own code and name it as py:module:name."
-            )
-        named = sorted(torch.serialization.get_unsafe_globals_in_checkpoint(io.BytesIO(content)))
-    try:
-        with (
-            torch.serialization.safe_globals([(stand_in(name), name) for name in named]),
-            warnings.catch_warnings(),
-        ):
-            warnings.simplefilter("ignore", UserWarning)  # about pickle protocols
-            loaded = torch.load(io.BytesIO(content), weights_only=True, map_location="cpu")
-    except pickle.UnpicklingError as error:
-        code = re.search(r"GLOBAL (\S+)", str(error))
-        cause = f"would run code ({code[1]})" if code else "needs more of pickle than is safe"
-        raise FewpixError(f"Loading it {cause}. None of it was run. Save the network's state_dict() alone.") from None
-    found = {path: item for path, item in _networks(loaded, "") if not re.search("target|optim|critic", path.lower())}
+def read_torch_archive(archive: zipfile.ZipFile, facts: Facts) -> Saved:
+    """The format of torch 1.6 and later: a pickle, and a member for each storage."""
+    names = archive.namelist()
+    if any(name.endswith(("constants.pkl", "archive_format")) for name in names):
+        raise FewpixError(
+            "It is TorchScript or torch.export, which run code as they load. "
+            "Save its state_dict() instead, or load it in your own code and name it as py:module:name."
+        )
+    main = next(name for name in names if name.endswith("data.pkl"))
+    folder = main.removesuffix("data.pkl")
+    if f"{folder}byteorder" in names and archive.read(f"{folder}byteorder") != b"little":
+        raise FewpixError("It was saved on a big-endian machine. Load it with torch and save it again.")
+    unpickler = InertUnpickler(io.BytesIO(archive.read(main)))
+    loaded = unpickler.load()
+    storages = {key: archive.read(f"{folder}data/{key}") for key in {entry[2] for entry in unpickler.storages}}
+    return find_network(loaded, unpickler.named, storages, facts)
+
+
+def read_torch_legacy(content: bytes, facts: Facts) -> Saved:
+    """The older format: three pickles of header, the object, the storages' keys, and then their bytes."""
+    stream = io.BytesIO(content)
+    for _ in range(3):
+        InertUnpickler(stream).load()
+    unpickler = InertUnpickler(stream)
+    loaded = unpickler.load()
+    references, storages = {entry[2]: entry for entry in unpickler.storages}, {}
+    for key in InertUnpickler(stream).load():
+        size = int.from_bytes(stream.read(8), "little") * storage_type(references[key]).itemsize
+        storages[key] = stream.read(size)
+        if len(storages[key]) != references[key][4] * storage_type(references[key]).itemsize:
+            raise EOFError("a tensor's data is missing")
+    return find_network(loaded, unpickler.named, storages, facts)
+
+
+def find_network(loaded: Loaded, named: list[str], storages: Storages, facts: Facts) -> Saved:
+    """The network that acts, among whatever else was saved. One that was saved in pieces is put together."""
+    everything = dict(_contents(loaded, "", set()))
+    for item in everything.values():
+        if _is_image_statistics(item, storages):
+            raise FewpixError(f"It holds a running mean by which its frames were normalised. {OWN_CODE}")
+    found = {path: item for path, item in everything.items() if _is_module(item) or _is_state_dict(item)}
     if not found:
         raise no_weights(named)
-    if len(found) > 1:
-        raise FewpixError(f"It holds several networks ({', '.join(found)}). Save the one to attack alone.")
-    network = next(iter(found.values()))
-    if isinstance(network, Inert):
-        network = _open_module(network, facts)
-    return {name: tensor.detach().float().numpy() for name, tensor in network.items() if torch.is_tensor(tensor)}
+    if facts.given("network"):
+        paths = facts.listed("network")
+        for path in paths:
+            if str(path) not in found:
+                raise unknown("network", path, found)
+        found = {str(path): found[str(path)] for path in paths}
+    elif len(found) > 1:
+        found = {path: item for path, item in found.items() if not _is_aside(path)} or found
+    pieces = {path: _open(item, storages) for path, item in found.items()}
+    if len(pieces) == 1:
+        return next(iter(pieces.values()))
+    seeing = [piece for piece in pieces.values() if any(tensor.ndim == 4 for tensor in piece.tensors.values())]
+    if len(seeing) != 1:
+        raise FewpixError(f"It holds several networks ({', '.join(found)}). Choose with --assume network=NAME.")
+    facts.assumed["network"] = tuple(pieces)
+    return _joined(pieces)
 
 
-def _is_module(item: Any) -> bool:
+def _is_aside(path: str) -> bool:
+    own = words(path.lower().replace("actor_critic", ""))
+    return bool(re.search("target|optim", path.lower()) or own & _NOT_THE_POLICY)
+
+
+def _is_module(item: Loaded) -> bool:
     return isinstance(item, Inert) and isinstance(item.state, dict) and "_modules" in item.state
 
 
-def _networks(item: Any, path: str) -> Iterator[tuple[str, Any]]:
-    """Every module and state dict in nested lists and dicts, with the keys that lead to it."""
-    if _is_module(item) or (
-        isinstance(item, dict) and any(str(key).endswith("weight") and torch.is_tensor(item[key]) for key in item)
-    ):
+def _is_state_dict(item: Loaded) -> bool:
+    return isinstance(item, dict) and any(
+        is_array(item[key]) and re.search(r"\.(weight|mu_w)|^weight$", str(key).lower()) for key in item
+    )
+
+
+def _is_image_statistics(item: Loaded, storages: Storages) -> bool:
+    if not (isinstance(item, Inert) and item.origin.endswith("RunningMeanStd") and isinstance(item.state, dict)):
+        return False
+    return is_array(item.state.get("mean")) and as_array(item.state["mean"], storages).ndim > 1
+
+
+def _contents(item: Loaded, path: str, above: set[int]) -> Iterator[tuple[str, Loaded]]:
+    """Everything in nested lists, dicts and objects, each once, with the keys that lead to it."""
+    if isinstance(item, Inert) and item.entries is not None:
+        item = item.entries
+    if not isinstance(item, Inert | dict | list | tuple) or is_array(item):
+        return
+    if _is_module(item) or _is_state_dict(item):
         yield path, item
-    elif isinstance(item, dict | list | tuple):
+    elif id(item) not in above:
+        above.add(id(item))
+        if isinstance(item, Inert):
+            if "optim" not in item.origin.lower():
+                yield from _contents(item.state, path, above)
+            if item.origin.endswith("RunningMeanStd"):
+                yield path, item
+            return
         for key, inner in item.items() if isinstance(item, dict) else enumerate(item):
-            yield from _networks(inner, f"{path}/{key}".lstrip("/"))
+            yield from _contents(inner, f"{path}/{key}".lstrip("/"), above)
 
 
-def _parts(module: Inert, prefix: str = "") -> Iterator[tuple[str, Inert]]:
-    yield prefix, module
-    for name, part in module.state["_modules"].items():
-        if _is_module(part):
-            yield from _parts(part, f"{prefix}{name}.")
+def _open(item: Loaded, storages: Storages) -> Saved:
+    if _is_module(item):
+        return _open_module(item, storages)
+    tensors = {str(name): as_array(value, storages) for name, value in item.items() if is_array(value)}
+    # torch lists every module here, even those without tensors. A list from before keys were renamed is no use.
+    listed = getattr(item, "_metadata", None)
+    if isinstance(listed, dict) and all(parent(name) in listed for name in tensors):
+        return Saved(tensors, {str(name): Module() for name in listed})
+    return Saved(tensors)
 
 
-def _open_module(module: Inert, facts: Facts) -> dict[str, Any]:
-    """A pickled module's state dict. Its strides, padding and activation need not be assumed."""
-    tensors, convolutions, activations = {}, [], set()
-    for prefix, part in _parts(module):
-        for name, tensor in (part.state["_parameters"] | part.state["_buffers"]).items():
-            tensors[prefix + name] = tensor
-        kind = part.origin.rpartition(".")[2]
-        if kind == "Conv2d":
-            convolutions.append(part.state)
-        if kind in _ACTIVATIONS.keys() - _HARMLESS and has_default_slope(part.state):
-            activations.add(_ACTIVATIONS[kind])
-        elif part.origin.startswith("torch.nn.") and kind not in _HARMLESS and not part.state["_parameters"]:
-            raise _unsupported(f"a {kind} layer")
-    if len(activations) > 1:
-        raise _unsupported("several kinds of activation")
-    for state in convolutions:
-        if not is_plain_convolution(state) or len(set(state["stride"])) > 1 or len(set(state["padding"])) > 1:
-            raise _unsupported("a dilated, grouped or uneven convolution")
-    facts.stated["strides"] = [state["stride"][0] for state in convolutions]
-    facts.stated["padding"] = [state["padding"][0] for state in convolutions]
-    facts.stated |= {"activation": activation for activation in activations}  # noqa: B035
-    return tensors
+def _open_module(root: Inert, storages: Storages) -> Saved:
+    tensors, modules, code = {}, {}, set()
+    waiting = [("", root)]
+    while waiting:
+        name, part = waiting.pop()
+        prefix = f"{name}." if name else ""
+        modules[name] = Module(part.origin, part.state)
+        if len(modules) > _MOST_MODULES:
+            raise FewpixError(f"It has more than {_MOST_MODULES:,} modules.")
+        if not modules[name].is_torchs:
+            code |= set(re.findall(r"\b(?:F|functional|torch)\.(\w+)\(", getattr(part, "source", "")))
+        for key, tensor in (part.state["_parameters"] | part.state["_buffers"]).items():
+            if is_array(tensor):
+                tensors[prefix + key] = as_array(tensor, storages)
+        children = [(prefix + key, child) for key, child in part.state["_modules"].items() if _is_module(child)]
+        waiting += reversed(children)
+    return Saved(tensors, modules, code=frozenset(code))
 
 
-def _unsupported(what: str) -> FewpixError:
-    return FewpixError(f"It has {what}. Build the network in your own code and name it as py:module:name.")
+def _joined(pieces: dict[str, Saved]) -> Saved:
+    """An encoder and a head, say, as the parts of one module."""
+    tensors: Tensors = {}
+    modules = {"": Module()}
+    for path, piece in pieces.items():
+        prefix = "piece_" + re.sub(r"\W", "_", path)
+        tensors |= {f"{prefix}.{name}": tensor for name, tensor in piece.tensors.items()}
+        modules |= {f"{prefix}.{name}".rstrip("."): module for name, module in piece.modules.items()}
+    listed = all(piece.modules for piece in pieces.values())
+    return Saved(tensors, modules if listed else {}, code=frozenset().union(*(piece.code for piece in pieces.values())))

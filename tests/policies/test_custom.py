@@ -12,6 +12,8 @@ import fewpix
 from fewpix import FewpixError
 from fewpix.arrays import softmax
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*hardly depend")  # untrained networks do not
+
 
 def sequential(*extra):
     torch.manual_seed(0)
@@ -20,7 +22,9 @@ def sequential(*extra):
     )
 
 
-@pytest.mark.parametrize(("extra", "oracle"), [([], "incremental"), ([nn.BatchNorm2d(5)], "dense")])
+@pytest.mark.parametrize(
+    ("extra", "oracle"), [([], "incremental"), ([nn.BatchNorm2d(5)], "incremental"), ([nn.Sigmoid()], "dense")]
+)
 def test_a_module_is_copied_in_eval_mode(extra, oracle, frames):
     module = sequential(*extra)
     policy = fewpix.load_policy(module, outputs="logits")
@@ -95,6 +99,31 @@ def test_onnx(batch, channels_last, frames, tmp_path):
     assert policy(frames) == pytest.approx(softmax(inputs.reshape(len(frames), -1) / 255 @ weight), abs=1e-5)
     with pytest.raises(FewpixError, match="C&W needs gradients"):
         fewpix.carlini_wagner(policy, frames)
+
+
+def negative_in_the_dark(frames):
+    return softmax(corner(frames)) - 5 * (frames.mean(axis=(1, 2, 3)) < 100)[:, None]
+
+
+class HalvedInTheDark(nn.Module):
+    def forward(self, frames):
+        return frames[:, 0, 0, :3].softmax(dim=1) / (1 + (frames.mean(dim=(1, 2, 3)) < 0.01))[:, None]
+
+
+@pytest.mark.parametrize("source", [negative_in_the_dark, HalvedInTheDark()])
+def test_probabilities_that_go_wrong_later_are_an_error(source):
+    policy = fewpix.load_policy(source, outputs="probabilities", scale=1 / 255 if isinstance(source, nn.Module) else 1)
+    with pytest.raises(FewpixError, match="not probabilities"):
+        policy.bind(np.zeros((4, 84, 84), np.uint8))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"frame_skip": 10**9}, {"input_shape": (4, 10**6, 84)}, {"input_shape": (2000, 2000, 2000)}, {"scale": 1e9}],
+)
+def test_absurd_sizes_are_refused_before_anything_is_made(options):
+    with pytest.raises(FewpixError, match=r"must be a .*number from"):
+        fewpix.load_policy(corner, outputs="logits", **options)
 
 
 def test_a_loaded_policy_can_be_given_a_game_and_is_left_as_it_was():

@@ -20,6 +20,8 @@ from fewpix import FewpixError
 from fewpix.arrays import softmax
 from fewpix_policies.readers import archives
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*hardly depend")  # untrained networks do not
+
 
 def trunk(channels=4):
     torch.manual_seed(0)
@@ -223,6 +225,10 @@ def test_a_pickle_that_would_run_code_does_not(save, how, tmp_path):
         (b"", "empty"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n", "Git LFS pointer"),
         (b"\n\n<!DOCTYPE html>\n<html>", "HTML page"),
+        (b"\x89HDF\r\n\x1a\n" + bytes(99), "HDF5.*Export the model to ONNX"),
+        (b"\x81\xa6params\x81\xa6Conv_0", "Flax"),
+        (b"\x1f\x8b\x08", "gzip"),
+        (b"\x80\x02Nr\xff\xff\xff\x7f.", "damaged"),
         (b"just some notes", "not a checkpoint"),
     ],
 )
@@ -252,11 +258,11 @@ def test_cut_off_files(share, tmp_path):
 @pytest.mark.parametrize(
     ("network", "message"),
     [
-        (lambda: nn.Sequential(*trunk(), nn.LSTM(294, 8), nn.Linear(8, 4)).state_dict(), "recurrent"),
+        (lambda: nn.Sequential(*trunk(), nn.RNN(294, 8), nn.Linear(8, 4)).state_dict(), "GRU or LSTM"),
         (lambda: nn.Sequential(nn.Linear(4, 8), nn.Linear(8, 2)).state_dict(), "not images"),
-        (lambda: nn.Sequential(*trunk(), nn.LayerNorm(294), *head(4)).state_dict(), "neither a convolution nor"),
+        (lambda: nn.Sequential(*trunk(), nn.LayerNorm(294), *head(4)).state_dict(), "no part of a plain"),
         (lambda: nn.Sequential(*trunk(), *head(4), nn.Linear(32, 5)).state_dict(), "left over"),
-        (lambda: nn.Sequential(*trunk(), nn.GELU(), *head(4)), "GELU"),
+        (lambda: nn.Sequential(*trunk(), nn.Hardshrink(), *head(4)), "Hardshrink"),
         (lambda: dict.fromkeys("ab", nn.Sequential(*trunk(), *head(4)).state_dict()), "several networks"),
         (lambda: {k: v * np.nan for k, v in nn.Sequential(*trunk(), *head(4)).state_dict().items()}, "NaN"),
     ],
@@ -280,6 +286,10 @@ def test_an_archive_that_unpacks_past_the_limit(tmp_path, monkeypatch):
         ("nowhere.pth", {}, "no such file"),
         (".", {}, "is a folder"),
         ("breakout", {}, "Did you mean bundled:breakout"),
+        ("pong-ppo", {}, "Did you mean zoo:pong-ppo"),
+        ("bundled:pong", {"strides": (4, 2, 10**9)}, "from 1 to 256"),
+        ("bundled:pong", {"padding": (0, 0, 10**9)}, "from 0 to 256"),
+        ("bundled:pong", {"quantiles": 10**9}, "from 1 to 10"),
         ("bundled:brekout", {}, "Did you mean 'breakout'"),
         ("bundled:pong", {"game": "Qbert"}, "It plays Pong"),
         ("bundled:pong", {"stickey": 0.25}, "Did you mean 'sticky'"),

@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
-from sb3_contrib import QRDQN, RecurrentPPO
+from sb3_contrib import QRDQN
 from stable_baselines3 import A2C, DQN, PPO
 
 import fewpix
@@ -94,8 +94,8 @@ def test_old_key_names_and_fields_that_no_longer_unpickle(frames, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "options", "message"),
     [
-        ((RecurrentPPO, "CnnLstmPolicy"), {"lstm_hidden_size": 4}, "recurrent"),
-        ((PPO,), {"net_arch": [8], "activation_fn": torch.nn.GELU}, "use GELU"),
+        ((PPO, "MlpPolicy"), {"net_arch": [2]}, "MlpPolicy"),
+        ((PPO,), {"net_arch": [8], "activation_fn": torch.nn.Sigmoid}, "use Sigmoid"),
     ],
 )
 def test_what_cannot_be_read_is_refused(arguments, options, message, tmp_path):

@@ -1,0 +1,116 @@
+"""What happens between one layer and the next: what the file says, and where it is silent, a convention."""
+
+import itertools
+import warnings
+from dataclasses import dataclass
+
+from fewpix import FewpixError
+
+from ..activations import ACTIVATIONS, parse_activation
+from ..chain import Affine, NotAChain
+from ..facts import Facts
+from .parts import Mark, Part
+from .saved import OWN_CODE, Saved, parent
+from .stages import Between, Stage
+
+_OTHER_ACTIVATIONS = {"sigmoid", "softplus", "softsign", "hardtanh", "hardswish", "relu6", "prelu", "celu", "leakyrelu"}
+
+
+@dataclass
+class Gap:
+    """The steps after a hidden layer. `Mark.UNKNOWN` among them is an activation that the file does not name.
+
+    Attributes:
+        crowded: it follows a convolution and has further unnamed modules, which may pool.
+        bare: the file shows no activation here, but only the end of a sequence, after which `forward` may apply one.
+    """
+
+    steps: list[Between]
+    crowded: bool = False
+    bare: bool = False
+
+
+def read_gaps(path: list[Stage], saved: Saved) -> list[Gap]:
+    """One for each stage but the last."""
+    return [_gap(stage, following, path, saved) for stage, following in itertools.pairwise(path)]
+
+
+def _gap(stage: Stage, following: Stage, path: list[Stage], saved: Saved) -> Gap:
+    steps = stage.after + following.before
+    if Mark.SOFTMAX in steps or Mark.LOG_SOFTMAX in steps:
+        raise NotAChain(f"It has a softmax after the hidden layer '{stage.name}'. {OWN_CODE}")
+    together = stage.sequence is not None and stage.sequence == following.sequence
+    seen_whole = together and (bool(saved.modules) or parent(stage.name) == parent(following.name))
+    unknown = [i for i, step in enumerate(steps) if step is Mark.UNKNOWN]
+    flattens = stage.is_convolution and not following.is_convolution
+    if flattens and not saved.is_whole and len(unknown) > (0 if seen_whole else 1):
+        del steps[unknown.pop()]  # that one is the Flatten
+    if any(isinstance(step, str) for step in steps) and not unknown:
+        return Gap(steps)
+    if unknown:
+        if any(isinstance(step, Affine) for step in steps[unknown[0] : unknown[-1]]):
+            raise FewpixError(f"It does not say on which side of the activation '{stage.name}' is normed. {OWN_CODE}")
+        kept = [step for i, step in enumerate(steps) if i not in unknown[1:]]
+        return Gap(kept, crowded=stage.is_convolution and len(unknown) > 1)
+    # Numbered layers with nothing at all between them may be a ModuleList, whose activations are in `forward`.
+    siblings = [other for other in path if other.sequence == stage.sequence is not None]
+    has_modules = any(not isinstance(step, Affine) for other in siblings for step in other.after)
+    if stage.is_recurrent or (seen_whole and (saved.is_whole or has_modules)):
+        return Gap(steps)
+    return Gap([*steps, Mark.UNKNOWN], bare=has_modules and bool(saved.modules))
+
+
+def fill_gaps(path: list[Stage], gaps: list[Gap], loose: list[Part], saved: Saved, facts: Facts) -> list[list[Between]]:
+    """The steps of each gap, with every activation named."""
+    hidden = [i for i, stage in enumerate(path[:-1]) if not stage.is_recurrent]
+    steps = [gap.steps for gap in gaps]
+    each = f"activation={','.join(_named(steps[i]) for i in hidden)} with one name for each hidden layer"
+    if not facts.given("activation"):
+        for stage, gap in zip(path, gaps, strict=False):
+            _check_sure(stage, gap, saved, each)
+        if not any(Mark.UNKNOWN in own for own in steps):
+            return steps
+        _set_usual(gaps, loose, saved, facts, each)
+    names = [str(name) for name in facts.listed("activation", "relu")]
+    for name in names:
+        parse_activation(name)
+    if len(names) == 1:
+        stated = {step for own in steps for step in own if isinstance(step, str)}
+        if not any(Mark.UNKNOWN in own for own in steps) and stated - {names[0]}:
+            raise FewpixError(f"The file says that its activations are {', '.join(sorted(stated))}, not {names[0]}.")
+        return [[names[0] if step is Mark.UNKNOWN else step for step in own] for own in steps]
+    if len(names) != len(hidden):
+        raise FewpixError(f"activation must be one name, or {len(hidden)} names: {each}.")
+    for i, name in zip(hidden, names, strict=True):
+        named: list[Between] = [step if isinstance(step, Affine) else name for step in steps[i]]
+        steps[i] = named if name in named else [*named, name]
+    return steps
+
+
+def _named(steps: list[Between]) -> str:
+    return "?" if Mark.UNKNOWN in steps else next((step for step in steps if isinstance(step, str)), "identity")
+
+
+def _check_sure(stage: Stage, gap: Gap, saved: Saved, each: str) -> None:
+    doubt = f"The file shows no activation after '{stage.name}', but a forward method may apply one."
+    if stage.unsure:
+        raise FewpixError(f"Its own code decides what follows '{stage.name}'. Give --assume {each}; identity is none.")
+    if gap.bare and saved.is_whole:
+        raise FewpixError(f"{doubt} Give --assume {each}; identity is none.")
+    if gap.bare:
+        warnings.warn(f"{doubt} One is assumed. If that is wrong, give {each}; identity is none.", stacklevel=2)
+
+
+def _set_usual(gaps: list[Gap], loose: list[Part], saved: Saved, facts: Facts, each: str) -> None:
+    """The convention for unnamed activations: the one kind that the file mentions anywhere."""
+    code = {word.lower().replace("_", "") for word in saved.code}
+    kinds = {part.step for part in loose if isinstance(part.step, str)} | (code & set(ACTIVATIONS) - {"identity"})
+    kinds = kinds or {step for gap in gaps for step in gap.steps if isinstance(step, str) and saved.is_whole}
+    others = code & _OTHER_ACTIVATIONS - {"leakyrelu" for kind in kinds if kind.startswith("leaky")}
+    if len(kinds) > 1 or others:
+        raise FewpixError(
+            f"It uses {', '.join(sorted(kinds | others))}, and does not say where or how. "
+            f"Give --assume {each}, or load it as py:module:name."
+        )
+    if kinds:
+        facts.conventions["activation"] = kinds.pop()

@@ -1,0 +1,138 @@
+"""ONNX models, which onnxruntime runs dense."""
+
+import hashlib
+import math
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+from fewpix import FewpixError, Policy
+
+from ..facts import Facts
+from ..functions import from_function
+from .archives import SIZE_LIMIT
+from .pickles import Loaded
+
+_INPUT_TYPES = {"tensor(uint8)": "u1", "tensor(float16)": "f2", "tensor(double)": "f8"}
+_KEEPS_SCALE = {"Cast", "CastLike", "Identity", "Transpose", "Reshape", "Flatten", "Add", "Sub"}
+
+
+class _OnnxModel:
+    """An ONNX model that can be sent to workers, and takes any batch size."""
+
+    def __init__(self, content: bytes) -> None:
+        self.content = content
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _OnnxModel, (self.content,)
+
+    @cached_property
+    def runtime(self) -> Loaded:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        return onnxruntime.InferenceSession(self.content, options, providers=["CPUExecutionProvider"])
+
+    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        port = self.runtime.get_inputs()[0]
+        inputs = inputs.astype(_INPUT_TYPES.get(port.type, "f4"))
+        size = port.shape[0] if isinstance(port.shape[0], int) else len(inputs)
+        padded = np.resize(inputs, (len(inputs) + -len(inputs) % size, *inputs.shape[1:]))
+        outputs = [self.runtime.run(None, {port.name: batch})[0] for batch in np.split(padded, len(padded) // size)]
+        return np.concatenate(outputs)[: len(inputs)]
+
+
+def read_onnx(content: bytes, folder: Path, facts: Facts) -> Policy:
+    """A policy from the first output of an ONNX model. Weights in other files are looked for in `folder`."""
+    if not (find_spec("onnx") and find_spec("onnxruntime")):
+        raise FewpixError("ONNX needs the packages onnx and onnxruntime: install fewpix with its [onnx] extra.")
+    import onnx
+
+    described = onnx.load_model_from_string(content)
+    digest = hashlib.sha256(content)
+    if external := _take_in_weights(described, folder):
+        content = described.SerializeToString()
+        for weights in external:
+            digest.update(weights)
+    model = _OnnxModel(content)
+    ports = model.runtime.get_inputs()
+    if len(ports) != 1 or len(ports[0].shape) != 4:
+        raise FewpixError("It is recurrent or not an image policy: it must have one input, a batch of frames.")
+    facts.format, sizes = "ONNX", ports[0].shape[1:]
+    if all(isinstance(size, int) for size in sizes):
+        facts.conventions["channels_last"] = sizes[2] < sizes[0]
+        facts.stated["input_shape"] = (sizes[2], *sizes[:2]) if facts.flag("channels_last") else sizes
+    if ports[0].type == "tensor(uint8)" or _input_gain(described.graph, ports[0].name) < 0.01:
+        facts.stated["scale"] = 1
+    if any(
+        node.op_type == "Softmax" and described.graph.output[0].name in node.output for node in described.graph.node
+    ):
+        facts.stated["outputs"] = "probabilities"
+    return from_function(model, facts, scale=1 / 255, sha256=digest.hexdigest())
+
+
+def _tensors(message: Loaded) -> list[Loaded]:
+    """Every tensor in a model, however deep it lies."""
+    if message.DESCRIPTOR.name == "TensorProto":
+        return [message]
+    fields = [value for field, value in message.ListFields() if field.message_type is not None]
+    inner = [item for value in fields for item in ([value] if hasattr(value, "DESCRIPTOR") else value)]
+    return [tensor for item in inner for tensor in _tensors(item)]
+
+
+def _take_in_weights(model: Loaded, folder: Path) -> list[bytes]:
+    """Move the weights that lie beside the model into it, or onnxruntime would seek them in the working directory."""
+    files: dict[str, bytes] = {}
+    taken = 0
+    for tensor in _tensors(model):
+        if tensor.data_location != tensor.EXTERNAL:
+            continue
+        entry = {item.key: item.value for item in tensor.external_data}
+        name, start = entry["location"], int(entry.get("offset", 0))
+        if name not in files:
+            files[name] = _read_beside(folder, name)
+        end = start + int(entry["length"]) if "length" in entry else len(files[name])
+        if not 0 <= start <= end <= len(files[name]):
+            raise FewpixError(f"Its weights in {name} are cut off, or belong to another model.")
+        taken += end - start
+        if max(taken, sum(map(len, files.values()))) > SIZE_LIMIT:
+            raise FewpixError(f"Its weights are larger than the limit of {SIZE_LIMIT >> 20:,} MiB.")
+        tensor.raw_data, tensor.data_location = files[name][start:end], tensor.DEFAULT
+        del tensor.external_data[:]
+    return [files[name] for name in sorted(files)]
+
+
+def _read_beside(folder: Path, name: str) -> bytes:
+    if Path(name).anchor or ".." in Path(name).parts:
+        raise FewpixError(f"It looks for its weights outside its own folder, in {name}.")
+    if not (folder / name).is_file():
+        raise FewpixError(f"Its weights are in a second file, {name}, which is not beside it.")
+    if (folder / name).stat().st_size > SIZE_LIMIT:
+        raise FewpixError(f"Its weights are larger than the limit of {SIZE_LIMIT >> 20:,} MiB.")
+    return (folder / name).read_bytes()
+
+
+def _input_gain(graph: Loaded, name: str) -> float:
+    """What the graph multiplies its input by, before anything else is computed from it."""
+    from onnx import numpy_helper
+
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    gain = 1.0
+    for node in graph.node:  # ONNX keeps them in the order in which they run
+        if node.op_type == "Constant" and node.attribute[0].name == "value":
+            constants[node.output[0]] = node.attribute[0].t
+        elif node.op_type in ("Cast", "CastLike", "Identity") and node.input[0] in constants:
+            constants[node.output[0]] = constants[node.input[0]]
+        elif name in node.input and node.op_type != "Shape":
+            others = [constants[other] for other in node.input if other in constants]
+            if node.op_type == "Mul" and others:
+                gain *= float(np.abs(numpy_helper.to_array(others[0])).max())
+            elif node.op_type == "Div" and others and node.input[0] == name:
+                gain /= float(np.abs(numpy_helper.to_array(others[0])).min()) or math.inf
+            elif node.op_type not in _KEEPS_SCALE:
+                break
+            name = node.output[0]
+    return gain

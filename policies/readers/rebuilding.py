@@ -1,0 +1,45 @@
+"""A saved `nn.Sequential` of torch's own layers says all that it does, so it can be built again and run dense."""
+
+import inspect
+
+import torch
+from torch import nn
+
+from fewpix import FewpixError
+
+from .pickles import Loaded
+from .saved import OWN_CODE, Saved, parent
+from .sequences import REBUILT
+
+_LARGEST_SETTING = 1024
+_SIZES = ("in_features", "out_features", "in_channels", "out_channels", "num_features", "num_channels")
+
+
+def rebuild(saved: Saved) -> nn.Module:
+    """The module, from classes on fewpix's list and from plain numbers. Nothing that the file names is imported."""
+    built: dict[str, nn.Module] = {}
+    for name, module in saved.modules.items():
+        kind = getattr(nn, module.kind) if module.kind in REBUILT else None
+        if kind is None:
+            raise FewpixError(f"It has a {module.kind} layer. {OWN_CODE}")
+        settings = {}
+        for key in inspect.signature(kind).parameters.keys() & module.settings.keys():
+            settings[key] = _checked(key, module.settings[key])
+        if "bias" in inspect.signature(kind).parameters:
+            settings["bias"] = f"{name}.bias" in saved.tensors
+        with torch.device("meta"):  # no memory is taken before the sizes are checked against the tensors
+            built[name] = kind(**settings)
+        if name:
+            built[parent(name)].add_module(name.rpartition(".")[2], built[name])
+    built[""].load_state_dict({name: torch.tensor(tensor) for name, tensor in saved.tensors.items()}, assign=True)
+    return built[""]
+
+
+def _checked(key: str, value: Loaded) -> Loaded:
+    items = value if isinstance(value, tuple | list) else [value]
+    if not all(item is None or isinstance(item, bool | int | float | str) for item in items):
+        raise FewpixError(f"One of its layers has a {key} that is no plain number. {OWN_CODE}")
+    is_size = key in (*_SIZES, "normalized_shape", "num_parameters")
+    if not is_size and any(isinstance(item, int) and abs(item) > _LARGEST_SETTING for item in items):
+        raise FewpixError(f"One of its layers has a {key} past the limit of {_LARGEST_SETTING}.")
+    return value

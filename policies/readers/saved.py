@@ -1,0 +1,86 @@
+"""One network as a file holds it: named tensors and, as far as the file says, the modules that own them."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+from ..network import Weights
+from .pickles import Loaded
+
+OWN_CODE = "Build the network in your own code and name it as py:module:name."
+
+Tensors = dict[str, Weights]
+
+
+@dataclass(frozen=True)
+class Module:
+    """A module's class, as `package.Class`, and its attributes. A state dict gives neither."""
+
+    origin: str = ""
+    settings: Mapping[str, Loaded] = field(default_factory=dict)
+
+    @property
+    def kind(self) -> str:
+        return self.origin.rpartition(".")[2]
+
+    @property
+    def is_torchs(self) -> bool:
+        return self.origin.startswith("torch.nn.")
+
+
+@dataclass(frozen=True)
+class Saved:
+    """Names are torch's: `conv.0.weight` is a tensor of the module `conv.0`, and the whole network's name is "".
+
+    Attributes:
+        modules: every module, with or without tensors, in the order of definition. Empty if the file has no list.
+        ordered: the tensors are in the order of definition.
+        code: the words of the network's source code, where a file holds that.
+    """
+
+    tensors: Tensors
+    modules: dict[str, Module] = field(default_factory=dict)
+    ordered: bool = True
+    code: frozenset[str] = frozenset()
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the modules' classes are known."""
+        return any(module.origin for module in self.modules.values())
+
+    def only(self, wanted: Callable[[str], bool]) -> "Saved":
+        """The tensors and modules whose names pass a test. A module's name is given with a final dot."""
+        return replace(
+            self,
+            tensors={name: tensor for name, tensor in self.tensors.items() if wanted(name)},
+            modules={name: module for name, module in self.modules.items() if wanted(f"{name}.")},
+        )
+
+    def unwrapped(self) -> "Saved":
+        """Without the levels that DataParallel, torch.compile and K-FAC's SplitBias put into the names."""
+        tensors = {
+            re.sub(r"add_bias\._bias$", "bias", _unwrap(name)): tensor.ravel() if name.endswith("._bias") else tensor
+            for name, tensor in self.tensors.items()
+        }
+        modules = {_unwrap(name): module for name, module in self.modules.items() if not name.endswith(".add_bias")}
+        if len(tensors) < len(self.tensors):  # here `module` is a name like any other
+            return self
+        return replace(self, tensors=tensors, modules=modules)
+
+
+def _unwrap(name: str) -> str:
+    return ".".join(part for part in name.split(".") if part not in ("module", "_orig_mod"))
+
+
+def parent(name: str) -> str:
+    """The module that holds this tensor or module."""
+    return name.rpartition(".")[0]
+
+
+def is_under(name: str, container: str) -> bool:
+    return container == "" or name.startswith(f"{container}.")
+
+
+def words(name: str) -> set[str]:
+    """`fc_valueHead2` has the words fc, value and head."""
+    return set(re.findall("[a-z]+", re.sub("([a-z])([A-Z][a-z])", r"\1_\2", name).lower()))
