@@ -1,20 +1,19 @@
 #!/usr/bin/env bash
-# The commands behind docs/reproduction.md. Usage: benchmarks/reproduce.sh NAME...
-# Each NAME below becomes the run folder runs/NAME. FEWPIX_CHECKPOINTS names the folder of public checkpoints.
+# The commands behind docs/results/reproduction.md. Usage: benchmarks/reproduce.sh NAME...
+# Each NAME below becomes the run folder runs/NAME. The agents are downloaded when first needed.
 set -euo pipefail
 
-# policies NAME... sets P to their --policy and --game options.
+# policies NAME... sets P to the --policy options of these zoo agents.
 policies() {
     P=()
     for name in "$@"; do
-        P+=(--policy "$(echo "$FEWPIX_CHECKPOINTS/$name".*)" --game "${name%%-*}")
+        P+=(--policy "zoo:$name")
     done
 }
 attack() { fewpix attack "${P[@]}" --max-steps 3000 --out "runs/$run" "$@"; }
 
 breakout=(breakout-{a2c,ppo,acktr})
 others=({pong,qbert,seaquest}-{a2c,ppo,acktr} spaceinvaders-{a2c,ppo})
-ddqn_training=(--assume sticky=0.25 --assume max_pool=false)
 
 for run in "$@"; do
     case $run in
@@ -29,7 +28,7 @@ for run in "$@"; do
         attack --episodes 6 --pixels 1,4 --paint "$([[ $run == *-add ]] && echo add || echo replace)" ;;
     ddqn | ddqn-add)
         policies pong-ddqn
-        attack "${ddqn_training[@]}" --episodes 6 --pixels 1,4 --threshold mean,0.9,25% \
+        attack --episodes 6 --pixels 1,4 --threshold mean,0.9,25% \
             --paint "$([[ $run == *-add ]] && echo add || echo replace)" ;;
     breakout-fewest)
         policies "${breakout[@]}"
@@ -57,7 +56,7 @@ for run in "$@"; do
         fewpix spectrum "${P[@]}" --states 300 --out "runs/$run" ;;
     robust-pixels)
         policies pong-{ppo,a2c}{,-advtrained}
-        P+=(--policy bundled:pong --game pong --policy bundled:pong-robust --game pong)
+        P+=(--policy bundled:pong --policy bundled:pong-robust)
         fewpix compare-optimizers "${P[@]}" --optimizers ga,recall --init random --pixels 1,4 --frames 30 \
             --trigger always --stride 7 --max-steps 600 --ceiling --out "runs/$run"
         attack --episodes 6 --optimizer recall --pixels 1,4 --out "runs/$run-games" ;;
