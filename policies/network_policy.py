@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from .dense import TorchPolicy
 
-# Candidates that cover more than this share of the frame go to the dense network (see the performance results).
+# Candidates that cover more than this share of the frame go to the dense network (see docs/reference/fast-queries.md).
 DENSE_SHARE = 0.5
 
 

@@ -1,6 +1,7 @@
 """What happens between one layer and the next: what the file says, and where it is silent, a convention."""
 
 import itertools
+import re
 import warnings
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from .saved import OWN_CODE, Saved, parent
 from .stages import Between, Stage
 
 _OTHER_ACTIVATIONS = {"sigmoid", "softplus", "softsign", "hardtanh", "hardswish", "relu6", "prelu", "celu", "leakyrelu"}
+_UNUSUAL_NAME = r"tanh|sigmoid|(?<!r)elu|lrelu|leaky|silu|swish|mish"
 
 
 @dataclass
@@ -70,6 +72,7 @@ def fill_gaps(path: list[Stage], gaps: list[Gap], loose: list[Part], saved: Save
             _check_sure(stage, gap, saved, each)
         if not any(Mark.UNKNOWN in own for own in steps):
             return steps
+        _check_loose(path, loose, saved, each)
         _set_usual(gaps, loose, saved, facts, each)
     names = [str(name) for name in facts.listed("activation", "relu")]
     for name in names:
@@ -99,6 +102,19 @@ def _check_sure(stage: Stage, gap: Gap, saved: Saved, each: str) -> None:
         raise FewpixError(f"{doubt} Give --assume {each}; identity is none.")
     if gap.bare:
         warnings.warn(f"{doubt} One is assumed. If that is wrong, give {each}; identity is none.", stacklevel=2)
+
+
+def _check_loose(path: list[Stage], loose: list[Part], saved: Saved, each: str) -> None:
+    """An activation that is an attribute of its own need not serve every layer: `forward` may call relu elsewhere."""
+    order, layers = list(saved.modules), [stage.name for stage in path]
+    for part in loose:
+        if part.step is Mark.UNKNOWN and re.search(_UNUSUAL_NAME, part.name.rpartition(".")[2].lower()):
+            warnings.warn(f"The file has a module named '{part.name}', but relu is assumed. Give {each}.", stacklevel=2)
+    activations = [part for part in loose if isinstance(part.step, str)]
+    if len(activations) == 1 and activations[0].step != "relu":
+        earlier = len(set(order[: order.index(activations[0].name)]) & set(layers))
+        if 1 < earlier < len(layers):
+            raise FewpixError(f"Its '{activations[0].name}' may serve one layer or all. Give --assume {each}.")
 
 
 def _set_usual(gaps: list[Gap], loose: list[Part], saved: Saved, facts: Facts, each: str) -> None:

@@ -119,9 +119,10 @@ def _words_in_pickle(options: Loaded) -> frozenset[str]:
     except ValueError:
         return frozenset()
     found = {word for _, word, _ in operations if isinstance(word, str) and word.isidentifier()}
-    return frozenset(
-        found - set(re.findall(r"\w+", str(options.get("activation_fn", "")))) - {"ReLU"} | found & {"ReLU"}
-    )
+    if "CodeType" not in found:
+        return frozenset(re.findall(r"\w+", str(options.get("features_extractor_kwargs", ""))))
+    # The activation of net_arch is named in the same pickle. If it is not the usual one, either may be meant.
+    return frozenset(found | {"ReLU"} if "activation_fn" in options else found)
 
 
 def _numbers(value: object) -> list[int]:

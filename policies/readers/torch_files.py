@@ -9,6 +9,7 @@ from fewpix import FewpixError
 from fewpix.plugin import unknown
 
 from ..facts import Facts
+from .archives import SIZE_LIMIT
 from .pickles import Inert, InertUnpickler, Loaded, as_array, is_array, no_weights, storage_type
 from .saved import OWN_CODE, Module, Saved, Tensors, parent, words
 
@@ -124,7 +125,7 @@ def _contents(item: Loaded, path: str, above: set[int]) -> Iterator[tuple[str, L
 def _open(item: Loaded, storages: Storages) -> Saved:
     if _is_module(item):
         return _open_module(item, storages)
-    tensors = {str(name): as_array(value, storages) for name, value in item.items() if is_array(value)}
+    tensors = _arrays({str(name): value for name, value in item.items()}, storages)
     # torch lists every module here, even those without tensors. A list from before keys were renamed is no use.
     listed = getattr(item, "_metadata", None)
     if isinstance(listed, dict) and all(parent(name) in listed for name in tensors):
@@ -133,7 +134,7 @@ def _open(item: Loaded, storages: Storages) -> Saved:
 
 
 def _open_module(root: Inert, storages: Storages) -> Saved:
-    tensors, modules, code = {}, {}, set()
+    recorded, modules, code = {}, {}, set()
     waiting = [("", root)]
     while waiting:
         name, part = waiting.pop()
@@ -144,11 +145,22 @@ def _open_module(root: Inert, storages: Storages) -> Saved:
         if not modules[name].is_torchs:
             code |= set(re.findall(r"\b(?:F|functional|torch)\.(\w+)\(", getattr(part, "source", "")))
         for key, tensor in (part.state["_parameters"] | part.state["_buffers"]).items():
-            if is_array(tensor):
-                tensors[prefix + key] = as_array(tensor, storages)
+            recorded[prefix + key] = tensor
         children = [(prefix + key, child) for key, child in part.state["_modules"].items() if _is_module(child)]
         waiting += reversed(children)
-    return Saved(tensors, modules, code=frozenset(code))
+    return Saved(_arrays(recorded, storages), modules, code=frozenset(code))
+
+
+def _arrays(recorded: dict[str, Loaded], storages: Storages) -> Tensors:
+    """Those that are tensors. Many can be views of one storage, so a small file could fill the memory."""
+    tensors, size = {}, 0
+    for name, item in recorded.items():
+        if is_array(item):
+            tensors[name] = as_array(item, storages)
+            size += tensors[name].nbytes
+        if size > SIZE_LIMIT:
+            raise FewpixError(f"Its tensors are larger than the limit of {SIZE_LIMIT >> 20:,} MiB.")
+    return tensors
 
 
 def _joined(pieces: dict[str, Saved]) -> Saved:

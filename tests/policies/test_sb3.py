@@ -8,10 +8,14 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
-from sb3_contrib import QRDQN
+from sb3_contrib import QRDQN, RecurrentPPO
 from stable_baselines3 import A2C, DQN, PPO
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from torch import nn
 
 import fewpix
+from tests.policies import nets
+from tests.policies.architectures import enliven
 
 
 class Screen(gymnasium.Env):
@@ -94,13 +98,88 @@ def test_old_key_names_and_fields_that_no_longer_unpickle(frames, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "options", "message"),
     [
-        ((PPO, "MlpPolicy"), {"net_arch": [2]}, "MlpPolicy"),
+        ((PPO, "MlpPolicy"), {"net_arch": [2], "ortho_init": False}, "MlpPolicy"),
         ((PPO,), {"net_arch": [8], "activation_fn": torch.nn.Sigmoid}, "use Sigmoid"),
     ],
 )
 def test_what_cannot_be_read_is_refused(arguments, options, message, tmp_path):
     with pytest.raises(fewpix.FewpixError, match=message):
         fewpix.load_policy(saved(make(*arguments, **options), tmp_path))
+
+
+class Extractor(BaseFeaturesExtractor):
+    def __init__(self, space, ending="relu"):
+        super().__init__(space, 16)
+        first, *rest = nets.convolutions()
+        last = [nn.ReLU()] if ending == "relu" else []
+        self.net = nn.Sequential(first, nn.BatchNorm2d(5), *rest, nn.Linear(nets.FEATURES, 16), *last)
+
+    def forward(self, frames):
+        return self.net(frames)
+
+
+def small(kind=PPO, policy="CnnPolicy", extractor=Extractor, **options):
+    model = make(kind, policy, features_extractor_class=extractor, **{"net_arch": [8]} | options)
+    enliven(model.policy)
+    return model
+
+
+def assert_same(policy, model):
+    nets.assert_scores(policy, torch.tensor(theirs(model, nets.FRAMES)).log())
+
+
+def test_an_extractor_with_batch_normalisation(tmp_path):
+    model = small()
+    with pytest.warns(UserWarning, match="an extractor of its own"):
+        assert_same(fewpix.load_policy(saved(model, tmp_path)), model)
+
+
+def test_an_extractor_that_ends_without_an_activation_is_not_given_one(tmp_path):
+    model = small(features_extractor_kwargs={"ending": "none"})
+    with pytest.raises(fewpix.FewpixError, match=r"activation=\?,\?,\?,\?,tanh"):
+        fewpix.load_policy(saved(model, tmp_path))
+    assert_same(fewpix.load_policy(saved(model, tmp_path), activation="relu,relu,relu,identity,tanh"), model)
+
+
+@pytest.mark.filterwarnings("ignore:.*an extractor of its own")
+def test_an_extractor_from_the_training_script_names_its_activation(tmp_path):
+    class Local(BaseFeaturesExtractor):
+        def __init__(self, space):
+            super().__init__(space, 16)
+            self.net = nn.Sequential(*nets.convolutions(nn.ELU), nn.Linear(nets.FEATURES, 16), nn.ELU())
+
+        def forward(self, frames):
+            return self.net(frames)
+
+    model = small(extractor=Local)
+    assert_same(fewpix.load_policy(saved(model, tmp_path)), model)
+    with pytest.raises(fewpix.FewpixError, match="It uses elu, relu, tanh"):
+        fewpix.load_policy(saved(small(extractor=Local, activation_fn=nn.Tanh), tmp_path))
+
+
+@pytest.mark.parametrize("kind", [PPO, DQN, QRDQN])
+def test_a_policys_tensors_alone_and_the_live_model(kind, tmp_path):
+    model = small(kind, **({"n_quantiles": 3} if kind is QRDQN else {}))
+    compiled = {f"_orig_mod.{name}": tensor for name, tensor in model.policy.state_dict().items()}
+    compiled = compiled if kind is QRDQN else model.policy.state_dict()
+    options = {"quantiles": 3, "activation": "relu"} if kind is QRDQN else {}
+    assert_same(nets.load(compiled, tmp_path, **options), model)
+    for live in (model, model.policy):
+        policy = fewpix.load_policy(live)
+        assert policy.oracle_kind(1) == ("dense" if kind is QRDQN else "incremental")
+        assert_same(policy, model)
+
+
+def test_recurrent_ppo(tmp_path):
+    model = small(RecurrentPPO, "CnnLstmPolicy", lstm_hidden_size=6, n_lstm_layers=2)
+    for policy in (fewpix.load_policy(saved(model, tmp_path), activation="relu"), fewpix.load_policy(model)):
+        assert (policy.recurrent, policy.oracle_kind(1)) == (True, "incremental")
+        ours, state = None, (torch.zeros(2, 1, 6), torch.zeros(2, 1, 6))
+        for frame in nets.FRAMES:
+            with torch.no_grad():
+                given, state = model.policy.get_distribution(torch.tensor(frame[None]), state, torch.zeros(1))
+            assert policy.bind(frame, state=ours).clean == pytest.approx(given.distribution.probs[0].numpy(), abs=1e-5)
+            ours = policy.next_state(frame, ours)
 
 
 def test_trained_weights_padded_into_sb3_score_as_the_original(checkpoints, tmp_path):
