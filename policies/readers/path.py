@@ -54,10 +54,10 @@ def find_path(stages: list[Stage], *, ordered: bool, branched: bool) -> list[Sta
         raise NotAChain("It holds no layer that gives a score for each action.")
     if not ordered or branched or len(convolutions) + len(dense) < len(stages):
         _check_distinct(dense if ordered else convolutions + dense)
-    if not ordered or not _is_chained(convolutions):
-        convolutions.sort(key=_rank)
     if not ordered:
+        convolutions.sort(key=_rank)
         dense.sort(key=_rank)
+    convolutions.sort(key=lambda stage: "logits" in words(stage.name))  # RLlib defines that one first
     return convolutions + (dense if _is_chained(dense) else _chained(dense))
 
 
