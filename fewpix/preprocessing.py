@@ -27,6 +27,8 @@ class Preprocessing:
         crop: SA-DQN's shift. Pads four columns a side and keeps 168 rows from row 21 + crop.
         transpose: swap rows and columns, as SA-DQN does.
         action_set: the game's "minimal" actions, the "first" few of those, the "full" 18, or the actions' names.
+        noop_frames: emulator frames for each no-op of a start. An agent trained without no-ops, or with no-ops of a
+            whole step, has only ever seen every `frame_skip`-th frame of the game, and may fail on the others.
         colour: no grey: every screen gives a red, a green and a blue channel.
         interpolation: OpenCV's, for the resizing: "area" or "linear".
         screen: the user's own function in place of grey, crop and resizing: its `module:name`, or the label of an
@@ -41,12 +43,14 @@ class Preprocessing:
     crop: int | None = None
     transpose: bool = False
     action_set: str | tuple[str, ...] = "minimal"
+    noop_frames: int = 1
     colour: bool = False
     interpolation: str = "area"
     screen: str | None = None
 
     def __post_init__(self) -> None:
         check_number("frame_skip", self.frame_skip, 1, MAX_FRAME_SKIP, whole=True)
+        check_number("noop_frames", self.noop_frames, 1, MAX_FRAME_SKIP, whole=True)
         check_number("sticky", self.sticky, 0, 1)
         check_flag("max_pool", self.max_pool)
         check_flag("transpose", self.transpose)

@@ -1,6 +1,7 @@
 """Atari play with a policy's own preprocessing. Scores are unclipped, and an episode is a whole game."""
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -58,7 +59,8 @@ class Atari:
     @property
     def openings(self) -> int | None:
         """Without sticky actions, no-ops only choose which emulator frames the agent's steps fall on."""
-        return None if self.preprocessing.sticky else self.preprocessing.frame_skip
+        how = self.preprocessing
+        return None if how.sticky else how.frame_skip // math.gcd(how.frame_skip, how.noop_frames)
 
     def make(self, start: Start) -> "AtariEpisode":
         """A gymnasium environment that begins with the start's no-ops."""
@@ -87,7 +89,7 @@ class AtariEpisode(gymnasium.Env[Frames, int]):
     """Drives the emulator directly, so that only the screens that the policy will see are fetched."""
 
     def __init__(self, atari: Atari, noops: int) -> None:
-        self._atari, self._how, self._noops = atari, atari.preprocessing, noops
+        self._atari, self._how, self._noops = atari, atari.preprocessing, noops * atari.preprocessing.noop_frames
         self._actions = [ale_py.Action.__members__[name] for name in atari.action_names]
         self._own = _screen_function(atari)
         self._fire = "FIRE" in atari.action_names

@@ -132,6 +132,13 @@ def test_rainbow_resizes_each_grey_screen_before_the_maximum():
     assert np.array_equal(ours.frame[-1], np.maximum(*seen[2:]))
 
 
+@pytest.mark.parametrize(("noop_frames", "openings"), [(1, 4), (2, 2), (4, 1)])
+def test_longer_no_ops_keep_an_agent_on_the_frames_that_it_knows(noop_frames, openings):
+    atari = Atari(game="Breakout", preprocessing=Preprocessing(noop_frames=noop_frames))
+    assert atari.openings == openings
+    assert Game(atari, Start(noops=3)).env.ale.getEpisodeFrameNumber() == 3 * noop_frames + 4  # and the serve
+
+
 def red(screen):
     return screen[::10, ::10, 0]
 
