@@ -35,10 +35,13 @@ def inspect_policy(
     episodes: int = Inspecting.episodes,
     max_steps: int | None = Inspecting.max_steps,
     seed: int = Inspecting.seed,
+    sample: bool = Inspecting.sample,
 ) -> Inspection:
     """Play a few clean games, and a few with random actions."""
     policy = load_policy(policy)
-    settings = Settings(policies=[policy], environment=environment, episodes=episodes, max_steps=max_steps, seed=seed)
+    settings = Settings(
+        policies=[policy], environment=environment, episodes=episodes, max_steps=max_steps, seed=seed, sample=sample
+    )
     scores: list[float] = []
     random_scores: list[float] = []
     if policy.game is not None or environment is not None:

@@ -9,6 +9,7 @@ import click
 
 import fewpix
 
+from ..components.registry import catalogue
 from ..experiments.attack.settings import Replaying
 from ..experiments.inspecting import Inspecting
 from ..experiments.settings import ASSUME
@@ -78,16 +79,23 @@ def _described(found: "fewpix.Inspection") -> dict[str, str]:
     return lines | {"clean score": scores(found.scores), "random score": scores(found.random_scores)}
 
 
+def _agent_line(agent: dict[str, object]) -> str:
+    line = f"{agent['name']:<34}{agent['game']:<15}{agent['licence']:<14}"
+    return line.rstrip() if agent["loaded"] else f"{line}never loaded"
+
+
 @click.command("list", params=[JSON])
 def list_names(as_json: bool) -> None:
     """Show the optimizers, initializers, objectives, triggers and policies that can be named."""
-    names = fewpix.available()
+    names, agents = fewpix.available(), catalogue()
     if as_json:
-        click.echo(json.dumps(names))
+        click.echo(json.dumps(names | {"zoo_agents": agents}))
         return
+    names["zoo"] = list(map(_agent_line, agents))
     for kind, listed in names.items():
         click.echo(f"{kind}:")
         click.echo("\n".join(f"  {name}" for name in listed))
+    click.echo("The authors of fewpix have had no copy of an agent marked 'never loaded'. Check it with inspect.")
 
 
 COMMANDS = (replay, inspect, list_names)

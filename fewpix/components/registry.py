@@ -80,7 +80,13 @@ def _import_module(name: str) -> ModuleType:
     return module
 
 
+def catalogue() -> list[dict[str, object]]:
+    """The public agents that can be fetched by name: `name`, `game`, `licence`, and whether one was ever `loaded`."""
+    return [agent for entry in registered("catalogues").values() for agent in entry.load()()]
+
+
 def available() -> dict[str, list[str]]:
-    """Everything that can be named: installed components by role, and the bundled policies."""
+    """Everything that can be named: installed components by role, the bundled policies, and the zoo's."""
     names = {f"{role}s": sorted(registered(f"{role}s")) for role in ROLES}
-    return names | {"policies": [f"bundled:{name}" for name in sorted(registered("bundled"))]}
+    bundled = [f"bundled:{name}" for name in sorted(registered("bundled"))]
+    return names | {"policies": bundled, "zoo": [str(agent["name"]) for agent in catalogue()]}

@@ -1,7 +1,7 @@
 """The options of `fewpix inspect`."""
 
 from .options import Option, frozen_options
-from .settings import ENVIRONMENT, EPISODES, MAX_STEPS, SEED
+from .settings import ENVIRONMENT, EPISODES, MAX_STEPS, SAMPLE, SEED
 
 
 @frozen_options
@@ -11,4 +11,5 @@ class Inspecting:
     environment: Option[object] = ENVIRONMENT.but()
     episodes: Option[int] = EPISODES.but(default=3)
     max_steps: Option[int | None] = MAX_STEPS.but(default=3000)
+    sample: Option[bool] = SAMPLE.but()
     seed: Option[int] = SEED.but()

@@ -66,6 +66,9 @@ class SearchExperiment(Experiment):
             check_choice("baseline", baseline, self.known_baselines)
         self.check_contestants(1)
 
+    def needs_grey_frames(self) -> bool:
+        return self.channels == "newest"
+
     def check_contestants(self, variants: int) -> None:
         """Refuse too many, if every method comes in this many variants."""
         count = variants * (len(self.optimizers) * len(self.initializers) * len(self.pixels) + len(self.baselines))

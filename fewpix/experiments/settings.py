@@ -38,6 +38,7 @@ ENVIRONMENT: Option[object] = Option(
 )
 EPISODES = Whole(10, 1, 10_000, "How many different games each policy plays.").but(grows=True)
 MAX_STEPS: Whole[int | None] = Whole(None, 1, MOST_STEPS, "The most steps that the agent takes in a game.")
+SAMPLE = Switch(False, "The agent draws its actions instead of taking the most likely one.")
 SEED = Whole(0, 0, 2**128, "All random numbers follow from it.").but(limits="")
 
 
@@ -54,7 +55,7 @@ class Settings:
     episodes: Option[int] = EPISODES
     max_steps: Option[int | None] = MAX_STEPS
     seed: Option[int] = SEED
-    sample: Option[bool] = Switch(False, "The agent draws its actions instead of taking the most likely one.")
+    sample: Option[bool] = SAMPLE
     serve: Option[bool] = Switch(True, "Press FIRE after a lost life.")
     device: Option[str] = Option("cpu", "Where torch runs dense queries and Carlini-Wagner, such as cuda.")
 
@@ -87,6 +88,10 @@ class Settings:
     def step_cap(self) -> int:
         """`max_steps`, or this kind of experiment's default."""
         return self.max_steps or 1000
+
+    def needs_grey_frames(self) -> bool:
+        """Whether the experiment takes the stack's last channel for the newest frame."""
+        return False
 
     def for_workers(self) -> Self:
         """The same without the policies, which are large."""

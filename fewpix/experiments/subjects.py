@@ -7,9 +7,11 @@ from pathlib import Path
 from ..components.describing import described, holds_object
 from ..components.digest import digest
 from ..components.labels import distinct
+from ..components.registry import import_object
 from ..errors import FewpixError
-from ..games.base import Environment
+from ..games.base import Environment, Start
 from ..games.choose import environment_for
+from ..games.game import Game
 from ..loading import load_policy
 from ..policy import Policy, PolicyInfo
 from ..runs.manifest import PolicyEntry
@@ -40,10 +42,22 @@ class Subject:
             code=self._code(),
         )
 
+    def has_colour(self) -> bool:
+        """Whether one screen makes several channels of the stack."""
+        how = self.policy.preprocessing
+        if not how.colour and how.screen is None:
+            return False
+        game = Game(self.environment, Start())
+        with game.env:
+            game.step(0)
+        return game.pushed > 1
+
     def _code(self) -> str | None:
         """A digest of whatever the checkpoint's SHA-256 does not cover."""
         info = self.policy.info
-        unhashed = [value for value in info.options.values() if holds_object(described(value))]
+        unhashed: list[object] = [value for value in info.options.values() if holds_object(described(value))]
+        if info.preprocessing.code:
+            unhashed.append(import_object(info.preprocessing.code))
         if info.sha256 is None:
             unhashed.append(self.policy)
         module = (info.ref or "").removeprefix("py:").partition(":")[0]
@@ -63,10 +77,17 @@ def load_subjects(settings: Settings) -> list[Subject]:
         load_policy(given, game=game, **assumed).on(settings.device)
         for given, game, assumed in zip(settings.policies, games, _assumptions(settings), strict=True)
     ]
-    return [
+    subjects = [
         Subject(label, policy, environment_for(policy, settings.environment, serve=settings.serve))
         for label, policy in zip(policy_labels([policy.info for policy in policies]), policies, strict=True)
     ]
+    for subject in subjects if settings.needs_grey_frames() else ():
+        if subject.has_colour():
+            raise FewpixError(
+                f"{subject.label} sees each screen as several channels, but --channels newest and --persist paint "
+                "only the last channel. Leave them out."
+            )
+    return subjects
 
 
 def _assumptions(settings: Settings) -> list[dict[str, object]]:

@@ -156,7 +156,9 @@ class RunFolder:
     def resume_command(self) -> str:
         """What a user types to do the missing units."""
         settings = self.manifest.settings
-        texts = json.dumps([value for name, value in settings.items() if name != "policies"], separators=(", ", ": "))
-        names_code = re.search(r"\w:[A-Za-z_]", texts) or any(own.code and own.ref for own in self.manifest.policies)
-        imported = any((own.ref or "").startswith("py:") for own in self.manifest.policies)
+        texts = json.dumps(
+            [value for name, value in settings.items() if name not in ("policies", "assume")], separators=(", ", ": ")
+        )
+        names_code = re.search(r"\w:[A-Za-z_]", texts)
+        imported = any((own.ref or "").startswith("py:") or own.preprocessing.code for own in self.manifest.policies)
         return shlex.join(["fewpix", "resume", str(self.path), *(["--trust-code"] if names_code or imported else [])])

@@ -112,6 +112,7 @@ def test_the_table_and_a_failing_units_exit_status(cli, monkeypatch):
         ("attack --objective ./absent.py:late", "no such file"),
         ("merge nowhere", "not a run folder"),
         ("extend nowhere --pixels 4", "not a run folder"),
+        ("attack --assume frame_skip=1000000000", "frame_skip must be a whole number from 1 to"),
         ("resume nowhere", "not a run folder"),
         ("inspect py:tests.toys:Catcher", "--outputs"),
     ],
@@ -171,6 +172,8 @@ def test_inspect(cli):
 
 def test_list_names_everything(cli):
     assert {"ga", "recall", "previous", "damage", "entropy", "bundled:pong-robust"} <= set(cli("list").stdout.split())
+    assert re.search(r"zoo:breakout-dqn +Breakout +Apache-2.0\n", cli("list").stdout)
+    assert re.search(r"zoo:sb2-pong-a2c +Pong +MIT +never loaded\n", cli("list").stdout)
 
 
 @pytest.mark.parametrize("kind", [fewpix.Comparison, fewpix.Attack, fewpix.Spectrum])

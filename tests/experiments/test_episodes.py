@@ -162,3 +162,11 @@ def test_a_comparison_searches_each_frame_from_its_own_state(tmp_path):
     settings = {"optimizers": "random-extreme", "initializers": "random", "trigger": "always", "episodes": 1}
     run = fewpix.Comparison(policies=Grudging(), environment=Corridor, max_steps=4, **settings).run(tmp_path, **QUICK)
     assert np.stack(run.searches.probabilities)[:, 1] == pytest.approx([0.7, 0.71, 0.72, 0.73])
+
+
+def test_the_newest_frame_of_a_colour_policy_is_not_its_last_channel(attack):
+    policy = fewpix.load_policy(
+        lambda frames: frames[:, 0, 0, :4] / 9, game="Breakout", outputs="logits", colour=True, input_shape=(6, 84, 84)
+    )
+    with pytest.raises(fewpix.FewpixError, match="sees each screen as several channels"):
+        attack(policies=policy, persist=True)

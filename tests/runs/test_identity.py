@@ -187,3 +187,16 @@ def test_files_of_one_name_are_told_apart_by_their_folders(tmp_path):
         shutil.copy(files("fewpix_policies.bundled") / "pong.safetensors", path)
     run = fewpix.Attack(policies=paths, episodes=1, max_steps=2).run(tmp_path / "run", **QUICK)
     assert [row["policy"] for row in run.rows] == ["a/best/model", "b/best/model", "last/model"]
+
+
+def test_a_screen_function_is_guarded_and_digested_like_other_code(write_plug, tmp_path):
+    screen = "def screen(rgb):\n    return rgb[:168:2, :84, 0].copy()\n"
+    write_plug(screen)
+    run = fewpix.Attack(assume={"screen": "plug:screen"}, episodes=1, max_steps=3).run(tmp_path / "run", **QUICK)
+    for work in (fewpix.resume, fewpix.replay):
+        with pytest.raises(FewpixError, match=r"plug:screen, which the run names.*--trust-code"):
+            work(run.path)
+    assert fewpix.replay(run.path, trust_code=True).steps == 3
+    write_plug(screen.replace("0].copy", "-1].copy"))
+    with pytest.raises(FewpixError, match="bundled:breakout has changed"):
+        fewpix.resume(run.path, trust_code=True)

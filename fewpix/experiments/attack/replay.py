@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from ...components.registry import trusting
 from ...errors import FewpixError, check_choice, check_number
 from ...files import PathLike
 from ...games.atari import Atari
@@ -36,6 +37,7 @@ def replay(
     first_step: int = Replaying.first_step,
     steps: int = Replaying.steps,
     environment: object = Replaying.environment,
+    trust_code: bool = Replaying.trust_code,
 ) -> Replay:
     """Replay one attacked game of an `attack` run, and its clean game, to their ends. No policy is loaded.
 
@@ -45,7 +47,8 @@ def replay(
         gif: a new file; by default one in the run's folder.
         first_step: where the GIF begins.
         steps: the GIF's length.
-        environment: the run's own environment, if it had one. Nothing that the run names is imported.
+        environment: the run's own environment, if it had one.
+        trust_code: import the screen function that the run names, if it names one. Nothing else is ever imported.
     """
     Replaying(episode=episode, contestant=contestant, first_step=first_step, steps=steps)
     results = Results(path)
@@ -75,7 +78,9 @@ def replay(
         turns = recording.turns(Game(world, clean_game.facts.start))  # to the end, where the score is checked
         return Side([Still.of(turn) for turn in turns if turn.moment.step in drawn], recording.score)
 
-    write_gif(target, side(clean), side(attacked), first_step, entry.action_names)
+    with trusting(trust_code, [environment]):
+        sides = side(clean), side(attacked)
+    write_gif(target, *sides, first_step, entry.action_names)
     return Replay(clean_return=clean.score, attacked_return=attacked.score, steps=len(attacked), gif=target)
 
 

@@ -75,3 +75,4 @@ class Replaying:
     first_step: Option[int] = Whole(0, 0, MOST_STEPS, "Where the GIF begins.").but(limits="")
     steps: Option[int] = Whole(300, 1, 30_000, "The GIF's length.")
     environment: Option[object] = ENVIRONMENT.but(help="The run's own environment, if it had one.")
+    trust_code: Option[bool] = Switch(False, "Import the screen function that the run names, if it names one.")

@@ -53,7 +53,11 @@ class SpectrumKind(Kind[Spectrum]):
                 raise FewpixError(f"{subject.label} is recurrent, and spectrum does not follow a state.")
         if self.settings.target is not None:
             check_number("target", self.settings.target, 0, min(info.actions for info in infos) - 1, whole=True)
-        views = {(info.game, info.input_shape, info.preprocessing.crop, info.preprocessing.transpose) for info in infos}
+        hows = [subject.policy.preprocessing for subject in subjects]
+        views = {
+            (info.game, info.input_shape, how.crop, how.transpose, how.colour, how.screen)
+            for info, how in zip(infos, hows, strict=True)
+        }
         if self.settings.same_states and len(views) > 1:
             raise FewpixError("--same-states needs policies that play one game and see it the same way.")
 
