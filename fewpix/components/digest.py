@@ -6,6 +6,7 @@ in the same file, or a comment, changes nothing. Libraries' code counts by name 
 
 import ast
 import contextlib
+import dis
 import functools
 import hashlib
 import inspect
@@ -20,6 +21,7 @@ import numpy as np
 
 _OWN_PACKAGES = ("fewpix", "fewpix_optimizers", "fewpix_policies")
 _ADDING = ("append", "add", "extend", "setdefault")
+_DEEPEST = 300  # well within Python's limit on recursion
 _LARGEST_ARRAY = 1 << 26  # values. What is larger is a replay buffer, and counts by its shape
 
 
@@ -51,15 +53,16 @@ class _Walk:
         self.class_attributes: set[str] = set()
         self.own_attributes: set[str] = set()
 
-    def hash(self, thing: object) -> str:
+    def hash(self, thing: object, depth: int = 0) -> str:
         if thing is None or type(thing) in (bool, int, float, complex, str):
             return ascii(thing)
         if id(thing) not in self.hashes:
             self.hashes[id(thing)] = thing, "cycle"
             hasher = hashlib.sha256()
-            for part in self._parts(thing):
-                hasher.update(part if isinstance(part, bytes) else self.hash(part).encode())
-                hasher.update(b"|")
+            with contextlib.suppress(Exception):  # a lock, a socket or the like holds no setting, and must stop no run
+                for part in self._parts(thing) if depth < _DEEPEST else ():
+                    hasher.update(part if isinstance(part, bytes) else self.hash(part, depth + 1).encode())
+                    hasher.update(b"|")
             self.hashes[id(thing)] = thing, hasher.hexdigest()
         return self.hashes[id(thing)][1]
 
@@ -122,13 +125,16 @@ class _Walk:
             with contextlib.suppress(ValueError):  # a cell that is still empty
                 variables[name] = cell.cell_contents
         if self._is_users(function.__module__):
-            names = sorted(_names(code))
+            names = _names(code, ("LOAD_GLOBAL", "LOAD_NAME"))
             variables |= {name: function.__globals__[name] for name in names if name in function.__globals__}
             # Both: a worker runs the file as it is now, and this process the code as it was imported.
             yield from (self._source(function, set(variables)), code, function.__defaults__, function.__kwdefaults__)
             for module in variables.values():
                 if isinstance(module, types.ModuleType) and self._is_users(module.__name__):
-                    yield {name: vars(module)[name] for name in names if name in vars(module)}
+                    used = _names(code, ("LOAD_ATTR", "LOAD_METHOD"))
+                    yield {
+                        name: vars(module)[name] for name in used if name in vars(module).keys() - self.class_attributes
+                    }
         else:
             yield function.__name__
         yield {name: value for name, value in variables.items() if name not in self.variables}
@@ -155,10 +161,9 @@ class _Walk:
 
     def _instance(self, thing: object) -> Iterator[object]:
         yield type(thing)
-        try:
-            reduced = thing.__reduce_ex__(4)
-        except Exception:  # a lock, a socket or the like, which holds no setting
-            return
+        if "torch" in sys.modules and isinstance(thing, sys.modules["torch"].jit.ScriptModule):  # it cannot be reduced
+            yield from (thing.code, thing.state_dict())
+        reduced = thing.__reduce_ex__(4)
         for part in [reduced] if isinstance(reduced, str) else reduced[1:]:
             if isinstance(part, dict) and self.used_in_place:
                 yield {name: value for name, value in part.items() if name not in self.own_attributes}
@@ -166,10 +171,11 @@ class _Walk:
                 yield list(part) if isinstance(part, Iterator) else part
 
 
-def _names(code: types.CodeType) -> set[str]:
-    """The globals and attributes that a function names, in its inner functions too."""
-    inner = [_names(constant) for constant in code.co_consts if isinstance(constant, types.CodeType)]
-    return set(code.co_names).union(*inner)
+def _names(code: types.CodeType, operations: tuple[str, ...]) -> list[str]:
+    """The globals or the attributes that a function reads, in its inner functions too."""
+    names = {instruction.argval for instruction in dis.get_instructions(code) if instruction.opname in operations}
+    inner = [_names(constant, operations) for constant in code.co_consts if isinstance(constant, types.CodeType)]
+    return sorted(names.union(*inner))
 
 
 def _added_to(tree: ast.AST) -> Iterator[tuple[ast.expr, bool]]:

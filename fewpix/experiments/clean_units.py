@@ -5,6 +5,7 @@ import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from .. import games
@@ -28,7 +29,7 @@ def cache_name(settings: Settings, policy: PolicyEntry) -> str | None:
     if policy.code is not None or settings.environment is not None:
         return None
     play = [settings.seed, settings.step_cap(), settings.sample, settings.serve, settings.device]
-    return hashed(policy.identity | {"name": None}, policy.probe, play, versions(), _playing_code())
+    return hashed(policy.identity | {"name": None}, policy.probe, play, versions(), cv2.__version__, _playing_code())
 
 
 @functools.cache
