@@ -16,6 +16,7 @@ from fewpix_policies.dense import DeviceOracle
 from fewpix_policies.incremental.oracle import IncrementalOracle
 from fewpix_policies.network import Layer, Network
 from fewpix_policies.network_policy import NetworkPolicy
+from fewpix_policies.zoo import agents
 from tests import toys
 
 PUBLIC = [f"{game}-{kind}" for game in ("breakout", "pong", "qbert", "seaquest") for kind in ("a2c", "ppo", "acktr")]
@@ -46,8 +47,7 @@ def agrees(policy, frame, pixels, threat, rng):
 
 @pytest.mark.parametrize("name", PUBLIC)
 def test_public_policies_reproduce_the_reference_and_bind_agrees(checkpoints, name):
-    (path,) = checkpoints.glob(f"{name}.*")
-    policy, reference = fewpix.load_policy(path), np.load(checkpoints / "reference.npz")
+    policy, reference = fewpix.load_policy(checkpoints / agents()[name].file), np.load(checkpoints / "reference.npz")
     frames = reference[f"{name}/frames"]
     assert policy(frames) == pytest.approx(softmax(reference[f"{name}/logits"]), abs=1e-5)
 
