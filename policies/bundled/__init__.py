@@ -1,1 +1,1 @@
-"""Small distilled policies that ship with fewpix; `fewpix_policies.distill` trains them."""
+"""Small policies that ship with fewpix; `fewpix_policies.training` makes them."""

@@ -1,0 +1,86 @@
+"""The bundled agents' network, and the dueling form in which Q-learning trains it."""
+
+import copy
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from .bounds import propagate, worst_margins
+
+
+def make_network(shape: tuple[int, int, int], outputs: int) -> nn.Sequential:
+    """The Nature network at half the width, for frames of shape `(C, H, W)`."""
+    channels, height, width = shape
+    rows, columns = (height - 28) // 8, (width - 28) // 8  # what the three convolutions leave
+    network = nn.Sequential(
+        nn.Conv2d(channels, 16, 8, 4),
+        nn.ReLU(),
+        nn.Conv2d(16, 32, 4, 2),
+        nn.ReLU(),
+        nn.Conv2d(32, 32, 3),
+        nn.ReLU(),
+        nn.Flatten(),
+        nn.Linear(32 * rows * columns, 256),
+        nn.ReLU(),
+        nn.Linear(256, outputs),
+    )
+    for layer in list(network)[:-1]:
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+    return network
+
+
+class QNetwork(nn.Module):
+    """Q-values `[B, A]` for uint8 frames `[B, C, H, W]`.
+
+    It standardises its input and has a dueling head. Both are linear, so `plain` folds them into ordinary layers.
+
+    Args:
+        mean, deviation: of the game's grey levels.
+    """
+
+    mean: torch.Tensor
+    deviation: torch.Tensor
+
+    def __init__(self, shape: tuple[int, int, int], actions: int, mean: float, deviation: float) -> None:
+        super().__init__()
+        first, *middle, head = make_network(shape, 1 + actions)  # the state's value, then the advantages
+        assert isinstance(first, nn.Conv2d) and isinstance(head, nn.Linear)
+        self.first, self.middle, self.head = first, nn.Sequential(*middle), head
+        nn.init.zeros_(self.head.weight)  # random Q-values would drown the first rewards
+        self.register_buffer("mean", torch.tensor(mean))
+        self.register_buffer("deviation", torch.tensor(deviation))
+
+    def forward(self, frames: torch.Tensor) -> torch.Tensor:
+        return self.values(self.features(frames))
+
+    def features(self, frames: torch.Tensor) -> torch.Tensor:
+        """The first convolution's outputs. It is half of the work, so `values` and `margins` share it."""
+        centred = frames.float().sub_(self.mean)
+        return functional.conv2d(centred, self.first.weight / self.deviation, self.first.bias, self.first.stride)
+
+    def values(self, features: torch.Tensor) -> torch.Tensor:
+        """Q-values `[B, A]`."""
+        return functional.linear(self.middle(features), *self._folded_head())
+
+    def margins(self, features: torch.Tensor, actions: torch.Tensor, levels: float) -> torch.Tensor:
+        """Upper bounds `[B, A]` on `Q[a] - Q[action]`, when every pixel may move by so many grey levels."""
+        spread = self.first.weight.abs().sum(dim=(1, 2, 3))[:, None, None] * levels / self.deviation
+        low, high = propagate(self.middle, features - spread, features + spread)
+        return worst_margins(*self._folded_head(), low, high, actions)
+
+    @torch.no_grad()
+    def plain(self) -> nn.Sequential:
+        """The same function with the layers of `make_network`, for frames scaled to 0..1."""
+        first, head = copy.deepcopy(self.first), copy.deepcopy(self.head)
+        assert first.bias is not None
+        first.bias = nn.Parameter(first.bias - first.weight.sum(dim=(1, 2, 3)) * self.mean / self.deviation)
+        first.weight = nn.Parameter(first.weight * 255 / self.deviation)
+        head.weight, head.bias = map(nn.Parameter, self._folded_head())
+        return nn.Sequential(first, *copy.deepcopy(self.middle), head)
+
+    def _folded_head(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """The weight and bias of Q = V + A - mean(A)."""
+        weight, bias = self.head.weight, self.head.bias
+        return weight[0] + weight[1:] - weight[1:].mean(dim=0), bias[0] + bias[1:] - bias[1:].mean()
