@@ -9,7 +9,6 @@ from statistics import fmean
 from typing import Any
 
 import click
-import torch
 
 from fewpix import FewpixError, Preprocessing, load_policy
 from fewpix.environments.atari import Atari
@@ -47,7 +46,6 @@ def main(
     save_every: int,
     **settings: Any,
 ) -> None:
-    torch.set_num_threads(1)
     try:
         recipe, atari = Recipe(**settings), _atari(game, actions)
         guide = None if teacher is None else _teacher(teacher, atari)
