@@ -6,8 +6,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-HINGE_FLOOR = 1.0
-
 
 def propagate(layers: Iterable[nn.Module], low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
     """Bounds on the outputs of convolutions, dense layers and monotone ones, given bounds on their inputs."""
@@ -30,7 +28,7 @@ def worst_margins(weight: Tensor, bias: Tensor, low: Tensor, high: Tensor, actio
     return (weight.clamp(min=0) @ high[..., None] + weight.clamp(max=0) @ low[..., None])[..., 0] + bias
 
 
-def hinge(margins: Tensor, actions: Tensor) -> Tensor:
-    """How far the best rival action can get ahead, floored, as a mean over the batch."""
+def hinge(margins: Tensor, actions: Tensor, lead: float) -> Tensor:
+    """How far the best rival action can get ahead, but no less than `-lead`, as a mean over the batch."""
     rivals = margins.scatter(1, actions[:, None], -torch.inf)
-    return rivals.amax(dim=1).clamp(min=-HINGE_FLOOR).mean()
+    return rivals.amax(dim=1).clamp(min=-lead).mean()

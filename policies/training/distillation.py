@@ -36,6 +36,7 @@ GAME_STEPS = 2_500
 EXPLORATION = 0.01
 EPSILON = 1 / 255
 HINGE_WEIGHT = 0.1
+HINGE_LEAD = 1.0
 
 
 def student_margins(
@@ -97,7 +98,7 @@ def distill(teacher: Policy, *, frames: int, robust: bool, seed: int) -> list[nn
         if robust and progress > 0.2:  # the ball grows slowly, or the loose early bounds flatten the network
             epsilon = EPSILON * min(1, (progress - 0.2) / 0.5) ** 2
             greedy = logits[1].argmax(dim=1)
-            loss = loss + HINGE_WEIGHT * hinge(student_margins(students[1], inputs, greedy, epsilon), greedy)
+            loss = loss + HINGE_WEIGHT * hinge(student_margins(students[1], inputs, greedy, epsilon), greedy, HINGE_LEAD)
         adam.param_groups[0]["lr"] = LEARNING_RATE * min(1, (1 - progress) / 0.3)
         adam.zero_grad()
         loss.backward()

@@ -90,7 +90,7 @@ class Trainer:
         if self.recipe.hinge_weight:
             greedy = values.argmax(dim=1)
             margins = self.network.margins(features, greedy, self.recipe.radius_at(self.step))
-            loss = loss + self.recipe.hinge_weight * hinge(margins, greedy)
+            loss = loss + self.recipe.hinge_weight * hinge(margins, greedy, self.recipe.hinge_lead)
         self.adam.param_groups[0]["lr"] = self.recipe.learning_rate_at(self.step)
         self.adam.zero_grad()
         loss.backward()

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from fewpix.errors import FewpixError, check_number
 
-FIRST_RADIUS = 1e-3  # a plain agent's interval bounds at one grey level are about 1,000 times its Q-values
+FIRST_RADIUS = 1e-4  # at one grey level, a plain agent's interval bounds are thousands of times its Q-values
 
 _Number = TypeVar("_Number", int, float)
 
@@ -35,6 +35,7 @@ class Recipe:
     teacher_steps: int = _setting(100_000, "Over this many first steps, the teacher's share of new games falls to 0.")
     teacher_exploration: float = _setting(0.2, "The learner's share of the actions in the teacher's games.", 0, 1)
     hinge_weight: float = _setting(0.0, "The weight of the state-adversarial hinge. Above 0, the agent is an SA-DDQN.")
+    hinge_lead: float = _setting(0.01, "The certain lead of the best action, in Q, at which the hinge is content.")
     hinge_steps: int = _setting(60_000, "Over this many first steps, the hinge's radius grows to 1/255.")
 
     def __post_init__(self) -> None:

@@ -76,4 +76,4 @@ def test_a_students_bounds_hold_and_are_tight_at_zero(frames):
 
 def test_the_hinge_takes_the_best_rival_and_is_floored():
     bounds = torch.tensor([[0.0, 0.5, -3.0], [-4.0, 0.0, -2.0]])
-    assert hinge(bounds, torch.tensor([0, 1])) == (0.5 - 1) / 2
+    assert hinge(bounds, torch.tensor([0, 1]), lead=1) == (0.5 - 1) / 2
