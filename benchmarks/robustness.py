@@ -12,9 +12,9 @@ import pandas as pd
 import torch
 
 import fewpix
-from fewpix.environments.choose import environment_for
-from fewpix.experiments.starts import deal_start
-from fewpix.play import Game
+from fewpix.games.choose import environment_for
+from fewpix.games.game import Game
+from fewpix.games.starts import deal_start
 
 from .common import show
 

@@ -11,9 +11,7 @@ from typing import Any
 import click
 
 from fewpix import FewpixError, Preprocessing, load_policy
-from fewpix.environments.atari import Atari
-from fewpix.environments.choose import environment_for
-from fewpix.environments.games import game_name
+from fewpix.plugin import Atari, game_name
 
 from .dqn import Trainer
 from .export import export
@@ -76,9 +74,13 @@ def _atari(game: str, actions: int | None) -> Atari:
 def _teacher(ref: str, atari: Atari) -> Teacher:
     """It may see the screen in its own way, but its emulator must stay in step with the learner's."""
     policy = load_policy(ref, game=atari.game)
-    environment = environment_for(policy)
+    environment = replace(
+        atari, shape=policy.info.input_shape, preprocessing=policy.preprocessing, actions=policy.info.actions
+    )
     if (policy.preprocessing.frame_skip, policy.preprocessing.sticky) != (atari.preprocessing.frame_skip, 0):
         raise FewpixError(f"A teacher must skip {atari.preprocessing.frame_skip} frames, without sticky actions.")
+    if policy.recurrent:
+        raise FewpixError("A recurrent policy cannot be a teacher.")
     if missing := [name for name in atari.action_names if name not in environment.action_names]:
         raise FewpixError(f"The teacher lacks the actions {', '.join(missing)}. Leave them out with --actions.")
     return Teacher(policy, environment)

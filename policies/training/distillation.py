@@ -18,11 +18,8 @@ from rich.progress import track
 from torch import nn
 from torch.nn import functional
 
-from fewpix.arrays import Floats, Frames, softmax
-from fewpix.environments.atari import Atari
-from fewpix.environments.base import Start
-from fewpix.loading import load_policy
-from fewpix.policy import Policy
+from fewpix import Policy, load_policy
+from fewpix.plugin import Atari, Floats, Frames, Start, softmax
 
 from .bounds import hinge, propagate, worst_margins
 from .export import export
@@ -98,7 +95,9 @@ def distill(teacher: Policy, *, frames: int, robust: bool, seed: int) -> list[nn
         if robust and progress > 0.2:  # the ball grows slowly, or the loose early bounds flatten the network
             epsilon = EPSILON * min(1, (progress - 0.2) / 0.5) ** 2
             greedy = logits[1].argmax(dim=1)
-            loss = loss + HINGE_WEIGHT * hinge(student_margins(students[1], inputs, greedy, epsilon), greedy, HINGE_LEAD)
+            loss = loss + HINGE_WEIGHT * hinge(
+                student_margins(students[1], inputs, greedy, epsilon), greedy, HINGE_LEAD
+            )
         adam.param_groups[0]["lr"] = LEARNING_RATE * min(1, (1 - progress) / 0.3)
         adam.zero_grad()
         loss.backward()

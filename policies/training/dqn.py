@@ -7,11 +7,10 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from fewpix.arrays import Ints
-from fewpix.environments.base import Environment
+from fewpix.plugin import Ints
 
 from .bounds import hinge
-from .games import Teacher, TrainingGame, draw_start
+from .games import Environment, Teacher, TrainingGame, draw_start
 from .network import QNetwork
 from .recipe import Recipe
 from .replay import Batch, Replay

@@ -8,7 +8,8 @@ from typing import Any
 
 import torch
 
-from fewpix.errors import FewpixError, one_line
+from fewpix import FewpixError
+from fewpix.plugin import one_line
 
 from .dqn import Trainer
 

@@ -1,15 +1,26 @@
 """A training game, which a teacher may watch through its own preprocessing."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
+import gymnasium
 import numpy as np
 
 from fewpix import Policy
-from fewpix.arrays import Frames, Ints
-from fewpix.environments.base import Environment, Start
+from fewpix.plugin import Frames, Ints, Start
 
 NOOPS = range(31, 61)  # experiments start after 1 to 30
+
+
+class Environment(Protocol):
+    """What training needs of `Atari`. Frames are stacks that gain one frame a step, except when a life is lost."""
+
+    @property
+    def action_names(self) -> tuple[str, ...]:
+        """One name per action."""
+
+    def make(self, start: Start) -> gymnasium.Env[Frames, int]:
+        """A game that is not yet reset, and that the start and the actions decide."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass, field, fields
 from typing import TypeVar
 
-from fewpix.errors import FewpixError, check_number
+from fewpix import FewpixError
+from fewpix.plugin import check_number
 
 FIRST_RADIUS = 1e-4  # at one grey level, a plain agent's interval bounds are thousands of times its Q-values
 

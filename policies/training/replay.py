@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import torch
 
-from fewpix.arrays import Floats, Frames, Ints
+from fewpix.plugin import Floats, Frames, Ints
 
 PRIORITY_POWER = 0.5
 CORRECTION_POWER = 0.5

@@ -3,8 +3,7 @@ import pytest
 from click.testing import CliRunner
 
 import fewpix
-from fewpix.environments.atari import Atari
-from fewpix.environments.base import Start
+from fewpix.plugin import Atari, Start
 from fewpix_policies.training.command import main
 from fewpix_policies.training.games import Teacher, TrainingGame
 
