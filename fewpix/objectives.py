@@ -1,4 +1,4 @@
-"""What an attack maximises. An objective sees probabilities only: never rewards, weights or the emulator."""
+"""What an attack maximises. An objective sees probabilities and pixels: never rewards, weights or the emulator."""
 
 import functools
 from collections.abc import Sequence
@@ -7,37 +7,72 @@ from typing import Protocol
 
 import numpy as np
 
-from .arrays import Bools, Floats, safe_log, softmax
+from .arrays import Bools, Floats, Ints, safe_log, softmax
 from .errors import FewpixError, check_number, unknown
 
-__all__ = ["L1", "L2", "Damage", "Discrepancy", "LInfinity", "LeastLikely", "Margin", "Objective", "Target"]
+__all__ = [
+    "L1",
+    "L2",
+    "Damage",
+    "Discrepancy",
+    "Faint",
+    "LInfinity",
+    "LeastLikely",
+    "Margin",
+    "Objective",
+    "Steer",
+    "Target",
+    "Tradeoff",
+]
+
+MOST_OBJECTIVES = 8  # the time that a hypervolume takes grows exponentially with them
 
 
 class Objective(Protocol):
-    """Any callable of this form. If it has a method `name_actions(names)`, that is called first."""
+    """Any callable of this form. It may also name `changes`, `candidates` or `frame` as keyword-only parameters.
+
+    These attributes are optional: a method `name_actions(names)`, which is called first; `spends_budget`, to search on
+    after a success; `needs_probabilities`, to be refused under action feedback; and a hypervolume's `reference`.
+    """
 
     def __call__(self, clean: Floats, perturbed: Floats) -> tuple[Floats, Bools]:
-        """Values `[B]`, higher is better, and which are successes, for probabilities `[A]` and `[B, A]`."""
+        """Values `[B]` or `[B, m]`, higher is better, and which are successes, for probabilities `[A]` and `[B, A]`."""
 
 
 def evaluate(objective: Objective, clean: Floats, perturbed: Floats) -> tuple[Floats, Bools]:
-    """The objective's answer, checked. `success` may be a single False for an objective that has no such point."""
-    answer: object = objective(clean, perturbed)
+    """The objective's values `[B]` and successes `[B]`, checked. Of several objectives, the first one's values."""
+    values, success = checked(objective(clean, perturbed), len(perturbed))
+    return (values if values.ndim == 1 else values[:, 0]), success
+
+
+def checked(answer: object, count: int) -> tuple[Floats, Bools]:
+    """An answer about `count` candidates, as values `[B]` or `[B, m]` and successes `[B]`.
+
+    `success` may be a single False for an objective that has no such point.
+    """
     if not isinstance(answer, tuple) or len(answer) != 2:
         raise FewpixError(f"An objective must return (values, success), not {type(answer).__name__}.")
-    values, success = np.array(answer[0], dtype=np.float64), np.array(answer[1])
-    if success.ndim == 0 and not success:
-        success = np.zeros(len(perturbed), bool)
-    if values.shape != perturbed.shape[:1] or success.shape != values.shape or success.dtype.kind != "b":
-        raise FewpixError(
-            f"For {len(perturbed)} candidates an objective must return as many values and booleans, not "
-            f"values of shape {list(values.shape)} and {success.dtype} of shape {list(success.shape)}."
-        )
-    if np.count_nonzero(np.isfinite(values)) < len(values):
+    values, success = np.array(answer[0], np.float64), np.array(answer[1])
+    if values.shape != (count,) or success.shape != (count,) or success.dtype.kind != "b":
+        values, success = _unusual(values, success, count)
+    if np.count_nonzero(np.isfinite(values)) < values.size:
         raise FewpixError(
             "The objective returned NaN or infinity. Probabilities can be exactly 0: guard logs and ratios."
         )
     return values, success
+
+
+def _unusual(values: Floats, success: Bools, count: int) -> tuple[Floats, Bools]:
+    if success.ndim == 0 and not success:
+        success = np.zeros(count, bool)
+    if values.ndim not in (1, 2) or len(values) != count or success.shape != (count,) or success.dtype.kind != "b":
+        raise FewpixError(
+            f"For {count} candidates an objective must return as many values and booleans, not "
+            f"values of shape {list(values.shape)} and {success.dtype} of shape {list(success.shape)}."
+        )
+    if values.ndim == 2:
+        check_number("The number of objectives", values.shape[1], 1, MOST_OBJECTIVES, whole=True)
+    return (values[:, 0] if values.shape[1:] == (1,) else values), success
 
 
 def rate_actions(objective: Objective, clean: Floats) -> tuple[Floats, Floats, Bools]:
@@ -139,10 +174,62 @@ class Damage:
         return (weights * regret).sum(axis=1), success
 
 
+def directions(names: Sequence[str]) -> Ints:
+    """A number for each action, the same for those that differ only in the fire button."""
+    return np.unique([name.replace("FIRE", "").replace("NOOP", "") for name in names], return_inverse=True)[1]
+
+
+@dataclass
+class Steer:
+    """Change the joystick's direction: the margin of the other directions. Pressing or releasing fire is no success."""
+
+    def __post_init__(self) -> None:
+        self._directions: Ints | None = None
+
+    def name_actions(self, names: Sequence[str]) -> None:
+        self._directions = directions(names)
+        if len(set(self._directions)) == 1:
+            raise FewpixError(f"steer needs two joystick directions, and the actions {', '.join(names)} have one.")
+
+    def __call__(self, clean: Floats, perturbed: Floats) -> tuple[Floats, Bools]:
+        direction = np.arange(len(clean)) if self._directions is None else self._directions
+        same = direction == direction[clean.argmax()]
+        values = safe_log(perturbed[:, ~same].max(axis=1)) - safe_log(perturbed[:, same].max(axis=1))
+        return values, values > 0
+
+
+@dataclass(frozen=True)
+class Faint:
+    """Flip the action with the least amplitude, the largest change of any input value in grey levels.
+
+    A flip is worth `1 - amplitude / 256`, and anything else its margin, which is at most 0.
+    """
+
+    spends_budget = True
+
+    def __call__(self, clean: Floats, perturbed: Floats, *, changes: Ints) -> tuple[Floats, Bools]:
+        margin, flipped = Margin()(clean, perturbed)
+        return np.where(flipped, 1 - np.abs(changes).max(axis=(1, 2)) / 256, margin), flipped
+
+
+@dataclass(frozen=True)
+class Tradeoff:
+    """Two objectives: the margin, and minus the visibility, which is the L2 norm of the changes scaled to 0..1."""
+
+    needs_probabilities = True
+    names = ("margin", "minus visibility")
+
+    def __call__(self, clean: Floats, perturbed: Floats, *, changes: Ints) -> tuple[Floats, Bools]:
+        margin, flipped = Margin()(clean, perturbed)
+        visibility = np.sqrt(((changes / 255) ** 2).sum(axis=(1, 2)))
+        return np.column_stack([margin, -visibility]), flipped
+
+
 class _Distance:
     """A distance between the two distributions. No value guarantees a flip, so the whole budget is spent."""
 
     order: float
+    needs_probabilities = True
 
     def __call__(self, clean: Floats, perturbed: Floats) -> tuple[Floats, Bools]:
         return np.linalg.norm(perturbed - clean, self.order, axis=1), np.zeros(len(perturbed), bool)

@@ -11,18 +11,20 @@ from .edits import Edits
 
 
 @functools.cache
-def _outcomes(paint: str) -> Frames:
+def _outcomes(paint: str, amplitude: int | None) -> Frames:
     """The grey level that results, by the candidate's value and then the frame's old level, `[256, 256]`."""
     value, old = np.indices((256, 256))
     new = {"replace": value, "add": np.minimum(old + value, 255)}[paint]
+    if amplitude is not None:
+        new = np.clip(new, old - amplitude, old + amplitude)
     return new.astype(np.uint8)
 
 
 class Painting:
     """A Threat. Each way to paint is a table of outcomes, so the compiled loops know none of them."""
 
-    def __init__(self, paint: str, first_channel: int) -> None:
-        self._outcomes, self._first_channel = _outcomes(paint), first_channel
+    def __init__(self, paint: str, first_channel: int, amplitude: int | None = None) -> None:
+        self._outcomes, self._first_channel = _outcomes(paint, amplitude), first_channel
 
     def edits(self, frame: Frames, candidates: Ints) -> Edits:
         table = np.empty((len(candidates), candidates.shape[1], 2 + len(frame)), np.int32)

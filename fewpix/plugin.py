@@ -1,5 +1,6 @@
 """The tools of a plug-in's author. fewpix's own plug-ins use these, the names in `fewpix`, and no more."""
 
+from .adapter import Adapter
 from .arrays import Bools, Floats, Frames, Ints, safe_log, softmax
 from .compiling import compiled
 from .components.registry import import_object, registered
@@ -10,11 +11,13 @@ from .games.atari import Atari
 from .games.base import Start
 from .games.names import game_name
 from .objectives import best_other, evaluate, lead, rate_actions
+from .own_loop import Loss, OwnLoop
 from .policy import DenseOracle, checked_softmax
 from .private_random import PrivateRandom
 from .stepwise import Steps, Stepwise
 
 __all__ = [
+    "Adapter",
     "Atari",
     "Bools",
     "DenseOracle",
@@ -22,6 +25,8 @@ __all__ = [
     "Floats",
     "Frames",
     "Ints",
+    "Loss",
+    "OwnLoop",
     "PrivateRandom",
     "Start",
     "Steps",

@@ -23,6 +23,8 @@ _CURRENT = _Generators()
 
 def _routed(library: str, name: str) -> Callable[..., object]:
     def draw(*arguments: object, **options: object) -> object:
+        if name == "seed" and _CURRENT.numpy is not _Generators.numpy:
+            return None  # some toolkits reseed from the time of day
         return getattr(getattr(_CURRENT, library), name)(*arguments, **options)
 
     return draw

@@ -1,5 +1,6 @@
 """The black box: all that optimizers and initializers are ever shown, and the protocol that optimizers follow."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -16,10 +17,11 @@ class Problem:
 
     Attributes:
         frame: uint8 `[C, H, W]`, read-only.
-        clean: the frame's action probabilities `[A]`.
+        clean: the frame's action probabilities `[A]`. With action feedback, all probabilities are 0 or 1.
         budget: the most queries that the search may make, starts included.
         rng: the only source of randomness that keeps a run reproducible.
         step: the frame's number in its episode.
+        objectives: m, how many values the objective gives each candidate.
     """
 
     frame: Frames
@@ -29,6 +31,7 @@ class Problem:
     budget: int
     rng: np.random.Generator
     step: int = 0
+    objectives: int = 1
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -37,22 +40,46 @@ class Evaluations:
 
     Attributes:
         candidates: `[B, n, 3]`.
-        values: the objective's `[B]`; higher is better.
+        values: the objective's `[B]`; higher is better. With several objectives, the first one's.
         probabilities: the policy's `[B, A]`.
         success: `[B]`.
+        further_values: with m objectives, the values of the others, `[B, m - 1]`.
     """
 
     candidates: Ints
     values: Floats
     probabilities: Floats
     success: Bools
+    further_values: Floats | None = None
+
+    @property
+    def all_values(self) -> Floats:
+        """The values of all m objectives, `[B, m]`."""
+        if self.further_values is None:
+            return self.values[:, None]
+        return np.column_stack([self.values, self.further_values])
+
+    @staticmethod
+    def join(batches: "Sequence[Evaluations]") -> "Evaluations":
+        """A copy of one or more batches, as one."""
+        further = [batch.further_values for batch in batches if batch.further_values is not None]
+        return Evaluations(
+            np.concatenate([batch.candidates for batch in batches]),
+            np.concatenate([batch.values for batch in batches]),
+            np.concatenate([batch.probabilities for batch in batches]),
+            np.concatenate([batch.success for batch in batches]),
+            np.concatenate(further) if further else None,
+        )
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: slice | Ints | Bools | list[int]) -> "Evaluations":
         """The rows picked by a slice, a mask or an array of indices."""
-        return Evaluations(self.candidates[rows], self.values[rows], self.probabilities[rows], self.success[rows])
+        further = None if self.further_values is None else self.further_values[rows]
+        return Evaluations(
+            self.candidates[rows], self.values[rows], self.probabilities[rows], self.success[rows], further
+        )
 
     def best(self, count: int) -> "Evaluations":
         """The `count` highest values, best first."""
@@ -60,7 +87,10 @@ class Evaluations:
 
 
 class Optimizer(Protocol):
-    """A search method. One instance lives for one episode, so it may remember earlier frames."""
+    """A search method. One instance lives for one episode, so it may remember earlier frames.
+
+    If it has a method `close()`, that is called after every search, however the search ended.
+    """
 
     def start(self, problem: Problem, starts: Evaluations) -> None:
         """Begin on a new frame. `starts` are the initializer's candidates, evaluated already; there may be none."""

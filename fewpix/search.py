@@ -3,15 +3,18 @@
 import functools
 import math
 from collections.abc import Sequence, Sized
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from . import pareto
 from .arrays import Floats, Ints
-from .compiling import clock, compiled
+from .compiling import clock
 from .errors import FewpixError
-from .objectives import Objective, evaluate
+from .informed import declared, inform
+from .ledger import Ledger
+from .objectives import Objective, checked, evaluate
 from .policy import Oracle
 from .problem import Evaluations, Optimizer, Problem
 
@@ -32,6 +35,8 @@ class SearchResult:
         changes: what it adds to each channel at each of its pixels, `[n, C]`.
         l0, l2, linf: the perturbation's size over all `C x H x W` input values, scaled to 0..1.
         improved_at, improved_to: the query numbers at which the best value rose, and the values.
+        front: with several objectives, the queries that no other beats on all of them.
+        hypervolume: the volume that the front dominates.
         seconds: the whole search, of which `policy_seconds` and `optimizer_seconds` are parts.
     """
 
@@ -52,6 +57,8 @@ class SearchResult:
     linf: float = 0.0
     improved_at: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     improved_to: Floats = field(default_factory=lambda: np.empty(0))
+    front: Evaluations | None = None
+    hypervolume: float | None = None
     seconds: float = 0.0
     policy_seconds: float = 0.0
     optimizer_seconds: float = 0.0
@@ -78,48 +85,6 @@ def unperturbed(objective: Objective, clean: Floats, shown: Floats, step: int) -
     return SearchResult(step=step, clean=clean, probabilities=shown, value=values[0], already_met=bool(met[0]))
 
 
-class _Ledger:
-    """Evaluates candidates, charges for them, and keeps the best. Batches are small, so it counts in plain Python."""
-
-    def __init__(self, oracle: Oracle, problem: Problem, early_stop: bool) -> None:
-        self.oracle, self.problem, self.early_stop = oracle, problem, early_stop
-        self.spent, self.first_success, self.finished, self.policy_seconds = 0, 0, False, 0.0
-        self.improved_at: list[int] = []
-        self.improved_to: list[float] = []
-        self.fingerprints: list[int] = []
-        self.best = (False, -math.inf)  # success, then value: the order in which candidates rank
-
-    def charge(self, asked: ArrayLike | Sequence[ArrayLike], asker: object) -> Evaluations:
-        problem = self.problem
-        try:
-            candidates = problem.space.check(np.asarray(asked))[: problem.budget - self.spent]
-        except ValueError as error:
-            who = asker if isinstance(asker, str) else f"The optimizer {type(asker).__name__}"
-            raise FewpixError(f"{who} proposed bad candidates. {error}") from None
-        self.fingerprints += _fingerprints(candidates).tolist()
-        began = clock()
-        probabilities = self.oracle.answer(problem.space, candidates)
-        self.policy_seconds += clock() - began
-        probabilities.setflags(write=False)
-        values, success = evaluate(problem.objective, problem.clean, probabilities)
-        batch = Evaluations(candidates, values, probabilities, success)
-        for row, outcome in enumerate(zip(success.tolist(), values.tolist(), strict=True)):
-            self.spent += 1
-            if not self.improved_to or outcome[1] > self.improved_to[-1]:
-                self.improved_at.append(self.spent)
-                self.improved_to.append(outcome[1])
-            if outcome > self.best:
-                self.best, self.candidate, self.seen = outcome, candidates[row].copy(), probabilities[row].copy()
-            if outcome[0] and not self.first_success:
-                self.first_success = self.spent
-                if self.early_stop:
-                    self.finished = True
-                    # A copy, so that not even a view's base shows the rest of the batch.
-                    return batch if row + 1 == len(values) else batch[np.arange(row + 1)]
-        self.finished = self.spent == problem.budget
-        return batch
-
-
 def search(
     oracle: Oracle,
     problem: Problem,
@@ -132,32 +97,42 @@ def search(
     """Run one optimizer on one frame.
 
     Every candidate costs a query, starts and repeats included. The budget is hard. The search ends at the first
-    success in asked order, and the rest of that batch is neither charged nor shown to the optimizer.
+    success in asked order, and the rest of that batch is neither charged nor shown to the optimizer. It goes on to the
+    end of the budget without `early_stop`, with several objectives, and if the objective asks for that.
     `preparation` is the time that the starts took to propose, which counts as the optimizer's.
     """
     began = clock() - preparation
-    if evaluate(problem.objective, problem.clean, oracle.clean[None])[1][0]:
-        return unperturbed(problem.objective, problem.clean, oracle.clean, problem.step)
-    ledger = _Ledger(oracle, problem, early_stop)
+    objective = inform(problem.objective, problem.space, problem.frame)
+    values, met = checked(objective(problem.clean, oracle.clean[None]), 1)
+    if met[0]:
+        return unperturbed(objective, problem.clean, oracle.clean, problem.step)
+    if objective is not problem.objective or values.size != problem.objectives:
+        problem = replace(problem, objective=objective, objectives=values.size)
+    ledger = Ledger(oracle, problem, early_stop and values.ndim == 1 and not declared(objective, "spends_budget"))
     told = (
         ledger.charge(starts, "The initializer") if len(starts) else no_starts(problem.space.pixels, len(problem.clean))
     )
     start_succeeded, thinking = ledger.first_success > 0, preparation
 
     resumed = clock()
-    optimizer.start(problem, told)
-    while not ledger.finished:
-        asked = optimizer.ask()
-        thinking += clock() - resumed
-        if not isinstance(asked, np.ndarray) or not asked.size:
-            _check_proposal(asked, optimizer)
-        told = ledger.charge(asked, optimizer)
-        resumed = clock()
-        optimizer.tell(told)
+    try:
+        optimizer.start(problem, told)
+        while not ledger.finished:
+            asked = optimizer.ask()
+            thinking += clock() - resumed
+            if not isinstance(asked, np.ndarray) or not asked.size:
+                _check_proposal(asked, optimizer)
+            told = ledger.charge(asked, optimizer)
+            resumed = clock()
+            optimizer.tell(told)
+    finally:
+        if hasattr(optimizer, "close"):
+            optimizer.close()
     thinking += clock() - resumed
 
     changes = problem.space.threat.edits(oracle.frame, ledger.candidate[None]).changes(oracle.frame)[0]
     sizes = [abs(change) for change in changes.ravel().tolist() if change]
+    front = ledger.front()
     return SearchResult(
         step=problem.step,
         clean=problem.clean,
@@ -166,7 +141,7 @@ def search(
         value=ledger.best[1],
         start_succeeded=start_succeeded,
         queries=ledger.spent,
-        distinct_queries=len(set(ledger.fingerprints[: ledger.spent])),
+        distinct_queries=ledger.distinct(),
         first_success=ledger.first_success,
         candidate=ledger.candidate,
         changes=changes,
@@ -175,6 +150,8 @@ def search(
         linf=max(sizes, default=0) / 255,
         improved_at=np.array(ledger.improved_at),
         improved_to=np.array(ledger.improved_to),
+        front=front,
+        hypervolume=None if front is None else pareto.hypervolume(front.all_values, pareto.reference(problem)),
         seconds=clock() - began,
         policy_seconds=ledger.policy_seconds,
         optimizer_seconds=thinking,
@@ -187,19 +164,6 @@ def _check_proposal(asked: object, optimizer: Optimizer) -> None:
         raise FewpixError(f"{who} must return an array of candidates from ask, not a {type(asked).__name__}.")
     if asked is None or len(asked) == 0:
         raise FewpixError(f"{who} proposed no candidates.")
-
-
-@compiled()
-def _fingerprints(candidates: Ints) -> NDArray[np.uint64]:
-    """64 bits per candidate, whatever the order of its pixels: the sum of a SplitMix64 hash of each."""
-    sums = np.zeros(len(candidates), np.uint64)
-    for b in range(len(candidates)):
-        for row, column, value in candidates[b]:
-            bits = np.uint64((row << 36) + (column << 8) + value + 1) * np.uint64(0x9E3779B97F4A7C15)
-            bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-            bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-            sums[b] += bits ^ (bits >> np.uint64(31))
-    return sums
 
 
 @functools.cache

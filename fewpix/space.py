@@ -24,6 +24,7 @@ class PixelSpace:
         paint: "replace" writes the value; "add" adds it and clips at 255, as in Eq. 7.
         channels: "all" paints every stacked frame, "newest" only the last.
         values: "any" of 0..255, or only the "extreme" 0 and 255.
+        amplitude: the most grey levels by which an input value moves; it stops there on its way to the value.
     """
 
     pixels: int = 1
@@ -31,6 +32,7 @@ class PixelSpace:
     paint: str = "replace"
     channels: str = "all"
     values: str = "any"
+    amplitude: int | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "shape", tuple(self.shape))
@@ -38,6 +40,8 @@ class PixelSpace:
         check_choice("paint mode", self.paint, PAINTS)
         check_choice("channel mode", self.channels, CHANNELS)
         check_choice("value range", self.values, VALUES)
+        if self.amplitude is not None:
+            check_number("amplitude", self.amplitude, 1, 255, whole=True)
 
     @cached_property
     def high(self) -> Ints:
@@ -52,7 +56,7 @@ class PixelSpace:
     @cached_property
     def threat(self) -> Threat:
         """What turns candidates into pixels."""
-        return Painting(self.paint, self.painted_channels.start)
+        return Painting(self.paint, self.painted_channels.start, self.amplitude)
 
     def sample(self, rng: np.random.Generator, count: int, *, extreme: bool = False) -> Ints:
         """`[count, n, 3]` uniform candidates; with `extreme`, values are 0 or 255."""

@@ -30,6 +30,11 @@ class Stepwise(ABC):
     def tell(self, evaluations: Evaluations) -> None:
         self._told = evaluations
 
+    def close(self) -> None:
+        """End the loop, which runs its `finally` blocks."""
+        if (steps := vars(self).pop("_steps", None)) is not None:
+            steps.close()
+
     def __getstate__(self) -> dict[str, object]:
         """A copy starts between searches: a running generator cannot be copied."""
         return {name: value for name, value in vars(self).items() if name not in ("_steps", "_told")}

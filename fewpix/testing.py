@@ -1,23 +1,37 @@
-"""The contract that every optimizer must meet, for plug-in authors' own tests."""
+"""The contracts that optimizers, objectives and initializers must meet, for plug-in authors' own tests."""
 
+import multiprocessing
 import pickle
 import random
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator, Sequence, Sized
+from contextlib import closing
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .arrays import Floats, Ints, softmax
+from .attackers.rules import SearchRules
 from .components.component import Component
-from .objectives import Discrepancy, evaluate
+from .informed import answer, inform
+from .initializers import Initializer, PastSearch
+from .objectives import Discrepancy, Objective, checked, evaluate, rate_actions
 from .policy import Oracle
 from .problem import Evaluations, Optimizer, Problem
 from .search import no_starts, search
 from .space import PixelSpace
 
-__all__ = ["check_optimizer"]
+__all__ = ["check_initializer", "check_objective", "check_optimizer"]
 
 _SPOTS = np.array([[70, 12], [15, 20], [40, 66], [75, 75]])
+_SPACES = (
+    PixelSpace(pixels=1),
+    PixelSpace(pixels=10),
+    PixelSpace(pixels=2, shape=(1, 9, 31), paint="add", channels="newest"),
+    PixelSpace(pixels=2, shape=(3, 2, 2), values="extreme"),
+)
+_Number = TypeVar("_Number", bound=np.generic)
 
 
 class _Planted(Oracle):
@@ -58,6 +72,7 @@ def check_optimizer(optimizer: object, *, steers: bool = True) -> None:
     """
     recipe: Component[Optimizer] = Component.of("optimizer", optimizer)
     before, threads = _global_state(), set(threading.enumerate())
+    processes = set(multiprocessing.active_children())
     _check_any_problem(recipe)
     _check_starts(recipe)
     _check_interleaving(recipe)
@@ -65,12 +80,90 @@ def check_optimizer(optimizer: object, *, steers: bool = True) -> None:
     if steers:
         _check_steering(recipe)
     _require(_global_state() == before, "it changed the global random state; draw from problem.rng")
-    _require(set(threading.enumerate()) <= threads, "it left threads running")
+    _require(set(threading.enumerate()) <= threads, "it left threads running; end them in close()")
+    _require(set(multiprocessing.active_children()) <= processes, "it left processes running; end them in close()")
 
 
-def _require(condition: object, complaint: str) -> None:
+def check_objective(objective: object, *, actions: Sequence[str] = ("NOOP", "FIRE", "RIGHT", "LEFT")) -> None:
+    """Raise AssertionError, or the loop's own error, if an objective breaks the contract.
+
+    Args:
+        objective: a name, `module:name`, a function, a class or an object to copy.
+        actions: the names of the actions of the game that it is for.
+    """
+    recipe: Component[Objective] = Component.of("objective", objective)
+    rules = SearchRules(objective=recipe, action_names=actions, budget=1, starts=0, early_stop=True, forget=False)
+    before, rng = _global_state(), np.random.default_rng(0)
+    for space in _SPACES:
+        frame = _read_only(rng.integers(0, 256, space.shape, np.uint8))
+        informed = inform(rules.make_objective(), space, frame)
+        for sharpness in (0, 0.01, 1, 10_000):  # ties, a DQN's flat softmax, and probabilities of exactly 0
+            probabilities = _read_only(softmax(rng.normal(0, sharpness, (8, len(actions)))))
+            _check_answers(informed, probabilities, space.sample(rng, 8))
+    _require(_global_state() == before, "it changed the global random state", "objective")
+
+
+def _check_answers(objective: Objective, probabilities: Floats, candidates: Ints) -> None:
+    def judged(rows: Ints) -> Floats:
+        given = answer(objective, probabilities[0], _read_only(probabilities[rows]), candidates[rows])
+        return np.column_stack(checked(given, len(rows)))
+
+    every = np.arange(len(candidates))
+    together = judged(every)
+    rate_actions(objective, probabilities[0])  # as recall and the baselines do
+    _require(np.array_equal(judged(every), together), "the same candidates got another answer later", "objective")
+    alone = [judged(every[[row]]) for row in every]
+    same = all(
+        one.shape == together[:1].shape and np.allclose(one, row) for one, row in zip(alone, together, strict=True)
+    )
+    _require(same, "a candidate's answer depends on the rest of its batch", "objective")
+
+
+def check_initializer(initializer: object) -> None:
+    """Raise AssertionError, or the loop's own error, if an initializer breaks the contract.
+
+    Args:
+        initializer: a name, `module:name`, a function, a class or an object to copy.
+    """
+    recipe: Component[Initializer] = Component.of("initializer", initializer)
+    before = _global_state()
+    for space in _SPACES:
+        for count in (1, 10):
+            first, second = (list(_starts(recipe.make(), space, count)) for _ in range(2))
+            _require(first == second, "the same seed gave other starts; draw from problem.rng", "initializer")
+    _require(_global_state() == before, "it changed the global random state; draw from problem.rng", "initializer")
+
+
+def _starts(initializer: Initializer, space: PixelSpace, count: int) -> Iterator[object]:
+    """Its starts on the frames of a made-up episode: with no history, after failures alone, and after successes."""
+    rng = np.random.default_rng(0)
+    history: list[PastSearch] = []
+    for step in range(6):
+        frame = _read_only(rng.integers(0, 256 if step % 2 else 1, space.shape, np.uint8))
+        clean = _read_only(softmax(rng.normal(size=4)))
+        problem = Problem(
+            frame=frame, clean=clean, space=space, objective=Discrepancy(), budget=400, rng=rng, step=step
+        )
+        starts: object = initializer(problem, tuple(history), count)
+        _require(isinstance(starts, Sized), "it returned neither candidates nor an empty list", "initializer")
+        array = np.asarray(starts)
+        _require(len(array) <= count, f"it proposed {len(array)} starts where {count} were allowed", "initializer")
+        yield space.check(array).tolist() if len(array) else []
+        candidate, success = _read_only(space.sample(rng, 1)[0]), step in (2, 3)
+        value = 0.5 if success else -0.5
+        history.append(
+            PastSearch(step=step, frame=frame, clean=clean, candidate=candidate, value=value, success=success)
+        )
+
+
+def _read_only(array: NDArray[_Number]) -> NDArray[_Number]:
+    array.setflags(write=False)
+    return array
+
+
+def _require(condition: object, complaint: str, role: str = "optimizer") -> None:
     if not condition:
-        raise AssertionError(f"The optimizer breaks the contract: {complaint}.")
+        raise AssertionError(f"The {role} breaks the contract: {complaint}.")
 
 
 def _global_state() -> object:
@@ -79,13 +172,7 @@ def _global_state() -> object:
 
 def _check_any_problem(recipe: Component[Optimizer]) -> None:
     """A flat objective, every kind of space, and budgets that cut a batch short. The loop checks the bounds."""
-    spaces = (
-        PixelSpace(pixels=1),
-        PixelSpace(pixels=10),
-        PixelSpace(pixels=2, shape=(1, 9, 31), paint="add", channels="newest"),
-        PixelSpace(pixels=2, shape=(3, 2, 2), values="extreme"),
-    )
-    for space in spaces:
+    for space in _SPACES:
         optimizer = recipe.make()
         for budget in (1, 7, 83):  # one instance, as in an episode
             flat = _Planted(space, _SPOTS[:0], 1, needed=1)
@@ -105,22 +192,27 @@ def _check_starts(recipe: Component[Optimizer]) -> None:
     _require(result.start_succeeded and result.queries == 1, "a winning start did not end the search")
 
 
-def _asks(recipe: Component[Optimizer], seed: int) -> Iterator[list[object]]:
+def _asks(recipe: Component[Optimizer], seed: int) -> Generator[list[object], None, None]:
     """An optimizer's batches, one at a time, so that two can take turns."""
     planted, optimizer = _Planted(PixelSpace(pixels=3), _SPOTS, 20, needed=9), recipe.make()
     problem = planted.problem(400, seed)
     optimizer.start(problem, no_starts(3, 3))
-    for _ in range(8):
-        candidates = problem.space.check(optimizer.ask())
-        yield candidates.tolist()
-        probabilities = planted(candidates)
-        values, success = evaluate(problem.objective, problem.clean, probabilities)
-        optimizer.tell(Evaluations(candidates, values, probabilities, success))
+    try:
+        for _ in range(8):
+            candidates = problem.space.check(optimizer.ask())
+            yield candidates.tolist()
+            probabilities = planted(candidates)
+            values, success = evaluate(problem.objective, problem.clean, probabilities)
+            optimizer.tell(Evaluations(candidates, values, probabilities, success))
+    finally:
+        if hasattr(optimizer, "close"):
+            optimizer.close()
 
 
 def _check_interleaving(recipe: Component[Optimizer]) -> None:
     alone = list(_asks(recipe, seed=1))
-    in_turns = [own for own, _ in zip(_asks(recipe, seed=1), _asks(recipe, seed=2), strict=True)]
+    with closing(_asks(recipe, seed=1)) as first, closing(_asks(recipe, seed=2)) as second:
+        in_turns = [own for own, _ in zip(first, second, strict=True)]
     _require(in_turns == alone, "the same seed gave another search while a second one was running")
 
 

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 PAINTS = ("replace", "add")
 CHANNELS = ("all", "newest")
 VALUES = ("any", "extreme")
+FEEDBACKS = ("probabilities", "action")
 
 
 class Threat(Protocol):

@@ -1,24 +1,25 @@
-"""DEAP's (mu + lambda) evolution strategy, composed from its own operators."""
+"""DEAP's (mu + lambda) evolution strategy, composed from its own operators or from a user's toolbox."""
 
-from dataclasses import dataclass
-from typing import Any
+import functools
+from dataclasses import dataclass, field
 
 from deap import algorithms, base, tools
 
-from fewpix import Evaluations, Problem
-from fewpix.plugin import Ints, PrivateRandom, Steps, Stepwise, check_choice, check_number
+from fewpix import Evaluations, FewpixError, Problem
+from fewpix.plugin import Ints, PrivateRandom, Steps, Stepwise, check_choice, check_number, import_object
 
 
-class _Fitness(base.Fitness):
-    weights = (1.0,)
+@functools.cache
+def _fitness(objectives: int) -> type[base.Fitness]:
+    return type("Fitness", (base.Fitness,), {"weights": (1.0,) * objectives})
 
 
 class _Individual(list[int]):
     """A flat list, since DEAP's crossovers corrupt arrays. Made without `creator`, whose classes are global."""
 
-    def __init__(self, genes: list[int]) -> None:
+    def __init__(self, genes: list[int], objectives: int) -> None:
         super().__init__(genes)
-        self.fitness = _Fitness()
+        self.fitness = _fitness(objectives)()
 
 
 @dataclass
@@ -32,6 +33,8 @@ class Deap(Stepwise):
         mutation: "uniform" redraws a gene, "polynomial" moves it.
         eta: the crowding of polynomial mutation; larger means smaller moves.
         genes: how many genes a mutation changes on average.
+        toolbox: your own, or a function from the PixelSpace to one, or `module:name` of either. Whichever of
+            `individual`, `mate`, `mutate` and `select` it has are used. An individual is 3n numbers.
     """
 
     population: int = 3
@@ -40,6 +43,7 @@ class Deap(Stepwise):
     mutation: str = "polynomial"
     eta: float = 3.0
     genes: float = 2.0
+    toolbox: object = field(default=None, repr=False)
 
     revision = 2  # 1 skipped every candidate that it had seen before, which DEAP does not
 
@@ -50,6 +54,9 @@ class Deap(Stepwise):
         check_choice("mutation", self.mutation, ("uniform", "polynomial"))
         check_number("eta", self.eta, 0, 1000)
         check_number("genes", self.genes, 0.1, 100_000)
+        if isinstance(self.toolbox, str):
+            self.toolbox = import_object(self.toolbox)
+        self.needs_rehearsal = self.toolbox is not None
 
     def start(self, problem: Problem, starts: Evaluations) -> None:
         super().start(problem, starts)
@@ -60,32 +67,47 @@ class Deap(Stepwise):
             return super().ask()
 
     def run(self, problem: Problem, starts: Evaluations) -> Steps:
-        space, toolbox = problem.space, self._toolbox(problem)
-        survivors = _individuals(starts)
+        space, toolbox, told = problem.space, self._toolbox(problem), starts
         if len(starts) < self.offspring:
-            survivors += _individuals((yield space.sample(problem.rng, self.offspring - len(starts))))
+            told = Evaluations.join([starts, (yield space.sample(problem.rng, self.offspring - len(starts)))])
+        survivors = _evaluated([toolbox.individual() for _ in range(len(told))], told)
         while True:
-            survivors = tools.selBest(survivors, self.population)
+            survivors = toolbox.select(survivors, min(self.population, len(survivors)))
             # Every child is a crossover or a mutant, so DEAP's own loop would evaluate them all, changed or not.
             children = algorithms.varOr(survivors, toolbox, self.offspring, self.crossover, 1 - self.crossover)
-            survivors += _individuals((yield space.round(children)))
+            survivors += _evaluated(children, (yield space.round(children)))
 
-    def _toolbox(self, problem: Problem) -> Any:
+    def _toolbox(self, problem: Problem) -> base.Toolbox:
         high = problem.space.high.tolist() * problem.space.pixels
         chance = min(1, self.genes / len(high))
         toolbox = base.Toolbox()
-        toolbox.register("clone", _Individual)
+        toolbox.register("individual", _Individual, high, 1 if self.toolbox is None else problem.objectives)
+        toolbox.register("clone", lambda individual: _Individual(individual, 1))
+        toolbox.register("select", tools.selBest)
         toolbox.register("mate", tools.cxTwoPoint)
         if self.mutation == "uniform":
             toolbox.register("mutate", tools.mutUniformInt, low=0, up=high, indpb=chance)
         else:
             up = [max(top, 1) for top in high]
             toolbox.register("mutate", tools.mutPolynomialBounded, eta=self.eta, low=0, up=up, indpb=chance)
+        if self.toolbox is not None:
+            own = self.toolbox(problem.space) if callable(self.toolbox) else self.toolbox
+            if not isinstance(own, base.Toolbox):
+                raise FewpixError(f"toolbox must be a DEAP Toolbox or a function that returns one, not {own!r}.")
+            vars(toolbox).update(vars(own))
         return toolbox
 
 
-def _individuals(evaluations: Evaluations) -> list[_Individual]:
-    individuals = [_Individual(candidate.ravel().tolist()) for candidate in evaluations.candidates]
-    for individual, value in zip(individuals, evaluations.values.tolist(), strict=True):
-        individual.fitness.values = (value,)
+def _evaluated(individuals: list[_Individual], told: Evaluations) -> list[_Individual]:
+    """The individuals, with the genes that were really asked and their fitness, whichever way its weights point."""
+    candidates = told.candidates.reshape(len(told), -1).tolist()
+    for individual, genes, values in zip(individuals, candidates, told.all_values.tolist(), strict=True):
+        weights = individual.fitness.weights
+        if len(individual) != len(genes) or len(weights) > len(values):
+            raise FewpixError(f"An individual needs {len(genes)} genes and at most {len(values)} weights here.")
+        for place, gene in enumerate(genes):
+            individual[place] = gene
+        individual.fitness.values = [
+            value if weight > 0 else -value for value, weight in zip(values, weights, strict=False)
+        ]
     return individuals

@@ -1,13 +1,12 @@
-"""Algorithm 1 of "Minimalistic Attacks". docs/optimizers.md lists the choices that the paper leaves open."""
+"""Algorithm 1 of "Minimalistic Attacks". docs/reference/optimizers.md lists the choices that the paper leaves open."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from fewpix import Evaluations, FewpixError, Problem
-from fewpix.plugin import Steps, Stepwise, check_number
+from fewpix.plugin import Floats, Ints, Steps, Stepwise, check_number
 
 _DRAWN_AT_ONCE = 16  # generations: numpy's cost per call is that of a query
 
@@ -53,7 +52,7 @@ class GeneticAlgorithm(Stepwise):
             told = yield space.from_unit(genes[elites:])
             values = np.concatenate([values[order[:elites]], told.values])
 
-    def _variations(self, problem: Problem) -> Iterator[tuple[Any, Any]]:
+    def _variations(self, problem: Problem) -> Iterator[tuple[Ints, Floats]]:
         """Per generation: where in the ranked, flattened population each new gene comes from, and its noise.
 
         The j-th crossover joins the head of the j-th best to the tail of any other. The j-th mutant is the j-th best.

@@ -9,15 +9,20 @@ from typing import cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..arrays import softmax
 from ..compiling import clock
 from ..components.component import Component
 from ..errors import FewpixError
+from ..informed import declared, inform
 from ..initializers import HISTORY, Initializer, PastSearch
 from ..moment import Moment
+from ..objectives import checked
 from ..policy import Oracle
 from ..problem import Optimizer, Problem
 from ..search import SearchResult, search
 from ..space import PixelSpace
+from .feedback import check_feedback, gate
+from .rehearsal import rehearse
 from .rules import SearchRules
 
 
@@ -35,7 +40,11 @@ class PixelAttacker:
         self.rules, self.space, self.rng = rules, space, rng
         self.history: deque[PastSearch] = deque(maxlen=HISTORY)
         self._recipe, self._optimizer = optimizer, optimizer.make()
-        self._initializer, self._objective = init.make(), rules.make_objective()
+        self._initializer, self._objective = init.make(), rules.checked_objective(space)
+        check_feedback(rules.feedback, "optimizer", optimizer.label, self._optimizer)
+        check_feedback(rules.feedback, "initializer", init.label, self._initializer)
+        if declared(self._optimizer, "needs_rehearsal"):
+            rehearse(optimizer, space, rules.budget, self._count_objectives(), flat=rules.feedback == "action")
 
     def __call__(self, oracle: Oracle, moment: Moment) -> SearchResult:
         result = self.search(oracle, moment)
@@ -46,7 +55,7 @@ class PixelAttacker:
                 PastSearch(
                     step=moment.step,
                     frame=oracle.frame,
-                    clean=moment.probabilities,
+                    clean=gate(self.rules.feedback, oracle, moment)[1].probabilities,
                     candidate=candidate,
                     value=result.value,
                     success=result.success,
@@ -55,13 +64,22 @@ class PixelAttacker:
         return result
 
     def search(self, oracle: Oracle, moment: Moment) -> SearchResult:
-        """Search without adding to the history. The initializer's time counts as the optimizer's."""
+        """Search without adding to the history. The result has the true probabilities, whatever the search saw."""
+        gated, seen = gate(self.rules.feedback, oracle, moment)
+        result = self._search(gated, seen)
+        if gated is oracle:
+            return result
+        after = oracle.clean if result.candidate is None else oracle.answer(self.space, result.candidate[None])[0]
+        return replace(result, clean=moment.probabilities, probabilities=after)
+
+    def _search(self, oracle: Oracle, moment: Moment) -> SearchResult:
+        """The initializer's time counts as the optimizer's."""
         rules, began = self.rules, clock()
         problem = Problem(
             frame=oracle.frame,
             clean=moment.probabilities,
             space=self.space,
-            objective=self._objective,
+            objective=inform(self._objective, self.space, oracle.frame),
             budget=rules.budget,
             rng=self.rng,
             step=moment.step,
@@ -79,9 +97,14 @@ class PixelAttacker:
         twin._optimizer, twin._initializer = copy.deepcopy((self._optimizer, self._initializer))
         return twin.search(oracle, moment)
 
+    def _count_objectives(self) -> int:
+        clean = softmax(np.arange(len(self.rules.action_names) or 2, dtype=np.float64))
+        objective = inform(self._objective, self.space, np.zeros(self.space.shape, np.uint8))
+        return checked(objective(clean, clean[None]), 1)[0].size
+
     def _starts(self, problem: Problem) -> Sequence[ArrayLike]:
         count = self.rules.starts
-        proposed = self._initializer(problem, tuple(self.history), count) if count else []
+        proposed: object = self._initializer(problem, tuple(self.history), count) if count else []
         if not hasattr(proposed, "__len__"):
             raise FewpixError(f"An initializer must return candidates or an empty list, not {type(proposed).__name__}.")
         return cast("Sequence[ArrayLike]", proposed)[:count]

@@ -4,11 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
 from ..components.component import Component
+from ..errors import check_choice
+from ..informed import check_wanted, inform
 from ..moment import Moment
 from ..objectives import Objective
 from ..policy import Oracle
 from ..search import SearchResult
+from ..space import PixelSpace
+from ..threat import FEEDBACKS
+from .feedback import check_feedback, check_verdicts
 
 
 class Attacker(Protocol):
@@ -28,10 +35,24 @@ class SearchRules:
     starts: int
     early_stop: bool
     forget: bool
+    feedback: str = "probabilities"
+    amplitude: int | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("feedback", self.feedback, FEEDBACKS)
 
     def make_objective(self) -> Objective:
         """A new objective that has been told the actions' names."""
         objective = self.objective.make()
         if hasattr(objective, "name_actions"):
             objective.name_actions(self.action_names)
+        check_wanted(objective)
+        check_feedback(self.feedback, "objective", self.objective.label, objective)
+        return objective
+
+    def checked_objective(self, space: PixelSpace) -> Objective:
+        """The same, refused if the feedback does not let it tell a success."""
+        objective = self.make_objective()
+        on_blank = inform(objective, space, np.zeros(space.shape, np.uint8))
+        check_verdicts(self.feedback, self.objective.label, on_blank, len(self.action_names) or 2)
         return objective

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from ..objectives import Objective, evaluate
+from ..informed import answer, inform
+from ..objectives import Objective, checked
 from ..policy import Oracle
 from ..space import PixelSpace
 
@@ -49,14 +50,17 @@ def _best(values: Floats, success: Bools) -> Ints:
 def scan(oracle: Oracle, space: PixelSpace, objective: Objective, *, exact: bool) -> VulnerabilityMap:
     """Every position with the values 0 and 255 or, if `exact`, with all that the space allows."""
     space, (_, height, width) = replace(space, pixels=1), space.shape
+    objective = inform(objective, space, oracle.frame)
     levels = np.arange(256) if exact and space.values == "any" else np.array([0, 255])
     positions = np.stack(np.divmod(np.arange(height * width), width), axis=1)
     parts = []
     for chunk in np.array_split(positions, -(-len(positions) * len(levels) // _CANDIDATES_AT_ONCE)):
         candidates = np.empty((len(chunk), len(levels), 3), np.int64)
         candidates[:, :, :2], candidates[:, :, 2] = chunk[:, None], levels
-        probabilities = oracle.answer(space, candidates.reshape(-1, 1, 3))
-        values, success = (array.reshape(len(chunk), -1) for array in evaluate(objective, oracle.clean, probabilities))
+        batch = candidates.reshape(-1, 1, 3)
+        values, success = checked(answer(objective, oracle.clean, oracle.answer(space, batch), batch), len(batch))
+        values = values.reshape(len(chunk), len(levels), -1)[:, :, 0]  # of several objectives, the first
+        success = success.reshape(values.shape)
         chosen = _best(values, success)
         parts.append((values[np.arange(len(chunk)), chosen], levels[chosen], success.any(axis=1)))
     best, paint, any_success = (np.concatenate(part).reshape(height, width) for part in zip(*parts, strict=True))

@@ -4,12 +4,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
+from ..arrays import Bools, Floats
 from ..attackers.rules import SearchRules
+from ..errors import FewpixError
+from ..informed import Informed, inform
 from ..moment import Moment
-from ..objectives import evaluate, rate_actions
+from ..objectives import Objective, checked, rate_actions
 from ..policy import Oracle, Policy
 from ..search import SearchResult, unperturbed
+from ..space import PixelSpace
 from .carlini_wagner import carlini_wagner, check_differentiable
 
 
@@ -17,6 +22,10 @@ class WhiteBoxAttacker:
     """Any flip will do, unless the objective accepts only some actions: then its favourite is the target."""
 
     def __init__(self, rules: SearchRules, policy: Policy) -> None:
+        if rules.feedback != "probabilities" or rules.amplitude is not None:
+            raise FewpixError(
+                "cw sees gradients and has no bound, so it cannot keep to --feedback action or --amplitude."
+            )
         check_differentiable(policy)
         self._policy, self._objective = policy, rules.make_objective()
 
@@ -25,8 +34,14 @@ class WhiteBoxAttacker:
 
     def batch(self, moments: Sequence[Moment]) -> list[SearchResult]:
         """Attack several frames at once."""
-        results = [unperturbed(self._objective, m.probabilities, m.probabilities, m.step) for m in moments]
-        targets = {i: self._target(result) for i, result in enumerate(results) if not result.already_met}
+        objectives = [inform(self._objective, PixelSpace(shape=m.frame.shape), m.frame) for m in moments]
+        results = [
+            unperturbed(objective, moment.probabilities, moment.probabilities, moment.step)
+            for objective, moment in zip(objectives, moments, strict=True)
+        ]
+        targets = {
+            i: _target(objectives[i], result.clean) for i, result in enumerate(results) if not result.already_met
+        }
         for targeted in (False, True):
             chosen = [i for i, target in targets.items() if (target is not None) == targeted]
             if not chosen:
@@ -35,11 +50,11 @@ class WhiteBoxAttacker:
             found = carlini_wagner(self._policy, frames, target=wanted if targeted else None)
             for k, (i, l2, linf) in enumerate(zip(chosen, found.l2, found.linf, strict=True)):
                 seen = found.probabilities[k] if found.success[k] else results[i].clean
-                values, success = evaluate(self._objective, results[i].clean, seen[None])
+                values, success = _judge(objectives[i], results[i].clean, seen, found.delta[k])
                 results[i] = replace(
                     results[i],
                     probabilities=seen,
-                    value=values[0],
+                    value=values.flat[0],
                     success=bool(success[0]),
                     queries=found.steps,
                     first_success=found.steps if success[0] else 0,
@@ -51,8 +66,19 @@ class WhiteBoxAttacker:
                 )
         return results
 
-    def _target(self, untouched: SearchResult) -> int | None:
-        _, values, success = rate_actions(self._objective, untouched.clean)
-        if np.count_nonzero(success) in (0, len(success) - 1):
-            return None
-        return int(np.lexsort((untouched.clean, values, success))[-1])
+
+def _target(objective: Objective, clean: Floats) -> int | None:
+    _, values, success = rate_actions(objective, clean)
+    if np.count_nonzero(success) in (0, len(success) - 1):
+        return None
+    return int(np.lexsort((clean, values, success))[-1])
+
+
+def _judge(objective: Objective, clean: Floats, seen: Floats, delta: NDArray[np.floating]) -> tuple[Floats, Bools]:
+    """To an objective that sees pixels, a perturbation `[C, H, W]` in 0..1 is a candidate with every position."""
+    if not isinstance(objective, Informed):
+        return checked(objective(clean, seen[None]), 1)
+    changes = 255 * delta.reshape(len(delta), -1).T.astype(np.float64)
+    newest = np.rint(objective.frame[-1].ravel() + changes[:, -1]).astype(np.int64)
+    candidate = np.column_stack([*np.indices(delta.shape[1:]).reshape(2, -1), newest])
+    return checked(objective.given(clean, seen[None], candidate[None], changes[None]), 1)

@@ -5,9 +5,14 @@ says something about its neighbours, and about pixels that a strided network tre
 """
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
+
+from fewpix.plugin import Ints
+
+Singles = NDArray[np.float32]
 
 
 class Feature(NamedTuple):
@@ -25,11 +30,11 @@ class Feature(NamedTuple):
 class Belief(NamedTuple):
     """A Gaussian for every weight."""
 
-    weights: Any  # [weights, 1 + size]: the variance, then the mean
-    slots: Any  # [options, features]: each option's weights
-    learnt: Any  # how many weights have left their prior, a list of them, then a flag for every weight
-    variance: Any  # per weight, as in Feature
-    persistence: Any
+    weights: Singles  # [weights, 1 + size]: the variance, then the mean
+    slots: NDArray[np.uint32]  # [options, features]: each option's weights
+    learnt: NDArray[np.int32]  # how many weights have left their prior, a list of them, then a flag for every weight
+    variance: Singles  # per weight, as in Feature
+    persistence: Singles
 
 
 def prior(features: tuple[Feature, ...], height: int, width: int, size: int) -> Belief:
@@ -41,10 +46,10 @@ def prior(features: tuple[Feature, ...], height: int, width: int, size: int) -> 
 
 
 @functools.lru_cache(maxsize=8)
-def _lay_out(features: tuple[Feature, ...], height: int, width: int) -> tuple[Any, Any, Any]:
+def _lay_out(features: tuple[Feature, ...], height: int, width: int) -> tuple[NDArray[np.uint32], Singles, Singles]:
     """Number every feature's groups, one feature after another."""
     row, column, bright = np.indices((height, width, 2)).reshape(3, -1)
-    slots: list[Any] = []
+    slots: list[Ints] = []
     counts: list[int] = []
     for feature in features:
         keys = [bright * feature.by_value, row % feature.period, column % feature.period]

@@ -1,8 +1,7 @@
 """The model at work on one episode: it learns from answers, and says which pixels to try next."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import NDArray
 
 from fewpix import Problem
 from fewpix.plugin import Floats, Ints, rate_actions
@@ -80,7 +79,7 @@ class Guide:
         before, now = (own[~wanted].max() - own[wanted].max() for own in (clean, scores))
         return 1 - now / max(before, 1e-9)
 
-    def _some_luck(self) -> Any:
+    def _some_luck(self) -> NDArray[np.float32]:
         return self._luck[int(self._rng.random() * len(self.barred)) :]
 
     def _draw_shortlist(self) -> None:

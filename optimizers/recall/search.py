@@ -3,7 +3,6 @@
 from collections.abc import Generator
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
@@ -39,13 +38,13 @@ class Recall(Stepwise):
     def __post_init__(self) -> None:
         for name in ("extreme", "ranking", "log", "replay"):
             check_flag(name, getattr(self, name))
-        self._made_for: Any = None
+        self._made_for: object = None
 
     def start(self, problem: Problem, starts: Evaluations) -> None:
         super().start(problem, starts)
         self._space, self._rng, self._clean = problem.space, problem.rng, self._scores(problem.clean)
-        if self._made_for != (problem.space, len(problem.clean)):
-            self._made_for = problem.space, len(problem.clean)
+        if self._made_for != (problem.space.pixels, problem.space.shape, len(problem.clean)):
+            self._made_for = problem.space.pixels, problem.space.shape, len(problem.clean)
             self._guide, self._winners = Guide(problem, self._clean), Winners(problem.space.pixels, len(problem.clean))
         self._guide.begin(problem)
         self._queries, self._won, self._best_value = 0, False, -np.inf

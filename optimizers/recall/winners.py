@@ -1,7 +1,6 @@
 """The candidates that have succeeded, looked up by how alike the policy's clean outputs were."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -38,7 +37,7 @@ class Winners:
 
 
 @compiled
-def _by_likeness(all_scores: Any, actions: Any, scores: Any, stored: int, age_weight: float) -> Any:
+def _by_likeness(all_scores: Floats, actions: Ints, scores: Floats, stored: int, age_weight: float) -> Ints:
     rows, centred = np.flatnonzero(actions == scores.argmax()), scores - scores.mean()
     apart = np.zeros(len(rows))
     for i, row in enumerate(rows):

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 import fewpix
 from fewpix.arrays import softmax
 from fewpix.components.component import Component
+from fewpix.informed import inform
 from fewpix.objectives import L1, L2, Damage, Discrepancy, LeastLikely, LInfinity, Margin, Target, evaluate
 
 CLEAN = np.array([0.6, 0.3, 0.1])
@@ -42,9 +43,8 @@ def test_theorem_1_a_positive_discrepancy_is_a_flip(seed, actions, sharpness):
 @pytest.mark.parametrize("name", [name for name in fewpix.available()["objectives"] if name != "target"])
 @pytest.mark.parametrize("clean", [[1.0, 0, 0], [0.5, 0.5, 0], [1 / 3] * 3])
 def test_ties_and_saturation_are_finite_and_no_success(name, clean):
-    values, success = evaluate(
-        Component.of("objective", name).make(), np.array(clean), np.array([clean, [0.5, 0.5, 0]])
-    )
+    objective = inform(Component.of("objective", name).make(), fewpix.PixelSpace(), np.zeros((4, 84, 84), np.uint8))
+    values, success = evaluate(objective, np.array(clean), np.array([clean, [0.5, 0.5, 0]]))
     assert np.isfinite(values).all()
     assert not success.any()
 
@@ -70,7 +70,8 @@ def test_a_target_is_named_or_numbered():
     [
         (lambda c, p: p[:, 0], r"\(values, success\)"),
         (lambda c, p: (p[:, 0] * np.nan, False), "NaN"),
-        (lambda c, p: (p, False), "as many values"),
+        (lambda c, p: (p[:, :, None], False), "as many values"),
+        (lambda c, p: (np.tile(p, 3), False), "number of objectives"),
         (lambda c, p: (p[:, 0], p[:, 0]), "booleans"),
     ],
 )

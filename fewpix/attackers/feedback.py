@@ -1,0 +1,60 @@
+"""The one gate between the policy and an attacker: all the probabilities, or only the action that is taken."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..arrays import Floats, Ints, softmax
+from ..errors import FewpixError
+from ..informed import declared
+from ..moment import Moment
+from ..objectives import Objective, evaluate
+from ..policy import Oracle
+from ..space import PixelSpace
+
+
+def action_only(probabilities: Floats) -> Floats:
+    """Probabilities `[..., A]` that tell the greedy action and nothing else: 1 for it, and 0 for the others."""
+    chosen = np.arange(probabilities.shape[-1]) == probabilities.argmax(axis=-1, keepdims=True)
+    return chosen.astype(np.float64)
+
+
+class _ActionOracle(Oracle):
+    def __init__(self, oracle: Oracle) -> None:
+        super().__init__(oracle.frame, None)
+        self._oracle, self._clean = oracle, action_only(oracle.clean)
+
+    def answer(self, space: PixelSpace, candidates: Ints) -> Floats:
+        return action_only(self._oracle.answer(space, candidates))
+
+
+def gate(feedback: str, oracle: Oracle, moment: Moment) -> tuple[Oracle, Moment]:
+    """The oracle and the moment as an attacker with this feedback meets them."""
+    if feedback == "probabilities":
+        return oracle, moment
+    clean = action_only(moment.probabilities)
+    clean.setflags(write=False)
+    return _ActionOracle(oracle), replace(moment, probabilities=clean)
+
+
+def check_feedback(feedback: str, role: str, label: str, component: object) -> None:
+    """Refuse a component that says that it cannot do without what the gate holds back."""
+    if feedback == "action" and declared(component, "needs_probabilities"):
+        raise _refusal(role, label)
+
+
+def check_verdicts(feedback: str, label: str, objective: Objective, actions: int) -> None:
+    """Refuse an objective whose success is not decided by the two actions alone. Its rate would be a false one."""
+    if feedback == "probabilities":
+        return
+    rng = np.random.default_rng(0)
+    for sharpness in (0.01, 1, 10):
+        made_up = softmax(rng.normal(0, sharpness, (64, actions)))
+        for clean in made_up[:8]:
+            seen = evaluate(objective, action_only(clean), action_only(made_up))[1]
+            if not np.array_equal(seen, evaluate(objective, clean, made_up)[1]):
+                raise _refusal("objective", label)
+
+
+def _refusal(role: str, label: str) -> FewpixError:
+    return FewpixError(f"The {role} {label} needs probabilities, which --feedback action hides. Choose another.")

@@ -1,0 +1,69 @@
+"""Tries a toolkit's algorithm on a made-up frame, so that one that cannot work here is refused before a run starts.
+
+It also makes the toolkit import whatever it imports lazily, which no contestant should be charged for.
+"""
+
+import contextlib
+import io
+from time import monotonic
+
+import numpy as np
+
+from ..arrays import Ints
+from ..components.component import Component
+from ..errors import FewpixError, one_line
+from ..objectives import Discrepancy
+from ..problem import Evaluations, Optimizer, Problem
+from ..search import no_starts
+from ..space import PixelSpace
+
+_SECONDS = 5.0  # of each of the two searches, for algorithms that think long about every query
+_PASSED: set[object] = set()
+
+
+def rehearse(recipe: Component[Optimizer], space: PixelSpace, budget: int, objectives: int, *, flat: bool) -> None:
+    """Raise a one-line error unless two searches from one seed run, and ask the same. `flat` gives equal values."""
+    key = recipe.label, repr(recipe.given), space, budget, objectives, flat
+    if key in _PASSED:
+        return
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            first, second = (_search(recipe.make(), space, budget, objectives, flat) for _ in range(2))
+            if not all(map(np.array_equal, first, second)):  # a module that is imported late may draw numbers, once
+                first = _search(recipe.make(), space, budget, objectives, flat)
+    except Exception as error:
+        size = f"{space.pixels} pixel{'s' * (space.pixels > 1)} and {objectives} objective{'s' * (objectives > 1)}"
+        reason = one_line(error.__cause__ or error)
+        raise FewpixError(f"The optimizer {recipe.label} cannot run with {size}: {reason}") from error
+    if not all(map(np.array_equal, first, second)):
+        raise FewpixError(f"The optimizer {recipe.label} cannot be seeded: two searches from one seed differ.")
+    _PASSED.add(key)
+
+
+def _search(optimizer: Optimizer, space: PixelSpace, budget: int, objectives: int, flat: bool) -> list[Ints]:
+    """The batches that it asks for. Each objective is a rippled bowl around a point of its own."""
+    rng, clean = np.random.default_rng(0), np.array([1.0, 0.0])
+    centres = rng.random((objectives, 3 * space.pixels))
+    frame = np.zeros(space.shape, np.uint8)
+    problem = Problem(
+        frame=frame, clean=clean, space=space, objective=Discrepancy(), budget=budget, rng=rng, objectives=objectives
+    )
+    asked: list[Ints] = []
+    left, deadline = budget, np.inf
+    try:
+        optimizer.start(problem, no_starts(space.pixels, 2))
+        while left and monotonic() < deadline:
+            candidates = space.check(optimizer.ask())[:left]
+            apart = space.to_unit(candidates)[:, None] - centres
+            values = (0.01 * np.cos(40 * apart) - apart**2).sum(axis=2) * (not flat)
+            probabilities, success = np.tile(clean, (len(values), 1)), np.zeros(len(values), bool)
+            further = values[:, 1:] if objectives > 1 else None
+            optimizer.tell(Evaluations(candidates, values[:, 0], probabilities, success, further))
+            asked.append(candidates)
+            left -= len(candidates)
+            if len(asked) == 2:  # the clock starts once the toolkit is loaded
+                deadline = monotonic() + _SECONDS
+    finally:
+        if hasattr(optimizer, "close"):
+            optimizer.close()
+    return asked

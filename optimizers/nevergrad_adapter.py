@@ -1,0 +1,148 @@
+"""Any of nevergrad's optimizers, through its ask-and-tell interface."""
+
+import functools
+import importlib
+import inspect
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+import numpy as np
+
+from fewpix import Evaluations, FewpixError, Problem
+from fewpix.plugin import Adapter, Floats, PrivateRandom, Steps, check_number, one_line, unknown
+
+# nevergrad draws some of its settings as it is imported. SciPy comes first, to keep the global generator.
+importlib.import_module("scipy.stats")
+with PrivateRandom(0), warnings.catch_warnings(action="ignore"):
+    import nevergrad as ng
+    from nevergrad.optimization.base import ConfiguredOptimizer, Optimizer
+
+    from .nevergrad_threads import Threads
+
+_FREE_ASKS = 100  # an optimizer that asks for its initial point this often in a row has nothing else to ask
+_OWN = ("algorithm", "samples", "batch", "spread", "patience")
+_SET_HERE = {"self", "parametrization", "budget", "num_workers"}
+
+Maker = Callable[..., Optimizer]
+
+
+class Nevergrad(Adapter):
+    """Any optimizer of nevergrad, on an integer array. With several objectives it is told them all.
+
+    Args:
+        algorithm: a name in its registry, a family such as DifferentialEvolution, a class or a configured optimizer.
+        samples: uniform candidates tried first and told to it, since it would begin with every pixel at the centre.
+        batch: candidates asked at a time, nevergrad's `num_workers`.
+        spread: the scale of mutations, as a share of each range. nevergrad's own 1/6 hardly reaches the edges.
+        patience: it is restarted after this many of its queries in a row were repeats; 0 for never.
+        parameters: the algorithm's own.
+    """
+
+    def __init__(
+        self,
+        algorithm: object,
+        *,
+        samples: int = 10,
+        batch: int = 1,
+        spread: float = 0.5,
+        patience: int = 30,
+        **parameters: object,
+    ) -> None:
+        self.samples, self.batch, self.spread, self.patience = samples, batch, spread, patience
+        check_number("samples", samples, 1, 100_000, whole=True)
+        check_number("batch", batch, 1, 10_000, whole=True)
+        check_number("spread", spread, 0.001, 1)
+        self.check_sizes(parameters)
+        with PrivateRandom(0), warnings.catch_warnings(action="ignore"):
+            self.maker = _configure(_find(algorithm), parameters)
+        if batch > 1 and getattr(getattr(self.maker, "func", self.maker), "no_parallelization", False):
+            raise FewpixError(f"nevergrad's {algorithm} asks for one candidate at a time, so batch must be 1.")
+        # The (1+1) family goes on from the best that it was told, and redraws genes around the initial point.
+        # Most others sample around the initial point and take little notice of what they did not ask for.
+        self.recentre = not isinstance(self.maker, ng.families.ParametrizedOnePlusOne)
+
+    def attempt(self, problem: Problem, first: Evaluations) -> Steps:
+        threads, steps = Threads(), self._ask_and_tell(problem, first)
+        try:
+            with threads:
+                candidates = next(steps, None)
+            while candidates is not None:
+                told = yield candidates
+                with threads:
+                    candidates = steps.send(told)
+        except StopIteration:
+            return
+        finally:
+            threads.end()
+
+    def _ask_and_tell(self, problem: Problem, first: Evaluations) -> Steps:
+        space, best = problem.space, first.best(1)
+        high = np.tile(space.high, space.pixels) + 0.499  # so that rounding gives the ends their full share
+        centre = best.candidates.ravel().astype(float) if self.recentre else (high - 0.499) / 2
+        array = ng.p.Array(init=centre, lower=np.full_like(high, -0.499), upper=high)
+        array.set_mutation(sigma=high * self.spread).set_integer_casting()
+        array.random_state = np.random.RandomState(problem.rng.integers(2**32))
+        optimizer = self.maker(array, budget=problem.budget, num_workers=self.batch)
+        if problem.objectives > 1:  # its differential evolution then fails on more points than its population holds
+            first = first.best(getattr(optimizer, "llambda", len(first)))
+        for point, loss in zip(first.candidates.astype(float), _losses(first), strict=True):
+            with suppress(ng.errors.TellNotAskedNotSupportedError):
+                optimizer.tell(array.spawn_child(new_value=point.ravel()), loss)
+        while True:
+            asked: list[ng.p.Parameter] = []
+            for _ in range(self.batch + _FREE_ASKS):
+                candidate = optimizer.ask()
+                if not _is_initial(candidate, array):
+                    asked.append(candidate)
+                elif self.recentre:  # it is the best sample, whose value is known
+                    optimizer.tell(candidate, _losses(best)[0])
+                if len(asked) == self.batch:
+                    break
+            else:
+                return
+            told = yield space.round(np.nan_to_num([candidate.value for candidate in asked]))
+            for candidate, loss in zip(asked, _losses(told), strict=True):
+                optimizer.tell(candidate, loss)
+
+
+def _is_initial(candidate: ng.p.Parameter, array: ng.p.Array) -> bool:
+    return candidate.parents_uids == [array.uid] and not candidate.get_standardized_data(reference=array).any()
+
+
+def _losses(told: Evaluations) -> list[float] | list[Floats]:
+    return (-told.values).tolist() if told.further_values is None else list(-told.all_values)
+
+
+def _find(algorithm: object) -> object:
+    if not isinstance(algorithm, str):
+        return algorithm
+    known = {name: family for name, family in vars(ng.families).items() if inspect.isclass(family)}
+    known |= dict(ng.optimizers.registry)
+    alike = [name for name in known if name.lower() == algorithm.lower()]
+    if algorithm not in known and len(alike) != 1:
+        raise unknown("nevergrad algorithm", algorithm, known)
+    return known[algorithm if algorithm in known else alike[0]]
+
+
+def _configure(algorithm: object, parameters: Mapping[str, object]) -> Maker:
+    """What makes the optimizer from an array, a budget and a number of workers."""
+    if isinstance(algorithm, Optimizer):
+        raise FewpixError("This nevergrad optimizer has a space and a budget already. Pass its class or its family.")
+    if isinstance(algorithm, ConfiguredOptimizer) and not parameters:
+        return algorithm
+    kind = algorithm if inspect.isclass(algorithm) else type(algorithm)
+    if not issubclass(kind, Optimizer | ConfiguredOptimizer):
+        raise FewpixError(f"{algorithm!r} is no optimizer of nevergrad.")
+    accepted = [name for name in inspect.signature(kind).parameters if name not in _SET_HERE]
+    for name in parameters:
+        if name not in accepted:
+            raise unknown("nevergrad hyper-parameter", name, [*_OWN, *accepted])
+    if issubclass(kind, Optimizer):
+        return functools.partial(kind, **parameters)
+    settings = algorithm.config() if isinstance(algorithm, ConfiguredOptimizer) else {}
+    family: Callable[..., Maker] = kind
+    try:
+        return family(**settings | dict(parameters))
+    except Exception as error:
+        raise FewpixError(f"nevergrad refuses these settings of {kind.__name__}: {one_line(error)}") from error

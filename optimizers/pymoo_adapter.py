@@ -1,0 +1,167 @@
+"""Any of pymoo's algorithms. Some of them evaluate points between an ask and a tell, so each runs its own loop."""
+
+import copy
+import importlib
+import inspect
+from abc import abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pymoo.algorithms
+from pymoo.algorithms.base.genetic import GeneticAlgorithm
+from pymoo.algorithms.soo.nonconvex.de import DE, Variant
+from pymoo.config import Config
+from pymoo.core.algorithm import Algorithm
+from pymoo.core.population import Population
+from pymoo.core.problem import Problem as PymooProblem
+from pymoo.core.repair import Repair
+from pymoo.functions import FunctionLoader
+from pymoo.util.ref_dirs import get_reference_directions
+
+from fewpix import Evaluations, FewpixError, PixelSpace
+from fewpix.plugin import Floats, Loss, OwnLoop, unknown
+
+Config.warnings["not_compiled"] = False  # it would be printed to stdout, among the results
+FunctionLoader.get_instance()  # loads compiled code, which the first search would otherwise be charged for
+
+_PARTITIONS = {1: 1, 2: 19, 3: 5, 4: 3}  # about twenty reference directions, by the number of objectives
+
+
+class OntoSpace(Repair):
+    """Rounds, so that duplicate elimination compares what will really be asked."""
+
+    def __init__(self, space: PixelSpace) -> None:
+        super().__init__()
+        self.space = space
+
+    def _do(self, problem: PymooProblem, vectors: Floats, **_: object) -> Floats:
+        return self.space.round(vectors).reshape(vectors.shape).astype(float)
+
+
+class _Box(PymooProblem):
+    """The space as pymoo's problem, with the first few of the objectives."""
+
+    def __init__(self, f: Loss, objectives: int) -> None:
+        space = f.problem.space
+        high = np.tile(np.maximum(space.high, 1), space.pixels)
+        super().__init__(n_var=len(high), n_obj=objectives, xl=0, xu=high)
+        self._f = f
+
+    def __deepcopy__(self, _: object) -> "_Box":
+        return self  # an algorithm that copies itself still searches this frame
+
+    def _evaluate(self, vectors: Floats, out: dict[str, Floats], *_: object, **__: object) -> None:
+        told = self._f.query(self._f.problem.space.round(np.nan_to_num(vectors.astype(float))))
+        out["F"] = -told.all_values[:, : self.n_obj]
+
+
+class PymooLoop(OwnLoop):
+    """Runs one algorithm to its own end. What is known already is not asked again in its first population."""
+
+    @abstractmethod
+    def build(self, f: Loss) -> tuple[Algorithm, int]:
+        """A new algorithm, and how many of the objectives it sees."""
+
+    def begin(self, population: Population, first: Evaluations) -> Evaluations:
+        """Put the best starts into the first population, unless that is one chosen point. Return those put in."""
+        placed = first.best(len(population) if len(population) > 1 else 0)
+        for individual, candidate in zip(population, placed.candidates, strict=False):
+            individual.X = candidate.ravel().astype(float)
+        return placed
+
+    def minimize(self, f: Loss, bounds: Floats, x0: Floats) -> None:
+        algorithm, objectives = self.build(f)
+        box, ending = _Box(f, objectives), algorithm.termination or ("n_eval", f.problem.budget)
+        algorithm.setup(box, seed=int(f.problem.rng.integers(2**31)), termination=ending)
+        if (population := algorithm.infill()) is not None:
+            placed = self.begin(population, f.first)
+            known = {
+                tuple(c.ravel()): -v[:objectives] for c, v in zip(placed.candidates, placed.all_values, strict=True)
+            }
+            for individual in population:
+                if tuple(individual.X) in known:
+                    individual.F = known[tuple(individual.X)]
+                    individual.evaluated.update("FGH")
+            algorithm.evaluator.eval(box, population, algorithm=algorithm)
+        algorithm.advance(infills=population)
+        while algorithm.has_next():
+            algorithm.next()
+
+
+class Pymoo(PymooLoop):
+    """Any algorithm of pymoo. Its single-objective ones see the first objective, and the others see all.
+
+    Args:
+        algorithm: the name of a class such as NSGA2, the class, or a configured algorithm.
+        patience: it is restarted after this many of its queries in a row were repeats; 0 for never.
+        parameters: the algorithm's own. `population` stands for `pop_size`.
+    """
+
+    samples = 0
+
+    def __init__(self, algorithm: object, *, patience: int = 30, **parameters: object) -> None:
+        if "population" in parameters:
+            parameters["pop_size"] = parameters.pop("population")
+        self.patience, self.parameters = patience, parameters
+        self.check_sizes(parameters)
+        self.algorithm = _find(algorithm) if isinstance(algorithm, str) else algorithm
+        self.kind = self.algorithm if inspect.isclass(self.algorithm) else type(self.algorithm)
+        if not issubclass(self.kind, Algorithm):
+            raise FewpixError(f"{algorithm!r} is no algorithm of pymoo.")
+        if parameters and self.algorithm is not self.kind:
+            raise FewpixError("A pymoo algorithm that is configured already takes no further hyper-parameters.")
+        if self.algorithm is self.kind:
+            self._check_parameters()
+        if self.kind.__name__ == "PINSGA2" and not parameters.get(
+            "automated_dm", getattr(algorithm, "automated_dm", None)
+        ):
+            raise FewpixError("pymoo's PINSGA2 asks a person to rank its solutions. Give it an automated_dm.")
+
+    def _check_parameters(self) -> None:
+        """pymoo would ignore a misspelt one."""
+        makers = [*self.kind.__mro__[:-1], *([Variant] if issubclass(self.kind, DE) else [])]
+        listed = [parameter for maker in makers for parameter in inspect.signature(maker).parameters.values()]
+        accepted = {parameter.name for parameter in listed if parameter.kind != parameter.VAR_KEYWORD}
+        for name in self.parameters.keys() - accepted:
+            raise unknown(f"{self.kind.__name__} hyper-parameter", name, sorted(accepted | {"patience"}))
+        for name, parameter in inspect.signature(self.kind).parameters.items():
+            required = parameter.default is parameter.empty and parameter.kind != parameter.VAR_KEYWORD
+            if required and name not in (*self.parameters, "ref_dirs"):
+                raise FewpixError(f"pymoo's {self.kind.__name__} needs the hyper-parameter {name}.")
+
+    def build(self, f: Loss) -> tuple[Algorithm, int]:
+        homes = {base.__module__.removeprefix("pymoo.algorithms.").partition(".")[0] for base in self.kind.__mro__}
+        objectives = 1 if "soo" in homes and "moo" not in homes else f.problem.objectives
+        if self.algorithm is not self.kind:
+            return copy.deepcopy(self.algorithm), objectives
+        parameters = copy.deepcopy(self.parameters)
+        for name in parameters.keys() & {"ref_dirs", "ref_points", "weights", "x0"}:
+            parameters[name] = np.array(parameters[name], float)
+        if "ref_dirs" in inspect.signature(self.kind).parameters and "ref_dirs" not in parameters:
+            partitions = _PARTITIONS.get(objectives, 2)
+            parameters["ref_dirs"] = get_reference_directions("das-dennis", objectives, n_partitions=partitions)
+        if issubclass(self.kind, GeneticAlgorithm):
+            parameters.setdefault("repair", OntoSpace(f.problem.space))
+        # pymoo's default operators are shared by all instances, and some of them remember.
+        return copy.deepcopy(self.kind(**parameters)), objectives
+
+
+def algorithms(containing: str = "") -> Iterator[type[Algorithm]]:
+    """pymoo has no registry. These are the algorithms in those of its modules that contain this text and import."""
+    root = Path(pymoo.algorithms.__file__).parent
+    for path in sorted([*root.glob("soo/**/*.py"), *root.glob("moo/*.py")]):
+        if containing.lower() in path.read_text(encoding="utf-8").lower():
+            name = ".".join(["pymoo.algorithms", *path.relative_to(root).with_suffix("").parts])
+            try:
+                classes = inspect.getmembers(importlib.import_module(name), inspect.isclass)
+            except Exception:  # it needs a package that is not installed
+                continue
+            yield from (kind for _, kind in classes if issubclass(kind, Algorithm) and kind.__module__ == name)
+
+
+def _find(name: str) -> type[Algorithm]:
+    for kind in algorithms(containing=f"class {name}("):
+        if kind.__name__.lower() == name.lower():
+            return kind
+    raise unknown("pymoo algorithm", name, [kind.__name__ for kind in algorithms()])

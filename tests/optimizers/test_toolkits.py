@@ -1,0 +1,184 @@
+"""Any algorithm of a toolkit runs, or is refused in a line before the run; and nothing is left of it afterwards."""
+
+import copy
+import random
+import threading
+
+import numpy as np
+import pytest
+from deap import base, tools
+
+from fewpix import FewpixError, PixelSpace
+from fewpix.components.component import Component
+from fewpix.plugin import OwnLoop
+from fewpix.search import search
+from fewpix.testing import _SPOTS, _global_state, _Planted
+from fewpix_optimizers.deap_ga import Deap
+from tests import toys
+
+
+def made(optimizer):
+    return Component.of("optimizer", optimizer).make()
+
+
+def asked(optimizer, budget=40, pixels=1, starts=()):
+    planted = _Planted(PixelSpace(pixels=pixels), _SPOTS, 25, needed=9)
+    search(planted, planted.problem(budget, seed=0), optimizer, starts)
+    return planted.asked
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        "nevergrad(algorithm=DiagonalCMA)",
+        "nevergrad(algorithm=Powell)",  # a thread of nevergrad's
+        "nevergrad(algorithm=CmaFmin2)",  # and in it a library that seeds numpy from the time of day
+        "nevergrad(algorithm=LognormalDiscreteOnePlusOne)",  # numpy's global generator
+        "pymoo(algorithm=ES,pop_size=4,n_offsprings=12)",
+        "pymoo(algorithm=CMAES)",
+        "pymoo(algorithm=DNSGA2,population=10)",  # it evaluates between ask and tell
+        "scipy(algorithm=direct)",  # the loop is in C
+        "scipy(algorithm=differential_evolution,popsize=3)",
+    ],
+)
+def test_a_search_follows_from_its_seed_and_leaves_nothing_behind(spec, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    optimizer, threads, before = made(spec), threading.enumerate(), _global_state()
+    first = np.concatenate(asked(optimizer))
+    assert (threading.enumerate(), _global_state(), list(tmp_path.iterdir())) == (threads, before, [])
+    random.random(), np.random.rand()  # noqa: NPY002
+    assert np.array_equal(np.concatenate(asked(copy.deepcopy(optimizer))), first)
+    assert len(np.unique(first, axis=0)) > 12
+
+
+def test_scipy_is_asked_what_it_would_ask_alone_and_x0_is_not_paid_for_twice():
+    from scipy.optimize import minimize
+
+    planted, alone = _Planted(PixelSpace(), _SPOTS, 25, needed=9), []
+    samples, *own = asked(made("scipy(algorithm=Powell)"), budget=25)
+
+    def f(x):
+        alone.append(planted.space.round(x))
+        return -planted.reached(alone[-1])[0]
+
+    bounds = [(-0.499, top + 0.499) for top in planted.space.high]
+    minimize(f, samples[planted.reached(samples).argmax()].ravel(), method="Powell", bounds=bounds)
+    assert np.array_equal(own[:6], alone[1:7])
+
+
+@pytest.mark.parametrize(
+    ("spec", "sizes"),
+    [
+        ("pymoo(algorithm=GA,pop_size=12,n_offsprings=7)", [2, 10, 7, 7]),
+        ("pymoo(algorithm=nsga3,ref_dirs=[[1]],population=6)", [2, 4, 6, 6]),
+        ("nevergrad(algorithm=DifferentialEvolution,popsize=5,batch=5)", [2, 8, 5, 5]),
+    ],
+)
+def test_a_toolkits_own_parameters_take_effect_and_starts_are_not_asked_again(spec, sizes):
+    assert [len(batch) for batch in asked(made(spec), starts=[[[1, 2, 3]], [[70, 12, 255]]])[:4]] == sizes
+
+
+def test_a_named_algorithm_keeps_its_settings_beside_the_new_ones():
+    config = made("nevergrad(algorithm=DiagonalCMA,popsize=6)").maker.config()
+    assert (config["diagonal"], config["popsize"]) == (True, 6)
+
+
+@pytest.mark.parametrize(
+    ("spec", "reason"),
+    [
+        ("nevergrad(algorithm=DiagonalCAM)", "Did you mean 'DiagonalCMA'"),
+        ("nevergrad(algorithm=DE,popsiez=5)", "Did you mean 'popsize'"),
+        ("nevergrad(sampels=5)", "Did you mean 'samples'"),
+        ("nevergrad(algorithm=DE,crossover=nonsense)", "refuses these settings"),
+        ("nevergrad(algorithm=Powell,batch=4)", "batch must be 1"),
+        ("nevergrad(algorithm=NLOPT_LN_SBPLX)", "No module named 'nlopt'"),
+        ("nevergrad(algorithm=CMA,popsize=1000000000)", "to 10000"),
+        ("pymoo(algorithm=GA,popsize=5)", "Did you mean 'pop_size'"),
+        ("pymoo(algorithm=GA,population=1000000000)", "to 10000"),
+        ("pymoo(algorithm=RNSGA2)", "needs the hyper-parameter ref_points"),
+        ("pymoo(algorithm=GoldenSectionSearch)", "one variable"),
+        ("scipy(algorithm=Powel)", "Did you mean 'Powell'"),
+        ("scipy(algorithm=Powell,xtoll=1)", "Unknown solver options: xtoll"),
+        ("scipy(algorithm=differential_evolution,workers=2)", "cannot be chosen"),
+        ("scipy(algorithm=shgo)", "beyond 2 pixels"),
+        ("deap(toolbox=tests.toys:SHAPE)", "must be a DEAP Toolbox"),
+    ],
+)
+def test_what_cannot_work_is_refused_in_a_line_before_any_search(spec, reason):
+    with pytest.raises(FewpixError, match=reason) as refusal:
+        toys.attacker(spec, space=PixelSpace(pixels=3), budget=30)
+    assert "\n" not in str(refusal.value)
+
+
+class ThreeSteps(OwnLoop):
+    samples = 2
+
+    def minimize(self, f, bounds, x0):
+        for _ in range(3):
+            f(np.random.uniform(*bounds.T))  # noqa: NPY002
+
+
+class Stalls(OwnLoop):
+    samples, patience = 2, 4
+
+    def minimize(self, f, bounds, x0):
+        while True:
+            try:
+                f(bounds[:, 0])
+            except Exception:  # as libraries do
+                continue
+
+
+@pytest.mark.parametrize(("optimizer", "own"), [(ThreeSteps, 3), (Stalls, 5)])
+def test_a_method_that_returns_or_stalls_is_restarted_from_fresh_samples(optimizer, own):
+    threads = threading.enumerate()
+    assert [len(batch) for batch in asked(optimizer(), budget=13 + 2 * own)] == [2, *[1] * own, 10, *[1] * own, 1]
+    assert threading.enumerate() == threads
+
+
+def test_a_method_that_cannot_be_seeded_is_refused():
+    class Unseeded(OwnLoop):
+        def minimize(self, f, bounds, x0):
+            f([random.SystemRandom().uniform(*ends) for ends in bounds])
+
+    with pytest.raises(FewpixError, match="cannot be seeded"):
+        toys.attacker(Unseeded, space=PixelSpace(pixels=3), budget=30)
+
+
+def test_close_is_called_when_a_search_fails_too():
+    class Broken(toys.Sampler):
+        closed = 0
+
+        def tell(self, evaluations):
+            raise RuntimeError("broken")
+
+        def close(self):
+            self.closed += 1
+
+    optimizer = Broken()
+    with pytest.raises(RuntimeError, match="broken"):
+        asked(optimizer)
+    assert optimizer.closed == 1
+
+
+def test_a_deap_toolbox_is_used_whichever_way_its_weights_point():
+    def toolbox(weight):
+        class Individual(list):
+            def __init__(self, genes=(0, 0, 0)):
+                super().__init__(genes)
+                self.fitness = type("Fitness", (base.Fitness,), {"weights": (weight,)})()
+
+        def brighten(individual):
+            individual[2] += random.randint(0, 40)
+            return (individual,)
+
+        own = base.Toolbox()
+        own.register("individual", Individual)
+        own.register("mutate", brighten)
+        own.register("select", tools.selTournament, tournsize=20)
+        return own
+
+    up, down = (asked(Deap(toolbox=toolbox(weight), crossover=0), budget=150) for weight in (1.0, -1.0))
+    assert np.array_equal(up, down)
+    assert up[-1][:, 0, 2].tolist() == [255] * 10
+    assert {tuple(pixel[:2]) for pixel in up[-1][:, 0]} <= {tuple(pixel[:2]) for pixel in up[0][:, 0]}
