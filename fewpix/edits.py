@@ -35,7 +35,7 @@ class Edits:
     def changes(self, frame: Frames) -> Ints:
         """What each edit adds to each channel, `[B, n, C]`. An edit that a later one covers adds 0."""
         changes = np.zeros((*self.table.shape[:2], len(frame)), np.int64)
-        _subtract(self.table, frame, np.zeros(frame.shape[1:], np.int64), changes)
+        _subtract(self.table, frame, np.empty(frame.shape[1:], np.int64), changes)
         return changes
 
 

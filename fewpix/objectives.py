@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from .arrays import Bools, Floats, Ints, safe_log, softmax
+from .compiling import compiled
 from .errors import FewpixError, check_number, unknown
 
 __all__ = [
@@ -52,10 +53,10 @@ def checked(answer: object, count: int) -> tuple[Floats, Bools]:
     """
     if not isinstance(answer, tuple) or len(answer) != 2:
         raise FewpixError(f"An objective must return (values, success), not {type(answer).__name__}.")
-    values, success = np.array(answer[0], np.float64), np.array(answer[1])
-    if values.shape != (count,) or success.shape != (count,) or success.dtype.kind != "b":
+    values, success = np.array(answer[0], float), np.array(answer[1])
+    if not values.shape == success.shape == (count,) or success.dtype.kind != "b":
         values, success = _unusual(values, success, count)
-    if np.count_nonzero(np.isfinite(values)) < values.size:
+    if b"\0" in np.isfinite(values).tobytes():  # quicker than `all` on small batches
         raise FewpixError(
             "The objective returned NaN or infinity. Probabilities can be exactly 0: guard logs and ratios."
         )
@@ -90,17 +91,22 @@ def _certain(actions: int) -> Floats:
     return certain
 
 
-def best_other(scores: Floats, action: int | np.integer) -> Floats:
+@compiled()  # numpy is slow on small batches
+def best_other(scores: Floats, action: int) -> Floats:
     """The highest of the scores `[B, A]` of all actions but one, `[B]`."""
-    others = scores.copy()
-    others[:, action] = -np.inf
-    return np.maximum.reduce(others, axis=1)
+    best = np.empty(len(scores))
+    for row in range(len(scores)):
+        best[row] = -np.inf
+        for other in range(scores.shape[1]):
+            if other != action:
+                best[row] = np.maximum(best[row], scores[row, other])
+    return best
 
 
 def lead(perturbed: Floats, action: int | np.integer) -> tuple[Floats, Bools]:
     """How far an action is ahead of all others in log-probabilities, `[B]`, and where it is ahead at all."""
-    values = safe_log(perturbed[:, action]) - safe_log(best_other(perturbed, action))
-    return values, values > 0
+    values = safe_log(perturbed[:, action]) - safe_log(best_other(perturbed, int(action)))
+    return values, values > 0.0
 
 
 @dataclass(frozen=True)
@@ -108,9 +114,9 @@ class Discrepancy:
     """Eq. 4: the best other action's probability minus the clean action's. Above 0, the action has changed."""
 
     def __call__(self, clean: Floats, perturbed: Floats) -> tuple[Floats, Bools]:
-        action = clean.argmax()
+        action = int(clean.argmax())
         values = best_other(perturbed, action) - perturbed[:, action]
-        return values, values > 0
+        return values, values > 0.0
 
 
 @dataclass(frozen=True)
@@ -119,7 +125,7 @@ class Margin:
 
     def __call__(self, clean: Floats, perturbed: Floats) -> tuple[Floats, Bools]:
         values = -lead(perturbed, clean.argmax())[0]
-        return values, values > 0
+        return values, values > 0.0
 
 
 @dataclass
@@ -195,7 +201,7 @@ class Steer:
         direction = np.arange(len(clean)) if self._directions is None else self._directions
         same = direction == direction[clean.argmax()]
         values = safe_log(perturbed[:, ~same].max(axis=1)) - safe_log(perturbed[:, same].max(axis=1))
-        return values, values > 0
+        return values, values > 0.0
 
 
 @dataclass(frozen=True)

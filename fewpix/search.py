@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Sequence, Sized
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -110,7 +111,9 @@ def search(
         problem = replace(problem, objective=objective, objectives=values.size)
     ledger = Ledger(oracle, problem, early_stop and values.ndim == 1 and not declared(objective, "spends_budget"))
     told = (
-        ledger.charge(starts, "The initializer") if len(starts) else no_starts(problem.space.pixels, len(problem.clean))
+        ledger.charge(cast("ArrayLike", starts), "The initializer")
+        if len(starts)
+        else no_starts(problem.space.pixels, len(problem.clean))
     )
     start_succeeded, thinking = ledger.first_success > 0, preparation
 
@@ -148,8 +151,8 @@ def search(
         l0=len(sizes),
         l2=math.hypot(*sizes) / 255,
         linf=max(sizes, default=0) / 255,
-        improved_at=np.array(ledger.improved_at),
-        improved_to=np.array(ledger.improved_to),
+        improved_at=np.array(ledger.improved_at, np.int64),
+        improved_to=np.array(ledger.improved_to, float),
         front=front,
         hypervolume=None if front is None else pareto.hypervolume(front.all_values, pareto.reference(problem)),
         seconds=clock() - began,

@@ -75,7 +75,7 @@ class PixelSpace:
 
     def from_unit(self, genes: Floats) -> Ints:
         """Candidates `[B, n, 3]` from genes `[B, 3n]` in 0..1. Every integer gets an equal share of the range."""
-        candidates = (genes.reshape(-1, self.pixels, 3) * self._cells).astype(np.int64)
+        candidates = _to_cells(genes.reshape(-1, self.pixels, 3), self._cells)
         if self.values == "extreme":
             _to_extremes(candidates)
         return candidates
@@ -129,6 +129,15 @@ def _first_outside(candidates: Ints, high: Ints) -> int:
                 if not 0 <= candidates[b, i, k] <= high[k]:
                     return b * candidates.shape[1] + i
     return -1
+
+
+@compiled()
+def _to_cells(genes: Floats, cells: Floats) -> Ints:
+    """`(genes * cells).astype(int)`, which in numpy is slow on a GA's small batches."""
+    candidates = np.empty(genes.shape, np.int64)
+    for b, i, k in np.ndindex(genes.shape):
+        candidates[b, i, k] = genes[b, i, k] * cells[k]
+    return candidates
 
 
 def _to_extremes(candidates: Ints) -> None:

@@ -6,6 +6,7 @@ import inspect
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from typing import cast
 
 import numpy as np
 
@@ -141,7 +142,7 @@ def _configure(algorithm: object, parameters: Mapping[str, object]) -> Maker:
     if issubclass(kind, Optimizer):
         return functools.partial(kind, **parameters)
     settings = algorithm.config() if isinstance(algorithm, ConfiguredOptimizer) else {}
-    family: Callable[..., Maker] = kind
+    family = cast("Callable[..., Maker]", kind)
     try:
         return family(**settings | dict(parameters))
     except Exception as error:

@@ -8,8 +8,7 @@ from collections.abc import Callable
 
 from greenlet import getcurrent, greenlet
 from nevergrad.optimization import recaster
-
-_Real = recaster._MessagingThread
+from nevergrad.optimization.recaster import _MessagingThread
 
 
 class _Losses:
@@ -27,7 +26,7 @@ class _Losses:
             self.loop.switch(loss)
 
 
-class _StandIn(_Real):
+class _StandIn(_MessagingThread):
     def __init__(self, caller: Callable[..., object], *arguments: object, **options: object) -> None:
         super().__init__(caller, *arguments, **options)
         self.loop = greenlet(self.run)
@@ -70,10 +69,10 @@ class Threads:
                 thread.loop.throw()
 
 
-def _new_thread(caller: Callable[..., object], *arguments: object, **options: object) -> _Real:
+def _new_thread(caller: Callable[..., object], *arguments: object, **options: object) -> _MessagingThread:
     """Anyone else who uses nevergrad in this process gets its real threads."""
     if _OWNER.threads is None:
-        return _Real(caller, *arguments, **options)
+        return _MessagingThread(caller, *arguments, **options)
     _OWNER.threads.started.append(_StandIn(caller, *arguments, **options))
     return _OWNER.threads.started[-1]
 

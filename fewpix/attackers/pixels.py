@@ -65,10 +65,9 @@ class PixelAttacker:
 
     def search(self, oracle: Oracle, moment: Moment) -> SearchResult:
         """Search without adding to the history. The result has the true probabilities, whatever the search saw."""
-        gated, seen = gate(self.rules.feedback, oracle, moment)
-        result = self._search(gated, seen)
-        if gated is oracle:
-            return result
+        if self.rules.feedback == "probabilities":
+            return self._search(oracle, moment)
+        result = self._search(*gate(self.rules.feedback, oracle, moment))
         after = oracle.clean if result.candidate is None else oracle.answer(self.space, result.candidate[None])[0]
         return replace(result, clean=moment.probabilities, probabilities=after)
 

@@ -16,7 +16,7 @@ LATER = json.loads(Path(__file__).with_name("revisions.json").read_text())
 REVISIONS = {f"{name}@1": results for name, results in pinned("optimizers").items()} | LATER
 
 
-@pytest.mark.parametrize("name", sorted({key.rpartition("@")[0] for key in REVISIONS}))
+@pytest.mark.parametrize("name", fewpix.available()["optimizers"])
 def test_seeded_optimizers_change_only_with_their_revision(name):
     revision = getattr(Component.of("optimizer", name).make(), "revision", 1)
     assert [searches(name, pixels=pixels) for pixels in (1, 3)] == REVISIONS[f"{name}@{revision}"]
