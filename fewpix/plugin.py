@@ -12,7 +12,7 @@ from .games.base import Start
 from .games.names import game_name
 from .objectives import best_other, evaluate, lead, rate_actions
 from .own_loop import Loss, OwnLoop
-from .policy import DenseOracle, checked_softmax
+from .policy import DenseOracle, State, checked_softmax
 from .private_random import PrivateRandom
 from .stepwise import Steps, Stepwise
 
@@ -29,6 +29,7 @@ __all__ = [
     "OwnLoop",
     "PrivateRandom",
     "Start",
+    "State",
     "Steps",
     "Stepwise",
     "best_other",
