@@ -2,7 +2,7 @@
 
 python -m benchmarks.registries
 
-Each trial has a process of its own and a time limit. Outcomes are kept in runs/registries.jsonl, so that an
+Each trial has a process of its own and a limit on its CPU time. Outcomes are kept in runs/registries.jsonl, so that an
 interrupted benchmark goes on where it was. Delete that file after changing an adapter.
 """
 
@@ -12,9 +12,10 @@ import importlib
 import io
 import json
 import multiprocessing
+import resource
 import warnings
 from collections.abc import Callable
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
 import numpy as np
@@ -90,7 +91,7 @@ def in_fewpix(spec: str, budget: int, objectives: int) -> Outcome:
     return {}
 
 
-def race(spec: str, oracles: list[list[fewpix.Oracle]]) -> Outcome:
+def race(spec: str, oracles: list[list[fewpix.Oracle]], most_queries: float = np.inf) -> Outcome:
     """Queries and successes per policy. Every algorithm has the same seed on the same frame."""
     recipe: Component[fewpix.Optimizer] = Component.of("optimizer", spec)
     queries, successes = [0] * len(oracles), [0] * len(oracles)
@@ -103,10 +104,13 @@ def race(spec: str, oracles: list[list[fewpix.Oracle]]) -> Outcome:
             result = search(oracle, problem, recipe.make())
             queries[policy] += result.queries
             successes[policy] += result.success
+            if sum(queries) > most_queries:
+                return {"error": "slower than random search", "refused": False}
     return {"queries": queries, "successes": successes}
 
 
-def _work(trial: Callable[[], Outcome], parent: Connection) -> None:
+def _work(trial: Callable[[], Outcome], parent: Connection, seconds: int) -> None:
+    resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
     warnings.simplefilter("ignore")
     try:
         with contextlib.redirect_stdout(io.StringIO()):
@@ -121,12 +125,13 @@ class Trials:
         lines = KEPT.read_text().splitlines() if KEPT.exists() else []
         self.outcomes = {(line["stage"], line["spec"]): line for line in map(json.loads, lines)}
 
-    def run(self, stage: str, spec: str, seconds: float, trial: Callable[[], Outcome]) -> Outcome:
+    def run(self, stage: str, spec: str, seconds: int, trial: Callable[[], Outcome]) -> Outcome:
         if (stage, spec) not in self.outcomes:
             receiver, sender = multiprocessing.Pipe(duplex=False)
-            process = multiprocessing.get_context("fork").Process(target=_work, args=(trial, sender))
+            process = multiprocessing.get_context("fork").Process(target=_work, args=(trial, sender, seconds))
             process.start()
-            outcome = receiver.recv() if receiver.poll(seconds) else {"error": f"not done in {seconds} s"}
+            wait([receiver, process.sentinel], timeout=30 * seconds)
+            outcome = receiver.recv() if receiver.poll() else {"error": f"not done in {seconds} s of CPU"}
             process.kill()
             process.join()
             self.outcomes[stage, spec] = {"stage": stage, "spec": spec} | outcome
@@ -148,8 +153,8 @@ def coverage(trials: Trials) -> pd.DataFrame:
     rows = []
     for toolkit, name, objectives, alone in entrants:
         spec = f"{toolkit}(algorithm={name})"
-        own = trials.run("alone", spec, 30, alone)
-        here = trials.run("here", spec, 60, functools.partial(in_fewpix, spec, BRIEF[toolkit], objectives))
+        own = trials.run("alone", spec, 15, alone)
+        here = trials.run("here", spec, 30, functools.partial(in_fewpix, spec, BRIEF[toolkit], objectives))
         rows.append(
             {
                 "spec": spec,
@@ -166,12 +171,15 @@ def coverage(trials: Trials) -> pd.DataFrame:
 
 
 def ranking(
-    trials: Trials, stage: str, specs: list[str], oracles: list[list[fewpix.Oracle]], seconds: float
+    trials: Trials, stage: str, specs: list[str], oracles: list[list[fewpix.Oracle]], seconds: int
 ) -> pd.DataFrame:
-    """ERT per game, and its geometric mean over the policies. A policy with no success counts one."""
-    rows = {}
+    """ERT per game, and its geometric mean over the policies. A policy with no success counts one.
+
+    In the heats, an algorithm drops out once it has spent more queries than random search needs for all frames.
+    """
+    rows, most = {}, np.sum(np.array(race("random", oracles)["queries"])) if stage == "heat" else np.inf
     for spec in specs:
-        outcome = trials.run(stage, spec, seconds, functools.partial(race, spec, oracles))
+        outcome = trials.run(stage, spec, seconds, functools.partial(race, spec, oracles, most))
         if "error" not in outcome:
             successes = np.array(outcome["successes"])
             ert = pd.Series(
@@ -183,7 +191,7 @@ def ranking(
                 **ert.groupby(level=0).agg(gmean),
                 "flipped": successes.sum() / sum(map(len, oracles)),
             }
-    print(f"{stage}: {len(rows)} of {len(specs)} finished within {seconds} s")
+    print(f"{stage}: {len(rows)} of {len(specs)} finished")
     return pd.DataFrame.from_dict(rows, orient="index").sort_values("ERT", kind="stable")
 
 
@@ -192,7 +200,7 @@ def main() -> None:
         importlib.import_module(module)  # once, rather than in every trial
     policies = [load(name) for name in TUNING if name != "pong-ddqn"]
     oracles = [[policy.bind(frame) for frame in selected_frames(policy, 24)] for policy in policies]
-    race("random", oracles)  # compiles
+    race("random", [oracles[0][:1]])  # compiles
     trials = Trials()
     tried = coverage(trials)
     counts = tried.assign(all=1).groupby(["toolkit", "objectives"])[["all", "alone", "here", "both", "refused"]].sum()
@@ -200,9 +208,9 @@ def main() -> None:
     show("They run alone, and not here", tried[tried.alone & ~tried.here].set_index("spec")[["reason"]])
     show("Neither run nor refused", tried[~tried.here & ~tried.refused].set_index("spec")[["reason"]])
     runners = tried[tried.here & (tried.objectives == 1)].spec.tolist()
-    heats = ranking(trials, "heat", runners, [frames[3::8] for frames in oracles], 20)
+    heats = ranking(trials, "heat", runners, [frames[3::8] for frames in oracles], 8)
     others = [[oracle for place, oracle in enumerate(frames) if place % 8 != 3] for frames in oracles]
-    show("The final", ranking(trials, "final", [*heats.index[:FINALISTS], *YARDSTICKS], others, 300))
+    show("The final", ranking(trials, "final", [*heats.index[:FINALISTS], *YARDSTICKS], others, 60))
 
 
 if __name__ == "__main__":

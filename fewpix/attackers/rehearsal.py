@@ -5,7 +5,7 @@ It also makes the toolkit import whatever it imports lazily, which no contestant
 
 import contextlib
 import io
-from time import monotonic
+from time import process_time
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from ..problem import Evaluations, Optimizer, Problem
 from ..search import no_starts
 from ..space import PixelSpace
 
-_SECONDS = 5.0  # of each of the two searches, for algorithms that think long about every query
+_SECONDS = 5.0  # of CPU for each search, for algorithms that think long about every query
 _PASSED: set[object] = set()
 
 
@@ -52,7 +52,7 @@ def _search(optimizer: Optimizer, space: PixelSpace, budget: int, objectives: in
     left, deadline = budget, np.inf
     try:
         optimizer.start(problem, no_starts(space.pixels, 2))
-        while left and monotonic() < deadline:
+        while left and process_time() < deadline:
             candidates = space.check(optimizer.ask())[:left]
             apart = space.to_unit(candidates)[:, None] - centres
             values = (0.01 * np.cos(40 * apart) - apart**2).sum(axis=2) * (not flat)
@@ -62,7 +62,7 @@ def _search(optimizer: Optimizer, space: PixelSpace, budget: int, objectives: in
             asked.append(candidates)
             left -= len(candidates)
             if len(asked) == 2:  # the clock starts once the toolkit is loaded
-                deadline = monotonic() + _SECONDS
+                deadline = process_time() + _SECONDS
     finally:
         if hasattr(optimizer, "close"):
             optimizer.close()
