@@ -47,6 +47,8 @@ def attack_frame(
     paint: str = Attack.paint,
     channels: str = Attack.channels,
     values: str = Attack.values,
+    amplitude: int | None = Attack.amplitude,
+    feedback: str = Attack.feedback,
     seed: int = Attack.seed,
 ) -> SearchResult:
     """Search one uint8 frame `[C, H, W]`. Components are names, `module:name` or objects, which are copied."""
@@ -61,10 +63,15 @@ def attack_frame(
         paint=paint,
         channels=channels,
         values=values,
+        amplitude=amplitude,
+        feedback=feedback,
         seed=seed,
     )
+    if len(settings.optimizers) * len(settings.initializers) != 1:
+        raise FewpixError("attack_frame runs one optimizer with one initializer. Use Comparison for a grid.")
     policy = load_policy(policy)
-    method = PixelSearch(Component.of("optimizer", optimizer), Component.of("initializer", init), settings.pixels[0])
+    parts = settings.optimizers[0], settings.initializers[0]
+    method = PixelSearch(Component.of("optimizer", parts[0]), Component.of("initializer", parts[1]), settings.pixels[0])
     attacker = pixel_attacker(settings, method, policy, _action_names(policy), np.random.default_rng(seed))
     oracle = policy.bind(frame)
     return attacker(oracle, Moment.of(oracle))
@@ -94,9 +101,11 @@ def vulnerability_map(
     objective: object = Attack.objective,
     paint: str = Attack.paint,
     channels: str = Attack.channels,
+    amplitude: int | None = Attack.amplitude,
 ) -> VulnerabilityMap:
     """Try one pixel at every position of a frame: with the values 0 and 255 or, if `exact`, all 256."""
-    settings, policy = Attack(objective=objective, paint=paint, channels=channels), load_policy(policy)
+    settings = Attack(objective=objective, paint=paint, channels=channels, amplitude=amplitude)
+    policy = load_policy(policy)
     rules, space = search_rules(settings, _action_names(policy)), pixel_space(settings, policy.info.input_shape, 1)
     return scan(policy.bind(frame), space, rules.make_objective(), exact=exact)
 

@@ -66,6 +66,10 @@ class _Thresholded:
     level: float = field(init=False, repr=False, default=np.nan)
     sign = 1
 
+    @property
+    def needs_probabilities(self) -> bool:
+        return True
+
     def __post_init__(self) -> None:
         self.threshold = parse_threshold(self.threshold)
         if not isinstance(self.threshold, str):
@@ -128,6 +132,11 @@ class PreferenceGap(_Thresholded):
 
 class RandomTiming(_Thresholded):
     """The control: attack at random, as often as the entropy trigger with this threshold fires in clean play."""
+
+    @property
+    def needs_probabilities(self) -> bool:
+        """A share is its own rate."""
+        return self._share is None
 
     def calibrate(self, clean: Floats, rng: np.random.Generator) -> None:
         super().calibrate(clean, rng)

@@ -98,6 +98,11 @@ class Deap(Stepwise):
         return toolbox
 
 
+def with_toolbox(algorithm: base.Toolbox, **parameters: object) -> Deap:
+    """For a toolbox that is given as the optimizer."""
+    return Deap(toolbox=algorithm, **parameters)  # type: ignore[arg-type]
+
+
 def _evaluated(individuals: list[_Individual], told: Evaluations) -> list[_Individual]:
     """The individuals, with the genes that were really asked and their fitness, whichever way its weights point."""
     candidates = told.candidates.reshape(len(told), -1).tolist()

@@ -15,8 +15,14 @@ from ..space import PixelSpace
 
 def action_only(probabilities: Floats) -> Floats:
     """Probabilities `[..., A]` that tell the greedy action and nothing else: 1 for it, and 0 for the others."""
-    chosen = np.arange(probabilities.shape[-1]) == probabilities.argmax(axis=-1, keepdims=True)
-    return chosen.astype(np.float64)
+    chosen = (np.arange(probabilities.shape[-1]) == probabilities.argmax(axis=-1, keepdims=True)).astype(np.float64)
+    chosen.setflags(write=False)
+    return chosen
+
+
+def seen_with(feedback: str, probabilities: Floats) -> Floats:
+    """What is left of probabilities with this feedback."""
+    return probabilities if feedback == "probabilities" else action_only(probabilities)
 
 
 class _ActionOracle(Oracle):
@@ -32,9 +38,7 @@ def gate(feedback: str, oracle: Oracle, moment: Moment) -> tuple[Oracle, Moment]
     """The oracle and the moment as an attacker with this feedback meets them."""
     if feedback == "probabilities":
         return oracle, moment
-    clean = action_only(moment.probabilities)
-    clean.setflags(write=False)
-    return _ActionOracle(oracle), replace(moment, probabilities=clean)
+    return _ActionOracle(oracle), replace(moment, probabilities=action_only(moment.probabilities))
 
 
 def check_feedback(feedback: str, role: str, label: str, component: object) -> None:

@@ -21,7 +21,7 @@ from ..policy import Oracle
 from ..problem import Optimizer, Problem
 from ..search import SearchResult, search
 from ..space import PixelSpace
-from .feedback import check_feedback, gate
+from .feedback import check_feedback, gate, seen_with
 from .rehearsal import rehearse
 from .rules import SearchRules
 
@@ -55,7 +55,7 @@ class PixelAttacker:
                 PastSearch(
                     step=moment.step,
                     frame=oracle.frame,
-                    clean=gate(self.rules.feedback, oracle, moment)[1].probabilities,
+                    clean=seen_with(self.rules.feedback, moment.probabilities),
                     candidate=candidate,
                     value=result.value,
                     success=result.success,
@@ -95,6 +95,13 @@ class PixelAttacker:
         twin.rules, twin.rng = replace(self.rules, early_stop=False), rng
         twin._optimizer, twin._initializer = copy.deepcopy((self._optimizer, self._initializer))
         return twin.search(oracle, moment)
+
+    def objective_names(self) -> list[str]:
+        """One for each value that the objective gives a candidate."""
+        names, count = declared(self._objective, "names"), self._count_objectives()
+        if isinstance(names, tuple | list) and len(names) == count:
+            return [str(name) for name in names]
+        return [f"objective {number}" for number in range(1, count + 1)]
 
     def _count_objectives(self) -> int:
         clean = softmax(np.arange(len(self.rules.action_names) or 2, dtype=np.float64))

@@ -10,7 +10,7 @@ from typing import Generic, TypeVar, cast
 from ..errors import FewpixError, one_line, unknown
 from .describing import described, holds_object
 from .digest import digest, is_built_in
-from .labels import distinct, label_of
+from .labels import distinct, label_of, split_label, toolkit_of
 from .registry import import_object, load_entry, registered
 from .specs import parse_spec
 
@@ -66,11 +66,12 @@ class Component(Generic[Made]):
 
     def identity(self, **extra: object) -> dict[str, object]:
         """All that decides its results, as JSON: every parameter, its revision, and a digest of any user's code."""
-        target, settings = self._target()
+        (target, settings), made = self._target(), self.make(**extra)
         if inspect.isclass(target) or inspect.isfunction(target):
-            declared = inspect.signature(target).parameters.values()
-            parameters = {own.name: own.default for own in declared if own.default is not own.empty}
             known = is_built_in(target)
+            chooses_class = known and self.role == "optimizer"  # as `pymoo` does, whose defaults depend on that
+            declared = inspect.signature(type(made) if chooses_class else target).parameters.values()
+            parameters = {own.name: own.default for own in declared if own.default is not own.empty}
         else:
             parameters = (
                 {own.name: getattr(target, own.name) for own in fields(target) if own.init}
@@ -86,7 +87,7 @@ class Component(Generic[Made]):
         return {
             "name": label_of(self.given).partition("(")[0].lower(),
             "parameters": described(parameters),
-            "revision": described(getattr(self.make(**extra), "revision", 1)),
+            "revision": described(getattr(made, "revision", 1)),
             "code": None if known and not foreign else digest([target, foreign], package=package),
         }
 
@@ -99,9 +100,17 @@ class Component(Generic[Made]):
             raise FewpixError(f"Making the {self.role} {self.label} failed: {one_line(error)}") from error
 
     def _target(self) -> tuple[object, dict[str, object]]:
-        if not isinstance(self.given, str):
-            return self.given, {}
-        name, settings = parse_spec(self.given)
+        """What to call or copy, and with which hyper-parameters. A toolkit's own algorithm goes to its adapter."""
+        target, settings = self._named()
+        if self.role == "optimizer" and (toolkit := toolkit_of(target)):
+            return load_entry(registered("adapters")[toolkit]), {"algorithm": target} | settings
+        return target, settings
+
+    def _named(self) -> tuple[object, dict[str, object]]:
+        given = split_label(self.given)[1] if self.role in ("optimizer", "initializer") else self.given
+        if not isinstance(given, str):
+            return given, {}
+        name, settings = parse_spec(given)
         if ":" in name:
             return import_object(name), settings
         known = registered(f"{self.role}s")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from .labels import label_of
+from .labels import Labelled, label_of
 
 
 def described(value: object) -> object:
@@ -20,7 +20,7 @@ def described(value: object) -> object:
         return os.fspath(value)
     if value is None or isinstance(value, str | int | float):
         return value
-    return {"object": label_of(value)}
+    return {"object": f"{value.label}={label_of(value)}" if isinstance(value, Labelled) else label_of(value)}
 
 
 def object_label(value: object) -> str | None:

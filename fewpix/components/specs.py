@@ -39,9 +39,15 @@ def parse_setting(text: str) -> tuple[str, object]:
     return key.replace("-", "_"), parse_value(value)
 
 
-def parse_spec(spec: str) -> tuple[str, dict[str, object]]:
-    """The name and the hyper-parameters of `name(key=value, ...)`."""
+def split_spec(spec: str) -> tuple[str, list[str]]:
+    """The name of `name(key=value, ...)`, and each `key=value` as it was typed."""
     match = re.fullmatch(r"\s*([^()]+?)\s*(?:\((.*)\))?\s*", spec)
     if not match:
         raise FewpixError(f"Cannot read '{spec}'. Write name or name(key=value, ...).")
-    return match[1], dict(map(parse_setting, split_list(match[2] or "")))
+    return match[1], split_list(match[2] or "")
+
+
+def parse_spec(spec: str) -> tuple[str, dict[str, object]]:
+    """The name and the hyper-parameters of `name(key=value, ...)`."""
+    name, settings = split_spec(spec)
+    return name, dict(map(parse_setting, settings))

@@ -94,13 +94,20 @@ def search_rules(settings: SearchExperiment, action_names: Sequence[str]) -> Sea
         starts=settings.starts,
         early_stop=settings.early_stop,
         forget=settings.forget,
+        feedback=settings.feedback,
+        amplitude=settings.amplitude,
     )
 
 
 def pixel_space(settings: SearchExperiment, shape: tuple[int, int, int], pixels: int) -> PixelSpace:
     """The candidates of this size for frames of this shape."""
     return PixelSpace(
-        pixels=pixels, shape=shape, paint=settings.paint, channels=settings.channels, values=settings.values
+        pixels=pixels,
+        shape=shape,
+        paint=settings.paint,
+        channels=settings.channels,
+        values=settings.values,
+        amplitude=settings.amplitude,
     )
 
 

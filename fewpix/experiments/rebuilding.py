@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ..components.describing import object_label
+from ..components.describing import described, object_label
 from ..errors import FewpixError, unknown
 from ..loading import load_policy
 from ..policy import Policy
@@ -109,8 +109,9 @@ def _check_growth(stored: Manifest, settings: Settings, grow: bool) -> None:
         raise FewpixError(f"The run has {stored.episodes} episodes already. Their number can only be raised.")
     if grow and settings.episodes > stored.episodes and not options["episodes"].grows:
         raise FewpixError(f"A {stored.command} run takes no more episodes: what it does in each depends on how many.")
-    for name in stored.settings.keys() - {"policies", "game", "assume"}:
+    was = {name: described(option.default) for name, option in options.items()} | stored.settings  # some came later
+    for name in was.keys() - {"policies", "game", "assume"}:
         fixed = not grow if options[name].grows else stored.format == 1
-        if fixed and stored.settings[name] != now[name]:
+        if fixed and was[name] != now[name]:
             hint = " `fewpix extend` adds to a run." if options[name].grows else ""
-            raise FewpixError(f"The run has {name}={stored.settings[name]}, not {now[name]}.{hint}")
+            raise FewpixError(f"The run has {name}={was[name]}, not {now[name]}.{hint}")

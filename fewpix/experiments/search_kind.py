@@ -5,6 +5,8 @@ from dataclasses import replace
 from itertools import product
 from typing import TypeVar
 
+import numpy as np
+
 from ..analysis.ranking import standing
 from ..analysis.rows import Row, grouped
 from ..errors import FewpixError
@@ -12,7 +14,7 @@ from ..report.tables import TextTable, number
 from ..runs.identity import Identity
 from ..runs.manifest import Key, Makeup, Manifest
 from .kind import Kind
-from .methods import pixel_space, search_rules
+from .methods import pixel_attacker, pixel_searches, pixel_space, search_rules
 from .searching import SearchExperiment
 from .subjects import Subject
 
@@ -27,13 +29,23 @@ class SearchKind(Kind[OwnSettings]):
     def check(self, subjects: Sequence[Subject]) -> None:
         for subject in subjects:
             pixel_space(self.settings, subject.policy.info.input_shape, max(self.settings.pixels))
-            search_rules(self.settings, subject.environment.action_names).make_objective()
+            self._check_components(subject)
             if "cw" in self.settings.baselines:
                 from ..baseline.carlini_wagner import check_differentiable  # it imports torch
 
                 check_differentiable(subject.policy)
                 if subject.policy.recurrent:
                     raise FewpixError(f"{subject.label} is recurrent, and the cw baseline does not follow a state.")
+
+    def _check_components(self, subject: Subject) -> None:
+        """Making an attacker refuses a component that cannot work with this policy, size or feedback."""
+        settings, names = self.settings, subject.environment.action_names
+        search_rules(settings, names).checked_objective(pixel_space(settings, subject.policy.info.input_shape, 1))
+        tried: set[object] = set()
+        for method in pixel_searches(settings):
+            if untried := {(method.optimizer.label, method.pixels), method.init.label} - tried:
+                pixel_attacker(settings, method, subject.policy, names, np.random.default_rng(0))
+                tried |= untried
 
     def shared(self) -> Identity:
         return super().shared() | {"objective": search_rules(self.settings, ()).objective.resolved}
@@ -64,6 +76,8 @@ class SearchKind(Kind[OwnSettings]):
     def notes(self, rows: list[Row]) -> Iterator[str]:
         if "cw" in self.settings.baselines:
             yield "cw is white-box and works in floats: it counts gradient steps, not queries, and is not ranked."
+        if self.settings.feedback == "action":
+            yield "The attackers saw only the action, so the objective's values are those of probabilities 0 and 1."
 
     def details(self, rows: list[Row]) -> list[TextTable]:
         times = {"seconds": "seconds", "in the policy": "policy_seconds", "in the optimizer": "optimizer_seconds"}
@@ -83,9 +97,9 @@ class SearchKind(Kind[OwnSettings]):
 
 def name(row: Mapping[str, object]) -> str:
     """A contestant in words, such as "ga + previous"."""
-    text = str(row["optimizer"])
-    if row["init"] not in (None, "random"):
-        text += f" + {row['init']}"
+    text, init = str(row.get("label") or row["optimizer"]), row.get("init_label") or row["init"]
+    if init not in (None, "random"):
+        text += f" + {init}"
     if "trigger" in row:
         text += f" ({row['trigger']})" if row["threshold"] is None else f" ({row['trigger']} {row['threshold']})"
     return text

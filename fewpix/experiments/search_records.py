@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Floats, Frames, Ints
+from ..objectives import directions
+from ..problem import Evaluations
 from ..runs.records import Table
 from ..search import SearchResult
 
@@ -16,14 +18,12 @@ _SCALARS = {
 }
 
 
-def directions(action_names: Sequence[str]) -> np.ndarray:
-    """Where each action holds the joystick, whatever it does with the button."""
-    return np.array([name.replace("FIRE", "").replace("NOOP", "") for name in action_names])
-
-
 def scalar_table(results: Sequence[SearchResult]) -> Table:
     """One row per search, with its single numbers."""
-    return {key: np.array([getattr(result, key) for result in results], kind) for key, kind in _SCALARS.items()}
+    table = {key: np.array([getattr(result, key) for result in results], kind) for key, kind in _SCALARS.items()}
+    if any(result.front is not None for result in results):
+        table["hypervolume"] = np.array([result.hypervolume for result in results], np.float64)
+    return table
 
 
 def search_table(results: Sequence[SearchResult], action_names: Sequence[str]) -> Table:
@@ -46,6 +46,21 @@ def trace_table(results: Sequence[SearchResult]) -> Table:
         "search": np.repeat(np.arange(len(results)), [len(result.improved_at) for result in results]),
         "query": np.concatenate([np.empty(0, np.int64), *(result.improved_at for result in results)]),
         "value": np.concatenate([np.empty(0), *(result.improved_to for result in results)]),
+    }
+
+
+def front_table(results: Sequence[SearchResult]) -> Table:
+    """One row per point of a Pareto front; nothing with one objective."""
+    fronts = {place: result.front for place, result in enumerate(results) if result.front is not None}
+    if not fronts:
+        return {}
+    points, search = Evaluations.join(list(fronts.values())), np.repeat(list(fronts), list(map(len, fronts.values())))
+    return {
+        "search": search,
+        "step": np.array([result.step for result in results])[search],
+        "candidate": points.candidates.astype(np.int32),
+        "all_values": points.all_values,
+        "success": points.success,
     }
 
 

@@ -1,9 +1,11 @@
 """The settings that `Comparison` and `Attack` share: who searches, for what, under which threat."""
 
+from collections.abc import Mapping
 from typing import ClassVar
 
+from ..components.grids import spread_out
 from ..errors import FewpixError, check_choice
-from ..threat import CHANNELS, PAINTS, VALUES
+from ..threat import CHANNELS, FEEDBACKS, PAINTS, VALUES
 from .experiment import Experiment
 from .options import Choice, Distinct, Listed, Option, Switch, Whole, Wholes, frozen_options
 from .settings import check_listed
@@ -11,15 +13,22 @@ from .settings import check_listed
 MOST_CONTESTANTS = 10_000
 
 
-class _UnlessGiven(str):
+class UnlessGiven(str):
     """A default that can be told from the same word given by the user."""
 
 
-class _Optimizers(Listed[object]):
+class _Contenders(Listed[object]):
+    """Components, with each grid spread out."""
+
+    def parse(self, value: object) -> tuple[object, ...]:
+        return self.items(spread_out([value] if isinstance(value, Mapping) else self.items(value)))
+
+
+class _Optimizers(_Contenders):
     """The word none stands for an empty list, which leaves only the baselines."""
 
     def parse(self, value: object) -> tuple[object, ...]:
-        return tuple(item for item in self.items(value) if not (isinstance(item, str) and item == "none"))
+        return tuple(item for item in super().parse(value) if not (isinstance(item, str) and item == "none"))
 
     def words(self, value: object) -> list[str]:
         return super().words(value or "none")
@@ -27,10 +36,11 @@ class _Optimizers(Listed[object]):
 
 OPTIMIZERS = _Optimizers(
     ("ga",),
-    "The search methods, such as 'ga(population=20)' or module:name. With none, only the baselines run.",
+    "The search methods, such as 'ga(population=20)', 'ga(step=grid(0.1,0.2))', 'label=ga' or module:name. "
+    "With none, only the baselines run.",
     flags=["--optimizers", "--optimizer"],
 ).but(grows=True)
-INITIALIZERS = Listed[object](("random",), "What proposes each search's first candidates.", flags=["--init"]).but(
+INITIALIZERS = _Contenders(("random",), "What proposes each search's first candidates.", flags=["--init"]).but(
     grows=True
 )
 BASELINES = Distinct(str, "cw adds the white-box Carlini-Wagner attack.", flags=["--baseline"]).but(grows=True)
@@ -52,8 +62,10 @@ class SearchExperiment(Experiment):
     early_stop: Option[bool] = Switch(True, "End a search at its first success.")
     forget: Option[bool] = Switch(False, "Make each optimizer anew for every frame.")
     paint: Option[str] = Choice("replace", PAINTS, "How a value changes a pixel. The paper adds it.")
-    channels: Option[str] = Choice[str](_UnlessGiven("all"), CHANNELS, "Which of the stacked frames are painted.")
+    channels: Option[str] = Choice[str](UnlessGiven("all"), CHANNELS, "Which of the stacked frames are painted.")
     values: Option[str] = Choice("any", VALUES, "With extreme, every contestant is limited to 0 and 255.")
+    amplitude: Option[int | None] = Whole(None, 1, 255, "No input value moves by more than this many grey levels.")
+    feedback: Option[str] = Choice("probabilities", FEEDBACKS, "What an attacker learns from a query.")
 
     known_baselines: ClassVar[tuple[str, ...]] = ("cw",)
 
@@ -64,6 +76,8 @@ class SearchExperiment(Experiment):
         check_listed("pixels", self.pixels)
         for baseline in self.baselines:
             check_choice("baseline", baseline, self.known_baselines)
+        if "cw" in self.baselines and (self.amplitude or self.feedback != "probabilities"):
+            raise FewpixError("C&W sees gradients and has no bound, so --amplitude and --feedback action exclude it.")
         self.check_contestants(1)
 
     def check_contestants(self, variants: int) -> None:

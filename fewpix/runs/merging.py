@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import cast
 
 from ..components.describing import object_label
-from ..components.labels import label_of
+from ..components.labels import label_of, split_label
 from ..errors import FewpixError
 from .identity import Difference, differences
 from .manifest import Manifest, PolicyEntry
@@ -42,7 +42,7 @@ def with_more(stored: Sequence[object], more: Sequence[object]) -> list[object]:
 
 
 def _label(item: object) -> object:
-    return item if isinstance(item, int) else object_label(item) or label_of(item)
+    return item if isinstance(item, int) else split_label(object_label(item))[1] or label_of(item)
 
 
 def _joined(merged: Manifest, other: Manifest, lists: Collection[str]) -> Manifest:

@@ -10,6 +10,7 @@ from ...analysis.rows import Row, grouped
 from ...report.drawing import COLOURS, MOST_PANELS, Picture, Style, Styles, error_bars, floats, legend, panels
 from ...triggers import entropy
 from ..examples import attacked_frames
+from ..parameters import effects
 from ..results import Results
 from ..search_kind import name
 from .settings import Attack
@@ -42,6 +43,7 @@ def pictures(results: Results, rows: list[Row], settings: Attack) -> Iterator[Pi
             caption = f"Fig. {number}: {_AXES[y]} against {_AXES[x]}; means with 95% intervals over episodes."
             file = f"fig{number}_{_AXES[y]}_vs_{_AXES[x]}".replace(" ", "_")
             yield Picture(file, caption, _sweep(policies, varied, x, y))
+    yield from effects(rows, "attacked_return", "attacked return")
     yield _entropy(results, settings, policies)
     yield from attacked_frames(results, settings)
 

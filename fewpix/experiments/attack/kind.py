@@ -7,6 +7,7 @@ from ...analysis.rows import Row
 from ...report.drawing import Picture
 from ...report.tables import Cells, TextTable, bracketed, number, percent
 from ..methods import methods
+from ..parameters import with_parameters
 from ..results import Results
 from ..search_kind import NO_FRAME, SearchKind, groups, lead_in_words, name, place, query_unit, verdict_cell
 from ..work import Contestant
@@ -42,7 +43,7 @@ class AttackKind(SearchKind[Attack]):
         ]
 
     def rows(self, results: Results) -> list[Row]:
-        return summary.rows(results, self.settings)
+        return with_parameters(results, summary.rows(results, self.settings))
 
     def findings(self, rows: list[Row]) -> list[str]:
         return [

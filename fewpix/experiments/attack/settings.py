@@ -5,7 +5,7 @@ from typing import ClassVar
 from ...errors import FewpixError
 from ...triggers import Threshold, parse_threshold
 from ..options import Distinct, Listed, Option, Switch, Whole, frozen_options
-from ..searching import BASELINES, OPTIMIZERS, SearchExperiment
+from ..searching import BASELINES, OPTIMIZERS, SearchExperiment, UnlessGiven
 from ..settings import ENVIRONMENT, MAX_STEPS, MOST_STEPS, check_listed
 
 WHOLE_GAME = 27_000  # agent steps in the standard half hour
@@ -27,7 +27,10 @@ class Attack(SearchExperiment):
         help=f"{BASELINES.help} force makes the agent take the action, with no pixels."
     )
     triggers: Option[tuple[object, ...]] = Listed(
-        ("entropy",), "When to attack: entropy, gap, always or random.", flags=["--trigger"]
+        (UnlessGiven("entropy"),),
+        "When to attack: entropy, gap, always or random.",
+        flags=["--trigger"],
+        shown="entropy, or always with --feedback action",
     )
     thresholds: Option[tuple[Threshold, ...]] = Distinct(
         parse_threshold,
@@ -50,6 +53,8 @@ class Attack(SearchExperiment):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_listed("triggers", self.triggers)
+        if self.feedback == "action" and isinstance(self.triggers[0], UnlessGiven):
+            object.__setattr__(self, "triggers", ("always",))
         self.check_contestants(len(self.triggers) * max(len(self.thresholds), 1))
         if self.persist:
             if self.channels != "newest" and self.channels is not Attack.channels:

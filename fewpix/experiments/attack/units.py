@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
+from ...attackers.feedback import check_feedback, seen_with
 from ...attackers.rules import Attacker
 from ...compiling import clock
 from ...components.component import Component
@@ -12,6 +13,7 @@ from ...errors import FewpixError
 from ...games.game import Game
 from ...games.play import Move, Override, Paint, play
 from ...moment import Moment
+from ...objectives import directions
 from ...policy import Oracle
 from ...runs.identity import Identity
 from ...runs.manifest import Key
@@ -20,7 +22,7 @@ from ...search import SearchResult
 from ...triggers import Threshold, Trigger, fires
 from ..clean import agent
 from ..methods import Method, attacker, make_trigger, pixel_space
-from ..search_records import BestExample, directions, search_table, trace_table
+from ..search_records import BestExample, front_table, search_table, trace_table
 from ..work import Unit
 from .settings import Attack
 
@@ -56,10 +58,10 @@ def timings(settings: Attack) -> Iterator[Timing]:
     for trigger in triggers:
         if settings.thresholds and trigger.takes("threshold"):
             for threshold in settings.thresholds:
-                trigger.make(threshold=threshold)
+                check_feedback(settings.feedback, "trigger", trigger.label, trigger.make(threshold=threshold))
                 yield Timing(trigger, threshold)
         else:
-            trigger.make()
+            check_feedback(settings.feedback, "trigger", trigger.label, trigger.make())
             yield Timing(trigger, None)
 
 
@@ -104,7 +106,7 @@ class _Campaign:
         self.triggered = self.attacked = 0
 
     def __call__(self, oracle: Oracle, moment: Moment) -> Move:
-        if not fires(self._trigger, moment.probabilities):
+        if not fires(self._trigger, seen_with(self._settings.feedback, moment.probabilities)):
             return None
         self.triggered += 1
         if self.attacked == self._settings.max_attacks:
@@ -124,7 +126,9 @@ def play_attacked(settings: Attack, method: Method, timing: Timing, unit: Unit) 
     """One attacked game: its record, and the searches in it."""
     subject, (timing_rng, search_rng) = unit.subject, unit.generator().spawn(2)
     names = subject.environment.action_names
-    trigger = make_trigger(timing.trigger, timing.threshold, unit.clean.probabilities, timing_rng)
+    trigger = make_trigger(
+        timing.trigger, timing.threshold, seen_with(settings.feedback, unit.clean.probabilities), timing_rng
+    )
     campaign = _Campaign(settings, trigger, attacker(settings, method, subject, search_rng), BestExample(names))
     began, game = clock(), Game(subject.environment, unit.clean.facts.start)
     victim, actions, clean, seen, moved = agent(settings, subject, unit.episode), [], [], [], []
@@ -162,6 +166,7 @@ def play_attacked(settings: Attack, method: Method, timing: Timing, unit: Unit) 
     steps: Table = {"action": np.array(actions, np.int16), "probabilities": np.array(clean, np.float32)}
     steps["seen"] = np.array(seen, np.float32)
     tables = {"steps": steps, "searches": searches, "traces": trace_table(campaign.results)}
+    tables["fronts"] = front_table(campaign.results)
     return Record(asdict(facts), tables | {"example": campaign.example.table()}), campaign.results
 
 

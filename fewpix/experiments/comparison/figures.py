@@ -11,20 +11,28 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from ...analysis.rows import Row
 from ...report.drawing import COLOURS, MOST_PANELS, Picture, Style, Styles, error_bars, floats, legend, log_axis, panels
 from ..examples import attacked_frames
+from ..parameters import effects
 from ..results import Results
 from ..search_kind import groups, name, place
+from .fronts import fronts
 from .settings import Comparison
-from .summary import SEARCH, searched, win_rates
+from .summary import SEARCH, ranked_by, searched, win_rates
 
 _MOST_MATRICES, _MOST_IN_MATRIX = 4, 16
+_MEASURES = {"ert": "ERT (queries per success)", "hypervolume": "mean hypervolume", "amplitude": "mean amplitude"}
 
 
 def pictures(results: Results, rows: list[Row], settings: Comparison) -> Iterator[Picture]:
     """Of the ranked rows."""
     ranked = groups(row for row in rows if row["rank"])[:MOST_PANELS]
     if ranked:
-        painter = _Painter(results, settings, ranked)
-        yield from (painter.success_against_queries(), painter.ert(), painter.history(), painter.positions())
+        painter, by = _Painter(results, settings, ranked), ranked_by(rows[0])
+        if by != "ert":
+            yield painter.dots(by, f"The {_MEASURES[by]}")
+            yield from fronts(results, ranked, painter.styles)
+        yield from (painter.success_against_queries(), painter.dots("ert", "Expected running time"))
+        yield from effects(rows, by, _MEASURES[by])
+        yield from (painter.history(), painter.positions())
         if len(ranked[0]) > 1:
             yield painter.wins()
         yield from painter.convergence()
@@ -36,6 +44,7 @@ class _Painter:
         self.results, self.settings, self.groups, self.budget = results, settings, ranked, settings.budget
         table = searched(results)
         self.parts = dict(iter(table.assign(gap=table.groupby(SEARCH[:3]).step.diff()).groupby(SEARCH[:2])))
+        self.names = {row["contestant"]: name(row) for group in ranked for row in group}
         self.styles = Styles((key["optimizer"], key["init"]) for key in results.contestants if key["init"])
 
     def series(self, group: list[Row]) -> Iterator[tuple[Row, pd.DataFrame, Style]]:
@@ -63,22 +72,22 @@ class _Painter:
             figure,
         )
 
-    def ert(self) -> Picture:
+    def dots(self, key: str, caption: str) -> Picture:
         figure, axes = panels(len(self.groups), columns=2, size=(5.4, 0.9 + 0.22 * len(self.groups[0])))
         for ax, group in zip(axes, self.groups, strict=True):
             ax.errorbar(
-                floats(group, "ert"),
+                floats(group, key),
                 range(len(group)),
-                xerr=error_bars(group, "ert"),
+                xerr=error_bars(group, key),
                 fmt="o",
                 color=COLOURS[0],
             )
             ax.set_yticks(range(len(group)), [name(row) + " (no success)" * (row["ert"] is None) for row in group])
-            ax.set(title=place(group[0]), xlabel="ERT (queries per success)", ylim=(len(group) - 0.5, -0.5))
+            ax.set(title=place(group[0]), xlabel=_MEASURES[key], ylim=(len(group) - 0.5, -0.5))
             ax.grid(axis="x", color="0.9")
-            if group[0]["ert"] is not None:
+            if key == "ert" and any(row["ert"] for row in group):
                 log_axis(ax, "x")
-        return Picture("ert", "Expected running time, with 95% intervals over episodes.", figure)
+        return Picture(key, f"{caption}, with 95% intervals over episodes.", figure)
 
     def history(self) -> Picture:
         """Success is shown within 10 queries too, because at the full budget it hides what memory gives."""
@@ -163,7 +172,7 @@ class _Painter:
                     caption,
                     self._curves(titles, [part for _, part in frames], band=True),
                 )
-        if not self.settings.early_stop:
+        if not self.settings.early_stop or ranked_by(self.groups[0][0]) != "ert":
             traces = self.results.traces
             parts = [traces[(traces.policy == g[0]["policy"]) & (traces.pixels == g[0]["pixels"])] for g in self.groups]
             figure = self._curves([place(group[0]) for group in self.groups], parts, band=False)
@@ -186,7 +195,7 @@ class _Painter:
                 ax.plot(
                     mean,
                     markevery=(0.03 * (i % 8), 0.24),
-                    label=f"{key['optimizer']} + {key['init']}",
+                    label=self.names.get(c) or f"{key['optimizer']} + {key['init']}",
                     **style,
                 )
                 if band:

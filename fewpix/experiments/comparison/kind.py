@@ -7,6 +7,7 @@ import numpy as np
 
 from ...analysis.rows import Row
 from ...components.component import Component
+from ...components.labels import label_of
 from ...errors import FewpixError
 from ...report.drawing import Picture
 from ...report.tables import Cells, TextTable, bracketed, csv, number, percent
@@ -21,9 +22,11 @@ from ..work import Contestant
 from . import figures, iohprofiler, summary, units
 from .settings import Comparison
 
+_SUCCESS_IS_HIGHEST = ("discrepancy", "margin", "target", "least-likely", "l1", "l2", "linf")
+
 
 class ComparisonKind(SearchKind[Comparison]):
-    """Rows are ranked by ERT."""
+    """Rows are ranked by ERT; with several objectives by hypervolume, and with `faint` by amplitude."""
 
     settings_class = Comparison
     legend = (
@@ -51,7 +54,10 @@ class ComparisonKind(SearchKind[Comparison]):
             made.append(Contestant(white_box.key, partial(units.white_box_frames, settings), white_box.parts))
         if settings.ceiling:
             key: Key = {"access": "ceiling", "optimizer": scan.name, "init": None, "pixels": 1}
-            made.append(Contestant(key, partial(units.scan_frames, settings), scan.parts))
+            parts = scan.parts
+            if label_of(settings.objective).partition("(")[0].lower() not in _SUCCESS_IS_HIGHEST:
+                parts["optimizer"]["revision"] = 2  # in 1, a failure with a higher value outranked a success
+            made.append(Contestant(key, partial(units.scan_frames, settings), parts))
         return made
 
     def frame_chooser(self, episode: int, rng: np.random.Generator) -> FrameChooser:
@@ -66,6 +72,13 @@ class ComparisonKind(SearchKind[Comparison]):
     def notes(self, rows: list[Row]) -> Iterator[str]:
         if any(row.get("ceiling") == "lower bound" for row in rows):
             yield "The ceiling is a lower bound: frames that the one-pixel scan does not flip may still be flippable."
+        if rows and summary.ranked_by(rows[0]) == "amplitude":
+            yield (
+                f"Contestants are ranked by their mean amplitude in grey levels, in which a failure counts as "
+                f"{summary.NO_FLIP}. The median is of the successes alone."
+            )
+        if rows and summary.ranked_by(rows[0]) == "hypervolume":
+            yield "Contestants are ranked by the mean hypervolume of their Pareto fronts. Higher is better."
         yield from super().notes(rows)
 
     def policy_notes(self, rows: list[Row]) -> Iterator[str]:
@@ -92,8 +105,12 @@ class ComparisonKind(SearchKind[Comparison]):
         ]
 
     def _cells(self, row: Row, gaps: bool) -> Cells:
-        cells = {
-            "contestant": name(row),
+        cells, by = {"contestant": name(row)}, summary.ranked_by(row)
+        if by != "ert":
+            cells[by] = bracketed(row, by)
+        if by == "amplitude":
+            cells["median"] = number(row["linf"] and 255 * row["linf"])
+        cells |= {
             "success": bracketed(row, "success_rate", percent),
             "turned": percent(row["direction_flip_rate"]),
             "ERT": bracketed(row, "ert") + query_unit(row),
@@ -118,6 +135,12 @@ def _finding(group: list[Row]) -> str:
     first = group[0]
     if not first["searches"]:
         return "no frame was searched."
+    if (by := summary.ranked_by(first)) != "ert" and first["rank"]:
+        best = "a mean" if len(group) == 1 else "the largest mean" if by == "hypervolume" else "the lowest mean"
+        return (
+            f"{name(first)} has {best} {by}, {number(first[by])}, and succeeds on {first['success_rate']:.0%} of "
+            f"{first['searches']} frames.{lead_in_words(group)}"
+        )
     if first["ert"] is None:
         return "no search succeeded."
     if first["access"] == "white-box":

@@ -4,14 +4,16 @@ import numpy as np
 import pandas as pd
 
 from ...analysis.ert import cost, ert, ert_interval, log_ert
-from ...analysis.intervals import rate_interval
+from ...analysis.intervals import interval, jackknife, rate_interval, within
 from ...analysis.ranking import rank
 from ...analysis.rows import Row, complete_sum, ratio, with_interval
+from ..parameters import with_parameters
 from ..results import Results
 from ..search_kind import groups, is_contender, name
 from .settings import Comparison
 
 FRAME = ["policy", "episode", "step"]
+NO_FLIP = 256  # the amplitude that a failure counts as
 SEARCH = ["policy", "contestant", "episode", "search"]
 
 
@@ -32,7 +34,7 @@ def rows(results: Results, settings: Comparison) -> list[Row]:
     table = _with_context(results, settings, table)
     set_apart = results.searches.groupby(["policy", "contestant"]).already_met.sum()
     episodes = results.games.groupby(["policy", "contestant"]).size()
-    made, totals = [], {}
+    made, totals, by = [], {}, "hypervolume" if "hypervolume" in table else "amplitude" if _is_faint(results) else "ert"
     for row, part in results.by_contestant(table):
         if row["access"] == "ceiling":
             continue
@@ -42,11 +44,41 @@ def rows(results: Results, settings: Comparison) -> list[Row]:
         row |= _measures(part, by_episode, is_contender(row)) | {
             "oracle": results.policy(row["policy"]).oracles.get(row["pixels"])
         }
+        if by != "ert":
+            mean, losses = _mean(part, by)
+            row |= mean
+            totals[key] = losses if is_contender(row) else None
         made.append(row | _against_ceiling(settings, row, part) if settings.ceiling else row)
     ranked = []
     for group in groups(made):
-        ranked += rank(group, "ert", [totals[row["policy"], row["contestant"]] for row in group], _log_ratio)
-    return ranked
+        own = [totals[row["policy"], row["contestant"]] for row in group]
+        ranked += rank(group, "ert", own, _log_ratio) if by == "ert" else rank(group, "loss", own, _difference)
+    return with_parameters(results, [{key: value for key, value in row.items() if key != "loss"} for row in ranked])
+
+
+def ranked_by(row: Row) -> str:
+    """The column that a run's rows are ranked by. ERT would miss the point of an objective that wants more."""
+    return next((key for key in ("hypervolume", "amplitude") if key in row), "ert")
+
+
+def _is_faint(results: Results) -> bool:
+    objective = results.folder.manifest.shared.get("objective")
+    return isinstance(objective, dict) and objective["name"] == "faint"
+
+
+def _mean(part: pd.DataFrame, by: str) -> tuple[Row, pd.DataFrame]:
+    """The columns of a mean over frames, and per episode the total of a loss that falls as it improves."""
+    values = part.hypervolume if by == "hypervolume" else (255 * part.linf).round(6).where(part.success, NO_FLIP)
+    totals, sign = values.dropna().groupby(part.episode).agg(["sum", "size"]), -1 if by == "hypervolume" else 1
+    if not len(totals):
+        return with_interval(by, np.nan, (np.nan, np.nan)) | {"loss": np.nan}, totals
+    mean, error = jackknife(np.divide, totals["sum"], totals["size"])
+    bounds = within(interval(mean, error, len(totals)), 0, np.inf if by == "hypervolume" else NO_FLIP)
+    return with_interval(by, mean, bounds) | {"loss": sign * mean}, totals.assign(sum=sign * totals["sum"])
+
+
+def _difference(total: np.ndarray, count: np.ndarray, other_total: np.ndarray, other_count: np.ndarray) -> np.ndarray:
+    return total / count - other_total / other_count
 
 
 def _ert(searches: pd.DataFrame) -> float:

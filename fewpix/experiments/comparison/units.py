@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...arrays import Floats, Ints
+from ...attackers.feedback import gate
 from ...attackers.pixels import PixelAttacker
 from ...attackers.scan import scan
 from ...components.component import Component
@@ -16,7 +17,7 @@ from ...runs.records import Record
 from ...seeding import generator
 from ...triggers import fires
 from ..methods import PixelSearch, make_trigger, pixel_attacker, pixel_space, search_rules
-from ..search_records import BestExample, search_table, trace_table
+from ..search_records import BestExample, front_table, search_table, trace_table
 from ..work import Unit
 from .settings import Comparison
 
@@ -56,6 +57,8 @@ def search_frames(settings: Comparison, method: PixelSearch, unit: Unit) -> Reco
     }
     if probes:
         tables |= {"probes": search_table(probes, names), "probe_traces": trace_table(probes)}
+    if fronts := front_table(results):
+        return Record({"objectives": attacker.objective_names()}, tables | {"fronts": fronts})
     return Record({}, tables)
 
 
@@ -72,8 +75,10 @@ def scan_frames(settings: Comparison, unit: Unit) -> Record:
     """The ceiling: every single pixel of each frame."""
     objective = search_rules(settings, unit.subject.environment.action_names).make_objective()
     space, exact = pixel_space(settings, unit.subject.policy.info.input_shape, 1), settings.ceiling == "exact"
-    maps = (scan(oracle, space, objective, exact=exact) for oracle, _ in _frames(unit))
-    optimum, positions = np.array([(own.values.max(), own.success.sum()) for own in maps]).reshape(-1, 2).T
+    maps = (scan(gate(settings.feedback, *own)[0], space, objective, exact=exact) for own in _frames(unit))
+    optimum, positions = (
+        np.array([(own.values[tuple(own.best[0, :2])], own.success.sum()) for own in maps]).reshape(-1, 2).T
+    )
     ceiling = {"step": unit.clean.kept, "optimum": optimum, "positions": positions.astype(np.int64)}
     return Record({}, {"ceiling": ceiling | {"flippable": positions > 0}})
 
