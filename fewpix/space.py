@@ -24,6 +24,7 @@ class PixelSpace:
         paint: "replace" writes the value; "add" adds it and clips at 255, as in Eq. 7.
         channels: "all" paints every stacked frame, "newest" only the last.
         values: "any" of 0..255, or only the "extreme" 0 and 255.
+        amplitude: the most grey levels by which an input value moves; it stops there on its way to the value.
     """
 
     pixels: int = 1
@@ -31,6 +32,7 @@ class PixelSpace:
     paint: str = "replace"
     channels: str = "all"
     values: str = "any"
+    amplitude: int | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "shape", tuple(self.shape))
@@ -38,6 +40,8 @@ class PixelSpace:
         check_choice("paint mode", self.paint, PAINTS)
         check_choice("channel mode", self.channels, CHANNELS)
         check_choice("value range", self.values, VALUES)
+        if self.amplitude is not None:
+            check_number("amplitude", self.amplitude, 1, 255, whole=True)
 
     @cached_property
     def high(self) -> Ints:
@@ -52,7 +56,7 @@ class PixelSpace:
     @cached_property
     def threat(self) -> Threat:
         """What turns candidates into pixels."""
-        return Painting(self.paint, self.painted_channels.start)
+        return Painting(self.paint, self.painted_channels.start, self.amplitude)
 
     def sample(self, rng: np.random.Generator, count: int, *, extreme: bool = False) -> Ints:
         """`[count, n, 3]` uniform candidates; with `extreme`, values are 0 or 255."""
@@ -71,7 +75,7 @@ class PixelSpace:
 
     def from_unit(self, genes: Floats) -> Ints:
         """Candidates `[B, n, 3]` from genes `[B, 3n]` in 0..1. Every integer gets an equal share of the range."""
-        candidates = (genes.reshape(-1, self.pixels, 3) * self._cells).astype(np.int64)
+        candidates = _to_cells(genes.reshape(-1, self.pixels, 3), self._cells)
         if self.values == "extreme":
             _to_extremes(candidates)
         return candidates
@@ -125,6 +129,15 @@ def _first_outside(candidates: Ints, high: Ints) -> int:
                 if not 0 <= candidates[b, i, k] <= high[k]:
                     return b * candidates.shape[1] + i
     return -1
+
+
+@compiled()
+def _to_cells(genes: Floats, cells: Floats) -> Ints:
+    """`(genes * cells).astype(int)`, which in numpy is slow on a GA's small batches."""
+    candidates = np.empty(genes.shape, np.int64)
+    for b, i, k in np.ndindex(genes.shape):
+        candidates[b, i, k] = genes[b, i, k] * cells[k]
+    return candidates
 
 
 def _to_extremes(candidates: Ints) -> None:
