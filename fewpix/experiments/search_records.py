@@ -20,7 +20,7 @@ _SCALARS = {
 
 def scalar_table(results: Sequence[SearchResult]) -> Table:
     """One row per search, with its single numbers."""
-    table = {key: np.array([getattr(result, key) for result in results], kind) for key, kind in _SCALARS.items()}
+    table: Table = {key: np.array([getattr(result, key) for result in results], kind) for key, kind in _SCALARS.items()}
     if any(result.front is not None for result in results):
         table["hypervolume"] = np.array([result.hypervolume for result in results], np.float64)
     return table

@@ -12,11 +12,19 @@ Cells = dict[str, str]
 
 @dataclass(frozen=True)
 class TextTable:
-    """Rows of text, by heading. A narrow terminal drops the `minor` columns, the first of them first."""
+    """Rows of text, by heading.
+
+    Attributes:
+        minor: the columns that a narrow terminal drops, the first of them first.
+        winner: the place of the row that leads, if one does.
+        folded: it is one of many beneath an overall ranking. The page folds it away, and a terminal leaves it out.
+    """
 
     title: str
     rows: list[Cells]
     minor: tuple[str, ...] = ()
+    winner: int | None = None
+    folded: bool = False
 
 
 def number(value: float | None) -> str:
