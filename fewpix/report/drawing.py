@@ -1,52 +1,79 @@
-"""What the figures share. Series differ in marker and dash as well as colour, so they read in print."""
+"""What the figures share. Series differ in marker and dash as well as colour, so they read in print.
+
+Panels lie at fixed distances, and a figure is cropped to its content when it is saved. A layout engine would cost
+more than all the drawing.
+"""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+from matplotlib.legend import Legend
+from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 
 from ..analysis.rows import Row
 
 Style = dict[str, Any]  # keywords for matplotlib
+Inches = tuple[float, float]  # across, and down
 
-RC: Style = {
-    "font.size": 9,
-    "axes.titlesize": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "legend.frameon": False,
-    "lines.linewidth": 1.3,
-    "lines.markersize": 4,
-    "text.parse_math": False,  # names are text, even with a $ in them
-    "pdf.fonttype": 42,
-}
 # Okabe and Ito's colours, without the yellow that vanishes on white.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777", "#000000")
-_MARKERS = "osD^vPX*<>p"
-_DASHES = ("-", "--", ":", "-.", (0, (6, 2, 1, 2, 1, 2)), (0, (8, 3)))
+MARKERS = "osD^vPX*<>p"
+DASHES = ("-", "--", ":", "-.", (0, (6, 2, 1, 2, 1, 2)), (0, (8, 3)))
 MOST_PANELS = 36
+_LETTER = 0.07  # inches: the width of an average letter
 
 
 @dataclass(frozen=True)
 class Picture:
-    """A figure, its file name without the suffix, and its caption."""
+    """A figure, its file name without the suffix, and its caption.
+
+    Attributes:
+        colours: if the figure shows contestants, the colour of each. On the page, one can then be picked out.
+        overall: it shows the overall ranking, and comes first on the page.
+    """
 
     name: str
     caption: str
     figure: Figure
+    colours: Mapping[str, str] = field(default_factory=dict)
+    overall: bool = False
 
 
-def panels(count: int, *, columns: int = 3, size: tuple[float, float] | None = None) -> tuple[Figure, list[Axes]]:
-    """A figure with this many axes, in rows."""
+def panels(
+    count: int, *, columns: int = 3, size: Inches | None = None, gap: Inches = (0.8, 0.85)
+) -> tuple[Figure, list[Axes]]:
+    """A figure with this many axes, in rows. Each takes `size`, which includes the `gap` for its labels and title."""
     columns = min(count, columns)
-    rows, (width, height) = math.ceil(count / columns), size or ((5.6, 3.6) if count == 1 else (3.6, 2.8))
-    figure = Figure(figsize=(width * columns, height * rows), layout="constrained")
-    return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+    rows, (width, height) = math.ceil(count / columns), size or ((6.0, 3.9) if count == 1 else (3.7, 3.0))
+    across, down = gap
+    figure = Figure(figsize=(width * columns - across, height * rows - down))
+    grid = figure.add_gridspec(
+        rows, columns, left=0, right=1, bottom=0, top=1, wspace=across / (width - across), hspace=down / (height - down)
+    )
+    return figure, [figure.add_subplot(grid[i]) for i in range(count)]
+
+
+def entitle(axes: Axes, text: str, size: float = 9) -> None:
+    """A title that is no wider than its panel, on two lines at most."""
+    letters = int((axes.bbox.width / axes.figure.dpi + 0.2) / _LETTER * 9 / size)
+    lines = textwrap.wrap(text, letters)
+    axes.set_title("\n".join(lines if len(lines) <= 2 else [lines[0], "…" + text[1 - letters :]]), fontsize=size)
+
+
+def label_edges(axes: Sequence[Axes], x: str, y: str) -> None:
+    """For panels on the same scales: only those at the left and at the bottom get numbers and labels."""
+    columns = len({own.get_position().x0 for own in axes})
+    for i, own in enumerate(axes):
+        left, bottom = i % columns == 0, i + columns >= len(axes)
+        own.tick_params(labelleft=left, labelbottom=bottom)
+        own.set(xlabel=x * bottom, ylabel=y * left)
 
 
 class Styles:
@@ -60,21 +87,36 @@ class Styles:
         i = j if len(self._first) == 1 else i
         return {
             "color": COLOURS[i % len(COLOURS)],
-            "marker": _MARKERS[i % len(_MARKERS)],
-            "linestyle": _DASHES[j % len(_DASHES)],
+            "marker": MARKERS[i % len(MARKERS)],
+            "linestyle": DASHES[j % len(DASHES)],
             "markerfacecolor": "white" if j % 2 else None,
         }
 
 
-def legend(figure: Figure) -> None:
-    """One legend for all panels, in room of its own to their right."""
-    entries = {
-        label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
-    }
-    if entries:
-        figure.set_figwidth(figure.get_figwidth() + 0.7 + 0.07 * max(map(len, entries)))
-        figure.set_figheight(max(figure.get_figheight(), 0.2 * len(entries) + 0.3))
-        figure.legend(entries.values(), entries.keys(), loc="outside right upper", handlelength=3)
+def legend(figure: Figure, entries: Mapping[str, Artist] | None = None) -> Legend | None:
+    """One legend beneath all panels: of these entries, or else of everything that has a label."""
+    if entries is None:
+        entries = {
+            label: handle
+            for axes in figure.axes
+            for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+        }
+    if not entries:
+        return None
+    width, height = figure.get_size_inches()
+    columns = max(1, int((width + 0.8) / (0.6 + _LETTER * max(map(len, entries)))))
+    made = figure.legend(
+        entries.values(),
+        ["-"] * len(entries),  # matplotlib leaves out a label that begins with an underscore
+        loc="upper center",
+        bbox_to_anchor=(0.5, -0.45 / height),
+        ncols=math.ceil(len(entries) / math.ceil(len(entries) / columns)),
+        handlelength=2.6,
+        columnspacing=1.4,
+    )
+    for text, label in zip(made.get_texts(), entries, strict=True):
+        text.set_text(label)
+    return made
 
 
 def log_axis(axes: Axes, which: str) -> None:
@@ -82,9 +124,10 @@ def log_axis(axes: Axes, which: str) -> None:
     axes.set(**{f"{which}scale": "log"})
     axis = getattr(axes, f"{which}axis")
     low, high = sorted(axis.get_view_interval())
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 50 * low else (1,)))
+    steps = (1,) if high >= 50 * low else (1, 2, 5) if high >= 5 * low else (1, 1.5, 2, 3, 5, 7)
+    axis.set_major_locator(LogLocator(subs=steps))
     axis.set_major_formatter(StrMethodFormatter("{x:g}"))
-    axis.set_minor_formatter(NullFormatter())
+    axis.set_minor_locator(NullLocator())
 
 
 def floats(rows: Sequence[Row], key: str) -> np.ndarray:
@@ -95,3 +138,8 @@ def floats(rows: Sequence[Row], key: str) -> np.ndarray:
 def error_bars(rows: Sequence[Row], key: str) -> np.ndarray:
     """A column's intervals, as matplotlib wants them."""
     return np.abs(np.stack([floats(rows, f"{key}_low"), floats(rows, f"{key}_high")]) - floats(rows, key))
+
+
+def spanned(row: Row, key: str) -> np.ndarray:
+    """The low end of a column's interval, its value and the high end, with NaN for None."""
+    return np.array([row[f"{key}_low"], row[key], row[f"{key}_high"]], dtype=np.float64)

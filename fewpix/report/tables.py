@@ -1,13 +1,16 @@
 """The table that people read, on a terminal, the page and in LaTeX, and the CSV files that programs read."""
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 
 from ..analysis.rows import Row
 
 Cells = dict[str, str]
+NAME = "contestant"  # the heading of the column that says whom a row is about
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,22 @@ class TextTable:
     minor: tuple[str, ...] = ()
     winner: int | None = None
     folded: bool = False
+
+    @cached_property
+    def numeric(self) -> set[str]:
+        """The headings of the columns that hold numbers and no words, other than names."""
+        columns = {heading: {row[heading] for row in self.rows} - {"", "-"} for heading in self.rows[0]}
+        return {
+            heading
+            for heading, cells in columns.items()
+            if heading not in (NAME, "verdict") and all(quantity(cell) is not None for cell in cells)
+        }
+
+
+def split_findings(findings: list[str], tables: list[TextTable]) -> tuple[list[str], list[str]]:
+    """Those of the tables that are shown, and those of the folded ones, which come last and have one each."""
+    shown = max(len(findings) - sum(table.folded for table in tables), 1)
+    return findings[:shown], findings[shown:]
 
 
 def number(value: float | None) -> str:
@@ -49,15 +68,10 @@ def bracketed(row: Row, key: str, show: Callable[[float | None], str] = number) 
     return show(row[key]) + ("" if low is None or high is None else f" [{show(low)}, {show(high)}]".replace("%", ""))
 
 
-def latex(tables: Iterable[TextTable]) -> str:
-    """The tables, for booktabs."""
-    parts = []
-    for text in tables:
-        title, cells = text.title, text.rows
-        table = pd.DataFrame(cells).style.hide().format(escape="latex").format_index(escape="latex", axis=1)
-        body = table.to_latex(hrules=True, column_format="l" + "r" * (len(cells[0]) - 1))
-        parts.append(f"% {' '.join(title.split())}\n" + body.replace("<", "$<$").replace(">", "$>$"))
-    return "\n".join(parts)
+def quantity(cell: str) -> float | None:
+    """The number that a cell begins with, by which its column sorts."""
+    found = re.match(r"([<>]?)([-+]?\d[\d,]*(?:\.\d+)?(?:e[-+]?\d+)?)", cell)
+    return float(found[2].replace(",", "")) + {"<": -0.5, ">": 0.5, "": 0}[found[1]] if found else None
 
 
 def csv(table: pd.DataFrame) -> str:
@@ -66,6 +80,5 @@ def csv(table: pd.DataFrame) -> str:
     def as_text(cell: object) -> object:
         return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 
-    return pd.DataFrame({key: [as_text(cell) for cell in table[key]] for key in table}, dtype=object).to_csv(
-        index=False, lineterminator="\n"
-    )
+    columns = {as_text(key): [as_text(cell) for cell in table[key].tolist()] for key in table}
+    return pd.DataFrame(columns, dtype=object).to_csv(index=False, lineterminator="\n")

@@ -1,23 +1,25 @@
 """Writes a report's files: CSV, LaTeX, the figures and the page."""
 
 import base64
-import io
+import functools
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from importlib import resources
 from pathlib import Path
 
 import jinja2
-import matplotlib
 import pandas as pd
 
 from ..analysis.rows import Row
 from ..files import write_atomically
-from .drawing import RC, Picture
-from .tables import TextTable, csv, latex
+from .cast import GREY
+from .drawing import Picture
+from .latex import latex
+from .picking import key
+from .rendering import house_style, render
+from .tables import NAME, TextTable, csv, quantity, split_findings
 
-_DPI = 130
+_PAGE_DPI = 110
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,36 +51,53 @@ class Report:
 
 @dataclass(frozen=True)
 class _Embedded:
+    """A figure on the page: as SVG if it shows contestants, and otherwise as a PNG in base64."""
+
     name: str
     caption: str
+    colours: Mapping[str, str]
+    overall: bool
     width: int
-    png: str
+    svg: str | None
+    png: str | None
 
 
 def write_report(report: Report, folder: Path) -> None:
     """Tables first, so that the numbers are on disk whatever happens to the pictures."""
     _write(folder / "summary.csv", csv(pd.DataFrame(report.rows or {"policy": []}, dtype=object)))
-    _write(folder / "summary.tex", latex(report.tables))
+    _write(folder / "summary.tex", latex(report.tables, report.legend))
     for path, content in report.files:
         _write(folder / path, content)
-    with matplotlib.rc_context(RC):  # type: ignore[arg-type]
+    with house_style():
         figures = [_save(picture, folder / "figures") for picture in report.pictures]
-    template = (resources.files(__package__) / "page.html").read_text(encoding="utf-8")
-    page = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(template)
-    settings = {key: json.dumps(value, ensure_ascii=False) for key, value in report.settings.items()}
-    _write(folder / "report.html", page.render(report=report, figures=figures, settings=settings))
+    _write(folder / "report.html", _page(report, figures))
 
 
 def _save(picture: Picture, folder: Path) -> _Embedded:
-    png, pdf = io.BytesIO(), io.BytesIO()
-    picture.figure.savefig(png, format="png", dpi=_DPI)
-    picture.figure.set_layout_engine("none")  # laid out already
-    picture.figure.savefig(pdf, format="pdf")
-    _write(folder / f"{picture.name}.png", png.getvalue())
-    _write(folder / f"{picture.name}.pdf", pdf.getvalue())
-    width = round(picture.figure.get_figwidth() * 100)
-    picture.figure.clear()
-    return _Embedded(picture.name, picture.caption, width, base64.b64encode(png.getvalue()).decode())
+    made = render(picture)
+    _write(folder / f"{picture.name}.png", made.png)
+    _write(folder / f"{picture.name}.pdf", made.pdf)
+    png = None if made.svg else base64.b64encode(made.png).decode()
+    width = round(made.width * _PAGE_DPI)
+    return _Embedded(picture.name, picture.caption, picture.colours, picture.overall, width, made.svg, png)
+
+
+def _page(report: Report, figures: list[_Embedded]) -> str:
+    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True, trim_blocks=True)
+    templates.filters |= {"key": functools.cache(key), "quantity": quantity}
+    named = [row[NAME] for table in report.tables for row in table.rows if NAME in row]
+    colours = {name: colour for figure in figures for name, colour in figure.colours.items()}
+    leading, further = split_findings(report.findings, report.tables)
+    return templates.get_template("page.html").render(
+        report=report,
+        figures=figures,
+        leading=leading,
+        further=further,
+        names=list(dict.fromkeys([*colours, *named])),
+        colours=colours,
+        featured={name for name, colour in colours.items() if colour != GREY},
+        settings={name: json.dumps(value, ensure_ascii=False) for name, value in report.settings.items()},
+    )
 
 
 def _write(path: Path, content: str | bytes) -> None:
