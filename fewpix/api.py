@@ -1,7 +1,7 @@
 """One frame or one game at a time, with nothing written to disk."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,7 @@ from .games.starts import deal_start
 from .loading import load_policy
 from .moment import Moment
 from .policy import Policy
+from .runs.manifest import training_episodes
 from .search import SearchResult
 
 
@@ -173,11 +174,12 @@ def attack_game(
     if len(contestants) != 1:
         raise FewpixError("attack_game plays one game. Use Attack for lists of sizes or thresholds, and for baselines.")
     (method, timing), (subject,) = contestants[0], load_subjects(attack)
-    clean = play_clean(attack, subject, 0)
-    record, searches = play_attacked(
-        attack, method, timing, Unit(subject, 0, method.key | timing.key, clean, attack.seed)
+    unit, *training = (
+        Unit(subject, episode, method.key | timing.key, play_clean(attack, subject, episode), attack.seed)
+        for episode in (0, *training_episodes(attack.train_episodes))
     )
-    attacked = record.facts_as(GameFacts)
+    record, searches = play_attacked(attack, method, timing, replace(unit, training=tuple(training)))
+    clean, attacked = unit.clean, record.facts_as(GameFacts)
     return GameResult(
         clean_return=clean.facts.score,
         attacked_return=attacked.score,

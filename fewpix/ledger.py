@@ -46,7 +46,7 @@ class Ledger:
         began = clock()
         probabilities = self.oracle.answer(problem.space, candidates)
         self.policy_seconds += clock() - began
-        probabilities.setflags(False)  # read-only; by keyword it takes three times as long
+        probabilities.setflags(False)  # type: ignore[call-arg]  # read-only; by keyword it is three times slower
         values, success = checked(answer(problem.objective, problem.clean, probabilities, candidates), len(candidates))
         if values.ndim == 1:
             batch = Evaluations(candidates, values, probabilities, success)

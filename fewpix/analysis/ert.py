@@ -1,4 +1,4 @@
-"""The expected running time (ERT): the queries spent for each success."""
+"""What searches cost: the expected running time (ERT), and the area under the curve of success against queries."""
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,11 @@ from .intervals import NO_INTERVAL, skewed_interval, within
 def cost(searches: pd.DataFrame) -> pd.Series:
     """Each search's queries up to its first success, or all of them. So ERT is the same without early stopping."""
     return searches.first_success.where(searches.success, searches.queries)
+
+
+def area(searches: pd.DataFrame, budget: int) -> pd.Series:
+    """Each search's part of the area, with queries on a log scale: 1 for a success at once, and 0 for a failure."""
+    return (1 - np.log(searches.first_success.clip(lower=1)) / np.log(budget + 1)).where(searches.success, 0.0)
 
 
 def ert(queries: Floats, successes: Floats) -> Floats:

@@ -4,11 +4,11 @@ The resampling is the jackknife with Student's t. With the usual ten episodes a 
 Arguments hold one number per episode, and an interval that the data cannot give is `(nan, nan)`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy import special, stats
 
 from ..arrays import Floats
 
@@ -19,12 +19,13 @@ _UNSEEN_DIFFER = 0.25  # on this share of its frames, an episode of a sort that 
 
 def jackknife(statistic: Callable[..., Floats], *columns: ArrayLike) -> tuple[float, float]:
     """A statistic of the columns' totals, and its standard error from leaving out one episode at a time."""
-    estimate, left_out = _left_out(statistic, columns)
+    estimate, without = left_out(statistic, columns)
     with np.errstate(invalid="ignore"):
-        return estimate, float(np.sqrt((len(left_out) - 1) * left_out.var()))
+        return estimate, float(np.sqrt((len(without) - 1) * without.var()))
 
 
-def _left_out(statistic: Callable[..., Floats], columns: tuple[ArrayLike, ...]) -> tuple[float, Floats]:
+def left_out(statistic: Callable[..., Floats], columns: ArrayLike | Sequence[ArrayLike]) -> tuple[float, Floats]:
+    """A statistic of the columns' totals, and the same without each episode in turn."""
     table = np.array(columns, dtype=np.float64)
     totals = table.sum(axis=1)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -42,11 +43,11 @@ def within(bounds: tuple[float, float], lowest: float, highest: float = np.inf) 
     return low, high
 
 
-def interval(estimate: float, error: float, episodes: int) -> tuple[float, float]:
+def interval(estimate: float, error: float, episodes: float) -> tuple[float, float]:
     """The 95% t interval. Episodes that all agree give none: they cannot show how much others would differ."""
     if episodes < 2 or not np.isfinite(error) or is_rounding(error, estimate):
         return NO_INTERVAL
-    half = stats.t.ppf(1 - LEVEL / 2, episodes - 1) * error
+    half = special.stdtrit(episodes - 1, 1 - LEVEL / 2) * error
     return estimate - half, estimate + half
 
 
@@ -57,7 +58,7 @@ def skewed_interval(statistic: Callable[..., Floats], *columns: ArrayLike) -> tu
     low, high = interval(estimate, error, episodes)
     if episodes < 3 or np.isnan(low):
         return low, high
-    skew, t = -stats.skew(_left_out(statistic, columns)[1] - estimate, bias=False), (high - estimate) / error
+    skew, t = -stats.skew(left_out(statistic, columns)[1] - estimate, bias=False), (high - estimate) / error
     shift = error * skew * (2 * t**2 + 1) / (6 * np.sqrt(episodes))
     return low + min(shift, 0), high + max(shift, 0)
 

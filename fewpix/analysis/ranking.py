@@ -6,10 +6,11 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
+from ..arrays import Floats, Ints
+from .across import Across
 from .intervals import LEVEL
 from .rows import Row
-from .significance import FEWEST_EPISODES, holm, p_value
+from .significance import FEWEST_EPISODES, against_the_best, holm, p_value
 
 LEADER, WORSE, UNDECIDED, TOO_FEW = "leader", "worse", "not separated", "too few episodes"
 
@@ -26,7 +27,11 @@ def rank(
         totals: for each row, columns of per-episode totals, indexed by episode. None leaves the row unranked.
         difference: of two rows, from the first one's column sums and then the second's.
     """
-    contenders = {i: own for i, own in enumerate(totals) if own is not None and len(own)}
+    contenders = {
+        i: (own.index.to_numpy(), own.to_numpy(np.float64))
+        for i, own in enumerate(totals)
+        if own is not None and len(own)
+    }
     ranked = sorted(contenders, key=lambda i: np.nan_to_num(group[i][by], nan=np.inf))
     for row in group:
         row |= {"rank": None, "p_value": None, "verdict": None}
@@ -43,19 +48,31 @@ def rank(
     return [group[i] for i in ranked] + [row for i, row in enumerate(group) if i not in contenders]
 
 
-def _shared_episodes(first: pd.DataFrame, second: pd.DataFrame) -> Floats:
-    """The columns of both, as rows of one array, on the episodes that both have."""
-    _, own, other = np.intersect1d(first.index, second.index, return_indices=True)
-    return np.concatenate([first.to_numpy()[own], second.to_numpy()[other]], axis=1).T.astype(np.float64)
+def _shared_episodes(first: tuple[Ints, Floats], second: tuple[Ints, Floats]) -> Floats:
+    """From two pairs of episodes and their totals: the columns of both as rows, on the episodes that both have."""
+    _, own, other = np.intersect1d(first[0], second[0], assume_unique=True, return_indices=True)
+    return np.concatenate([first[1][own], second[1][other]], axis=1).T
 
 
-def standing(group: list[Row], name: Callable[[Row], str]) -> str:
-    """A sentence on how firmly a ranked group's first row leads; empty if it is alone."""
-    rest = [row for row in group[1:] if row["verdict"]]
-    level = [name(row) for row in rest if row["verdict"] != WORSE]
-    if any(row["verdict"] == TOO_FEW for row in rest):
+def rank_losses(losses: Sequence[Across], prefix: str = "") -> list[Row]:
+    """For contestants on the same episodes, the columns `rank`, `p_value` and `verdict`. The lowest mean leads."""
+    leader, *rest = np.argsort([loss.mean for loss in losses], kind="stable").tolist()
+    columns: dict[int, tuple[int, float | None, str | None]] = {leader: (1, None, LEADER if rest else None)}
+    adjusted = against_the_best([(losses[i] - losses[leader]).p_value() for i in rest])
+    for place, (i, p) in enumerate(zip(rest, adjusted, strict=True), 2):
+        columns[i] = (place, p, TOO_FEW if np.isnan(p) else WORSE if p < LEVEL else UNDECIDED)
+    names = [prefix + name for name in ("rank", "p_value", "verdict")]
+    return [dict(zip(names, columns[i], strict=True)) for i in range(len(losses))]
+
+
+def standing(group: list[Row], name: Callable[[Row], str], verdict: str = "verdict") -> str:
+    """A sentence on how firmly a ranked group's first row leads, by this column; empty if it is alone."""
+    rest = [row for row in group[1:] if row[verdict]]
+    level = [name(row) for row in rest if row[verdict] != WORSE]
+    if any(row[verdict] == TOO_FEW for row in rest):
         return f" There are too few episodes to name a winner: that takes at least {FEWEST_EPISODES}."
     if level:
         others = ", ".join(level) if len(level) <= 3 else f"{len(level)} of the other {len(rest)}"
-        return f" These episodes are too few to tell it from {others}."
-    return f" It beats every other contestant (p < {LEVEL}, Holm-corrected)." if rest else ""
+        beaten = " It beats all the rest." if len(level) <= 3 and len(level) < len(rest) else ""
+        return f" These episodes are too few to tell it from {others}.{beaten}"
+    return f" It beats every other contestant (p < {LEVEL}, corrected for their number)." if rest else ""

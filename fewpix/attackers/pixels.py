@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from ..arrays import softmax
 from ..compiling import clock
 from ..components.component import Component
-from ..errors import FewpixError
+from ..errors import FewpixError, one_line
 from ..informed import declared, inform
 from ..initializers import HISTORY, Initializer, PastSearch
 from ..moment import Moment
@@ -27,7 +27,11 @@ from .rules import SearchRules
 
 
 class PixelAttacker:
-    """An Attacker whose results carry candidates of `space`."""
+    """An Attacker whose results carry candidates of `space`.
+
+    Attributes:
+        starts_rng: the initializer's random numbers, if it is not to draw on `rng` as the optimizer does.
+    """
 
     def __init__(
         self,
@@ -38,6 +42,7 @@ class PixelAttacker:
         rng: np.random.Generator,
     ) -> None:
         self.rules, self.space, self.rng = rules, space, rng
+        self.starts_rng: np.random.Generator | None = None
         self.history: deque[PastSearch] = deque(maxlen=HISTORY)
         self._recipe, self._optimizer = optimizer, optimizer.make()
         self._initializer, self._objective = init.make(), rules.checked_objective(space)
@@ -89,11 +94,23 @@ class PixelAttacker:
         preparation = clock() - began
         return search(oracle, problem, self._optimizer, starts, early_stop=rules.early_stop, preparation=preparation)
 
-    def probe(self, oracle: Oracle, moment: Moment, rng: np.random.Generator) -> SearchResult:
-        """A full-budget search by a copy that knows what this attacker knows, and leaves no trace in it."""
+    def twin(self, rng: np.random.Generator) -> "PixelAttacker":
+        """A copy that knows what this attacker knows, and leaves no trace in it."""
         twin = copy.copy(self)
-        twin.rules, twin.rng = replace(self.rules, early_stop=False), rng
-        twin._optimizer, twin._initializer = copy.deepcopy((self._optimizer, self._initializer))
+        twin.rng, twin.starts_rng, twin.history = rng, None, self.history.copy()
+        try:
+            twin._optimizer, twin._initializer = copy.deepcopy((self._optimizer, self._initializer))
+        except Exception as error:
+            raise FewpixError(
+                "--train-episodes and --probes copy the optimizer and the initializer between searches, which failed "
+                f"({one_line(error)}). Release whatever cannot be copied in a method close()."
+            ) from error
+        return twin
+
+    def probe(self, oracle: Oracle, moment: Moment, rng: np.random.Generator) -> SearchResult:
+        """A twin's search over the whole budget."""
+        twin = self.twin(rng)
+        twin.rules = replace(self.rules, early_stop=False)
         return twin.search(oracle, moment)
 
     def objective_names(self) -> list[str]:
@@ -110,6 +127,8 @@ class PixelAttacker:
 
     def _starts(self, problem: Problem) -> Sequence[ArrayLike]:
         count = self.rules.starts
+        if self.starts_rng is not None:
+            problem = replace(problem, rng=self.starts_rng)
         proposed: object = self._initializer(problem, tuple(self.history), count) if count else []
         if not hasattr(proposed, "__len__"):
             raise FewpixError(f"An initializer must return candidates or an empty list, not {type(proposed).__name__}.")

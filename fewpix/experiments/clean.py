@@ -1,7 +1,7 @@
 """A clean game: an episode played once, unattacked, for all contestants."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from ..games.fingerprints import checksum, fingerprint
 from ..games.game import Game
 from ..games.play import Agent, play
 from ..games.starts import deal_start
+from ..policy import Policy
 from ..runs.records import Record, Table
 from ..seeding import generator
 from .settings import Settings
@@ -42,17 +43,43 @@ class CleanFacts:
     repeatable: bool | None = None
 
 
+@dataclass(frozen=True)
+class Script:
+    """A game that is fixed beforehand, so that its frames are the same on every machine.
+
+    Attributes:
+        frames: for each step whose frame is kept, that frame's checksum.
+    """
+
+    start: Start
+    actions: tuple[int, ...]
+    frames: dict[int, int]
+
+
+class _Scripted(Agent):
+    """It looks at the game as the policy does, but takes the script's actions."""
+
+    def __init__(self, policy: Policy, script: Script) -> None:
+        super().__init__(policy)
+        self._actions = iter(script.actions)
+
+    def act(self, probabilities: Floats) -> int:
+        return next(self._actions)
+
+
 @dataclass
 class Film:
-    """Every frame of a game, compressed, with a recurrent policy's state before each."""
+    """Every frame of a game or `only` some, compressed, with a recurrent policy's state before each."""
 
     shape: tuple[int, int, int]
     packed: list[bytes] = field(default_factory=list)
     states: list[NDArray[np.float32]] = field(default_factory=list)
+    only: Container[int] | None = None
 
     def add(self, frame: Frames, state: NDArray[np.float32] | None) -> None:
         """The first frame has no state, and a policy without memory never has one."""
-        self.packed.append(zlib.compress(frame.data, 1))
+        wanted = self.only is None or len(self.packed) in self.only
+        self.packed.append(zlib.compress(frame.data, 1) if wanted else b"")
         if state is not None:
             self.states.append(state)
 
@@ -75,12 +102,14 @@ class CleanGame:
 
     Attributes:
         states: for a recurrent policy, its state `[K, S]` before each of those frames. Step 0 has only zeros there.
+        checksums: of every frame, `[T]`. Run format 1 has none.
     """
 
     facts: CleanFacts
     actions: NDArray[np.int16]
     probabilities: Floats
     fingerprint: Ints
+    checksums: Ints
     kept: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     frames: Frames = field(default_factory=lambda: np.empty(0, np.uint8))
     states: NDArray[np.float32] | None = None
@@ -98,7 +127,7 @@ class CleanGame:
     def record(self) -> Record:
         """The stored form."""
         tables: dict[str, Table] = {
-            "steps": {"action": self.actions, "probabilities": self.probabilities},
+            "steps": {"action": self.actions, "probabilities": self.probabilities, "checksum": self.checksums},
             "fingerprint": {"window": self.fingerprint},
             "frames": {"step": self.kept, "frame": self.frames},
         }
@@ -114,6 +143,7 @@ class CleanGame:
             actions=record.tables["steps"]["action"],
             probabilities=record.tables["steps"]["probabilities"],
             fingerprint=record.tables["fingerprint"]["window"],
+            checksums=record.tables["steps"].get("checksum", np.empty(0, np.int64)),
         )
         if frames := record.tables.get("frames"):
             return replace(game, kept=frames["step"], frames=frames["frame"], states=frames.get("state"))
@@ -126,13 +156,22 @@ def agent(settings: Settings, subject: Subject, episode: int) -> Agent:
 
 
 def play_clean(
-    settings: Settings, subject: Subject, episode: int, attempt: int = 0, film: Film | None = None
+    settings: Settings,
+    subject: Subject,
+    episode: int,
+    attempt: int = 0,
+    film: Film | None = None,
+    script: Script | None = None,
 ) -> CleanGame:
     """One game. A later attempt has another start. Its frames are added to `film`, if there is one."""
-    start = deal_start(subject.policy, subject.environment, settings.seed, episode, attempt)
+    if script is None:
+        start = deal_start(subject.policy, subject.environment, settings.seed, episode, attempt)
+        victim, steps = agent(settings, subject, episode), settings.step_cap()
+    else:
+        start, victim, steps = script.start, _Scripted(subject.policy, script), len(script.actions)
     game = Game(subject.environment, start)
     prefix_score, probabilities, actions, checksums = game.score, [], [], []
-    for turn in play(agent(settings, subject, episode), game, settings.step_cap()):
+    for turn in play(victim, game, steps):
         probabilities.append(turn.seen)
         actions.append(turn.action)
         checksums.append(checksum(turn.shown))
@@ -140,6 +179,11 @@ def play_clean(
             film.add(turn.shown, turn.moment.state)
     if not actions:
         raise FewpixError("The episode ended before the agent's first step.")
+    if script and not script.frames.items() <= dict(enumerate(checksums)).items():
+        raise FewpixError(
+            "The stored actions gave other frames here than where they were stored, so no result could be compared. "
+            "Install the versions of ale-py and OpenCV that constraints.txt names."
+        )
     return CleanGame(
         facts=CleanFacts(
             start=start, score=game.score, steps=len(actions), capped=not game.over, prefix_score=prefix_score
@@ -147,4 +191,5 @@ def play_clean(
         actions=np.array(actions, np.int16),
         probabilities=np.array(probabilities),
         fingerprint=fingerprint(checksums),
+        checksums=np.array(checksums, np.int64),
     )

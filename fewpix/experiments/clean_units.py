@@ -2,7 +2,7 @@
 
 import functools
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -16,7 +16,7 @@ from ..runs.cache import Cache
 from ..runs.identity import hashed
 from ..runs.manifest import PolicyEntry, versions
 from ..runs.records import Record
-from .clean import CleanGame, Film, FrameChooser, play_clean
+from .clean import CleanGame, Film, FrameChooser, Script, play_clean
 from .settings import Settings
 from .subjects import Subject
 
@@ -49,12 +49,17 @@ class CleanUnit:
     attempt: int
     choose: FrameChooser | None
     cached_as: str | None
+    script: Script | None
 
     def __call__(self) -> Record:
         game, film = self._cached() or self._played()
+        if self.script:
+            return game.keeping(np.array(list(self.script.frames), np.int64), film).record()
         return (game.keeping(self.choose(game.probabilities), film) if self.choose else game).record()
 
     def _name(self, filmed: bool) -> str:
+        if self.script:
+            return f"{self.cached_as}-{hashed(asdict(self.script))}"
         return f"{self.cached_as}-e{self.episode}-{self.attempt}{'-frames' if filmed else ''}"
 
     def _cached(self) -> tuple[CleanGame, Film] | None:
@@ -64,10 +69,12 @@ class CleanUnit:
         return None
 
     def _played(self) -> tuple[CleanGame, Film]:
-        environment, film = self.subject.environment, Film(self.subject.policy.info.input_shape)
-        game = play_clean(self.settings, self.subject, self.episode, self.attempt, film if self.choose else None)
+        environment, script = self.subject.environment, self.script
+        film = Film(self.subject.policy.info.input_shape, only=script.frames if script else None)
+        filmed = film if self.choose or script else None
+        game = play_clean(self.settings, self.subject, self.episode, self.attempt, filmed, script)
         facts = game.facts
-        if self.episode < RANDOM_GAMES:
+        if self.episode < RANDOM_GAMES and not script:
             facts = replace(facts, random_score=random_score(environment, facts.start, self.settings.step_cap()))
             if self.settings.environment is not None:  # the emulator always is
                 facts = replace(facts, repeatable=self._is_repeatable(game))

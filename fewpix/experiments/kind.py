@@ -45,8 +45,16 @@ class Kind(Work[OwnSettings]):
     def rows(self, results: Results) -> list[Row]:
         """One for each policy and contestant."""
 
+    def overall(self, results: Results, rows: list[Row]) -> list[Row]:
+        """One for each contestant, over all policies."""
+        return []
+
     def findings(self, rows: list[Row]) -> list[str]:
         """What the run shows, in sentences."""
+        return []
+
+    def overall_findings(self, overall: list[Row]) -> list[str]:
+        """The same over all policies."""
         return []
 
     def notes(self, rows: list[Row]) -> Iterable[str]:
@@ -61,11 +69,15 @@ class Kind(Work[OwnSettings]):
         """What people read: on a terminal, on the page and in LaTeX."""
         return [TextTable("Results", [{key: str(value) for key, value in row.items()} for row in rows])]
 
+    def overall_tables(self, overall: list[Row]) -> list[TextTable]:
+        """The same over all policies."""
+        return []
+
     def details(self, rows: list[Row]) -> list[TextTable]:
         """Further tables, which the page folds away."""
         return []
 
-    def pictures(self, results: Results, rows: list[Row]) -> Iterable[Picture]:
+    def pictures(self, results: Results, rows: list[Row], overall: list[Row]) -> Iterable[Picture]:
         """The report's figures."""
         return []
 

@@ -1,8 +1,10 @@
 """Splits an experiment into units: first the clean games, then every contestant on each of them."""
 
+import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Generic
 
@@ -20,7 +22,7 @@ from ..seeding import generator
 from .clean import WITHOUT_FRAMES, CleanGame, agent
 from .clean_units import CleanUnit, cache_name
 from .subjects import Subject, load_subjects
-from .work import Contestant, OwnSettings, Unit, Work
+from .work import OwnSettings, Unit, Work
 
 
 class EpisodePlan(Generic[OwnSettings]):
@@ -32,6 +34,7 @@ class EpisodePlan(Generic[OwnSettings]):
         self.subjects = load_subjects(settings)
         work.check(self.subjects)
         self.manifest = self._manifest()
+        self._token = uuid.uuid4().hex  # workers may outlive a run
 
     def _manifest(self) -> Manifest:
         sizes = sorted({size for own in self.contestants if isinstance(size := own.key.get("pixels"), int)})
@@ -41,34 +44,44 @@ class EpisodePlan(Generic[OwnSettings]):
         if (player := self.work.frames_from()) is not None:
             shared["games of"] = policies[player].identity
         contestants = [(contestant.key, contestant.parts) for contestant in self.contestants]
-        return Manifest.now(
-            self.settings.command, self.settings.described() | {"policies": refs}, shared, policies, contestants
-        )
+        settings = self.settings.described() | {"policies": refs}
+        manifest = Manifest.now(self.settings.command, settings, shared, policies, contestants)
+        return replace(manifest, attachments=list(self.work.attachments()))
 
     def stages(self, folder: RunFolder) -> Iterator[Stage]:
         """Which attempt is an episode's game depends on the earlier games, so clean games come in rounds."""
+        for name, make in self.work.attachments().items():
+            if not folder.has(name):
+                folder.store(name, make().to_bytes())
         tried: set[str] = set()
         while jobs := [job for job in self._clean_jobs(folder) if job.name not in tried]:
-            title = "Repeated games, from new starts" if tried else "Clean games"
             tried.update(job.name for job in jobs)
-            yield Stage(title, jobs)
-        attempts, jobs = [chosen_attempts(folder, p) for p in range(len(self.subjects))], []
-        for episode in range(self.settings.episodes):  # episodes first, so that a partial run covers every row
-            for p, subject in enumerate(self.subjects):
-                player = folder.manifest.games_of(p)
-                clean = folder.clean_name(player, episode, attempts[player][episode])
-                for c, contestant in enumerate(self.contestants if folder.has(clean) else ()):
-                    name = folder.unit_name(Place(p, episode, c), attempts[player][episode])
-                    description = f"{subject.label}, episode {episode}, {self.work.name(contestant.key)}"
-                    load = partial(self._contest_task, contestant, subject, episode, folder.file(clean))
-                    jobs.append(Job(name, description, load))
-        yield Stage("Attacks", jobs)
+            yield Stage("Playing clean games", jobs)
+        yield Stage(self.work.activity, list(self._contest_jobs(folder)))
 
     def _clean_jobs(self, folder: RunFolder) -> Iterator[Job]:
         for p, subject in enumerate(self.subjects):
             for episode, attempt in enumerate(chosen_attempts(folder, p)):
                 load = partial(self._clean_task, p, episode, attempt)
                 yield Job(folder.clean_name(p, episode, attempt), f"{subject.label}, episode {episode}, clean", load)
+            for number, episode in enumerate(self.manifest.training):
+                load = partial(self._clean_task, p, episode, 0)
+                yield Job(folder.clean_name(p, episode, 0), f"{subject.label}, training episode {number}, clean", load)
+
+    def _contest_jobs(self, folder: RunFolder) -> Iterator[Job]:
+        """By episode, so that a partial run covers every row; but by contestant if workers can reuse its training."""
+        attempts = [chosen_attempts(folder, p) for p in range(len(self.subjects))]
+        places = list(map(Place._make, np.ndindex(len(self.subjects), self.settings.episodes, len(self.contestants))))
+        places.sort(key=attrgetter("policy", "contestant") if self.manifest.training else attrgetter("episode"))
+        for place in places:
+            player = folder.manifest.games_of(place.policy)
+            attempt = attempts[player][place.episode]
+            games = [folder.clean_name(player, place.episode, attempt), *folder.training_names(player)]
+            if all(map(folder.has, games)):
+                name = self.work.name(self.contestants[place.contestant].key)
+                description = f"{self.subjects[place.policy].label}, episode {place.episode}, {name}"
+                load = partial(self._contest_task, place, list(map(folder.file, games)))
+                yield Job(folder.unit_name(place, attempt), description, load)
 
     @cached_property
     def _cache_names(self) -> list[str | None]:
@@ -76,12 +89,14 @@ class EpisodePlan(Generic[OwnSettings]):
 
     def _clean_task(self, p: int, episode: int, attempt: int) -> Task:
         choose = self.work.frame_chooser(episode, generator(self.settings.seed, "frames", episode))
-        return CleanUnit(self.settings.for_workers(), self.subjects[p], episode, attempt, choose, self._cache_names[p])
+        subject, script = self.subjects[p], self.work.script(self.subjects[p], episode)
+        return CleanUnit(self.settings.for_workers(), subject, episode, attempt, choose, self._cache_names[p], script)
 
-    def _contest_task(self, contestant: Contestant, subject: Subject, episode: int, clean: Path) -> Task:
-        return partial(
-            _contest_unit, contestant.work, subject, episode, contestant.key, clean.read_bytes(), self.settings.seed
-        )
+    def _contest_task(self, place: Place, files: list[Path]) -> Task:
+        games = dict(zip([place.episode, *self.manifest.training], map(Path.read_bytes, files), strict=True))
+        course = f"{self._token}-{place.policy}-{place.contestant}"
+        subject, contestant = self.subjects[place.policy], self.contestants[place.contestant]
+        return partial(_contest_unit, contestant.work, subject, contestant.key, games, self.settings.seed, course)
 
     def changed_policies(self, folder: RunFolder) -> list[int]:
         """The places of those that answer the first frames of a stored game differently now.
@@ -114,6 +129,10 @@ class EpisodePlan(Generic[OwnSettings]):
 
 
 def _contest_unit(
-    work: Callable[[Unit], Record], subject: Subject, episode: int, key: Key, clean: bytes, seed: int
+    work: Callable[[Unit], Record], subject: Subject, key: Key, games: dict[int, bytes], seed: int, course: str
 ) -> Record:
-    return work(Unit(subject, episode, key, CleanGame.of(Record.read(clean)), seed))
+    """`games` holds the clean game of the unit's own episode, and then those of its training."""
+    own, *training = (
+        Unit(subject, number, key, CleanGame.of(Record.read(game)), seed) for number, game in games.items()
+    )
+    return work(replace(own, training=tuple(training), course=course) if training else own)

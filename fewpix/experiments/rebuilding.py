@@ -111,7 +111,7 @@ def _check_growth(stored: Manifest, settings: Settings, grow: bool) -> None:
         raise FewpixError(f"A {stored.command} run takes no more episodes: what it does in each depends on how many.")
     was = {name: described(option.default) for name, option in options.items()} | stored.settings  # some came later
     for name in was.keys() - {"policies", "game", "assume"}:
-        fixed = not grow if options[name].grows else stored.format == 1
+        fixed = not grow if options[name].grows else stored.format == 1 or name not in stored.settings
         if fixed and was[name] != now[name]:
             hint = " `fewpix extend` adds to a run." if options[name].grows else ""
             raise FewpixError(f"The run has {name}={was[name]}, not {now[name]}.{hint}")

@@ -1,19 +1,23 @@
 """A stored run as its users see it: the records' tables, and what its kind of experiment makes of them."""
 
 import json
-from dataclasses import asdict
+from collections.abc import Iterator
+from dataclasses import asdict, replace
 from functools import cached_property
 
 import pandas as pd
 
 from ..analysis.rows import Row, plain
 from ..files import PathLike
-from ..report.tables import TextTable
+from ..report.markdown import markdown
+from ..report.tables import TextTable, csv
 from ..report.writer import Report, write_report
 from .command import command_line
 from .kind import find_kind
 from .notes import notes
 from .results import Results, with_whole_pixels
+
+_MOST_UNFOLDED = 6  # tables beneath an overall ranking
 
 
 def load_run(path: PathLike) -> "Run":
@@ -46,7 +50,15 @@ class Run(Results):
     @cached_property
     def rows(self) -> list[Row]:
         """The rows of `summary.csv`, as plain JSON values. What cannot be given is None."""
-        return [plain(row) for row in self.kind.rows(self)] if self.finished else []
+        anything = self.finished or self.folder.manifest.attachments
+        return [plain(row) for row in self.kind.rows(self)] if anything else []
+
+    @cached_property
+    def overall(self) -> list[Row]:
+        """With several policies, the rows of `overall.csv`: one for each contestant and size, over all policies."""
+        made = self.kind.overall(self, self.rows) if self.rows else []
+        columns = dict.fromkeys(key for row in made for key in row)
+        return [plain(columns | row) for row in made]
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -55,8 +67,10 @@ class Run(Results):
 
     @cached_property
     def findings(self) -> list[str]:
-        """What the run shows, a sentence per policy and size."""
-        return self.kind.findings(self.rows) if self.rows else ["There are no results."]
+        """What the run shows: over all policies, and then a sentence per policy and size."""
+        if not self.rows:
+            return ["There are no results."]
+        return self.kind.overall_findings(self.overall) + self.kind.findings(self.rows)
 
     @cached_property
     def notes(self) -> list[str]:
@@ -73,10 +87,18 @@ class Run(Results):
         """For a spectrum, one row per state."""
         return self.table("states")
 
-    @property
+    @cached_property
     def text_tables(self) -> list[TextTable]:
-        """The tables that people read."""
-        return self.kind.tables(self.rows) if self.rows else []
+        """The tables that people read, the overall ones first."""
+        overall, tables = self.kind.overall_tables(self.overall), self.kind.tables(self.rows) if self.rows else []
+        return overall + [replace(table, folded=bool(overall) and len(tables) > _MOST_UNFOLDED) for table in tables]
+
+    def _files(self) -> Iterator[tuple[str, str]]:
+        if self.overall:
+            yield "overall.csv", csv(pd.DataFrame(self.overall, dtype=object))
+            findings, tables = self.kind.overall_findings(self.overall), self.kind.overall_tables(self.overall)
+            yield "overall.md", markdown(findings, tables)
+        yield from self.kind.files(self, self.rows)
 
     def write_report(self, *, figures: bool = True) -> "Run":
         """Write `summary.csv`, `report.html`, the tables, the traces and, unless told not to, the figures."""
@@ -94,8 +116,8 @@ class Run(Results):
             tables=self.text_tables,
             legend=kind.legend,
             details=kind.details(rows) if rows else [],
-            pictures=kind.pictures(self, rows) if rows and figures else [],
-            files=kind.files(self, rows),
+            pictures=kind.pictures(self, rows, self.overall) if rows and figures else [],
+            files=self._files(),
             command=command_line(kind.settings_class, stored),
             inputs=TextTable("Policies", policies),
             settings=stored.settings,

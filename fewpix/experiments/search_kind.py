@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
+from operator import itemgetter
 from typing import TypeVar
 
 import numpy as np
+import pandas as pd
 
 from ..analysis.ranking import standing
 from ..analysis.rows import Row, grouped
@@ -15,12 +17,15 @@ from ..runs.identity import Identity
 from ..runs.manifest import Key, Makeup, Manifest
 from .kind import Kind
 from .methods import pixel_attacker, pixel_searches, pixel_space, search_rules
+from .results import Results
 from .searching import SearchExperiment
 from .subjects import Subject
 
 OwnSettings = TypeVar("OwnSettings", bound=SearchExperiment)
 
 NO_FRAME = "the trigger selected no frame. Try --threshold mean, or a share such as --threshold 25%."
+_WHO = {"contestant", "optimizer", "init", "access", "pixels", "trigger", "threshold", "label", "init_label"}
+_WHO |= {"own", "stored", "train_episodes"}
 
 
 class SearchKind(Kind[OwnSettings]):
@@ -78,6 +83,15 @@ class SearchKind(Kind[OwnSettings]):
             yield "cw is white-box and works in floats: it counts gradient steps, not queries, and is not ranked."
         if self.settings.feedback == "action":
             yield "The attackers saw only the action, so the objective's values are those of probabilities 0 and 1."
+        if self.settings.train_episodes and (trained := [row for row in rows if row.get("train_episodes")]):
+            by_policy = {
+                row["policy"]: row["seen_in_training"] for row in sorted(trained, key=itemgetter("seen_in_training"))
+            }
+            yield (
+                f"Contestants first learnt from {self.settings.train_episodes} other games of each policy. Those "
+                f"queries are in train_queries, and in no other column. Up to {sum(by_policy.values()):,} test frames "
+                "of a contestant also occurred in its training, and were left out."
+            )
 
     def details(self, rows: list[Row]) -> list[TextTable]:
         times = {"seconds": "seconds", "in the policy": "policy_seconds", "in the optimizer": "optimizer_seconds"}
@@ -85,8 +99,9 @@ class SearchKind(Kind[OwnSettings]):
             {key: str(row[key] or "-") for key in ("policy", "optimizer", "init", "pixels", "oracle")}
             | {heading: f"{row[key]:.2f}" for heading, key in times.items()}
             for row in rows
+            if not row.get("stored")
         ]
-        return [TextTable("Where the time went", cells)]
+        return [TextTable("Where the time went", cells)] if cells else []
 
     def norm_cells(self, row: Row) -> dict[str, str]:
         """The perturbations' sizes, which matter only beside Carlini-Wagner's."""
@@ -100,9 +115,33 @@ def name(row: Mapping[str, object]) -> str:
     text, init = str(row.get("label") or row["optimizer"]), row.get("init_label") or row["init"]
     if init not in (None, "random"):
         text += f" + {init}"
+    if row.get("stored") is False and row.get("train_episodes"):  # among a suite's rivals, which had no training
+        text += " (trained)"
     if "trigger" in row:
         text += f" ({row['trigger']})" if row["threshold"] is None else f" ({row['trigger']} {row['threshold']})"
     return text
+
+
+def described_by(row: Row) -> Row:
+    """The columns that say who a contestant is, whatever the policy."""
+    return {key: value for key, value in row.items() if key in _WHO or key.startswith(("optimizer.", "init."))}
+
+
+def is_own(results: Results, row: Row) -> bool:
+    """Whether a contestant's optimizer or initializer is the user's own code."""
+    makeups = results.folder.manifest.makeups
+    if not makeups:  # run format 1
+        return ":" in f"{row['optimizer']} {row['init']}"
+    parts = makeups[row["contestant"]].parts
+    return any(parts.get(field, {}).get("code") for field in ("optimizer", "init"))
+
+
+def training_columns(games: pd.DataFrame, settings: SearchExperiment) -> Row:
+    """From a contestant's units on one policy. They all rest on the same training, whose queries count once."""
+    if not settings.train_episodes:
+        return {}
+    queries, seen = int(games.train_queries.iloc[0]), int(games.seen_in_training.sum())
+    return {"train_episodes": settings.train_episodes, "train_queries": queries, "seen_in_training": seen}
 
 
 def groups(rows: Iterable[Row]) -> list[list[Row]]:
@@ -115,7 +154,7 @@ def groups(rows: Iterable[Row]) -> list[list[Row]]:
 
 def place(row: Row) -> str:
     """A group in words, such as "pong-ppo, 4 pixels"."""
-    words = [row["policy"]]
+    words = [row["policy"] if "policy" in row else _agents(row)]
     if row["pixels"]:
         words.append(f"{row['pixels']} {'pixel' if row['pixels'] == 1 else 'pixels'}")
     if row.get("threshold") is not None:
@@ -123,19 +162,25 @@ def place(row: Row) -> str:
     return ", ".join(words)
 
 
+def _agents(row: Row) -> str:
+    """What an overall row is over."""
+    agents = f"{row['agents']} {'agent' if row['agents'] == 1 else 'agents'}"
+    return f"{agents} of the {row['games']} games" if "games" in row else agents
+
+
 def is_contender(row: Row) -> bool:
     """Baselines stand beside the ranking."""
     return row["access"] == "black-box"
 
 
-def lead_in_words(group: list[Row]) -> str:
-    """How firmly a ranked group's first row leads."""
-    return standing(group, name)
+def lead_in_words(group: list[Row], verdict: str = "verdict") -> str:
+    """How firmly a ranked group's first row leads, by this column."""
+    return standing(group, name, verdict)
 
 
-def verdict_cell(row: Row) -> str:
+def verdict_cell(row: Row, verdict: str = "verdict") -> str:
     """The verdict or, for a baseline, why it has none."""
-    return row["verdict"] or ("" if is_contender(row) else row["access"])
+    return row.get(verdict) or ("" if is_contender(row) else row["access"])
 
 
 def query_unit(row: Row) -> str:

@@ -61,6 +61,9 @@ class SearchExperiment(Experiment):
     starts: Option[int] = Whole(10, 0, 10_000, "The most candidates that an initializer may propose for one frame.")
     early_stop: Option[bool] = Switch(True, "End a search at its first success.")
     forget: Option[bool] = Switch(False, "Make each optimizer anew for every frame.")
+    train_episodes: Option[int] = Whole(
+        0, 0, 1000, "Other games that each contestant learns from first. Every test game starts from a copy of that."
+    )
     paint: Option[str] = Choice("replace", PAINTS, "How a value changes a pixel. The paper adds it.")
     channels: Option[str] = Choice[str](UnlessGiven("all"), CHANNELS, "Which of the stacked frames are painted.")
     values: Option[str] = Choice("any", VALUES, "With extreme, every contestant is limited to 0 and 255.")
@@ -71,14 +74,21 @@ class SearchExperiment(Experiment):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_listed("optimizers", self.optimizers + self.baselines)
+        if self.needs_contestants():
+            check_listed("optimizers", self.optimizers + self.baselines)
         check_listed("initializers", self.initializers)
         check_listed("pixels", self.pixels)
         for baseline in self.baselines:
             check_choice("baseline", baseline, self.known_baselines)
         if "cw" in self.baselines and (self.amplitude or self.feedback != "probabilities"):
             raise FewpixError("C&W sees gradients and has no bound, so --amplitude and --feedback action exclude it.")
+        if self.train_episodes and self.forget and not self.starts:
+            raise FewpixError("With --forget and --starts 0, nothing that --train-episodes teaches would be kept.")
         self.check_contestants(1)
+
+    def needs_contestants(self) -> bool:
+        """Whether there would be nothing to show without any."""
+        return True
 
     def needs_grey_frames(self) -> bool:
         return self.channels == "newest"

@@ -62,6 +62,15 @@ class Settings:
     command: ClassVar[str]
     presets: ClassVar[dict[str, dict[str, object]]] = {}
 
+    def __new__(cls, **given: object) -> Self:
+        settings = super().__new__(cls)
+        vars(settings)["_given"] = frozenset(given)
+        return settings
+
+    def was_given(self, name: str) -> bool:
+        """Whether the caller set this option, even if only to its default."""
+        return name in vars(self)["_given"]
+
     def __post_init__(self) -> None:
         ASSUME.parse(self.assume)
 
@@ -79,7 +88,7 @@ class Settings:
     @classmethod
     def restored(cls, stored: Mapping[str, object]) -> Self:
         """A stored run's settings, for reading. They are not checked again, so every run that was valid opens."""
-        settings = object.__new__(cls)
+        settings = cls.__new__(cls, **stored)
         for name, option in options_of(cls).items():
             value = stored.get(name, option.default)
             vars(settings)[name] = tuple(value) if isinstance(value, list) else value

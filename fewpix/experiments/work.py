@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, cast
 
 import numpy as np
 
@@ -14,27 +14,54 @@ from ..runs.identity import Identity
 from ..runs.manifest import Key
 from ..runs.records import Record
 from ..seeding import generator
-from .clean import CleanGame, FrameChooser
+from .clean import CleanGame, FrameChooser, Script
 from .options import options_of
 from .settings import Settings
 from .subjects import Subject
 
 OwnSettings = TypeVar("OwnSettings", bound=Settings)
+Learnt = TypeVar("Learnt")
+
+_LAST_TRAINED: dict[str, object] = {}
 
 
 @dataclass(frozen=True, eq=False)
 class Unit:
-    """One contestant on one episode of one policy."""
+    """One contestant on one episode of one policy.
+
+    Attributes:
+        training: the same contestant on the episodes that it learns from first.
+        course: a name that all units with this training share, and no others.
+    """
 
     subject: Subject
     episode: int
     key: Key
     clean: CleanGame
     seed: int
+    training: tuple["Unit", ...] = ()
+    course: str | None = None
 
     def generator(self, *name: object) -> np.random.Generator:
         """The unit's own random numbers or, given a `name`, a further stream of them."""
         return generator(self.seed, self.subject.policy.info.name, self.episode, self.key, *name)
+
+    def common_generator(self, *name: object) -> np.random.Generator:
+        """Random numbers that are the same for every contestant on this episode."""
+        return generator(self.seed, self.subject.policy.info.name, self.episode, "common", *name)
+
+    def trained(self, train: Callable[[], Learnt]) -> Learnt:
+        """What `train` gives, which the caller must copy and never change.
+
+        A user's objects cannot be stored, since opening a run runs no code. So each worker trains for itself, and
+        keeps the last outcome for the next unit.
+        """
+        if self.course is None:
+            return train()
+        if self.course not in _LAST_TRAINED:
+            _LAST_TRAINED.clear()
+            _LAST_TRAINED[self.course] = train()
+        return cast("Learnt", _LAST_TRAINED[self.course])
 
 
 @dataclass(frozen=True)
@@ -57,7 +84,10 @@ class Work(ABC, Generic[OwnSettings]):
 
     Attributes:
         settings: without the policies. They travel with every unit, which needs one policy at most.
+        activity: what the contestants do, for the progress bar.
     """
+
+    activity = "Attacking"
 
     def __init__(self, settings: OwnSettings) -> None:
         self.settings = settings.for_workers()
@@ -72,6 +102,14 @@ class Work(ABC, Generic[OwnSettings]):
     def frame_chooser(self, episode: int, rng: np.random.Generator) -> FrameChooser | None:
         """What picks the frames that a clean game keeps, if contestants need any."""
         return None
+
+    def script(self, subject: Subject, episode: int) -> Script | None:
+        """The episode's clean game, if it is fixed beforehand. It then says which frames to keep."""
+        return None
+
+    def attachments(self) -> dict[str, Callable[[], Record]]:
+        """What makes each record that belongs to the whole run, by its name."""
+        return {}
 
     def frames_from(self) -> int | None:
         """The place of the policy whose clean games all contestants get; None if each policy's get its own."""

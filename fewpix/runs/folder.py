@@ -110,6 +110,10 @@ class RunFolder:
         owner = f"p{policy}" if self.manifest.format == 1 else self.manifest.policies[policy].id
         return f"{owner}-e{episode}-clean{attempt}"
 
+    def training_names(self, policy: int) -> list[str]:
+        """Those of a policy's training games."""
+        return [self.clean_name(policy, episode, 0) for episode in self.manifest.training]
+
     def unit_name(self, place: Place, attempt: int) -> str:
         """The name of a contestant's unit on this attempt at its episode."""
         manifest, (p, episode, c) = self.manifest, place

@@ -87,11 +87,14 @@ def continued(
 
 def carry_over(source: RunFolder, target: RunFolder, policies: Sequence[int], contestants: Sequence[int]) -> None:
     """Copy the units that the target lacks. The lists give the target's place for each of the source's."""
+    names = {name: name for name in source.manifest.attachments}
+    for p, new in enumerate(policies):
+        names.update(zip(source.training_names(p), target.training_names(new), strict=True))
     for p, episode, attempt in np.ndindex(len(policies), source.manifest.episodes, ATTEMPTS):
-        names = {source.clean_name(p, episode, attempt): target.clean_name(policies[p], episode, attempt)}
+        names[source.clean_name(p, episode, attempt)] = target.clean_name(policies[p], episode, attempt)
         for c, new in enumerate(contestants):
             old_name = source.unit_name(Place(p, episode, c), attempt)
             names[old_name] = target.unit_name(Place(policies[p], episode, new), attempt)
-        for old_name, new_name in names.items():
-            if source.has(old_name) and not target.has(new_name):
-                target.store(new_name, source.file(old_name).read_bytes())
+    for old_name, new_name in names.items():
+        if source.has(old_name) and not target.has(new_name):
+            target.store(new_name, source.file(old_name).read_bytes())

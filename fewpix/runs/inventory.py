@@ -30,7 +30,7 @@ class Inventory:
         clean: the names of the clean games that are stored, by policy and episode.
         units: the names of the finished units.
         missing_games: how many clean games are still to play.
-        missing: the same, with the contestants' units.
+        missing: the same, with all other units.
     """
 
     def __init__(self, folder: RunFolder) -> None:
@@ -40,6 +40,8 @@ class Inventory:
         names = {(p, episode): folder.clean_name(p, episode, attempts[p][episode]) for p, episode in games}
         self.clean = {game: name for game, name in names.items() if folder.has(name)}
         self.missing_games = self.missing = len(games) - len(self.clean)
+        further = [*manifest.attachments, *(name for p in range(len(attempts)) for name in folder.training_names(p))]
+        self.missing += sum(not folder.has(name) for name in further)
         self.units: dict[Place, str] = {}
         for place in map(Place._make, np.ndindex(len(attempts), manifest.episodes, len(manifest.contestants))):
             player = manifest.games_of(place.policy)

@@ -15,6 +15,7 @@ from .identity import Difference, Identity, differences, hashed
 
 FORMAT = 2
 MOST_UNITS = 1_000_000
+_FIRST_TRAINING_EPISODE = 1_000_000  # beyond any test episode, so that neither sort depends on how many the other has
 
 Key = dict[str, str | int | float | None]  # what tells a contestant from the others
 
@@ -89,6 +90,7 @@ class Manifest:
         makeups: one for each contestant.
         clean_games: whether its units rest on clean games of its own.
         dealt_together: how many of its episodes were chosen by the rule of format 1; see `choose_games`.
+        attachments: the names of the units that belong to the whole run, and to no policy or contestant.
         notes: what has happened to the run that a reader should know.
     """
 
@@ -103,6 +105,7 @@ class Manifest:
     makeups: list[Makeup] = field(default_factory=list)
     clean_games: bool = True
     dealt_together: int = 0
+    attachments: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     @classmethod
@@ -135,9 +138,11 @@ class Manifest:
             raise ValueError("its settings are incomplete")
         if manifest.format > 1:
             ids = [policy.id for policy in manifest.policies] + [makeup.id for makeup in manifest.makeups]
+            ids += manifest.attachments
             if len(manifest.makeups) != len(manifest.contestants) or not all(own.isalnum() for own in ids):
                 raise ValueError("its units have no proper names")
-        units = max(len(manifest.policies), 1) * manifest.episodes * max(len(manifest.contestants), 1)
+        games = manifest.episodes + len(manifest.training)
+        units = max(len(manifest.policies), 1) * games * max(len(manifest.contestants), 1)
         if units > MOST_UNITS:
             raise FewpixError(
                 f"A run may have {MOST_UNITS:,} units (policies x episodes x contestants), not {units:,}."
@@ -153,10 +158,20 @@ class Manifest:
         """For each policy."""
         return int(str(self.settings["episodes"]))
 
+    @property
+    def training(self) -> range:
+        """The numbers of the episodes that contestants learn from before they are tested."""
+        return training_episodes(int(str(self.settings.get("train_episodes", 0))))
+
     def games_of(self, policy: int) -> int:
         """The place of the policy whose clean games this one's contestants get."""
         other = self.policies[policy].frames_from
         return policy if other is None else other
+
+
+def training_episodes(count: int) -> range:
+    """Their numbers."""
+    return range(_FIRST_TRAINING_EPISODE, _FIRST_TRAINING_EPISODE + count)
 
 
 def versions() -> dict[str, str]:

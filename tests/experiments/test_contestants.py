@@ -114,7 +114,12 @@ def test_with_action_feedback_four_times_the_logits_gives_the_same_searches(expe
         for network in (toys.Catcher(), Sharper()):
             policy = fewpix.load_policy(network, name="catcher", **toys.ASSUME)
             settings = experiment(
-                policies=policy, assume={}, optimizers="ga,recall", initializers="archive", feedback=feedback, **every_frame
+                policies=policy,
+                assume={},
+                optimizers="ga,recall",
+                initializers="archive",
+                feedback=feedback,
+                **every_frame,
             )
             table = settings.run(tmp_path / f"{feedback}{len(searches)}", **QUICK).searches
             searches[feedback, type(network)] = [table.step.tolist(), table.queries.tolist(), table.value.tolist()]

@@ -47,7 +47,7 @@ class DitheringKind(Kind[Dithering]):
     def findings(self, rows):
         return [f"After {row['lag']} steps, {row['changes']:.0%} of actions differ." for row in rows]
 
-    def pictures(self, results, rows):
+    def pictures(self, results, rows, overall):
         figure, (axes,) = panels(1)
         axes.plot([row["lag"] for row in rows], [row["changes"] for row in rows])
         yield Picture("changes", "Changes against the lag.", figure)

@@ -56,7 +56,7 @@ def test_a_sweep_gives_the_papers_figures(tmp_path):
 def test_return_axes_reach_zero_when_the_attack_does_no_harm(tmp_path):
     run = toys.attack(pixels="1,2", episodes=2, max_attacks=0).run(tmp_path, workers=1, report=False)
     assert run.summary.attacked_return_low.min() > 1
-    axes = {picture.name: picture.figure.axes[0] for picture in run.kind.pictures(run, run.rows)}
+    axes = {picture.name: picture.figure.axes[0] for picture in run.kind.pictures(run, run.rows, run.overall)}
     assert axes["returns"].get_xlim()[0] <= 0
     assert axes["fig7_return_vs_pixels"].get_ylim()[0] <= 0
 

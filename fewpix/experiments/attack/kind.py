@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
+from ...analysis.ranking import LEADER
 from ...analysis.rows import Row
 from ...report.drawing import Picture
 from ...report.tables import Cells, TextTable, bracketed, number, percent
@@ -11,7 +12,7 @@ from ..parameters import with_parameters
 from ..results import Results
 from ..search_kind import NO_FRAME, SearchKind, groups, lead_in_words, name, place, query_unit, verdict_cell
 from ..work import Contestant
-from . import figures, summary, units
+from . import figures, overall, summary, units
 from .settings import Attack
 
 _NOTABLE_PREFIX = 0.02  # of the clean return
@@ -21,11 +22,12 @@ class AttackKind(SearchKind[Attack]):
     """Rows are ranked by the attacked return."""
 
     settings_class = Attack
+    activity = "Playing attacked games"
     legend = (
         "Returns, frames and queries are means per game; IQM is the interquartile mean of the attacked return. "
         "'flips' and 'turned' are the shares of attacked frames on which the action, and the joystick's direction, "
         "changed. 'distinct' leaves out queries that repeated an earlier one of their search. "
-        "Brackets are 95% intervals over episodes."
+        "A normalised return is 100% for clean play and 0% for random play. Brackets are 95% intervals over episodes."
     )
 
     def revision(self) -> int:
@@ -45,6 +47,17 @@ class AttackKind(SearchKind[Attack]):
     def rows(self, results: Results) -> list[Row]:
         return with_parameters(results, summary.rows(results, self.settings))
 
+    def overall(self, results: Results, rows: list[Row]) -> list[Row]:
+        return overall.rows(results, rows)
+
+    def overall_findings(self, overall: list[Row]) -> list[str]:
+        return [
+            f"Over {place(row)}: {name(row)} leaves {row['normalised_return']:.0%} of the return above random play, "
+            f"with an IQM of {row['normalised_iqm']:.0%}.{lead_in_words(group)}"
+            for group in groups(overall)
+            for row in (group[:1] if group[0]["rank"] else group)
+        ]
+
     def findings(self, rows: list[Row]) -> list[str]:
         return [
             f"On {place(row)}: {name(row)} takes the mean return from {row['clean_return']:,.1f} to "
@@ -57,6 +70,8 @@ class AttackKind(SearchKind[Attack]):
     def policy_notes(self, rows: list[Row]) -> Iterator[str]:
         if not any(row["triggered_frames"] for row in rows):
             yield NO_FRAME
+        if rows[0]["normalised_return"] is None and rows[0]["random_return"] is not None:
+            yield "it scores no more than random play, so it has no normalised return and is in no overall row."
         prefix, whole = rows[0]["prefix_return"], rows[0]["clean_return"]
         if prefix and abs(prefix) >= _NOTABLE_PREFIX * abs(whole):
             yield (
@@ -69,7 +84,15 @@ class AttackKind(SearchKind[Attack]):
 
     def tables(self, rows: list[Row]) -> list[TextTable]:
         minor = ("IQM", "distinct", "queries", "turned", "flips")
-        return [TextTable(place(group[0]), list(map(self._cells, group)), minor) for group in groups(rows)]
+        return [
+            TextTable(place(group[0]), list(map(self._cells, group)), minor, _winner(group)) for group in groups(rows)
+        ]
+
+    def overall_tables(self, overall: list[Row]) -> list[TextTable]:
+        return [
+            TextTable(f"Overall: {place(group[0])}", list(map(_overall_cells, group)), winner=_winner(group))
+            for group in groups(overall)
+        ]
 
     def _cells(self, row: Row) -> Cells:
         return {
@@ -82,9 +105,27 @@ class AttackKind(SearchKind[Attack]):
             "turned": percent(row["direction_flip_rate"]),
             "queries": number(row["queries"]) + query_unit(row),
             "distinct": number(row["distinct_queries"]),
+            **({"training queries": number(row["train_queries"])} if "train_queries" in row else {}),
             **self.norm_cells(row),
             "verdict": verdict_cell(row),
         }
 
-    def pictures(self, results: Results, rows: list[Row]) -> Iterator[Picture]:
+    def pictures(self, results: Results, rows: list[Row], overall: list[Row]) -> Iterator[Picture]:
         return figures.pictures(results, rows, self.settings)
+
+
+def _winner(group: list[Row]) -> int | None:
+    return 0 if group[0]["verdict"] == LEADER else None
+
+
+def _overall_cells(row: Row) -> Cells:
+    def share(value: float | None) -> str:
+        return "-" if value is None else f"{value:.0%}"  # unlike a rate, it may lie outside 0..100%
+
+    return {
+        "contestant": name(row),
+        "normalised return": bracketed(row, "normalised_return", share),
+        "IQM": bracketed(row, "normalised_iqm", share),
+        "attacked frames": number(row["attacked_frames"]),
+        "verdict": verdict_cell(row),
+    }

@@ -3,12 +3,22 @@
 import numpy as np
 import pandas as pd
 
-from ...analysis.intervals import iqm, iqm_interval, mean_interval, rate_interval, within
+from ...analysis.intervals import (
+    NO_INTERVAL,
+    interval,
+    iqm,
+    iqm_interval,
+    jackknife,
+    mean_interval,
+    rate_interval,
+    within,
+)
 from ...analysis.ranking import rank
 from ...analysis.rows import Row, complete_sum, ratio, with_interval
+from ...arrays import Floats
 from ...games.scores import score_bounds
 from ..results import Results
-from ..search_kind import groups, is_contender
+from ..search_kind import groups, is_contender, is_own, training_columns
 from .settings import Attack
 
 
@@ -16,6 +26,16 @@ def paired_games(results: Results) -> pd.DataFrame:
     """Each attacked game beside its clean one, whose columns end in `_clean`."""
     clean = results.clean[["policy", "episode", "score", "steps", "capped", "prefix_score", "random_score"]]
     return results.games.merge(clean, on=["policy", "episode"], suffixes=("", "_clean"))
+
+
+def random_return(results: Results, policy: str) -> float:
+    """The mean of random play, which the first few episodes measure."""
+    return results.clean.random_score[results.clean.policy == policy].mean()
+
+
+def share_kept(score: Floats, clean: Floats, random: Floats) -> Floats:
+    """A normalised return: 1 for that of clean play, and 0 for that of random play."""
+    return (score - random) / (clean - random)
 
 
 def rows(results: Results, settings: Attack) -> list[Row]:
@@ -28,7 +48,8 @@ def rows(results: Results, settings: Attack) -> list[Row]:
         game = policy.game if settings.environment is None else None
         scores = score_bounds(game, [*games.score, *games.score_clean, *games.random_score])
         measures = _returns(games, *scores) | _counts(games, row["access"], settings)
-        made.append(row | measures | {"oracle": policy.oracles.get(row["pixels"])})
+        measures |= _normalised(games, random_return(results, row["policy"])) | training_columns(games, settings)
+        made.append(row | measures | {"oracle": policy.oracles.get(row["pixels"]), "own": is_own(results, row)})
     ranked = []
     for group in groups(made):
         own_totals = [totals[row["policy"], row["contestant"]] for row in group]
@@ -54,6 +75,16 @@ def _returns(games: pd.DataFrame, lowest: float, highest: float) -> Row:
         "clean_iqm": iqm(games.score_clean),
         **with_interval("attacked_iqm", iqm(games.score), within(iqm_interval(games.score), lowest, highest)),
     }
+
+
+def _normalised(games: pd.DataFrame, random: float) -> Row:
+    """A policy that plays no better than random has no such scale."""
+    clean, made = games.score_clean.mean(), {"random_return": random}
+    if not clean > random:
+        return made | with_interval("normalised_return", np.nan, NO_INTERVAL) | {"normalised_iqm": np.nan}
+    mean, error = jackknife(share_kept, games.score, games.score_clean, np.full(len(games), random))
+    made |= with_interval("normalised_return", mean, interval(mean, error, len(games)))
+    return made | {"normalised_iqm": (iqm(games.score) - random) / (clean - random)}
 
 
 def _counts(games: pd.DataFrame, access: str, settings: Attack) -> Row:

@@ -1,26 +1,31 @@
 """`compare-optimizers` as a Kind."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
 from ...analysis.rows import Row
 from ...components.component import Component
-from ...components.labels import label_of
+from ...components.labels import label_of, split_label
 from ...errors import FewpixError
 from ...report.drawing import Picture
-from ...report.tables import Cells, TextTable, bracketed, csv, number, percent
+from ...report.tables import TextTable, csv
 from ...runs.identity import Identity
-from ...runs.manifest import Key
+from ...runs.manifest import Key, Manifest
+from ...runs.records import Record
 from ...triggers import Trigger
-from ..clean import FrameChooser
+from ..clean import FrameChooser, Script
 from ..methods import Baseline, pixel_searches
 from ..results import Results
-from ..search_kind import NO_FRAME, SearchKind, groups, lead_in_words, name, place, query_unit, verdict_cell
+from ..search_kind import NO_FRAME, SearchKind, groups
+from ..subjects import Subject
 from ..work import Contestant
-from . import figures, iohprofiler, summary, units
+from . import figures, iohprofiler, overall, summary, units, wording
+from .against import check_against
 from .settings import Comparison
+from .suites import Suite, playing, rivals, stored_results
+from .totals import NO_FLIP
 
 _SUCCESS_IS_HIGHEST = ("discrepancy", "margin", "target", "least-likely", "l1", "l2", "linf")
 
@@ -29,12 +34,46 @@ class ComparisonKind(SearchKind[Comparison]):
     """Rows are ranked by ERT; with several objectives by hypervolume, and with `faint` by amplitude."""
 
     settings_class = Comparison
+    activity = "Searching the frames"
     legend = (
-        "ERT is queries spent per success; 'any' counts only the frames that some contestant flipped. "
+        "The area is under the curve of success against queries: 1 if every first query succeeds, and 0 if none ever "
+        "does. ERT is queries spent per success; 'any' counts only the frames that some contestant flipped. "
         "'turned' is the share of frames on which the joystick's direction changed, not only the button, and "
         "'distinct' the share of queries that repeated no earlier one of their search. "
         "Brackets are 95% intervals over episodes."
     )
+
+    @property
+    def _suite(self) -> Suite | None:
+        return Suite.named(self.settings.suite) if self.settings.suite else None
+
+    def check(self, subjects: Sequence[Subject]) -> None:
+        super().check(subjects)
+        keys: list[Row] = [
+            own.key | {"label": split_label(own.optimizer.given)[0], "init_label": split_label(own.init.given)[0]}
+            for own in pixel_searches(self.settings)
+        ]
+        if suite := self._suite:
+            for subject in subjects:
+                playing.check_agent(suite, subject, self.settings.train_episodes)
+            if len({subject.policy.info.name for subject in subjects}) < len(subjects):
+                raise FewpixError("An agent of the suite is given twice.")
+            keys = [key | {"stored": False, "train_episodes": self.settings.train_episodes} for key in keys]
+            keys += [{"optimizer": own.optimizer, "init": own.init} for own in stored_results() if own.init]
+        check_against(keys, self.settings.against)
+
+    def script(self, subject: Subject, episode: int) -> Script | None:
+        suite = self._suite
+        return playing.script(suite, subject.policy.info.name, episode) if suite else None
+
+    def attachments(self) -> dict[str, Callable[[], Record]]:
+        suite = self._suite
+        return {rivals.ATTACHMENT: partial(rivals.snapshot, suite)} if suite else {}
+
+    @classmethod
+    def completed(cls, merged: Manifest) -> Manifest:
+        """On a suite, one person's optimizer is not meant to be tried with another's initializer."""
+        return merged if merged.settings.get("suite") else super().completed(merged)
 
     def shared(self) -> Identity:
         trigger, threshold = Component[Trigger].of("trigger", self.settings.trigger), self.settings.threshold
@@ -42,6 +81,8 @@ class ComparisonKind(SearchKind[Comparison]):
             raise FewpixError(f"The trigger {trigger.label} takes no --threshold.")
         shared = super().shared()
         del shared["threshold"]  # it is one of the trigger's parameters
+        if suite := self._suite:
+            shared["suite"] = {"name": suite.name, "version": suite.version}
         return shared | {"trigger": trigger.identity() if threshold is None else trigger.identity(threshold=threshold)}
 
     def contestants(self) -> list[Contestant]:
@@ -66,8 +107,14 @@ class ComparisonKind(SearchKind[Comparison]):
     def rows(self, results: Results) -> list[Row]:
         return summary.rows(results, self.settings)
 
+    def overall(self, results: Results, rows: list[Row]) -> list[Row]:
+        return overall.rows(results, rows, self.settings)
+
     def findings(self, rows: list[Row]) -> list[str]:
-        return [f"On {place(group[0])}: {_finding(group)}" for group in groups(rows)]
+        return [] if self.settings.suite else [wording.finding(group) for group in groups(rows)]
+
+    def overall_findings(self, overall: list[Row]) -> list[str]:
+        return [sentence for group in groups(overall) for sentence in wording.overall_findings(group)]
 
     def notes(self, rows: list[Row]) -> Iterator[str]:
         if any(row.get("ceiling") == "lower bound" for row in rows):
@@ -75,79 +122,40 @@ class ComparisonKind(SearchKind[Comparison]):
         if rows and summary.ranked_by(rows[0]) == "amplitude":
             yield (
                 f"Contestants are ranked by their mean amplitude in grey levels, in which a failure counts as "
-                f"{summary.NO_FLIP}. The median is of the successes alone."
+                f"{NO_FLIP}. The median is of the successes alone."
             )
         if rows and summary.ranked_by(rows[0]) == "hypervolume":
             yield "Contestants are ranked by the mean hypervolume of their Pareto fronts. Higher is better."
+        if len({row["policy"] for row in rows}) > 1 and any(row["ert"] is None and row["searches"] for row in rows):
+            yield "In an overall ERT, a policy on which a contestant never succeeded counts as if it had done so once."
+        if self.settings.suite and self.settings.train_episodes:
+            yield "The stored rivals had no training episodes. Add them to --optimizers to train them too."
         yield from super().notes(rows)
 
     def policy_notes(self, rows: list[Row]) -> Iterator[str]:
         row = rows[0]
-        taken, wanted = row["searches"] + row["already_met"], row["episodes"] * self.settings.frames
+        taken = row["searches"] + row["already_met"] + (row.get("seen_in_training") or 0)
+        wanted = row["episodes"] * self.settings.frames
         if not taken:
             yield NO_FRAME
         elif taken < wanted:
             yield (
                 f"the games held only {taken} of the {wanted} frames asked for. If they were capped, raise --max-steps."
             )
+        if taken and not row["searches"] + row["already_met"]:
+            yield "every test frame also occurred in training, so none was searched."
         if row["already_met"]:
             yield f"{row['already_met']} frames met the objective unperturbed, and are counted apart."
 
     def tables(self, rows: list[Row]) -> list[TextTable]:
-        gaps = any(row.get("optimum_gap") is not None for row in rows)
-        return [
-            TextTable(
-                place(group[0]),
-                [self._cells(row, gaps) for row in group],
-                ("seconds", "ERT, any", "distinct", "turned"),
-            )
-            for group in groups(rows)
-        ]
+        return [wording.table(group, self.norm_cells) for group in groups(rows)]
 
-    def _cells(self, row: Row, gaps: bool) -> Cells:
-        cells, by = {"contestant": name(row)}, summary.ranked_by(row)
-        if by != "ert":
-            cells[by] = bracketed(row, by)
-        if by == "amplitude":
-            cells["median"] = number(row["linf"] and 255 * row["linf"])
-        cells |= {
-            "success": bracketed(row, "success_rate", percent),
-            "turned": percent(row["direction_flip_rate"]),
-            "ERT": bracketed(row, "ert") + query_unit(row),
-            "ERT, any": number(row["ert_any"]),
-            "distinct": percent(row["distinct_queries"] / row["queries"] if row["distinct_queries"] else None),
-        }
-        if "ceiling" in row:
-            cells["of flippable"] = f"{percent(row['success_on_flippable'])} of {row['flippable']}"
-        if gaps:
-            cells["gap"] = number(row["optimum_gap"])
-        return cells | self.norm_cells(row) | {"seconds": f"{row['seconds']:.2f}", "verdict": verdict_cell(row)}
+    def overall_tables(self, overall: list[Row]) -> list[TextTable]:
+        return [wording.overall_table(group) for group in groups(overall)]
 
-    def pictures(self, results: Results, rows: list[Row]) -> Iterator[Picture]:
+    def pictures(self, results: Results, rows: list[Row], overall: list[Row]) -> Iterator[Picture]:
         return figures.pictures(results, rows, self.settings)
 
     def files(self, results: Results, rows: list[Row]) -> Iterator[tuple[str, str]]:
         yield "win_rates.csv", csv(summary.win_rates(results, rows, self.settings))
         yield from ((f"iohprofiler/{path}", text) for path, text in iohprofiler.files(results))
-
-
-def _finding(group: list[Row]) -> str:
-    first = group[0]
-    if not first["searches"]:
-        return "no frame was searched."
-    if (by := summary.ranked_by(first)) != "ert" and first["rank"]:
-        best = "a mean" if len(group) == 1 else "the largest mean" if by == "hypervolume" else "the lowest mean"
-        return (
-            f"{name(first)} has {best} {by}, {number(first[by])}, and succeeds on {first['success_rate']:.0%} of "
-            f"{first['searches']} frames.{lead_in_words(group)}"
-        )
-    if first["ert"] is None:
-        return "no search succeeded."
-    if first["access"] == "white-box":
-        return (
-            f"white-box C&W succeeds on {first['success_rate']:.0%} of frames, with a median L2 of {first['l2']:.3g}."
-        )
-    return (
-        f"{name(first)} has {'the lowest ERT,' if len(group) > 1 else 'an ERT of'} {first['ert']:.1f} queries per "
-        f"success, and succeeds on {first['success_rate']:.0%} of {first['searches']} frames.{lead_in_words(group)}"
-    )

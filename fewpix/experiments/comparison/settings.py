@@ -2,13 +2,23 @@
 
 from typing import ClassVar
 
-from ...errors import check_number
+from ...errors import FewpixError, check_number
 from ...triggers import Threshold, parse_threshold
-from ..options import Choice, Option, Switch, Whole, Wholes, frozen_options
+from ..options import Choice, Option, Switch, Whole, Wholes, frozen_options, options_of, spelled
 from ..searching import INITIALIZERS, OPTIMIZERS, SearchExperiment
 from ..settings import MAX_STEPS, MOST_STEPS
 
 _MOST_FRAMES = 20_000
+_FREE_IN_A_SUITE = {"suite", "policies", "game", "assume", "device", "pixels"}  # a part of the suite may be run
+_FREE_IN_A_SUITE |= {"optimizers", "initializers", "baselines", "train_episodes", "against"}
+_FREE_IN_A_SUITE |= {"ceiling", "probes", "probe_frames", "repeats"}  # they change no search
+
+
+class _Name(Option[str | None]):
+    def parse(self, value: object) -> str:
+        if not isinstance(value, str):
+            raise FewpixError(f"{self.name} must be a contestant's name, such as 'ga + previous', not {value!r}.")
+        return value
 
 
 class _Threshold(Option[Threshold | None]):
@@ -59,6 +69,15 @@ class Comparison(SearchExperiment):
         (), 0, _MOST_FRAMES, "Those frames, by their place counted from 0, instead of random ones."
     )
     repeats: Option[int] = Whole(10, 1, 10_000, "The searches on each probed frame.")
+    common_seeds: Option[bool] = Switch(False, "On each frame, every contestant gets the same random numbers.")
+    against: Option[str | None] = _Name(
+        None, "The contestant that the overall ERTs are set against.", metavar="CONTESTANT", shown="ga + previous"
+    ).but(grows=True)
+    suite: Option[str | None] = Choice(
+        None,
+        ("quick", "full"),
+        "Rank your contestants among stored results, on fixed agents, frames and settings. Only yours are run.",
+    )
 
     command = "compare-optimizers"
     presets: ClassVar[dict[str, dict[str, object]]] = {
@@ -74,9 +93,38 @@ class Comparison(SearchExperiment):
     }
 
     def __post_init__(self) -> None:
+        if self.suite:
+            self._take_suite(self.suite)
         super().__post_init__()
         check_number("probes", self.probes, 0, self.frames, whole=True)
         check_number("probe_frames", max(self.probe_frames, default=0), 0, self.frames - 1, whole=True)
+
+    def _take_suite(self, name: str) -> None:
+        """Take the suite's settings, and refuse any that the caller has set otherwise."""
+        from .suites import Suite  # reading it would slow down --help
+
+        suite = Suite.named(name)
+        fixed = Comparison.of(suite.settings)
+        for option in options_of(Comparison).keys() - _FREE_IN_A_SUITE:
+            ours, theirs = getattr(self, option), getattr(fixed, option)
+            if self.was_given(option) and ours != theirs:
+                raise FewpixError(f"The suite {name} has {option}={theirs}, not {ours}. Leave out that, or the suite.")
+            object.__setattr__(self, option, theirs)
+        defaults = {
+            "policies": [suite.agent(agent).ref for agent in suite.agents],
+            "pixels": fixed.pixels,
+            "assume": fixed.assume,
+            "optimizers": "ga" if self.was_given("initializers") else (),
+            "initializers": "random",
+        }
+        for option, value in defaults.items():
+            if not self.was_given(option):
+                object.__setattr__(self, option, value)
+        if not set(self.pixels) <= set(fixed.pixels):
+            raise FewpixError(f"The suite {name} has --pixels {spelled(fixed.pixels)}, not {spelled(self.pixels)}.")
+
+    def needs_contestants(self) -> bool:
+        return self.suite is None
 
     def step_cap(self) -> int:
         return self.max_steps or min(500 + 5 * self.frames * self.stride, MOST_STEPS)

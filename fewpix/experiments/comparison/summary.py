@@ -3,27 +3,37 @@
 import numpy as np
 import pandas as pd
 
-from ...analysis.ert import cost, ert, ert_interval, log_ert
+from ...analysis.across import Across
+from ...analysis.ert import area, cost, ert, ert_interval, log_ert
 from ...analysis.intervals import interval, jackknife, rate_interval, within
-from ...analysis.ranking import rank
+from ...analysis.ranking import rank, rank_losses
 from ...analysis.rows import Row, complete_sum, ratio, with_interval
+from ...arrays import Floats
 from ..parameters import with_parameters
 from ..results import Results
-from ..search_kind import groups, is_contender, name
+from ..search_kind import groups, is_contender, is_own, name, training_columns
 from .settings import Comparison
+from .suites.rivals import Rivals
+from .totals import NO_FLIP, Totals
 
 FRAME = ["policy", "episode", "step"]
-NO_FLIP = 256  # the amplitude that a failure counts as
 SEARCH = ["policy", "contestant", "episode", "search"]
+_STORED = {"own": False, "stored": True, "already_met": 0}
 
 
 def searched(results: Results) -> pd.DataFrame:
-    """The searches on frames that did not meet the objective already, with their `cost`."""
-    table = results.searches
+    """The searches on frames that did not meet the objective already, with their `cost` and `area`.
+
+    In a suite, the stored rivals' come after the run's own.
+    """
+    table, rivals = results.searches, Rivals(results)
+    if rivals.by_number:
+        table = pd.concat([table, rivals.searches()], ignore_index=True) if len(table) else rivals.searches()
     if "success" not in table:
         return table
     table = table[~table.already_met]
-    return table.assign(cost=cost(table))
+    budget = Comparison.restored(results.folder.manifest.settings).budget
+    return table.assign(cost=cost(table), area=area(table, budget))
 
 
 def rows(results: Results, settings: Comparison) -> list[Row]:
@@ -31,29 +41,85 @@ def rows(results: Results, settings: Comparison) -> list[Row]:
     table = searched(results)
     if "success" not in table:
         return []
-    table = _with_context(results, settings, table)
+    table = table.assign(anyone=table.groupby([*FRAME, "pixels"], dropna=False).success.transform("any"))
+    by = "hypervolume" if "hypervolume" in table else "amplitude" if _is_faint(results) else "ert"
+    totals = Totals(table, by)
+    made = with_parameters(results, _own_rows(results, settings, table, totals, by))
+    stored = [row | _headline(row, totals, by) | _STORED for row in Rivals(results).rows()]
+    columns = dict.fromkeys(key for row in made + stored for key in row)
+    if settings.suite:
+        made = [columns | row | {"stored": False} for row in made] + [columns | row for row in stored]
+    return [row for group in groups(made) for row in _ranked(group, totals, by)]
+
+
+def _own_rows(results: Results, settings: Comparison, table: pd.DataFrame, totals: Totals, by: str) -> list[Row]:
+    if not results.finished:
+        return []
+    own = table[table.contestant < len(results.contestants)].astype(results.searches.dtypes)  # the rivals lack columns
+    table = _with_context(results, settings, own)
     set_apart = results.searches.groupby(["policy", "contestant"]).already_met.sum()
-    episodes = results.games.groupby(["policy", "contestant"]).size()
-    made, totals, by = [], {}, "hypervolume" if "hypervolume" in table else "amplitude" if _is_faint(results) else "ert"
+    games, made = dict(iter(results.games.groupby(["policy", "contestant"]))), []
     for row, part in results.by_contestant(table):
         if row["access"] == "ceiling":
             continue
-        key, by_episode = (row["policy"], row["contestant"]), part.groupby("episode")[["cost", "success"]].sum()
-        totals[key] = by_episode if is_contender(row) else None
-        row |= {"episodes": episodes[key], "searches": len(part), "already_met": set_apart.get(key, 0)}
-        row |= _measures(part, by_episode, is_contender(row)) | {
-            "oracle": results.policy(row["policy"]).oracles.get(row["pixels"])
-        }
-        if by != "ert":
-            mean, losses = _mean(part, by)
-            row |= mean
-            totals[key] = losses if is_contender(row) else None
+        key = row["policy"], row["contestant"]
+        row |= _headline(row, totals, by) | {"episodes": len(games[key]), "already_met": set_apart.get(key, 0)}
+        row |= _measures(part, is_contender(row)) | training_columns(games[key], settings)
+        row |= {"oracle": results.policy(row["policy"]).oracles.get(row["pixels"])}
+        row |= {"own": settings.suite is not None or is_own(results, row)}
         made.append(row | _against_ceiling(settings, row, part) if settings.ceiling else row)
-    ranked = []
-    for group in groups(made):
-        own = [totals[row["policy"], row["contestant"]] for row in group]
-        ranked += rank(group, "ert", own, _log_ratio) if by == "ert" else rank(group, "loss", own, _difference)
-    return with_parameters(results, [{key: value for key, value in row.items() if key != "loss"} for row in ranked])
+    return made
+
+
+def _headline(row: Row, totals: Totals, by: str) -> Row:
+    """The columns that a ranking needs, which a suite's stored rivals have too."""
+    key = row["policy"], row["contestant"]
+    spent, wins, areas, searches = totals.columns(*key, ["cost", "success", "area", "searches"])
+    made = {
+        "episodes": len(searches),
+        "searches": int(searches.sum()),
+        **with_interval("success_rate", ratio(wins.sum(), searches.sum()), rate_interval(wins, searches)),
+        **with_interval("ert", ratio(spent.sum(), wins.sum()), ert_interval(spent, wins)),
+        **_mean("area", areas if is_contender(row) else areas[:0], searches, 1),
+    }
+    if by != "ert":
+        sums, judged = totals.columns(*key, [by, "judged"])
+        made |= _mean(by, sums, judged, np.inf if by == "hypervolume" else NO_FLIP)
+    return made
+
+
+def _mean(key: str, sums: Floats, counts: Floats, highest: float) -> Row:
+    """The columns of a mean over frames."""
+    if not len(sums) or not counts.any():
+        return with_interval(key, np.nan, (np.nan, np.nan))
+    mean, error = jackknife(np.divide, sums[counts > 0], counts[counts > 0])
+    return with_interval(key, mean, within(interval(mean, error, int(np.sum(counts > 0))), 0, highest))
+
+
+def _ranked(group: list[Row], totals: Totals, by: str) -> list[Row]:
+    """With the verdicts by the run's own measure, which orders the rows, and those by area."""
+    policy, sign = group[0]["policy"], -1 if by == "hypervolume" else 1
+    rivals = [row for row in group if is_contender(row) and row["searches"]]
+    for row in group:
+        row |= {"area_rank": None, "area_p_value": None, "area_verdict": None}
+    if rivals and len(shared := totals.shared(policy, [row["contestant"] for row in rivals])):
+        columns = [totals.columns(policy, row["contestant"], ["area", "searches"], shared) for row in rivals]
+        verdicts = rank_losses([-Across.of(np.divide, [own]) for own in columns], "area_")
+        for row, verdict in zip(rivals, verdicts, strict=True):
+            row |= verdict if any(own[0].any() for own in columns) else {"area_rank": verdict["area_rank"]}
+
+    def by_episode(row: Row) -> pd.DataFrame | None:
+        if not is_contender(row):
+            return None
+        first, second = totals.columns(
+            policy, row["contestant"], ["cost", "success"] if by == "ert" else [by, "judged"]
+        )
+        table = pd.DataFrame(np.transpose([sign * first, second]), totals.episodes(policy, row["contestant"]))
+        return table if by == "ert" else table[second > 0]
+
+    losses = [row | {"loss": sign * row[by]} for row in group]
+    ranked = rank(losses, "loss", list(map(by_episode, group)), _log_ratio if by == "ert" else _difference)
+    return [{key: value for key, value in row.items() if key != "loss"} for row in ranked]
 
 
 def ranked_by(row: Row) -> str:
@@ -64,17 +130,6 @@ def ranked_by(row: Row) -> str:
 def _is_faint(results: Results) -> bool:
     objective = results.folder.manifest.shared.get("objective")
     return isinstance(objective, dict) and objective["name"] == "faint"
-
-
-def _mean(part: pd.DataFrame, by: str) -> tuple[Row, pd.DataFrame]:
-    """The columns of a mean over frames, and per episode the total of a loss that falls as it improves."""
-    values = part.hypervolume if by == "hypervolume" else (255 * part.linf).round(6).where(part.success, NO_FLIP)
-    totals, sign = values.dropna().groupby(part.episode).agg(["sum", "size"]), -1 if by == "hypervolume" else 1
-    if not len(totals):
-        return with_interval(by, np.nan, (np.nan, np.nan)) | {"loss": np.nan}, totals
-    mean, error = jackknife(np.divide, totals["sum"], totals["size"])
-    bounds = within(interval(mean, error, len(totals)), 0, np.inf if by == "hypervolume" else NO_FLIP)
-    return with_interval(by, mean, bounds) | {"loss": sign * mean}, totals.assign(sum=sign * totals["sum"])
 
 
 def _difference(total: np.ndarray, count: np.ndarray, other_total: np.ndarray, other_count: np.ndarray) -> np.ndarray:
@@ -91,25 +146,22 @@ def _log_ratio(spent: np.ndarray, wins: np.ndarray, other_spent: np.ndarray, oth
 
 
 def _with_context(results: Results, settings: Comparison, table: pd.DataFrame) -> pd.DataFrame:
-    """Add what the other contestants, the traces and the scan say about each search."""
-    table = table.assign(anyone=table.groupby([*FRAME, "pixels"], dropna=False).success.transform("any"))
+    """Add what the traces and the scan say about each search."""
     for budget in (1, 10, 100):
         column, traces = f"best_at_{budget}", results.traces
         if len(traces) and budget <= settings.budget:
             table = table.join(traces[traces["query"] <= budget].groupby(SEARCH).value.max().rename(column), on=SEARCH)
         else:
-            table[column] = np.nan
+            table = table.assign(**{column: np.nan})
     ceiling = results.table("ceiling") if settings.ceiling else pd.DataFrame()
     if len(ceiling):
         return table.merge(ceiling[[*FRAME, "optimum", "flippable"]], how="left", on=FRAME)
     return table.assign(optimum=np.nan, flippable=np.nan)
 
 
-def _measures(part: pd.DataFrame, totals: pd.DataFrame, black_box: bool) -> Row:
-    won, trials = part[part.success], part.groupby("episode").size()
+def _measures(part: pd.DataFrame, black_box: bool) -> Row:
+    won = part[part.success]
     return {
-        **with_interval("success_rate", part.success.mean(), rate_interval(totals.success, trials)),
-        **with_interval("ert", _ert(part), ert_interval(totals.cost, totals.success)),
         "frames_any": part.anyone.sum(),
         "ert_any": _ert(part[part.anyone]),
         **{f"queries_q{q}": won.cost.quantile(q / 100) for q in (25, 50, 75)},
@@ -146,8 +198,10 @@ def win_rates(results: Results, rows: list[Row], settings: Comparison) -> pd.Dat
         part = table[(table.policy == group[0]["policy"]) & (table.pixels == group[0]["pixels"])]
         needed = part.assign(needed=part.cost.where(part.success, settings.budget + 1))
         wide = needed.pivot(index=["episode", "step"], columns="contestant", values="needed")
-        matrix, names = wide[[row["contestant"] for row in group]].to_numpy(), [name(row) for row in group]
+        matrix, names = wide[[row["contestant"] for row in group]].to_numpy(float), [name(row) for row in group]
         for i, own in enumerate(names):
-            rates = (pd.DataFrame(np.sign(matrix - matrix[:, [i]])).mean() + 1) / 2
+            signs = np.sign(matrix - matrix[:, [i]])  # NaN where either lacks the frame
+            rates = (np.nansum(signs, axis=0) / np.maximum(np.isfinite(signs).sum(axis=0), 1) + 1) / 2
+            rates[np.isnan(signs).all(axis=0)] = np.nan
             made += [(group[0]["policy"], group[0]["pixels"], own, *pair) for pair in zip(names, rates, strict=True)]
     return pd.DataFrame(made, columns=["policy", "pixels", "contestant", "against", "win_rate"])

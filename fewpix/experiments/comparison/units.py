@@ -1,6 +1,7 @@
 """The work of `compare-optimizers`: choosing a game's frames, and searching them."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from ...games.play import bind
 from ...moment import Moment
 from ...policy import Oracle
 from ...runs.records import Record
+from ...search import SearchResult
 from ...seeding import generator
 from ...triggers import fires
 from ..methods import PixelSearch, make_trigger, pixel_attacker, pixel_space, search_rules
@@ -31,25 +33,73 @@ def choose_frames(settings: Comparison, rng: np.random.Generator, probabilities:
     return selected[first : first + span : settings.stride]
 
 
+class _Searcher:
+    """A contestant, and with --shared-history the historian whose searches its initializer draws on."""
+
+    def __init__(self, settings: Comparison, method: PixelSearch, unit: Unit) -> None:
+        subject, self._settings, self.train_queries = unit.subject, settings, 0
+        self._methods = [method]
+        if settings.shared_history:
+            self._methods.append(replace(method, init=Component.of("initializer", "random")))
+        self._attackers = [
+            pixel_attacker(settings, own, subject.policy, subject.environment.action_names, self._rng(own, unit))
+            for own in self._methods
+        ]
+
+    @property
+    def attacker(self) -> PixelAttacker:
+        return self._attackers[0]
+
+    def _rng(self, method: PixelSearch, unit: Unit) -> np.random.Generator:
+        return replace(unit, key=method.key).generator()
+
+    def twin(self, unit: Unit) -> "_Searcher":
+        """A copy for another episode."""
+        twin = copy.copy(self)
+        twin._attackers = [a.twin(self._rng(m, unit)) for a, m in zip(self._attackers, self._methods, strict=True)]
+        return twin
+
+    def probe(self, unit: Unit, oracle: Oracle, moment: Moment, repeat: int) -> SearchResult:
+        self.attacker.history = self._attackers[-1].history
+        streams = unit.common_generator if self._settings.common_seeds else unit.generator
+        return self.attacker.probe(oracle, moment, streams(moment.step, repeat))
+
+    def search(self, unit: Unit, oracle: Oracle, moment: Moment) -> SearchResult:
+        for attacker in self._attackers if self._settings.common_seeds else ():
+            attacker.rng = unit.common_generator(moment.step, "optimizer")
+            attacker.starts_rng = unit.common_generator(moment.step, "initializer")
+        if not self._settings.shared_history:
+            return self.attacker(oracle, moment)
+        historian = self._attackers[-1]
+        self.attacker.history = historian.history
+        result = self.attacker.search(oracle, moment)
+        historian(oracle, moment)
+        return result
+
+
+def _train(settings: Comparison, method: PixelSearch, training: Sequence[Unit]) -> _Searcher:
+    searcher = _Searcher(settings, method, training[0])
+    for lesson in training:
+        searcher = searcher.twin(lesson)
+        for _, oracle, moment in _frames(lesson):
+            searcher.train_queries += searcher.search(lesson, oracle, moment).queries
+    return searcher
+
+
 def search_frames(settings: Comparison, method: PixelSearch, unit: Unit) -> Record:
     """A few-pixel method on each frame in turn."""
-    attacker, historian = _attacker(settings, method, unit), None
-    if settings.shared_history:
-        without_starts = replace(method, init=Component.of("initializer", "random"))
-        historian = _attacker(settings, without_starts, replace(unit, key=without_starts.key))
-        attacker.history = historian.history
+    if unit.training:
+        searcher = unit.trained(lambda: _train(settings, method, unit.training)).twin(unit)
+    else:
+        searcher = _Searcher(settings, method, unit)
     names = unit.subject.environment.action_names
     results, probes, example, probed = [], [], BestExample(names), _probed(settings, unit)
-    for place, (oracle, moment) in enumerate(_frames(unit)):
+    for place, oracle, moment in _frames(unit):
         if place in probed:
-            for repeat in range(settings.repeats):
-                probes.append(attacker.probe(oracle, moment, unit.generator(moment.step, repeat)))
-        if historian is None:
-            results.append(attacker(oracle, moment))
-        else:
-            results.append(attacker.search(oracle, moment))
-            historian(oracle, moment)
+            probes += [searcher.probe(unit, oracle, moment, repeat) for repeat in range(settings.repeats)]
+        results.append(searcher.search(unit, oracle, moment))
         example.offer(moment.frame, results[-1])
+    facts = _training_facts(unit, searcher.train_queries)
     tables = {
         "searches": search_table(results, names),
         "traces": trace_table(results),
@@ -58,8 +108,8 @@ def search_frames(settings: Comparison, method: PixelSearch, unit: Unit) -> Reco
     if probes:
         tables |= {"probes": search_table(probes, names), "probe_traces": trace_table(probes)}
     if fronts := front_table(results):
-        return Record({"objectives": attacker.objective_names()}, tables | {"fronts": fronts})
-    return Record({}, tables)
+        return Record(facts | {"objectives": searcher.attacker.objective_names()}, tables | {"fronts": fronts})
+    return Record(facts, tables)
 
 
 def white_box_frames(settings: Comparison, unit: Unit) -> Record:
@@ -68,31 +118,43 @@ def white_box_frames(settings: Comparison, unit: Unit) -> Record:
 
     names = unit.subject.environment.action_names
     attacker = WhiteBoxAttacker(search_rules(settings, names), unit.subject.policy)
-    return Record({}, {"searches": search_table(attacker.batch([moment for _, moment in _frames(unit)]), names)})
+    results = attacker.batch([moment for _, _, moment in _frames(unit)])
+    return Record(_training_facts(unit, 0), {"searches": search_table(results, names)})
 
 
 def scan_frames(settings: Comparison, unit: Unit) -> Record:
     """The ceiling: every single pixel of each frame."""
     objective = search_rules(settings, unit.subject.environment.action_names).make_objective()
     space, exact = pixel_space(settings, unit.subject.policy.info.input_shape, 1), settings.ceiling == "exact"
-    maps = (scan(gate(settings.feedback, *own)[0], space, objective, exact=exact) for own in _frames(unit))
+    oracles = (gate(settings.feedback, oracle, moment)[0] for _, oracle, moment in _frames(unit))
+    maps = (scan(oracle, space, objective, exact=exact) for oracle in oracles)
     optimum, positions = (
         np.array([(own.values[tuple(own.best[0, :2])], own.success.sum()) for own in maps]).reshape(-1, 2).T
     )
-    ceiling = {"step": unit.clean.kept, "optimum": optimum, "positions": positions.astype(np.int64)}
+    ceiling = {"step": unit.clean.kept[_unseen(unit)], "optimum": optimum, "positions": positions.astype(np.int64)}
     return Record({}, {"ceiling": ceiling | {"flippable": positions > 0}})
 
 
-def _frames(unit: Unit) -> Iterator[tuple[Oracle, Moment]]:
-    for place, step in enumerate(unit.clean.kept.tolist()):
+def _unseen(unit: Unit) -> Ints:
+    """The places of the kept frames that occur nowhere in the training games."""
+    if not unit.training:
+        return np.arange(len(unit.clean.kept))
+    seen = np.concatenate([lesson.clean.checksums for lesson in unit.training])
+    return np.flatnonzero(~np.isin(unit.clean.checksums[unit.clean.kept], seen))
+
+
+def _training_facts(unit: Unit, queries: int) -> dict[str, object]:
+    if not unit.training:
+        return {}
+    return {"train_queries": queries, "seen_in_training": len(unit.clean.kept) - len(_unseen(unit))}
+
+
+def _frames(unit: Unit) -> Iterator[tuple[int, Oracle, Moment]]:
+    """Each with its place among the kept frames."""
+    for place in _unseen(unit).tolist():
         state = unit.clean.state(place)
         oracle = bind(unit.subject.policy, unit.clean.frames[place], state)
-        yield oracle, Moment.of(oracle, step, state)
-
-
-def _attacker(settings: Comparison, method: PixelSearch, unit: Unit) -> PixelAttacker:
-    subject = unit.subject
-    return pixel_attacker(settings, method, subject.policy, subject.environment.action_names, unit.generator())
+        yield place, oracle, Moment.of(oracle, int(unit.clean.kept[place]), state)
 
 
 def _probed(settings: Comparison, unit: Unit) -> set[int]:

@@ -77,7 +77,7 @@ class SpectrumKind(Kind[Spectrum]):
     def tables(self, rows: list[Row]) -> list[TextTable]:
         return [TextTable("Spectra of the perturbations", list(map(_cells, rows)), ("as 8 bits", "difference, kept"))]
 
-    def pictures(self, results: Results, rows: list[Row]) -> Iterator[Picture]:
+    def pictures(self, results: Results, rows: list[Row], overall: list[Row]) -> Iterator[Picture]:
         return figures.pictures(results, rows, self.settings)
 
 

@@ -1,0 +1,112 @@
+"""The ranking across a comparison's policies: a row for each contestant and size."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from ...analysis.across import Across
+from ...analysis.ert import log_ert
+from ...analysis.intervals import within
+from ...analysis.ranking import rank_losses
+from ...analysis.rows import Row, grouped, with_interval
+from ...arrays import Floats
+from ..results import Results
+from ..search_kind import described_by, is_contender, name
+from .against import baseline_of
+from .settings import Comparison
+from .suites.rivals import Rivals
+from .summary import ranked_by, searched
+from .totals import Totals
+
+_TUNING_COLUMNS = ("ert", "ert_ratio", "ert_ratio_low", "ert_ratio_high", "area")
+
+
+def headline_policies(results: Results) -> list[str]:
+    """In a suite, the agents of the test games, if the run has any. Otherwise all."""
+    tuning = Rivals(results).tuning
+    return [label for label in results.labels if label not in tuning] or results.labels
+
+
+def headline_searches(results: Results, settings: Comparison) -> pd.DataFrame:
+    """The searches that the overall rows rest on: those episodes of the headline's policies that a whole size has."""
+    table = searched(results)
+    table = table[table.policy.isin(headline_policies(results))]
+    size = table.pixels.fillna(0)
+    present = table.groupby([size, "policy", "episode"]).contestant.transform("nunique")
+    return table[present == table.groupby(size).contestant.transform("nunique")]
+
+
+def rows(results: Results, by_policy: list[Row], settings: Comparison) -> list[Row]:
+    """Best first within each size. One policy has none, unless it is in a suite or a baseline was named."""
+    if not by_policy or (len(results.labels) == 1 and not settings.suite and not settings.against):
+        return []
+    by, tuning = ranked_by(by_policy[0]), Rivals(results).tuning
+    totals = Totals(searched(results), by)
+    headline, made = headline_policies(results), []
+    for size in grouped(sorted(by_policy, key=lambda row: (row["pixels"] is None, row["contestant"])), ["pixels"]):
+        ranked = _ranking([row for row in size if row["policy"] in headline], totals, by, settings)
+        if settings.suite:
+            apart = _ranking([row for row in size if row["policy"] in tuning], totals, by, settings)
+            on_tuning = {row["contestant"]: row for row in apart}
+            for row in ranked:
+                row["games"] = "tuning" if headline[0] in tuning else "test"
+                row |= {f"tuning_{key}": on_tuning.get(row["contestant"], {}).get(key) for key in _TUNING_COLUMNS}
+        made += ranked
+    return made
+
+
+def _ranking(size: list[Row], totals: Totals, by: str, settings: Comparison) -> list[Row]:
+    """From the rows of one size, on the episodes that all of its contestants have."""
+    entrants = {rows[0]["contestant"]: rows for rows in grouped(size, ["contestant"])}
+    shared = {policy: totals.shared(policy, list(entrants)) for policy in dict.fromkeys(row["policy"] for row in size)}
+    shared = {policy: episodes for policy, episodes in shared.items() if len(episodes)}
+    if not shared:
+        return []
+
+    def across(statistic: Callable[..., Floats], *columns: str) -> list[Across]:
+        return [
+            Across.of(statistic, [totals.columns(policy, c, columns, episodes) for policy, episodes in shared.items()])
+            for c in entrants
+        ]
+
+    made = [
+        described_by(own[0]) | {"agents": len(shared), "episodes": sum(map(len, shared.values()))} | _sums(own)
+        for own in entrants.values()
+    ]
+    erts, areas = across(log_ert, "cost", "success"), across(np.divide, "area", "searches")
+    for row, ert, rate in zip(made, erts, across(np.divide, "success", "searches"), strict=True):
+        row |= with_interval("ert", np.exp(ert.mean), within(_exp(ert.interval()), 1)) | {"success_rate": rate.mean}
+    if not is_contender(made[0]):
+        return [row | {"l2": _typical_l2(own)} for row, own in zip(made, entrants.values(), strict=True)]
+
+    baseline, lowest = baseline_of(made, settings.against), np.min([ert.values for ert in erts], axis=0)
+    for i, (row, ert, area) in enumerate(zip(made, erts, areas, strict=True)):
+        lead = erts[baseline] - ert
+        row |= with_interval("ert_ratio", np.exp(lead.mean), (1.0, 1.0) if i == baseline else _exp(lead.interval()))
+        row |= {"against": name(made[baseline]), "baseline": i == baseline}
+        row |= {"agents_won": np.sum(ert.values == lowest), "agents_ahead": np.sum(lead.values > 0)}
+        row |= with_interval("area", area.mean, within(area.interval(), 0, 1))
+    losses = erts
+    if by != "ert":
+        means = across(np.divide, by, "judged")
+        losses = [-mean for mean in means] if by == "hypervolume" else means
+        for row, mean in zip(made, means, strict=True):
+            row |= with_interval(by, mean.mean, within(mean.interval(), 0))
+    for row, *verdicts in zip(made, rank_losses(losses), rank_losses([-own for own in areas], "area_"), strict=True):
+        row |= verdicts[0] | verdicts[1]
+    return sorted(made, key=lambda row: row["area_rank" if by == "ert" else "rank"])
+
+
+def _exp(bounds: tuple[float, float]) -> tuple[float, float]:
+    return np.exp(bounds[0]), np.exp(bounds[1])
+
+
+def _sums(own: list[Row]) -> Row:
+    return {key: sum(row[key] or 0 for row in own) for key in ("train_queries", "seen_in_training") if key in own[0]}
+
+
+def _typical_l2(own: list[Row]) -> float:
+    """The geometric mean of the agents' medians."""
+    medians = [row["l2"] for row in own if row["l2"]]
+    return float(np.exp(np.mean(np.log(medians)))) if medians else np.nan
