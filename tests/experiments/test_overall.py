@@ -115,7 +115,7 @@ def test_with_common_seeds_initializers_differ_only_by_their_starts(common, tmp_
 def test_an_attacks_returns_are_normalised_and_pooled(tmp_path):
     run = toys.attack(**TWO, optimizers="ga", baselines="force", max_attacks=6, episodes=5).run(tmp_path / "r", **QUICK)
     clean = run.clean.groupby("policy")[["score", "random_score"]].mean()
-    games = run.games[run.games.optimizer == "ga"].join(clean, on="policy", rsuffix="_clean")
+    games = run.games[run.games.optimizer == "ga"].merge(clean, on="policy", suffixes=("", "_clean"))
     kept = (games.score - games.random_score) / (games.score_clean - games.random_score)
     ours, forced = run.overall
     assert kept.nunique() > 2
