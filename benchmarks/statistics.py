@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from fewpix.analysis.across import Across
 from fewpix.analysis.ert import ert_interval, log_ert
 from fewpix.analysis.intervals import iqm, iqm_interval, mean_interval, rate_interval
-from fewpix.analysis.ranking import WORSE, rank
+from fewpix.analysis.ranking import WORSE, rank, rank_losses
 from fewpix.arrays import Floats, Ints
 
 from .common import show
@@ -31,6 +32,39 @@ def verdicts(rng: np.random.Generator, advantages: list[float], episodes: int = 
     totals = [pd.DataFrame(np.transpose(searches(rng, chance * advantage))) for advantage in advantages]
     rows = [{"ert": total[0].sum() / total[1].sum()} for total in totals]
     return [row["verdict"] for row in rank(rows, "ert", totals, lambda a, b, c, d: log_ert(a, b) - log_ert(c, d))]
+
+
+def area_totals(rng: np.random.Generator, chance: Floats) -> Floats:
+    """Each episode's area, queries, successes and searches, `[4, episodes]`."""
+    needed = rng.geometric(chance)
+    areas = np.where(needed <= BUDGET, 1 - np.log(needed) / np.log(BUDGET + 1), 0)
+    return np.sum([areas, np.minimum(needed, BUDGET), needed <= BUDGET, np.ones_like(needed)], axis=2)
+
+
+def overall_verdicts(
+    rng: np.random.Generator, advantages: list[float], agents: int = 1, episodes: int = EPISODES
+) -> tuple[list[str], list[str]]:
+    """The verdicts by area and by ERT, over agents from easy to hard. With one agent, the first is a policy's own."""
+    chances = [difficulty(rng, episodes, hardness) for hardness in np.linspace(5, 2.5, agents)]
+    totals = [[area_totals(rng, chance * advantage) for chance in chances] for advantage in advantages]
+    areas = [-Across.of(np.divide, [agent[[0, 3]] for agent in own]) for own in totals]
+    erts = [Across.of(log_ert, [agent[[1, 2]] for agent in own]) for own in totals]
+    return [row["verdict"] for row in rank_losses(areas)], [row["verdict"] for row in rank_losses(erts)]
+
+
+def overall_coverage(rng: np.random.Generator, runs: int, agents: int = 4, episodes: int = 6) -> dict[str, float]:
+    """For a contestant whose queries succeed twice as often as the baseline's."""
+    chances = [difficulty(rng, runs * episodes, hardness) for hardness in np.linspace(5, 2.5, agents)]
+    ours, theirs = (np.array([area_totals(rng, np.minimum(own * by, 1)) for own in chances]) for by in (2, 1))
+
+    def estimates(part: slice) -> dict[str, Across]:
+        ert = Across.of(log_ert, list(ours[:, 1:3, part]))
+        lead = Across.of(log_ert, list(theirs[:, 1:3, part])) - ert
+        return {"ERT": ert, "ERT ratio": lead, "area": Across.of(np.divide, list(ours[:, [0, 3], part]))}
+
+    found = [estimates(slice(first, first + episodes)) for first in range(0, runs * episodes, episodes)]
+    truths = estimates(slice(None))
+    return {f"overall {key}": covered([own[key].interval() for own in found], truths[key].mean) for key in truths}
 
 
 def return_verdicts(rng: np.random.Generator, copies: int, episodes: int) -> list[str]:
@@ -63,6 +97,17 @@ def main() -> None:
     for episodes in (6, 10):
         runs = [WORSE in return_verdicts(rng, 2, episodes) for _ in range(RUNS)]
         called[f"2 attacks, {episodes} games"] = np.mean(runs)
+    for copies, agents, episodes in ((2, 1, 10), (6, 1, 10), (16, 1, 10), (2, 4, 6), (6, 4, 6), (2, 3, 2)):
+        by_area, by_ert = zip(
+            *(overall_verdicts(rng, [1] * copies, agents, episodes) for _ in range(RUNS)), strict=True
+        )
+        case = f"{copies} optimizers, {agents} x {episodes} episodes"
+        called[f"{case}, by area"] = np.mean([WORSE in own for own in by_area])
+        if agents > 1:
+            called[f"{case}, by ERT"] = np.mean([WORSE in own for own in by_ert])
+    behind = [overall_verdicts(rng, [1] * 3 + [0.25] * 13)[0][:3] for _ in range(RUNS)]
+    called["3 optimizers ahead of 13, by area"] = np.mean([WORSE in own for own in behind])
+    show("The same intervals over 4 agents with 6 episodes each", pd.DataFrame({"%": overall_coverage(rng, RUNS)}))
     show(f"Equal contestants that are called different, of {RUNS} runs", 100 * pd.DataFrame({"%": called}))
 
 

@@ -36,7 +36,7 @@ def check_number(name: str, value: object, low: float, high: float = math.inf, *
     if number and low <= size <= high and abs(size) <= sys.float_info.max:
         return
     too_low = number and size < low
-    bounds = f"of at least {low}" if too_low or high == math.inf else f"from {low} to {high:,}"
+    bounds = f"of at least {low:,}" if too_low or high == math.inf else f"from {low:,} to {high:,}"
     shown = "one of hundreds of digits" if isinstance(value, int) and abs(value) > 10**200 else reprlib.repr(value)
     raise FewpixError(f"{name} must be a {'whole ' if whole else ''}number {bounds}, not {shown}.")
 

@@ -5,11 +5,12 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from benchmarks.statistics import covered, difficulty, searches, verdicts
+from benchmarks.statistics import covered, difficulty, overall_coverage, overall_verdicts, searches, verdicts
+from fewpix.analysis.across import Across
 from fewpix.analysis.ert import ert_interval
 from fewpix.analysis.intervals import iqm, iqm_interval, mean_interval, rate_interval
 from fewpix.analysis.ranking import TOO_FEW, WORSE, rank
-from fewpix.analysis.significance import holm
+from fewpix.analysis.significance import against_the_best, holm
 
 
 def test_intervals_cover_the_truth_about_95_times_in_100():
@@ -80,3 +81,29 @@ def test_a_stronger_result_is_never_less_significant():
 
     p_values = [p_of_the_runner_up(score) for score in (10, 0, -20, -21)]
     assert p_values == sorted(p_values, reverse=True)
+
+
+def test_a_mean_over_agents_has_welchs_interval():
+    first, second = [1.0, 2, 6, 3], [10.0, 30, 11, 18, 25]
+    agents = [[first, np.ones(4)], [np.negative(second), np.ones(5)]]
+    welch = stats.ttest_ind(first, second, equal_var=False)  # their difference is twice this mean
+    assert 2 * np.array(Across.of(np.divide, agents).interval()) == pytest.approx(welch.confidence_interval())
+    assert Across.of(np.divide, agents).p_value() == pytest.approx(welch.pvalue)
+    assert np.isnan(Across.of(np.divide, [*agents, [[3.0], [1.0]]]).interval()).all()
+
+
+def test_the_correction_against_the_best_eases_as_the_rest_leave():
+    assert against_the_best([0.04, 0.001, 0.01]) == pytest.approx([0.04, 0.006, 0.03])
+
+
+@pytest.mark.parametrize(("advantages", "agents"), [([1, 1], 1), ([1, 1, 1, 0.25, 0.25], 1), ([1, 1], 3)])
+def test_equals_are_seldom_told_apart_by_area_or_over_agents(advantages, agents):
+    rng = np.random.default_rng(4)
+    found = np.array([overall_verdicts(rng, advantages, agents, 6) for _ in range(400)]) == WORSE
+    for called in found[:, :, : advantages.count(1)].any(axis=2).sum(axis=0):
+        assert stats.binomtest(called, 400, 0.05, alternative="greater").pvalue > 0.05
+    assert found[:, 0, advantages.count(1) :].sum() >= 0.9 * 400 * advantages.count(0.25)
+
+
+def test_overall_intervals_cover_the_truth():
+    assert list(overall_coverage(np.random.default_rng(5), 600).values()) == pytest.approx([95] * 3, abs=3)

@@ -180,7 +180,13 @@ def test_list_names_everything(cli):
 def test_typing_every_default_that_the_help_states_changes_no_setting(kind, cli, monkeypatch):
     options, made = {option.name: option for option in main.commands[kind.command].params}, []
     monkeypatch.setattr(kind, "run", lambda settings, *_, **__: made.append(settings) or 1 / 0)
-    in_words = {"max_steps", "threshold", "thresholds"}  # these defaults depend on other settings
+    in_words = {
+        "max_steps",
+        "threshold",
+        "thresholds",
+        "triggers",
+        "against",
+    }  # these defaults depend on other settings
     words = []
     for name in {field.name for field in dataclasses.fields(kind)} - in_words:
         stated = re.search(r"\[default: ([^;\]]+)", options[name].help)

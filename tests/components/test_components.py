@@ -26,7 +26,7 @@ def test_specs():
     [
         ("optimizer", "nevergard", "Did you mean 'nevergrad'"),
         ("optimizer", "ga(populaton=3)", "Did you mean 'population'"),
-        ("optimizer", "ga(population=1)", "from 2 to 10000"),
+        ("optimizer", "ga(population=1)", "of at least 2"),
         ("optimizer", "ga(population=many)", "whole number"),
         ("optimizer", "ga(20)", "name=value"),
         ("optimizer", "ga(population=20", "Cannot read"),
