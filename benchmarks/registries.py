@@ -130,7 +130,7 @@ class Trials:
             receiver, sender = multiprocessing.Pipe(duplex=False)
             process = multiprocessing.get_context("fork").Process(target=_work, args=(trial, sender, seconds))
             process.start()
-            wait([receiver, process.sentinel], timeout=30 * seconds)
+            wait([receiver, process.sentinel], timeout=10 * seconds)
             outcome = receiver.recv() if receiver.poll() else {"error": f"not done in {seconds} s of CPU"}
             process.kill()
             process.join()

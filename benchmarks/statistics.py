@@ -64,7 +64,8 @@ def overall_coverage(rng: np.random.Generator, runs: int, agents: int = 4, episo
 
     found = [estimates(slice(first, first + episodes)) for first in range(0, runs * episodes, episodes)]
     truths = estimates(slice(None))
-    return {f"overall {key}": covered([own[key].interval() for own in found], truths[key].mean) for key in truths}
+    intervals = {"ERT": Across.skewed_interval, "ERT ratio": Across.skewed_interval, "area": Across.interval}
+    return {key: covered([intervals[key](own[key]) for own in found], truths[key].mean) for key in truths}
 
 
 def return_verdicts(rng: np.random.Generator, copies: int, episodes: int) -> list[str]:
@@ -107,7 +108,8 @@ def main() -> None:
             called[f"{case}, by ERT"] = np.mean([WORSE in own for own in by_ert])
     behind = [overall_verdicts(rng, [1] * 3 + [0.25] * 13)[0][:3] for _ in range(RUNS)]
     called["3 optimizers ahead of 13, by area"] = np.mean([WORSE in own for own in behind])
-    show("The same intervals over 4 agents with 6 episodes each", pd.DataFrame({"%": overall_coverage(rng, RUNS)}))
+    overall = {f"{agents} agents": overall_coverage(rng, RUNS, agents) for agents in (4, 12)}
+    show("The same for overall intervals, with 6 episodes of each agent", pd.DataFrame(overall))
     show(f"Equal contestants that are called different, of {RUNS} runs", 100 * pd.DataFrame({"%": called}))
 
 

@@ -53,7 +53,7 @@ def write(path: Path, data: "SuiteAgent | StoredResults") -> None:
     path.write_text(re.sub(r"\[[-\d\s,.e]+\]", lambda found: "".join(found[0].split()), text) + "\n")
 
 
-def make_agent(suite: Suite, ref: str, name: str) -> SuiteAgent:
+def make_agent(suite: Suite, ref: str) -> SuiteAgent:
     """No game repeats an earlier one if that can be helped, and no attacked frame occurs in an earlier game."""
     settings = fewpix.Comparison.of(suite.settings | {"policies": [ref]})
     (subject,) = load_subjects(settings)
@@ -62,11 +62,9 @@ def make_agent(suite: Suite, ref: str, name: str) -> SuiteAgent:
         played.append(_new_game(settings, subject, episode, played))
     games = [_stored(game, played[:i], settings.frames) for i, game in enumerate(played)]
     entry = subject.entry(())
-    if entry.name != name:
-        raise click.ClickException(f"{ref} is called {entry.name}, not {name}.")
     return SuiteAgent(
         ref=ref,
-        name=name,
+        name=entry.name,
         sha256=entry.sha256,
         probe=entry.probe,
         tuning=(entry.game or "").lower() in TUNING_GAMES,
@@ -114,8 +112,8 @@ def _stored(game: CleanGame, earlier: Sequence[CleanGame], frames: int) -> Store
 def agents(refs: tuple[str, ...]) -> None:
     """Play and store the games of these agents. Raise the version of every suite that has one of them."""
     for ref in refs:
-        name = ref.partition(":")[2]
-        write(suites.FOLDER / "agents" / f"{name}.json", make_agent(Suite.named("full"), ref, name))
+        agent = make_agent(Suite.named("full"), ref)
+        write(suites.agent_file(agent.name), agent)
 
 
 def games_hash(suite: Suite, name: str) -> str:

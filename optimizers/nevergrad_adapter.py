@@ -33,7 +33,7 @@ class Nevergrad(Adapter):
 
     Args:
         algorithm: a name in its registry, a family such as DifferentialEvolution, a class or a configured optimizer.
-        samples: uniform candidates tried first and told to it, since it would begin with every pixel at the centre.
+        samples: uniform candidates tried first, since it would begin with every pixel at the centre.
         batch: candidates asked at a time, nevergrad's `num_workers`.
         spread: the scale of mutations, as a share of each range. nevergrad's own 1/6 hardly reaches the edges.
         patience: it is restarted after this many of its queries in a row were repeats; 0 for never.
@@ -62,6 +62,9 @@ class Nevergrad(Adapter):
         # The (1+1) family goes on from the best that it was told, and redraws genes around the initial point.
         # Most others sample around the initial point and take little notice of what they did not ask for.
         self.recentre = not isinstance(self.maker, ng.families.ParametrizedOnePlusOne)
+        # A chain of optimizers counts asks and tells apart, and loses its place if it is told more than it asked.
+        populations = ng.families.DifferentialEvolution | ng.families.ConfPSO
+        self.tell_samples = not self.recentre or isinstance(self.maker, populations)
 
     def attempt(self, problem: Problem, first: Evaluations) -> Steps:
         threads, steps = Threads(), self._ask_and_tell(problem, first)
@@ -88,8 +91,9 @@ class Nevergrad(Adapter):
         if problem.objectives > 1:  # its differential evolution then fails on more points than its population holds
             first = first.best(getattr(optimizer, "llambda", len(first)))
         for point, loss in zip(first.candidates.astype(float), _losses(first), strict=True):
-            with suppress(ng.errors.TellNotAskedNotSupportedError):
-                optimizer.tell(array.spawn_child(new_value=point.ravel()), loss)
+            if self.tell_samples:
+                with suppress(ng.errors.TellNotAskedNotSupportedError):
+                    optimizer.tell(array.spawn_child(new_value=point.ravel()), loss)
         while True:
             asked: list[ng.p.Parameter] = []
             for _ in range(self.batch + _FREE_ASKS):

@@ -21,7 +21,7 @@ class _Preset(Nevergrad):
     def __post_init__(self) -> None:
         settings = {"samples": self.samples, "batch": self.batch, "spread": self.spread, "patience": 0}
         super().__init__(self.algorithm, **settings, **self.parameters())  # type: ignore[arg-type]
-        self.recentre = self.algorithm == "CMA"
+        self.recentre, self.tell_samples = self.algorithm == "CMA", True
 
     def parameters(self) -> dict[str, object]:
         """The algorithm's own."""

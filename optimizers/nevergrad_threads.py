@@ -3,12 +3,15 @@
 Within `Threads`, a greenlet stands in for each such thread. It takes turns with the search, so that a seed decides all.
 """
 
+import queue
 import threading
 from collections.abc import Callable
 
 from greenlet import getcurrent, greenlet
 from nevergrad.optimization import recaster
 from nevergrad.optimization.recaster import _MessagingThread
+
+from fewpix import FewpixError
 
 
 class _Losses:
@@ -26,11 +29,22 @@ class _Losses:
             self.loop.switch(loss)
 
 
+class _Questions(queue.SimpleQueue[object]):
+    """Stands in for the queue of points. No other thread could ever fill it, so waiting would be for ever."""
+
+    def get(self, block: bool = True, timeout: float | None = None) -> object:
+        if self.empty():
+            raise FewpixError(
+                "nevergrad asked one of its sequential methods for a second point before answering the first."
+            )
+        return super().get()
+
+
 class _StandIn(_MessagingThread):
     def __init__(self, caller: Callable[..., object], *arguments: object, **options: object) -> None:
         super().__init__(caller, *arguments, **options)
         self.loop = greenlet(self.run)
-        self.messages_tell = _Losses(self.loop)
+        self.messages_ask, self.messages_tell = _Questions(), _Losses(self.loop)
 
     def start(self) -> None:
         self.loop.switch()

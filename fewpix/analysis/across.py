@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from ..arrays import Floats, Ints
-from .intervals import LEVEL, NO_INTERVAL, interval, iqm, left_out
+from .intervals import LEVEL, NO_INTERVAL, interval, iqm, left_out, widened
 from .significance import FEWEST_EPISODES, t_test
 
 _RESAMPLES = 2000
@@ -19,12 +19,13 @@ class Across:
     """One statistic of each of S agents, and its mean. Two on the same episodes can be subtracted, which pairs them.
 
     Attributes:
-        values, episodes: `[S]`.
+        values, biases, episodes: `[S]`.
         deviations: `[S, most episodes]`, how far a value moves when one episode is left out. Their squares sum to its
             variance.
     """
 
     values: Floats
+    biases: Floats
     episodes: Ints
     deviations: Floats
 
@@ -32,18 +33,20 @@ class Across:
     def of(cls, statistic: Callable[..., Floats], agents: Sequence[ArrayLike]) -> "Across":
         """From each agent's columns of per-episode totals, `[columns, episodes]`. The statistic gets their sums."""
         episodes = np.array([np.shape(columns)[1] for columns in agents])
-        values, deviations = np.empty(len(agents)), np.zeros((len(agents), episodes.max()))
+        (values, biases), deviations = np.empty((2, len(agents))), np.zeros((len(agents), episodes.max()))
         for i, (columns, count) in enumerate(zip(agents, episodes, strict=True)):
             values[i], without = left_out(statistic, columns)
             with np.errstate(invalid="ignore"):
+                biases[i] = (count - 1) * (without.mean() - values[i])
                 deviations[i, :count] = (without - without.mean()) * np.sqrt((count - 1) / count)
-        return cls(values, episodes, deviations)
+        return cls(values, biases, episodes, deviations)
 
     def __sub__(self, other: "Across") -> "Across":
-        return Across(self.values - other.values, self.episodes, self.deviations - other.deviations)
+        values, biases = self.values - other.values, self.biases - other.biases
+        return Across(values, biases, self.episodes, self.deviations - other.deviations)
 
     def __neg__(self) -> "Across":
-        return Across(-self.values, self.episodes, -self.deviations)
+        return Across(-self.values, -self.biases, self.episodes, -self.deviations)
 
     @property
     def mean(self) -> float:
@@ -54,6 +57,15 @@ class Across:
         """The mean's. It needs two episodes of every agent."""
         error, freedom = self._error()
         return interval(self.mean, error, freedom + 1)
+
+    def skewed_interval(self) -> tuple[float, float]:
+        """The same for a statistic such as log ERT, whose skew and bias do not average out over agents."""
+        bounds, count = self.interval(), self.episodes
+        if count.min() < 3 or np.isnan(bounds[0]):
+            return bounds
+        third_moments = -(self.deviations**3).sum(axis=1) * np.sqrt(count * (count - 1)) / (count - 2)
+        skew = third_moments.sum() / (self.deviations**2).sum() ** 1.5
+        return widened(bounds, self._error()[0], skew, self.biases.mean())
 
     def p_value(self) -> float:
         """The two-sided p that the mean is zero; NaN with too few episodes."""

@@ -58,8 +58,15 @@ def skewed_interval(statistic: Callable[..., Floats], *columns: ArrayLike) -> tu
     low, high = interval(estimate, error, episodes)
     if episodes < 3 or np.isnan(low):
         return low, high
-    skew, t = -stats.skew(left_out(statistic, columns)[1] - estimate, bias=False), (high - estimate) / error
-    shift = error * skew * (2 * t**2 + 1) / (6 * np.sqrt(episodes))
+    skew = -stats.skew(left_out(statistic, columns)[1] - estimate, bias=False)
+    return widened((low, high), error, skew / np.sqrt(episodes))
+
+
+def widened(bounds: tuple[float, float], error: float, skew: float, bias: float = 0.0) -> tuple[float, float]:
+    """A t interval, stretched to where it would lie if it were corrected for its estimate's skew and bias."""
+    low, high = bounds
+    t = (high - low) / (2 * error)
+    shift = error * skew * (2 * t**2 + 1) / 6 - bias
     return low + min(shift, 0), high + max(shift, 0)
 
 

@@ -31,7 +31,7 @@ def made(tmp_path_factory):
         patch.setattr(suites, "FOLDER", folder)
         patch.chdir(folder)
         for name, ref in AGENTS.items():
-            agent = making.make_agent(Suite.named("quick"), ref, name)
+            agent = making.make_agent(Suite.named("quick"), ref)
             making.write(folder / "agents" / f"{name}.json", replace(agent, tuning=name == "mirrored"))
         store("random", "ga+previous", "recall")
     return folder

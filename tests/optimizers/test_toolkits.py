@@ -182,3 +182,12 @@ def test_a_deap_toolbox_is_used_whichever_way_its_weights_point():
     assert np.array_equal(up, down)
     assert up[-1][:, 0, 2].tolist() == [255] * 10
     assert {tuple(pixel[:2]) for pixel in up[-1][:, 0]} <= {tuple(pixel[:2]) for pixel in up[0][:, 0]}
+
+
+def test_a_chain_keeps_its_place_and_one_that_loses_it_does_not_hang():
+    """Carola1 hands over from COBYLA after half of the budget."""
+    chain = made("nevergrad(algorithm=Carola1,patience=0)")
+    assert len(asked(chain, budget=60, pixels=2)) == 60
+    chain.tell_samples = True
+    with pytest.raises(FewpixError, match="a second point before answering the first"):
+        asked(chain, budget=60, pixels=2)

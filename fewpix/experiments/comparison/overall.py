@@ -76,14 +76,18 @@ def _ranking(size: list[Row], totals: Totals, by: str, settings: Comparison) -> 
     ]
     erts, areas = across(log_ert, "cost", "success"), across(np.divide, "area", "searches")
     for row, ert, rate in zip(made, erts, across(np.divide, "success", "searches"), strict=True):
-        row |= with_interval("ert", np.exp(ert.mean), within(_exp(ert.interval()), 1)) | {"success_rate": rate.mean}
+        row |= with_interval("ert", np.exp(ert.mean), within(_exp(ert.skewed_interval()), 1)) | {
+            "success_rate": rate.mean
+        }
     if not is_contender(made[0]):
         return [row | {"l2": _typical_l2(own)} for row, own in zip(made, entrants.values(), strict=True)]
 
     baseline, lowest = baseline_of(made, settings.against), np.min([ert.values for ert in erts], axis=0)
     for i, (row, ert, area) in enumerate(zip(made, erts, areas, strict=True)):
         lead = erts[baseline] - ert
-        row |= with_interval("ert_ratio", np.exp(lead.mean), (1.0, 1.0) if i == baseline else _exp(lead.interval()))
+        row |= with_interval(
+            "ert_ratio", np.exp(lead.mean), (1.0, 1.0) if i == baseline else _exp(lead.skewed_interval())
+        )
         row |= {"against": name(made[baseline]), "baseline": i == baseline}
         row |= {"agents_won": np.sum(ert.values == lowest), "agents_ahead": np.sum(lead.values > 0)}
         row |= with_interval("area", area.mean, within(area.interval(), 0, 1))

@@ -76,7 +76,7 @@ class Suite:
 
     def agent(self, name: str) -> SuiteAgent:
         """One of its agents."""
-        return _read(SuiteAgent, FOLDER / "agents" / f"{name}.json")
+        return _read(SuiteAgent, agent_file(name))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,6 +99,11 @@ class StoredResults:
     games: dict[str, str]
     costs: dict[int, dict[str, list[list[int]]]]
     l2: dict[str, float]
+
+
+def agent_file(name: str) -> Path:
+    """Where an agent's games are."""
+    return FOLDER / "agents" / f"{name.replace(':', '-')}.json"
 
 
 def stored_results() -> list[StoredResults]:
