@@ -187,7 +187,7 @@ def test_a_deap_toolbox_is_used_whichever_way_its_weights_point():
 def test_a_chain_keeps_its_place_and_one_that_loses_it_does_not_hang():
     """Carola1 hands over from COBYLA after half of the budget."""
     chain = made("nevergrad(algorithm=Carola1,patience=0)")
-    assert len(asked(chain, budget=60, pixels=2)) == 60
+    assert sum(map(len, asked(chain, budget=60, pixels=2))) == 60
     chain.tell_samples = True
     with pytest.raises(FewpixError, match="a second point before answering the first"):
         asked(chain, budget=60, pixels=2)
