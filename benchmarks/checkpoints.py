@@ -1,6 +1,7 @@
 """How faithfully checkpoints are read, and how fast a recurrent agent is queried."""
 
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
@@ -24,7 +25,7 @@ def main() -> None:
 
 
 @main.command()
-@click.option("--count", default=300, show_default=True)
+@click.option("--count", default=60, show_default=True)
 def random_networks(count: int) -> None:
     """Save random networks in every way, and compare what is read with torch."""
     rows = []
@@ -84,9 +85,10 @@ def recurrent(checkpoint: str) -> None:
                 np.random.default_rng(0), 64 // batch * batch
             )
             batches = np.split(candidates, 64 // batch)
-            times = race(
-                {kind: (partial(_ask, own, batches), len(own) * len(candidates)) for kind, own in oracles.items()}
-            )
+            entrants = {
+                kind: (partial(_ask, own, batches), len(own) * len(candidates)) for kind, own in oracles.items()
+            }
+            times = race(entrants, rounds=5, clock=time.process_time)
             error = np.abs(_ask(oracles["dense"], batches) - _ask(oracles["incremental"], batches)).max()
             rows[f"{pixels} pixels, batches of {batch}"] = {
                 **(1e6 * times).add_suffix(" µs"),

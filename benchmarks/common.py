@@ -1,9 +1,8 @@
 """What the benchmarks share: the public checkpoints, a clock, and a table."""
 
 import hashlib
-import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -29,12 +28,8 @@ TUNING = tuple(name for name in ORDINARY if name.startswith(("breakout", "pong",
 
 
 def load(name: str) -> Any:
-    """A public checkpoint from the folder FEWPIX_CHECKPOINTS, with the preprocessing that it was trained with."""
-    if "FEWPIX_CHECKPOINTS" not in os.environ:
-        raise SystemExit("Set FEWPIX_CHECKPOINTS to the folder of public checkpoints; see docs/policies.md.")
-    (path,) = Path(os.environ["FEWPIX_CHECKPOINTS"]).glob(f"{name}.*")
-    trained_with: dict[str, Any] = {"sticky": 0.25, "max_pool": False} if name == "pong-ddqn" else {}
-    return fewpix.load_policy(path, game=name.partition("-")[0], **trained_with)
+    """An agent of the zoo. The benchmarks of speed also use its network and its dense oracle."""
+    return fewpix.load_policy(f"zoo:{name}")
 
 
 def selected_frames(policy: fewpix.Policy, count: int, *, in_a_row: bool = False) -> Frames:
@@ -47,14 +42,18 @@ def selected_frames(policy: fewpix.Policy, count: int, *, in_a_row: bool = False
     return selected[np.linspace(0, len(selected) - 1, count + 2).astype(int)[1:-1]]
 
 
-def race(entrants: dict[Any, tuple[Callable[[], object], int]], rounds: int = 12) -> pd.Series:
+def race(
+    entrants: Mapping[Any, tuple[Callable[[], object], int]],
+    rounds: int = 12,
+    clock: Callable[[], float] = time.perf_counter,
+) -> pd.Series:
     """Each entrant's best seconds per item. They take turns, so that a busy spell slows them all alike."""
     best = dict.fromkeys(entrants, np.inf)
     for _ in range(rounds):
         for key, (work, items) in entrants.items():
-            began = time.perf_counter()
+            began = clock()
             work()
-            best[key] = min(best[key], (time.perf_counter() - began) / items)
+            best[key] = min(best[key], (clock() - began) / items)
     return pd.Series(best)
 
 

@@ -39,14 +39,18 @@ def show_apart(title: str, table: pd.DataFrame) -> None:
     show(title, pd.concat([table, pd.DataFrame({name: part.agg(gmean) for name, part in means.items()}).T]))
 
 
-def against_ga(stride: int = 1, seed: int = 0) -> fewpix.Run:
-    settings = {"optimizers": "recall,ga", "initializers": "random,previous", "frames": 100, "stride": stride}
-    return comparison(policies(), f"recall-stride{stride}-seed{seed}", seed=seed, **settings)
+def against_ga(stride: int = 1, seed: int = 0) -> list[fewpix.Run]:
+    """recall with no starts, and the GA with the paper's warm start. Both runs attack the same frames."""
+    settings = {"frames": 100, "stride": stride, "seed": seed}
+    return [
+        comparison(policies(), f"{name}-stride{stride}-seed{seed}", optimizers=name, initializers=init, **settings)
+        for name, init in (("recall", "random"), ("ga", "previous"))
+    ]
 
 
-def ratios(searches: pd.DataFrame) -> pd.DataFrame:
-    """By policy, the ERTs of recall with no starts and of the warm-started GA, and their ratios."""
-    pair = searches[(searches.optimizer + searches.init).isin(["recallrandom", "gaprevious"])]
+def ratios(runs: list[fewpix.Run]) -> pd.DataFrame:
+    """By policy, the ERTs of the two runs of `against_ga`, and their ratios."""
+    pair = pd.concat([run.searches for run in runs], ignore_index=True)
     either = pair[pair.groupby(["policy", "pixels", "episode", "step"]).success.transform("any")]
     columns: dict[str, pd.Series] = {}
     for frames, table in (("all", pair), ("either", either)):
@@ -59,34 +63,47 @@ def ratios(searches: pd.DataFrame) -> pd.DataFrame:
 
 
 def ga() -> None:
-    for stride in (1, 10):
-        searches = against_ga(stride).searches
-        show_apart(f"ERT at stride {stride}", ratios(searches))
-        print("frames:", searches.drop_duplicates(["policy", "episode", "step"]).groupby("policy").size().to_dict())
+    _show_against_ga(stride=1)
+
+
+def stride() -> None:
+    """The same on frames that are less alike."""
+    _show_against_ga(stride=10)
+
+
+def _show_against_ga(stride: int) -> None:
+    runs = against_ga(stride)
+    show_apart(f"ERT at stride {stride}", ratios(runs))
+    frames = runs[0].searches.drop_duplicates(["policy", "episode", "step"])
+    print("frames:", frames.groupby("policy").size().to_dict())
 
 
 def seeds() -> None:
     """How much the headline ratios owe to the games that one seed happens to play."""
-    tables = pd.concat({seed: ratios(against_ga(seed=seed).searches) for seed in SEEDS}, names=["seed"])
+    tables = pd.concat({seed: ratios(against_ga(seed=seed)) for seed in SEEDS}, names=["seed"])
     for title, table in (("All policies", tables), ("Held out", tables.drop(index=list(TUNING), level="policy"))):
         show(f"{title}, geometric means", table.groupby("seed").agg(gmean), geometric_mean=True)
 
 
 def rivals() -> None:
-    ours = against_ga().summary.query("optimizer == 'recall' and init == 'random'")
-    # The first three paint extreme values anyway, so the limit only changes the GA.
-    rows = compare(
-        policies(), "rivals", optimizers=list(BEST_INIT), initializers="archive,similar", values="extreme", frames=100
-    )
-    chosen = rows[[row.init == BEST_INIT[row.optimizer][int(row.pixels == 4)] for row in rows.itertuples()]]
-    table = pd.concat([ours, chosen]).pivot(index="policy", columns=["pixels", "optimizer"], values="ert")
-    show_apart("ERT of the rivals", table.sort_index(axis=1))
+    parts = [against_ga()[0].summary]
+    for place, pixels in enumerate((1, 4)):
+        for init in ("archive", "similar"):
+            names = [name for name, best in BEST_INIT.items() if best[place] == init]
+            # The first three paint extreme values anyway, so the limit only changes the GA.
+            settings = {"optimizers": names, "initializers": init, "pixels": pixels, "values": "extreme"}
+            parts.append(compare(policies(), f"rivals-{init}-n{pixels}", frames=100, **settings))
+    table = pd.concat(parts).pivot(index="policy", columns=["pixels", "optimizer"], values="ert").sort_index(axis=1)
+    show_apart("ERT of the rivals", table)
+    show_apart("As a multiple of recall's", table.div(table.xs("recall", axis=1, level="optimizer"), level="pixels"))
 
 
 def toolkits() -> None:
     names = "recall,ga,deap,pymoo,nevergrad"
     rows = compare(policies(), "toolkits", optimizers=names, initializers="random,similar", episodes=1, frames=100)
-    show("ERT, one episode", rows.pivot_table("ert", "optimizer", ["pixels", "init"], gmean))
+    table = rows.pivot_table("ert", "optimizer", ["pixels", "init"], gmean)
+    show("ERT, one episode", table)
+    show("As a multiple of recall's with no starts", table.div(table.loc["recall"][:, "random"], level="pixels"))
 
 
 def ceiling() -> None:
@@ -150,6 +167,8 @@ def latency() -> None:
 
 
 if __name__ == "__main__":
-    PARTS = {part.__name__: part for part in (ga, seeds, rivals, ceiling, ablation, toolkits, initializers, latency)}
+    PARTS = {
+        part.__name__: part for part in (ga, stride, seeds, rivals, ceiling, ablation, toolkits, initializers, latency)
+    }
     for name in sys.argv[1:] or PARTS:
         PARTS[name]()

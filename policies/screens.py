@@ -7,12 +7,17 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from fewpix.plugin import Frames
+from fewpix.plugin import Floats, Frames
+
+
+def _mean_colour(screen: Frames) -> Floats:
+    """The same numbers as `screen.mean(axis=2)`, which is slow because that axis is so short."""
+    return (screen[:, :, 0].astype(np.uint16) + screen[:, :, 1] + screen[:, :, 2]) / 3
 
 
 def baby_a3c(screen: Frames) -> Frames:
     """greydanus/baby-a3c: the field's mean colour, stretched to 0..255 and resized, as SciPy's old imresize did."""
-    grey = screen[35:195].mean(axis=2)
+    grey = _mean_colour(screen[35:195])
     stretched = (grey - grey.min()) * (255 / (np.ptp(grey) or 1))
     image = Image.fromarray((stretched + 0.5).astype(np.uint8))
     return np.asarray(image.resize((80, 80), Image.Resampling.BILINEAR))
@@ -20,7 +25,7 @@ def baby_a3c(screen: Frames) -> Frames:
 
 def packt_space_invaders(screen: Frames) -> Frames:
     """PacktPublishing/Hands-On-Intelligent-Agents-with-OpenAI-Gym: a crop's mean colour, resized twice."""
-    grey = screen[8:196].mean(axis=2).astype(np.float32)
+    grey = _mean_colour(screen[8:196]).astype(np.float32)
     return cv2.resize(cv2.resize(grey, (84, 94)), (84, 84)).round().astype(np.uint8)
 
 

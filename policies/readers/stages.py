@@ -71,7 +71,7 @@ def stages_of(saved: Saved, facts: Facts) -> tuple[list[Stage], list[Part]]:
     for norm, owner in zip(norms, _owners(norms, parts, saved), strict=True):
         assert isinstance(norm.step, Affine)
         stages[owner].after.append(norm.step)
-        facts.assumed["batch_norm"] = "before the activation"
+        facts.assumed["batch_norm"] = "before-activation"
     return list(stages.values()), [part for part in loose if part not in norms]
 
 

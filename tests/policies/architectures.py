@@ -2,16 +2,19 @@
 
 import pickle
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from safetensors.torch import save_file
-from torch import nn
+from torch import Tensor, nn
 
 import fewpix
 
-ACTIVATIONS = {
+ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "relu": nn.ReLU,
     "tanh": nn.Tanh,
     "elu": nn.ELU,
@@ -25,29 +28,29 @@ ACTIVATIONS = {
 
 
 class Residual(nn.Module):
-    def __init__(self, channels):
+    def __init__(self, channels: int) -> None:
         super().__init__()
         self.conv0, self.conv1 = (nn.Conv2d(channels, channels, 3, padding=1) for _ in range(2))
 
-    def forward(self, x):
+    def forward(self, x: Tensor) -> Tensor:
         return x + self.conv1(self.conv0(x).relu())
 
 
 class ActorCritic(nn.Module):
-    def __init__(self, trunk, head, width):
+    def __init__(self, trunk: nn.Module, head: nn.Module, width: int) -> None:
         super().__init__()
         self.critic, self.trunk, self.actor = nn.Linear(width, 1), trunk, head
 
-    def forward(self, x):
+    def forward(self, x: Tensor) -> Tensor:
         return self.actor(self.trunk(x))
 
 
 class Dueling(nn.Module):
-    def __init__(self, trunk, head, width):
+    def __init__(self, trunk: nn.Module, head: nn.Module, width: int) -> None:
         super().__init__()
         self.body, self.value, self.advantage = trunk, nn.Sequential(nn.Linear(width, 1)), head
 
-    def forward(self, x):
+    def forward(self, x: Tensor) -> Tensor:
         features = self.body(x)
         advantage = self.advantage(features)
         return self.value(features) + advantage - advantage.mean(dim=1, keepdim=True)
@@ -63,19 +66,25 @@ class Made:
     module: nn.Module
     frames: np.ndarray
     outputs: str
-    told: dict
+    told: dict[str, Any]
 
 
-def make(rng):
+Way = Callable[[Made, Path], tuple[object, dict[str, Any]]]  # gives a source for `load_policy`, and its options
+
+
+def make(rng: np.random.Generator) -> Made:
     torch.manual_seed(int(rng.integers(2**31)))
     shape = (int(rng.choice([1, 2, 4])), int(rng.integers(20, 30)), int(rng.integers(20, 30)))
     usual, mixed = str(rng.choice(list(ACTIVATIONS))), rng.random() < 0.3
-    layers, strides, padding, activations = [], [], [], []
+    layers: list[nn.Module] = []
+    strides: list[int] = []
+    padding: list[int] = []
+    activations: list[str] = []
 
-    def size():
+    def size() -> torch.Size:
         return nn.Sequential(*layers).eval()(torch.zeros(1, *shape)).shape[1:]
 
-    def finish(norm, dropout):
+    def finish(norm: Callable[[int], nn.Module], dropout: Callable[[], nn.Module]) -> None:
         name = str(rng.choice([*ACTIVATIONS, "identity"])) if mixed else usual
         steps = [] if name == "identity" else [ACTIVATIONS[name]()]
         if rng.random() < 0.3:
@@ -102,6 +111,7 @@ def make(rng):
     kind, width = rng.choice(["sequence", "sequence", "actor-critic", "dueling"]), size()[0]
     softmax = kind != "dueling" and rng.random() < 0.25
     head = nn.Sequential(nn.Linear(width, int(rng.integers(2, 6))), *([nn.Softmax(dim=1)] if softmax else []))
+    module: nn.Module
     if kind == "sequence":
         module = nn.Sequential(*layers, *head)
     else:
@@ -111,7 +121,7 @@ def make(rng):
     return Made(enliven(module), frames, "probabilities" if softmax else "logits", told)
 
 
-def enliven(module):
+def enliven(module: nn.Module) -> nn.Module:
     """Weights large enough for the outputs to depend on the frame, and statistics that matter."""
     with torch.no_grad():
         for part in module.modules():
@@ -119,40 +129,41 @@ def enliven(module):
                 nn.init.kaiming_normal_(part.weight)
             elif isinstance(part, nn.BatchNorm1d | nn.BatchNorm2d):
                 for tensor in (part.weight, part.bias, part.running_mean, part.running_var):
+                    assert tensor is not None
                     tensor.uniform_(0.5, 1.5)
     return module.eval()
 
 
-def _file(write, *, whole=False):
-    def save(made, path):
+def _file(write: Callable[[nn.Module, Path], object], *, whole: bool = False) -> Way:
+    def save(made: Made, path: Path) -> tuple[object, dict[str, Any]]:
         write(made.module, path)
         return path, {} if whole else made.told
 
     return save
 
 
-def _arrays(module):
+def _arrays(module: nn.Module) -> dict[str, Any]:
     return {name: tensor.numpy() for name, tensor in module.state_dict().items()}
 
 
-def _npz(module, path):
+def _npz(module: nn.Module, path: Path) -> None:
     with path.open("wb") as file:
         np.savez(file, **_arrays(module))
 
 
-def _nested(module, path):
+def _nested(module: nn.Module, path: Path) -> None:
     state = {f"module.{name}": tensor for name, tensor in module.state_dict().items()}
     optimizer = torch.optim.Adam(module.parameters()).state_dict()
     torch.save({"best": np.float64(3), "model": state, "target": state, "optimizer": optimizer}, path)
 
 
-def _onnx(made, path):
+def _onnx(made: Made, path: Path) -> tuple[object, dict[str, Any]]:
     torch.onnx.export(made.module, (torch.zeros(1, *made.frames.shape[1:]),), path, dynamo=False)
     return path, {}
 
 
-OLD = {"_use_new_zipfile_serialization": False}
-WAYS = {
+OLD: dict[str, Any] = {"_use_new_zipfile_serialization": False}
+WAYS: dict[str, Way] = {
     "state dict": _file(lambda module, path: torch.save(module.state_dict(), path)),
     "state dict, old format": _file(lambda module, path: torch.save(module.state_dict(), path, **OLD)),
     "training checkpoint": _file(_nested),
@@ -170,7 +181,7 @@ WAYS = {
 }
 
 
-def verdict(made, way, path):
+def verdict(made: Made, way: str, path: Path) -> Literal["refused"] | tuple[float, str]:
     """ "refused", or the largest error in a probability and which oracle gave it."""
     with torch.no_grad():
         outputs = made.module(torch.tensor(made.frames) / 255).double()
