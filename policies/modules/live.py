@@ -56,12 +56,12 @@ def _frozen_copy(module: nn.Module) -> nn.Module:
         module = next(module.children())
     # An SB3 policy keeps its last distribution, whose tensors cannot be copied if they have a gradient.
     left_out = {id(part.action_dist): None for part in module.modules() if hasattr(part, "action_dist")}
-    module = copy.deepcopy(module, left_out).cpu().float()
+    with torch.no_grad():  # or the copy of a TorchScript module would pass gradients on to the user's own weights
+        module = copy.deepcopy(module, left_out).cpu().float()
     with suppress(NotImplementedError):  # a module of torch.export keeps the mode that it was exported in
         module.eval()
     for parameter in module.parameters():
-        if parameter.is_leaf:
-            parameter.requires_grad_(False)
+        parameter.requires_grad_(False)
     return module
 
 

@@ -72,6 +72,15 @@ def test_torchscript_can_be_sent_to_a_worker(extra, oracle):
     assert_scores(policy, module(RAW / 255))
 
 
+@pytest.mark.filterwarnings("error:.*not a leaf")
+def test_torchscript_is_copied_apart_from_the_users_weights():
+    module = enliven(nn.Sequential(*convolutions()[:-1], Residual(3), nn.Flatten(), *dense()))
+    frames = (RAW / 255).requires_grad_()
+    fewpix.load_policy(torch.jit.trace(module, RAW), outputs="logits").logits(frames).sum().backward()
+    assert frames.grad.any()
+    assert all(weight.grad is None and weight.requires_grad for weight in module.parameters())
+
+
 @pytest.mark.parametrize("end", [lambda x: x, torch.sin])
 def test_a_module_that_divides_by_255_is_not_scaled_twice(end):
     module = enliven(Own(lambda net, x: end(net.out(net.features(x.float() / 255.0)))))
