@@ -3,6 +3,7 @@
 Giving the same command again resumes a run that was stopped, and a larger --steps trains it further.
 """
 
+import json
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 from statistics import fmean
@@ -23,7 +24,7 @@ AGENT = "agent.safetensors"
 RECENT_GAMES = 16
 
 _RECIPE_OPTIONS: list[click.Parameter] = [
-    click.Option([f"--{setting.name.replace('_', '-')}"], default=setting.default, help=setting.metadata["help"])
+    click.Option([f"--{setting.name.replace('_', '-')}"], default=setting.default, is_flag=setting.type is bool, help=setting.metadata["help"])
     for setting in fields(Recipe)
 ]
 
@@ -33,6 +34,7 @@ _RECIPE_OPTIONS: list[click.Parameter] = [
 @click.option("--game", required=True, help="The Atari game.")
 @click.option("--actions", type=click.IntRange(2), help="Use only the first so many of the game's actions.")
 @click.option("--teacher", help="A trained policy that plays some of the first games, to fill the memory.")
+@click.option("--assume", multiple=True, metavar="KEY=VALUE", help="What the teacher's checkpoint cannot say.")
 @click.option("--start-from", type=click.Path(path_type=Path), help="Begin with this run's networks and memory.")
 @click.option("--save-every", type=click.IntRange(1), default=20_000, help="Steps between saves.")
 def main(
@@ -40,13 +42,14 @@ def main(
     game: str,
     actions: int | None,
     teacher: str | None,
+    assume: tuple[str, ...],
     start_from: Path | None,
     save_every: int,
     **settings: Any,
 ) -> None:
     try:
         recipe, atari = Recipe(**settings), _atari(game, actions)
-        guide = None if teacher is None else _teacher(teacher, atari)
+        guide = None if teacher is None else _teacher(teacher, dict(map(_assumption, assume)), atari)
         trainer = Trainer(atari, recipe, guide)
         about = {"game": atari.game, "actions": atari.actions, "teacher_sha256": guide and guide.policy.info.sha256}
         for seconds in train(trainer, folder, about, save_every=save_every, start_from=start_from):
@@ -71,9 +74,19 @@ def _atari(game: str, actions: int | None) -> Atari:
     return replace(atari, actions=len(atari.action_names))
 
 
-def _teacher(ref: str, atari: Atari) -> Teacher:
+def _assumption(text: str) -> tuple[str, object]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise FewpixError(f"--assume takes KEY=VALUE, not {text!r}.")
+    try:
+        return key, json.loads(value)
+    except ValueError:
+        return key, value
+
+
+def _teacher(ref: str, assume: dict[str, object], atari: Atari) -> Teacher:
     """It may see the screen in its own way, but its emulator must stay in step with the learner's."""
-    policy = load_policy(ref, game=atari.game)
+    policy = load_policy(ref, game=atari.game, **assume)
     environment = replace(
         atari, shape=policy.info.input_shape, preprocessing=policy.preprocessing, actions=policy.info.actions
     )

@@ -35,9 +35,10 @@ class Trainer:
         self.games = [self._new_game() for _ in range(recipe.games)]
         frames = np.stack([game.frame for game in self.games])
         shape, actions = self.games[0].frame.shape, len(environment.action_names)
+        mean, deviation = float(frames.mean().round()), max(float(frames.std()), LEAST_DEVIATION)
         with torch.random.fork_rng():
             torch.manual_seed(recipe.seed)
-            self.network = QNetwork(shape, actions, float(frames.mean()), max(float(frames.std()), LEAST_DEVIATION))
+            self.network = QNetwork(shape, actions, mean, deviation, bfloat16=recipe.bfloat16)
         self.target = copy.deepcopy(self.network)
         self.adam = torch.optim.Adam(self.network.parameters(), eps=1e-5, fused=True)
         self.replay = Replay(recipe.games, recipe.memory, shape, horizon=recipe.horizon, discount=recipe.discount)

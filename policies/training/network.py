@@ -37,14 +37,16 @@ class QNetwork(nn.Module):
     It standardises its input and has a dueling head. Both are linear, so `plain` folds them into ordinary layers.
 
     Args:
-        mean, deviation: of the game's grey levels.
+        mean, deviation: of the game's grey levels. A whole mean keeps the centred levels exact in bfloat16.
+        bfloat16: compute the hidden layers in that type. The weights and the Q-values stay in single precision.
     """
 
     mean: torch.Tensor
     deviation: torch.Tensor
 
-    def __init__(self, shape: tuple[int, int, int], actions: int, mean: float, deviation: float) -> None:
+    def __init__(self, shape: tuple[int, int, int], actions: int, mean: float, deviation: float, *, bfloat16: bool = False) -> None:
         super().__init__()
+        self.bfloat16 = bfloat16
         first, *middle, head = make_network(shape, 1 + actions)  # the state's value, then the advantages
         assert isinstance(first, nn.Conv2d) and isinstance(head, nn.Linear)
         self.first, self.middle, self.head = first, nn.Sequential(*middle), head
@@ -57,17 +59,22 @@ class QNetwork(nn.Module):
 
     def features(self, frames: torch.Tensor) -> torch.Tensor:
         """The first convolution's outputs. It is half of the work, so `values` and `margins` share it."""
-        centred = frames.float().sub_(self.mean)
-        return functional.conv2d(centred, self.first.weight / self.deviation, self.first.bias, self.first.stride)
+        dtype = torch.bfloat16 if self.bfloat16 else torch.float32
+        centred = frames.to(dtype, memory_format=torch.channels_last).sub_(self.mean.to(dtype))
+        with self._precision():
+            return functional.conv2d(centred, self.first.weight / self.deviation, self.first.bias, self.first.stride)
 
     def values(self, features: torch.Tensor) -> torch.Tensor:
         """Q-values `[B, A]`."""
-        return functional.linear(self.middle(features), *self._folded_head())
+        with self._precision():
+            hidden = self.middle(features)
+        return functional.linear(hidden.float(), *self._folded_head())
 
     def margins(self, features: torch.Tensor, actions: torch.Tensor, levels: float) -> torch.Tensor:
         """Upper bounds `[B, A]` on `Q[a] - Q[action]`, when every pixel may move by so many grey levels."""
         spread = self.first.weight.abs().sum(dim=(1, 2, 3))[:, None, None] * levels / self.deviation
-        low, high = propagate(self.middle, features - spread, features + spread)
+        with self._precision():
+            low, high = propagate(self.middle, features - spread, features + spread)
         return worst_margins(*self._folded_head(), low, high, actions)
 
     @torch.no_grad()
@@ -79,6 +86,9 @@ class QNetwork(nn.Module):
         first.weight = nn.Parameter(first.weight * 255 / self.deviation)
         head.weight, head.bias = map(nn.Parameter, self._folded_head())
         return nn.Sequential(first, *copy.deepcopy(self.middle), head)
+
+    def _precision(self) -> torch.autocast:
+        return torch.autocast("cpu", torch.bfloat16, enabled=self.bfloat16)
 
     def _folded_head(self) -> tuple[torch.Tensor, torch.Tensor]:
         """The weight and bias of Q = V + A - mean(A)."""

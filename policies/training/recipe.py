@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import TypeVar
 
 from fewpix import FewpixError
-from fewpix.plugin import check_number
+from fewpix.plugin import check_flag, check_number
 
 FIRST_RADIUS = 1e-4  # at one grey level, a plain agent's interval bounds are thousands of times its Q-values
 
@@ -38,11 +38,14 @@ class Recipe:
     hinge_weight: float = _setting(0.0, "The weight of the state-adversarial hinge. Above 0, the agent is an SA-DDQN.")
     hinge_lead: float = _setting(0.01, "The certain lead of the best action, in Q, at which the hinge is content.")
     hinge_steps: int = _setting(60_000, "Over this many first steps, the hinge's radius grows to 1/255.")
+    bfloat16: bool = field(default=False, metadata={"help": "Compute in bfloat16: faster, if the processor has it."})
 
     def __post_init__(self) -> None:
+        check_flag("bfloat16", self.bfloat16)
         for setting in fields(self):
-            low, high = setting.metadata["range"]
-            check_number(setting.name, getattr(self, setting.name), low, high, whole=setting.type is int)
+            if setting.type is not bool:
+                low, high = setting.metadata["range"]
+                check_number(setting.name, getattr(self, setting.name), low, high, whole=setting.type is int)
         least = self.games * (self.horizon + 16)  # each game's ring must hold a stack and a return
         if self.memory < least:
             raise FewpixError(f"memory must be at least {least} for {self.games} games, not {self.memory}.")
