@@ -92,9 +92,9 @@ def test_a_named_algorithm_keeps_its_settings_beside_the_new_ones():
         ("nevergrad(algorithm=DE,crossover=nonsense)", "refuses these settings"),
         ("nevergrad(algorithm=Powell,batch=4)", "batch must be 1"),
         ("nevergrad(algorithm=NLOPT_LN_SBPLX)", "No module named 'nlopt'"),
-        ("nevergrad(algorithm=CMA,popsize=1000000000)", "to 10000"),
+        ("nevergrad(algorithm=CMA,popsize=1000000000)", "to 10,000"),
         ("pymoo(algorithm=GA,popsize=5)", "Did you mean 'pop_size'"),
-        ("pymoo(algorithm=GA,population=1000000000)", "to 10000"),
+        ("pymoo(algorithm=GA,population=1000000000)", "to 10,000"),
         ("pymoo(algorithm=RNSGA2)", "needs the hyper-parameter ref_points"),
         ("pymoo(algorithm=GoldenSectionSearch)", "one variable"),
         ("scipy(algorithm=Powel)", "Did you mean 'Powell'"),
@@ -182,3 +182,12 @@ def test_a_deap_toolbox_is_used_whichever_way_its_weights_point():
     assert np.array_equal(up, down)
     assert up[-1][:, 0, 2].tolist() == [255] * 10
     assert {tuple(pixel[:2]) for pixel in up[-1][:, 0]} <= {tuple(pixel[:2]) for pixel in up[0][:, 0]}
+
+
+def test_a_chain_keeps_its_place_and_one_that_loses_it_does_not_hang():
+    """Carola1 hands over from COBYLA after half of the budget."""
+    chain = made("nevergrad(algorithm=Carola1,patience=0)")
+    assert sum(map(len, asked(chain, budget=60, pixels=2))) == 60
+    chain.tell_samples = True
+    with pytest.raises(FewpixError, match="a second point before answering the first"):
+        asked(chain, budget=60, pixels=2)
