@@ -11,7 +11,12 @@ import click
 import fewpix
 
 if TYPE_CHECKING:
+    from rich.console import Console
+
     from ..experiments.run import Run
+    from ..report.tables import TextTable
+
+_WORDS = ("verdict", "by ERT")
 
 
 def show_run(work: Callable[[], "Run"], as_json: bool) -> None:
@@ -29,7 +34,8 @@ def show_run(work: Callable[[], "Run"], as_json: bool) -> None:
 
 def _print(run: "Run", as_json: bool) -> None:
     if as_json:
-        click.echo(json.dumps({"rows": run.rows}, allow_nan=False))
+        results = {"rows": run.rows, "overall": run.overall} if run.overall else {"rows": run.rows}
+        click.echo(json.dumps(results, allow_nan=False))
     else:
         _print_tables(run)
     for note in run.notes:
@@ -54,25 +60,41 @@ def fitted(grid: list[list[str]], minors: Sequence[str], width: int) -> list[lis
 
 
 def _print_tables(run: "Run") -> None:
-    from rich import box
     from rich.console import Console
-    from rich.table import Column, Table
+
+    from ..report.tables import split_findings
 
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 200
-    for text in run.text_tables:
-        grid = [list(text.rows[0]), *(list(row.values()) for row in text.rows)]
-        headings, *lines = fitted(grid, text.minor, console.width)
-        columns = [
-            Column(heading, justify="left" if i == 0 or heading == "verdict" else "right", overflow="fold")
-            for i, heading in enumerate(headings)
-        ]
-        table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-        for line in lines:
-            table.add_row(*line)
-        console.print(text.title, style="bold")
-        console.print(table, "")
+    if shown := [table for table in run.text_tables if not table.folded]:
+        cast = run.kind.cast(run.rows, run.overall)
+        for table in shown:
+            _print_table(console, table, cast.minor_rows(table))
     console.print(run.kind.legend, style="dim")
-    for finding in run.findings:
+    if folded := len(run.text_tables) - len(shown):
+        console.print(f"The report has {folded} more tables, for each policy by itself.", style="dim")
+    for finding in split_findings(run.findings, run.text_tables)[0]:
         console.print(finding)
+
+
+def _print_table(console: "Console", text: "TextTable", left_out: set[int]) -> None:
+    """A ranking that has lost rows gives the places of the rest."""
+    from rich import box
+    from rich.table import Column, Table
+
+    rows = [{"#": str(i + 1)} | row for i, row in enumerate(text.rows) if i not in left_out] if left_out else text.rows
+    headings, *lines = fitted([list(rows[0]), *(list(row.values()) for row in rows)], text.minor, console.width)
+    names = 1 if left_out else 0  # the column
+    columns = [
+        Column(heading, justify="left" if i == names or heading in _WORDS else "right", overflow="fold")
+        for i, heading in enumerate(headings)
+    ]
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for line in lines:
+        table.add_row(*line)
+    console.print(text.title, style="bold")
+    console.print(table)
+    if left_out:
+        console.print(f"{len(rows)} of {len(text.rows)} rows. The report has them all.", style="dim")
+    console.print()

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from ..analysis.rows import Row
 from ..errors import FewpixError
+from ..report.cast import Cast
 from ..report.drawing import Picture
 from ..report.tables import TextTable
 from ..runs.driver import Plan
@@ -76,6 +77,10 @@ class Kind(Work[OwnSettings]):
     def details(self, rows: list[Row]) -> list[TextTable]:
         """Further tables, which the page folds away."""
         return []
+
+    def cast(self, rows: list[Row], overall: list[Row]) -> Cast:
+        """The contestants' order and colours, and who must not be left out of a long table."""
+        return Cast()
 
     def pictures(self, results: Results, rows: list[Row], overall: list[Row]) -> Iterable[Picture]:
         """The report's figures."""

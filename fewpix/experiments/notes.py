@@ -17,7 +17,7 @@ def notes(results: Results, kind: Kind[Settings], rows: list[Row]) -> Iterator[s
     """Those that hold for any kind of experiment, and the kind's own."""
     if results.missing:
         yield (
-            f"The run is partial: {results.missing} units are missing, so rows may rest on different episodes. "
+            f"The run is partial: it lacks {results.missing} of its games, so rows may rest on different episodes. "
             f"`{results.folder.resume_command()}` does the rest."
         )
     yield from results.folder.manifest.notes

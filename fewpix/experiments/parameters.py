@@ -8,7 +8,7 @@ from ..analysis.rows import Row, grouped
 from ..components.describing import object_label
 from ..components.labels import distinct, label_of, split_label
 from ..components.specs import parse_spec
-from ..report.drawing import Picture, Styles, error_bars, floats, log_axis, panels
+from ..report.drawing import Picture, Style, Styles, error_bars, floats, log_axis, panels
 from .results import Results
 from .search_kind import groups, place
 
@@ -104,12 +104,13 @@ def effects(rows: list[Row], measure: str, title: str) -> Iterator[Picture]:
         for i, (label, unordered) in enumerate(lines.items()):
             line = sorted(unordered, key=lambda row: values.index(row[column]))
             apart = 0.2 * (i - (len(lines) - 1) / 2) / len(lines)  # so that the intervals do not hide each other
+            style: Style = styles(label, None) | {"linestyle": "-" if numeric else "none"}
             ax.errorbar(
                 [values.index(row[column]) + apart for row in line],
                 floats(line, measure),
                 yerr=error_bars(line, measure),
                 label=label,
-                **styles(label, None) | {"linestyle": "-" if numeric else "none"},
+                **style,
             )
         ax.set_xticks(range(len(values)), [str(value) for value in values], rotation=0 if numeric else 20)
         ax.set(title=f"{method} on {place(first)}", xlabel=column.partition(".")[2], ylabel=title)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..analysis.rows import Row, plain
 from ..files import PathLike
+from ..report.cast import Cast
 from ..report.markdown import markdown
 from ..report.tables import TextTable, csv
 from ..report.writer import Report, write_report
@@ -114,6 +115,7 @@ class Run(Results):
             notes=self.notes + [f"Failed: {failed.unit}: {failed.cause}" for failed in self.folder.failures()[:20]],
             rows=rows,
             tables=self.text_tables,
+            cast=kind.cast(rows, self.overall) if rows else Cast(),
             legend=kind.legend,
             details=kind.details(rows) if rows else [],
             pictures=kind.pictures(self, rows, self.overall) if rows and figures else [],

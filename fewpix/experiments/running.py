@@ -22,7 +22,7 @@ class IncompleteRun(FewpixError):
             first_unit.setdefault(failure.cause, failure.unit)
         lines = [f"{unit}: {cause}" for cause, unit in first_unit.items()][:5]
         lines.append(
-            f"{len(failures)} units failed; see {run.path / 'failures.json'}, then `{run.folder.resume_command()}`."
+            f"{len(failures)} games failed; see {run.path / 'failures.json'}, then `{run.folder.resume_command()}`."
         )
         super().__init__("\n".join(lines))
         self.run = run
@@ -44,7 +44,7 @@ def start(settings: Settings, out: PathLike | None, execution: Execution, *, pro
 
 def work_in(folder: RunFolder, work: Callable[[], object], *, report: bool) -> Run:
     """Do some work while no other process can write to the folder, and then write the report."""
-    kept = f"Finished units are kept: `{folder.resume_command()}` does the rest."
+    kept = f"Finished games are kept: `{folder.resume_command()}` does the rest."
     try:
         with folder.locked():
             folder.keep_failures([])

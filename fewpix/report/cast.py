@@ -1,6 +1,6 @@
-"""The contestants of a report. Each has one place and one look in every figure."""
+"""The contestants of a report. Each has one place and one look, on a terminal, on the page and in every figure."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,14 +12,21 @@ from numpy.typing import ArrayLike
 from ..arrays import Floats
 from .drawing import COLOURS, DASHES, MARKERS, Style, legend
 from .picking import hide_until_picked, tag, tag_each
+from .tables import NAME, TextTable
 
 _STRONG = (*COLOURS[:6], "#6A3D9A", "#8C510A", "#8A9A00")
 _BASELINE, GREY = "#000000", "#777777"
-MOST_FEATURED = len(_STRONG)
+_LONGEST_WHOLE, _TOP = 20, 10  # rows of a table
 
 
 class Cast:
     """A few contestants are featured, each in a colour of its own. The others are grey.
+
+    Args:
+        featured: those to colour, for as long as there are colours.
+        own: the user's, which no table leaves out.
+        families: for contestants that are points of one line, such as a method at several thresholds, that line's
+            name. They share a look.
 
     Attributes:
         names: everyone, in the order in which they stand.
@@ -27,25 +34,44 @@ class Cast:
         colours: everyone's.
     """
 
-    def __init__(self, names: Sequence[str], featured: Sequence[str], baseline: str | None = None) -> None:
-        coloured = [name for name in dict.fromkeys(featured) if name != baseline][:MOST_FEATURED]
-        self.names, self.baseline = list(names), baseline
-        self.featured = [name for name in names if name in coloured or name == baseline]
+    def __init__(
+        self,
+        names: Sequence[str] = (),
+        featured: Sequence[str] = (),
+        *,
+        baseline: str | None = None,
+        own: Collection[str] = (),
+        families: Mapping[str, str] | None = None,
+    ) -> None:
+        family = {name: name for name in names} | dict(families or {})
+        coloured = list(dict.fromkeys(family[name] for name in featured if name != baseline))[: len(_STRONG)]
+        self.names, self.baseline, self._own = list(names), baseline, set(own)
+        self.featured = [name for name in names if family[name] in coloured or name == baseline]
         self._styles: dict[str, Style] = {name: {"color": GREY, "marker": "o", "linestyle": "-"} for name in names}
-        for i, name in enumerate(coloured):
-            self._styles[name] = {"color": _STRONG[i], "marker": MARKERS[i], "linestyle": "-"}
-        if baseline in self._styles:
-            self._styles[baseline] = {"color": _BASELINE, "marker": MARKERS[-1], "linestyle": DASHES[1]}
+        for name in self.featured:
+            if name == baseline:
+                self._styles[name] = {"color": _BASELINE, "marker": MARKERS[-1], "linestyle": DASHES[1]}
+            else:
+                i = coloured.index(family[name])
+                self._styles[name] |= {"color": _STRONG[i], "marker": MARKERS[i]}
         self.colours: dict[str, str] = {name: style["color"] for name, style in self._styles.items()}
 
-    def style(self, name: str) -> Style:
-        """A contestant's colour, marker and dash."""
-        return self._styles[name].copy()
+    def minor_rows(self, table: TextTable) -> set[int]:
+        """The places of the rows that a long ranking can do without."""
+        if len(table.rows) <= _LONGEST_WHOLE or NAME not in table.rows[0]:
+            return set()
+        kept = {*self.featured, *self._own}
+        return {i for i, row in enumerate(table.rows) if i >= _TOP and row[NAME] not in kept}
 
-    def lines(self, axes: Axes, points: Mapping[str, tuple[ArrayLike, ArrayLike]], *, faint: bool, **more: object) -> None:
+    def style(self, name: str, **changes: object) -> Style:
+        """A contestant's colour, marker and dash."""
+        return self._styles[name] | changes
+
+    def lines(
+        self, axes: Axes, points: Mapping[str, tuple[ArrayLike, ArrayLike]], *, faint: bool = False, **more: object
+    ) -> None:
         """A line for each featured contestant. The others' are faint or, if not, appear on the page when picked."""
-        others = [name for name in points if name not in self.featured]
-        if others:
+        if others := [name for name in points if name not in self.featured]:
             segments = [np.column_stack(points[name]) for name in others]
             crowd = LineCollection(segments, colors=GREY, alpha=0.25, linewidths=0.7, zorder=1.5)
             axes.add_collection(crowd, autolim=faint)
@@ -54,19 +80,18 @@ class Cast:
                 hide_until_picked(crowd)
         for i, name in reversed(list(enumerate(self.featured))):  # the leader is drawn last, on top
             if name in points:
-                spaced = {"markevery": (0.04 * (i % 6), 0.26)} if np.size(points[name][0]) > 15 else {}
-                tag(axes.plot(*points[name], **self.style(name) | spaced | more)[0], name)
+                spaced = (0.04 * (i % 6), 0.26) if np.size(points[name][0]) > 15 else None
+                tag(axes.plot(*points[name], **self.style(name, markevery=spaced, **more))[0], name)
 
     def band(self, axes: Axes, name: str, x: Floats, low: Floats, high: Floats) -> None:
-        """The band around a line."""
-        tag(axes.fill_between(x, low, high, color=self.colours[name], alpha=0.13, linewidth=0), name)
+        """The band around a featured contestant's line."""
+        if name in self.featured:
+            tag(axes.fill_between(x, low, high, color=self.colours[name], alpha=0.13, linewidth=0), name)
 
     def dot(self, axes: Axes, name: str, span: Floats, y: float) -> None:
         """A value and its interval, from `[low, value, high]`."""
-        size = 5 if name in self.featured else 3.5
-        style = self.style(name) | {"linestyle": "-", "markevery": [1], "markersize": size}
-        line = axes.add_line(Line2D(span, [y] * 3, in_layout=False, **style))
-        tag(line, name)
+        style = self.style(name, linestyle="-", markevery=[1], markersize=5 if name in self.featured else 3.5)
+        tag(axes.add_line(Line2D(span, [y] * 3, in_layout=False, **style)), name)
 
     def roster(self, axes: Axes, names: Sequence[str], labels: Sequence[str] | None = None) -> None:
         """Names to the left of the rows 0, 1, 2... They are plain text, since ticks take far longer to draw."""
@@ -79,12 +104,15 @@ class Cast:
         """A name as figures show it."""
         return f"{name} (baseline)" if name == self.baseline else name
 
-    def legend(self, figure: Figure, *, faint: bool = False, **more: object) -> None:
-        """Of the featured contestants, with one entry for all faint lines."""
-        entries = {self.label(name): Line2D([], [], **self.style(name) | more) for name in self.featured}
-        if faint and (others := len(self.names) - len(self.featured)):
-            entries[f"{others} other{'s' * (others > 1)}"] = Line2D([], [], color=GREY, alpha=0.4, linewidth=0.7)
+    def legend(self, figure: Figure, shown: Collection[str], *, faint: bool = False, **more: object) -> None:
+        """Of the featured among the contestants that a figure shows, with one entry for all the faint ones."""
+        named = [name for name in self.featured if name in shown]
+        entries = {self.label(name): Line2D([], [], **self.style(name, **more)) for name in named}
+        if faint and (others := len(shown) - len(named)):
+            style: Style = {"color": GREY, "alpha": 0.4, "linewidth": 0.7, **more}
+            marker = "o" if more.get("linestyle") == "none" else None
+            entries[f"{others} other{'s' * (others > 1)}"] = Line2D([], [], marker=marker, **style)
         if made := legend(figure, entries):
-            for name, handle, text in zip(self.featured, made.get_lines(), made.get_texts(), strict=False):
+            for name, handle, text in zip(named, made.get_lines(), made.get_texts(), strict=False):
                 tag(handle, name)
                 tag(text, name)

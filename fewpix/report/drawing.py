@@ -7,7 +7,7 @@ more than all the drawing.
 import math
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -35,14 +35,14 @@ class Picture:
     """A figure, its file name without the suffix, and its caption.
 
     Attributes:
-        colours: if the figure shows contestants, the colour of each. On the page, one can then be picked out.
+        pickable: it shows contestants, which can be picked out on the page.
         overall: it shows the overall ranking, and comes first on the page.
     """
 
     name: str
     caption: str
     figure: Figure
-    colours: Mapping[str, str] = field(default_factory=dict)
+    pickable: bool = False
     overall: bool = False
 
 

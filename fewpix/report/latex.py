@@ -20,7 +20,8 @@ _SPECIAL = {sign: "\\" + sign for sign in "&%$#_{}"} | {
     "\N{MULTIPLICATION SIGN}": r"$\times$",
 }
 _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
-_GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi - pi rho - sigma tau upsilon phi chi psi omega"
+_GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi - "
+_GREEK += "pi rho - sigma tau upsilon phi chi psi omega"
 _SPECIAL |= {chr(0x3B1 + i): f"$\\{name}$" for i, name in enumerate(_GREEK.split()) if name != "-"}
 
 
@@ -32,7 +33,7 @@ def escape(text: str) -> str:
 def _letter(letter: str) -> str:
     if letter in _SPECIAL or " " <= letter <= "~":
         return _SPECIAL.get(letter, letter)
-    base, *marks = unicodedata.normalize("NFD", letter)
+    base, *marks = list(unicodedata.normalize("NFD", letter))
     if base.isascii() and len(marks) == 1 and marks[0] in _ACCENTS:
         return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
     return f"(U+{ord(letter):04X})"

@@ -69,7 +69,8 @@ def _small_font() -> tempfile.TemporaryDirectory[str]:
         cutter.populate(unicodes=[*range(32, 256), ord("\N{MINUS SIGN}"), ord("…")])
         cutter.subset(font)
         font.save(small)
-    font_manager.fontManager.ttflist.append(font_manager.FontEntry(str(small), _FONT, weight=400, size="scalable"))
+    entry = font_manager.FontEntry(fname=str(small), name=_FONT, weight=400, size="scalable")
+    font_manager.fontManager.ttflist.append(entry)
     return folder
 
 
@@ -84,9 +85,9 @@ def render(picture: Picture) -> Rendered:
     png, pdf, svg = io.BytesIO(), io.BytesIO(), io.StringIO()
     figure.savefig(png, format="png", dpi=_DPI, bbox_inches=crop, pil_kwargs={"compress_level": 3})
     figure.savefig(pdf, format="pdf", bbox_inches=crop)
-    if picture.colours:
+    if picture.pickable:
         reveal(figure)
         no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         with matplotlib.rc_context({"svg.hashsalt": picture.name}):  # so that no two figures share an id
             figure.savefig(svg, format="svg", bbox_inches=crop, metadata=no_metadata)
-    return Rendered(png.getvalue(), pdf.getvalue(), inline(svg.getvalue()) if picture.colours else None, crop.width)
+    return Rendered(png.getvalue(), pdf.getvalue(), inline(svg.getvalue()) if picture.pickable else None, crop.width)

@@ -12,7 +12,7 @@ import pandas as pd
 
 from ..analysis.rows import Row
 from ..files import write_atomically
-from .cast import GREY
+from .cast import Cast
 from .drawing import Picture
 from .latex import latex
 from .picking import key
@@ -39,6 +39,7 @@ class Report:
     notes: list[str]
     rows: list[Row]
     tables: list[TextTable]
+    cast: Cast
     legend: str
     details: list[TextTable]
     pictures: Iterable[Picture]
@@ -55,7 +56,6 @@ class _Embedded:
 
     name: str
     caption: str
-    colours: Mapping[str, str]
     overall: bool
     width: int
     svg: str | None
@@ -79,23 +79,21 @@ def _save(picture: Picture, folder: Path) -> _Embedded:
     _write(folder / f"{picture.name}.pdf", made.pdf)
     png = None if made.svg else base64.b64encode(made.png).decode()
     width = round(made.width * _PAGE_DPI)
-    return _Embedded(picture.name, picture.caption, picture.colours, picture.overall, width, made.svg, png)
+    return _Embedded(picture.name, picture.caption, picture.overall, width, made.svg, png)
 
 
 def _page(report: Report, figures: list[_Embedded]) -> str:
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True, trim_blocks=True)
     templates.filters |= {"key": functools.cache(key), "quantity": quantity}
     named = [row[NAME] for table in report.tables for row in table.rows if NAME in row]
-    colours = {name: colour for figure in figures for name, colour in figure.colours.items()}
     leading, further = split_findings(report.findings, report.tables)
     return templates.get_template("page.html").render(
         report=report,
         figures=figures,
         leading=leading,
         further=further,
-        names=list(dict.fromkeys([*colours, *named])),
-        colours=colours,
-        featured={name for name, colour in colours.items() if colour != GREY},
+        names=list(dict.fromkeys([*report.cast.names, *named])),
+        colours=report.cast.colours,
         settings={name: json.dumps(value, ensure_ascii=False) for name, value in report.settings.items()},
     )
 

@@ -31,7 +31,7 @@ class _Changes:
             hint = " So has the version of Python, which changes all code." if self.other_python else ""
             raise FewpixError(
                 f"{what}.{hint} Results from before and after the change would not mix. Restore what has changed, "
-                "or add --redo-changed to do the units that depend on it again."
+                "or add --redo-changed to do again what depends on it."
             )
         self.sentences[f"{what}."] = None
         return True
@@ -70,7 +70,7 @@ def continued(
         ]
         if not any(stale):
             makeups[c] = makeup
-    notes = [f"{sentence} Its units were done again, and the old ones are kept." for sentence in changes.sentences]
+    notes = [f"{sentence} Its games were done again, and the old ones are kept." for sentence in changes.sentences]
     if other := [name for name, version in stored.versions.items() if now.versions.get(name) != version]:
         notes.append(f"The run began with other versions of {', '.join(other)}; results may differ.")
     manifest = replace(

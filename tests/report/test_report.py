@@ -37,9 +37,10 @@ def test_the_page_is_self_contained_and_users_text_stays_text(tmp_path):
             text.append(data)
 
     Reader().feed((tmp_path / "report.html").read_text())
-    assert not {tag for tag, _ in tags} & {"script", "link", "a"}
+    assert not {tag for tag, _ in tags} & {"link", "a"}
+    assert [attributes for tag, attributes in tags if tag == "script"] == [{}]
     sources = [attributes["src"][:10] for _, attributes in tags if "src" in attributes]
-    assert sources == ["data:image"] * 8
+    assert set(sources) == {"data:image"}
     assert {"success_vs_queries", "fig12_convergence", "convergence", "positions", "examples"} <= figures(run)
     assert run.findings[0] in text
     assert HOSTILE in text
@@ -55,7 +56,7 @@ def test_a_sweep_gives_the_papers_figures(tmp_path):
 
 def test_return_axes_reach_zero_when_the_attack_does_no_harm(tmp_path):
     run = toys.attack(pixels="1,2", episodes=2, max_attacks=0).run(tmp_path, workers=1, report=False)
-    assert run.summary.attacked_return_low.min() > 1
+    assert run.summary.attacked_return.min() > 1
     axes = {picture.name: picture.figure.axes[0] for picture in run.kind.pictures(run, run.rows, run.overall)}
     assert axes["returns"].get_xlim()[0] <= 0
     assert axes["fig7_return_vs_pixels"].get_ylim()[0] <= 0

@@ -5,8 +5,10 @@ from functools import partial
 
 from ...analysis.ranking import LEADER
 from ...analysis.rows import Row
+from ...report.cast import Cast
 from ...report.drawing import Picture
 from ...report.tables import Cells, TextTable, bracketed, number, percent
+from ..casting import cast_of
 from ..methods import methods
 from ..parameters import with_parameters
 from ..results import Results
@@ -109,6 +111,9 @@ class AttackKind(SearchKind[Attack]):
             **self.norm_cells(row),
             "verdict": verdict_cell(row),
         }
+
+    def cast(self, rows: list[Row], overall: list[Row]) -> Cast:
+        return cast_of(rows, overall, "rank")
 
     def pictures(self, results: Results, rows: list[Row], overall: list[Row]) -> Iterator[Picture]:
         return figures.pictures(results, rows, self.settings)

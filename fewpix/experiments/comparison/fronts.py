@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...analysis.rows import Row
-from ...report.drawing import Picture, Styles, legend, panels
+from ...report.drawing import Picture, Style, Styles, legend, panels
 from ..results import Results
 from ..search_kind import name, place
 
@@ -31,7 +31,7 @@ def fronts(results: Results, ranked: list[list[Row]], styles: Styles) -> Iterato
         frame = table[(table.policy == group[0]["policy"]) & (table.episode == episode) & (table.step == step)]
         for row in sorted(group, key=lambda row: row["contestant"]):
             points = np.array(frame.all_values[frame.contestant == row["contestant"]].tolist()).reshape(-1, len(names))
-            joined = {"drawstyle": "steps-post"} if len(names) == 2 else {"linestyle": "none"}
+            joined: Style = {"drawstyle": "steps-post"} if len(names) == 2 else {"linestyle": "none"}
             ax.plot(points[:, 0], points[:, 1], label=name(row), **styles(row["optimizer"], row["init"]) | joined)
         ax.set(title=f"{place(group[0])}\nepisode {episode}, step {step}", xlabel=names[0], ylabel=names[1])
     legend(figure)

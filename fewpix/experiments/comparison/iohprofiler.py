@@ -6,22 +6,27 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ...analysis.rows import Row
 from ...runs.records import Table
 from ..results import Results
 from ..search_kind import name
+from .settings import Comparison
 
 
-def files(results: Results) -> Iterator[tuple[str, str]]:
-    """Relative paths and their content. Each search is a run, and its instance is its episode plus one."""
-    contestants = results.contestants
+def files(results: Results, rows: list[Row], settings: Comparison) -> Iterator[tuple[str, str]]:
+    """Relative paths and their content. Each search is a run, and each frame an instance.
+
+    An instance's number comes from its episode and step alone, so it names the same frame in every run of a suite.
+    """
+    contestants, names = results.contestants, {row["contestant"]: name(row) for row in rows}
     algorithms: dict[str, str] = {}
     runs: dict[tuple[str, int], dict[int, list[tuple[dict[str, object], str]]]] = {}
     for (p, episode, c), record in results.records("searches", "traces"):
         if contestants[c]["access"] == "black-box":
-            algorithm = name(contestants[c])
+            algorithm, first_instance = names[c], 1 + episode * settings.step_cap()
             algorithms.setdefault(algorithm, f"{len(algorithms)}-{_slug(algorithm)}")
             sizes = runs.setdefault((algorithm, p), {})
-            sizes.setdefault(3 * int(contestants[c]["pixels"] or 0), []).extend(_runs(record.tables, episode))
+            sizes.setdefault(3 * int(contestants[c]["pixels"] or 0), []).extend(_runs(record.tables, first_instance))
     for (algorithm, p), sizes in runs.items():
         folder, function = algorithms[algorithm], f"f{p + 1}_{_slug(results.labels[p])}"
         scenarios = []
@@ -48,7 +53,7 @@ def _slug(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9]+", "-", text).strip("-")[:40]
 
 
-def _runs(tables: dict[str, Table], episode: int) -> Iterator[tuple[dict[str, object], str]]:
+def _runs(tables: dict[str, Table], first_instance: int) -> Iterator[tuple[dict[str, object], str]]:
     searches, traces = tables["searches"], tables["traces"]
     edges = np.searchsorted(traces["search"], np.arange(len(searches["step"]) + 1))
     for i in np.flatnonzero(searches["queries"]):
@@ -58,4 +63,4 @@ def _runs(tables: dict[str, Table], episode: int) -> Iterator[tuple[dict[str, ob
         # Readers take the last line for the run's length. Records keep improvements only, so it repeats the best.
         points = dict(zip(at, to, strict=True)) | {spent: to[-1]}
         lines = "evaluations raw_y\n" + "".join(f"{query} {value:.10f}\n" for query, value in points.items())
-        yield {"instance": episode + 1, "evals": spent, "best": best}, lines
+        yield {"instance": first_instance + int(searches["step"][i]), "evals": spent, "best": best}, lines

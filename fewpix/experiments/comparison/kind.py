@@ -9,12 +9,14 @@ from ...analysis.rows import Row
 from ...components.component import Component
 from ...components.labels import label_of, split_label
 from ...errors import FewpixError
+from ...report.cast import Cast
 from ...report.drawing import Picture
 from ...report.tables import TextTable, csv
 from ...runs.identity import Identity
 from ...runs.manifest import Key, Manifest
 from ...runs.records import Record
 from ...triggers import Trigger
+from ..casting import cast_of
 from ..clean import FrameChooser, Script
 from ..methods import Baseline, pixel_searches
 from ..results import Results
@@ -22,7 +24,7 @@ from ..search_kind import NO_FRAME, SearchKind, groups
 from ..subjects import Subject
 from ..work import Contestant
 from . import figures, iohprofiler, overall, summary, units, wording
-from .against import check_against
+from .against import PAPERS_METHOD, check_against
 from .settings import Comparison
 from .suites import Suite, playing, rivals, stored_results
 from .totals import NO_FLIP
@@ -153,9 +155,13 @@ class ComparisonKind(SearchKind[Comparison]):
     def overall_tables(self, overall: list[Row]) -> list[TextTable]:
         return [wording.overall_table(group) for group in groups(overall)]
 
+    def cast(self, rows: list[Row], overall: list[Row]) -> Cast:
+        baseline = next((row["against"] for row in overall if row.get("against")), PAPERS_METHOD)
+        return cast_of(rows, overall, "area_rank" if summary.ranked_by(rows[0]) == "ert" else "rank", baseline)
+
     def pictures(self, results: Results, rows: list[Row], overall: list[Row]) -> Iterator[Picture]:
         return figures.pictures(results, rows, self.settings)
 
     def files(self, results: Results, rows: list[Row]) -> Iterator[tuple[str, str]]:
         yield "win_rates.csv", csv(summary.win_rates(results, rows, self.settings))
-        yield from ((f"iohprofiler/{path}", text) for path, text in iohprofiler.files(results))
+        yield from ((f"iohprofiler/{path}", text) for path, text in iohprofiler.files(results, rows, self.settings))

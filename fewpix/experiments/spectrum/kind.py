@@ -28,6 +28,7 @@ class SpectrumKind(Kind[Spectrum]):
     """Rows are set against the first, not ranked."""
 
     settings_class = Spectrum
+    activity = "Perturbing the states"
     legend = (
         "The centroid is the mean spatial frequency of the normalised energy; 'as 8 bits' is the share of flips that "
         "survive rounding. Brackets are 95% intervals over games."

@@ -46,7 +46,7 @@ class StoredPlan:
                 file, shape = self.source.file(place), self.source.policies[place.policy].input_shape
                 name = folder.unit_name(place._replace(contestant=self.chosen.index(place.contestant)), 0)
                 jobs.append(Job(name, file.name, partial(self._task, file, shape)))
-        yield Stage("Spectra", jobs)
+        yield Stage("Taking the spectra", jobs)
 
     def _task(self, file: Path, shape: Sequence[int]) -> Task:
         return partial(analyse_searches, file.read_bytes(), shape, self.settings.bound)
