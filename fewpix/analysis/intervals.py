@@ -103,8 +103,8 @@ def rate_interval(hits: ArrayLike, trials: ArrayLike) -> tuple[float, float]:
     size = float(np.sum(trials))
     if not is_rounding(error, rate):
         size = min(size, rate * (1 - rate) / error**2)
-    size *= (stats.norm.ppf(1 - LEVEL / 2) / stats.t.ppf(1 - LEVEL / 2, episodes - 1)) ** 2
-    low = stats.beta.ppf(LEVEL / 2, size * rate, size * (1 - rate) + 1) if rate > 0 else 0.0
-    high = stats.beta.ppf(1 - LEVEL / 2, size * rate + 1, size * (1 - rate)) if rate < 1 else 1.0
+    size *= (special.ndtri(1 - LEVEL / 2) / special.stdtrit(episodes - 1, 1 - LEVEL / 2)) ** 2
+    low = special.betaincinv(size * rate, size * (1 - rate) + 1, LEVEL / 2) if rate > 0 else 0.0
+    high = special.betaincinv(size * rate + 1, size * (1 - rate), 1 - LEVEL / 2) if rate < 1 else 1.0
     unseen = (1 - (LEVEL / 2) ** (1 / episodes)) * _UNSEEN_DIFFER
     return min(low, rate * (1 - unseen)), max(high, rate + (1 - rate) * unseen)

@@ -62,8 +62,6 @@ def fitted(grid: list[list[str]], minors: Sequence[str], width: int) -> list[lis
 def _print_tables(run: "Run") -> None:
     from rich.console import Console
 
-    from ..report.tables import split_findings
-
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 200
@@ -74,7 +72,7 @@ def _print_tables(run: "Run") -> None:
     console.print(run.kind.legend, style="dim")
     if folded := len(run.text_tables) - len(shown):
         console.print(f"The report has {folded} more tables, for each policy by itself.", style="dim")
-    for finding in split_findings(run.findings, run.text_tables)[0]:
+    for finding in run.kind.overall_findings(run.overall) if folded else run.findings:
         console.print(finding)
 
 

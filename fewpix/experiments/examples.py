@@ -44,7 +44,7 @@ def attacked_frames(results: Results, settings: SearchExperiment) -> Iterator[Pi
     shown = spread([(own, row) for own, row in flips if _flip(row).turns_the_joystick(own.action_names)] or flips)
     if not shown:
         return
-    figure, axes = panels(len(shown), columns=_SHOWN, size=(2.5, 2.9))
+    figure, axes = panels(len(shown), columns=_SHOWN, size=(2.3, 2.7), gap=(0.15, 0.55))
     for ax, (policy, row) in zip(axes, shown, strict=True):
         example = _flip(row)
         space = pixel_space(settings, policy.input_shape, len(example.candidate))

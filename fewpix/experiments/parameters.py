@@ -8,12 +8,14 @@ from ..analysis.rows import Row, grouped
 from ..components.describing import object_label
 from ..components.labels import distinct, label_of, split_label
 from ..components.specs import parse_spec
-from ..report.drawing import Picture, Style, Styles, error_bars, floats, log_axis, panels
+from ..report.cast import Cast
+from ..report.drawing import DASHES, Picture, entitle, floats, log_axis, panels, spanned
+from ..report.picking import tag
 from .results import Results
-from .search_kind import groups, place
+from .search_kind import groups, name, place
 
 _FIELDS = {"optimizer": ("optimizers", "label"), "init": ("initializers", "init_label")}
-_MOST_PANELS, _MOST_IN_LEGEND = 12, 8
+_MOST_PANELS = 12
 
 
 def with_parameters(results: Results, rows: list[Row]) -> list[Row]:
@@ -91,32 +93,33 @@ def _varies(rows: list[Row], key: str) -> bool:
     return len({row.get(key) for row in rows}) > 1
 
 
-def effects(rows: list[Row], measure: str, title: str) -> Iterator[Picture]:
-    """The measure against each parameter that takes several values, if there is one."""
-    sweeps = [(group[0], sweep) for group in groups(rows) if group[0]["rank"] for sweep in _sweeps(group)]
+def effects(rows: list[Row], measure: str, title: str, cast: Cast) -> Iterator[Picture]:
+    """The measure against each parameter that takes several values, if there is one. Each point is a contestant."""
+    sweeps = [(group[0], sweep) for group in groups(rows) if group[0].get("rank") for sweep in _sweeps(group)]
     if not sweeps:
         return
-    figure, axes = panels(min(len(sweeps), _MOST_PANELS), size=(4.0, 3.0))
+    names = {row["contestant"]: name(row) for row in rows}
+    figure, axes = panels(min(len(sweeps), _MOST_PANELS), size=(3.4, 3.0), gap=(0.8, 1.0))
     for ax, (first, (method, column, lines)) in zip(axes, sweeps, strict=False):
         values = list(dict.fromkeys(row[column] for line in lines.values() for row in line))
         numeric = all(isinstance(value, int | float) for value in values)
-        values, styles = sorted(values) if numeric else values, Styles((label, None) for label in lines)
+        values = sorted(values) if numeric else values
         for i, (label, unordered) in enumerate(lines.items()):
             line = sorted(unordered, key=lambda row: values.index(row[column]))
             apart = 0.2 * (i - (len(lines) - 1) / 2) / len(lines)  # so that the intervals do not hide each other
-            style: Style = styles(label, None) | {"linestyle": "-" if numeric else "none"}
-            ax.errorbar(
-                [values.index(row[column]) + apart for row in line],
-                floats(line, measure),
-                yerr=error_bars(line, measure),
-                label=label,
-                **style,
-            )
+            xs = [values.index(row[column]) + apart for row in line]
+            ax.plot(xs, floats(line, measure), color="0.5", linewidth=1, linestyle=DASHES[i % len(DASHES)], label=label)
+            for x, row in zip(xs, line, strict=True):
+                own = names[row["contestant"]]
+                style = cast.style(own, linestyle="-", markevery=[1], markersize=5)
+                tag(ax.plot([x] * 3, spanned(row, measure), **style)[0], own)
         ax.set_xticks(range(len(values)), [str(value) for value in values], rotation=0 if numeric else 20)
-        ax.set(title=f"{method} on {place(first)}", xlabel=column.partition(".")[2], ylabel=title)
-        ax.set_xlim(-0.4, len(values) - 0.6)
+        ax.set(xlabel=column.partition(".")[2], ylabel=title, xlim=(-0.4, len(values) - 0.6))
+        entitle(ax, f"{method} on {place(first)}")
         if measure == "ert" and any(row["ert"] for line in lines.values() for row in line):
             log_axis(ax, "y")
-        if any(lines) and len(lines) <= _MOST_IN_LEGEND:
+        if any(lines) and len(lines) <= len(DASHES):
             ax.legend(fontsize=7)
-    yield Picture("parameters", "The effect of each parameter, with 95% intervals over episodes.", figure)
+    yield Picture(
+        "parameters", "The effect of each parameter, with 95% intervals over episodes.", figure, pickable=True
+    )

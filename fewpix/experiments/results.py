@@ -109,10 +109,11 @@ class Results:
         """One finished unit's record, with these tables."""
         return self.folder.read(self._stored.units[place], tables)
 
-    def clean_game(self, policy: int, episode: int) -> CleanGame | None:
-        """An episode's clean game without its frames, if it has been played."""
+    def clean_game(self, policy: int, episode: int, *, frames: bool = False) -> CleanGame | None:
+        """An episode's clean game, if it has been played. The frames that it keeps are read only if asked for."""
         name = self._stored.clean.get((policy, episode))
-        return CleanGame.of(self.folder.read(name, WITHOUT_FRAMES)) if name else None
+        tables = (*WITHOUT_FRAMES, "frames") if frames else WITHOUT_FRAMES
+        return CleanGame.of(self.folder.read(name, tables)) if name else None
 
     def policy(self, label: str) -> PolicyEntry:
         """What is stored about the policy of this label."""

@@ -92,7 +92,8 @@ class Run(Results):
     def text_tables(self) -> list[TextTable]:
         """The tables that people read, the overall ones first."""
         overall, tables = self.kind.overall_tables(self.overall), self.kind.tables(self.rows) if self.rows else []
-        return overall + [replace(table, folded=bool(overall) and len(tables) > _MOST_UNFOLDED) for table in tables]
+        folded = bool(overall) and len(tables) > _MOST_UNFOLDED
+        return [replace(table, overall=True) for table in overall] + [replace(table, folded=folded) for table in tables]
 
     def _files(self) -> Iterator[tuple[str, str]]:
         if self.overall:
@@ -108,10 +109,12 @@ class Run(Results):
             {"policy": own.label, "game": own.game or "-", "format": own.format, "SHA-256": own.sha256 or "-"}
             for own in self.policies
         ]
+        leading = kind.overall_findings(self.overall) if self.overall else self.findings
         report = Report(
             heading=f"fewpix {self.command}",
             subject=", ".join(self.labels),
-            findings=self.findings,
+            findings=leading,
+            folded_findings=self.findings[len(leading) :],
             notes=self.notes + [f"Failed: {failed.unit}: {failed.cause}" for failed in self.folder.failures()[:20]],
             rows=rows,
             tables=self.text_tables,

@@ -88,9 +88,10 @@ class Cast:
         if name in self.featured:
             tag(axes.fill_between(x, low, high, color=self.colours[name], alpha=0.13, linewidth=0), name)
 
-    def dot(self, axes: Axes, name: str, span: Floats, y: float) -> None:
+    def dot(self, axes: Axes, name: str, span: Floats, y: float, **more: object) -> None:
         """A value and its interval, from `[low, value, high]`."""
         style = self.style(name, linestyle="-", markevery=[1], markersize=5 if name in self.featured else 3.5)
+        style |= more
         tag(axes.add_line(Line2D(span, [y] * 3, in_layout=False, **style)), name)
 
     def roster(self, axes: Axes, names: Sequence[str], labels: Sequence[str] | None = None) -> None:

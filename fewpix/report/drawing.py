@@ -6,7 +6,7 @@ more than all the drawing.
 
 import math
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,6 +58,11 @@ def panels(
         rows, columns, left=0, right=1, bottom=0, top=1, wspace=across / (width - across), hspace=down / (height - down)
     )
     return figure, [figure.add_subplot(grid[i]) for i in range(count)]
+
+
+def first_panels(wanted: Sized) -> str:
+    """For the caption of a figure that has no room for all that it could show."""
+    return f" These are the first {MOST_PANELS} of {len(wanted)} panels." if len(wanted) > MOST_PANELS else ""
 
 
 def entitle(axes: Axes, text: str, size: float = 9) -> None:

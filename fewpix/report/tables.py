@@ -20,6 +20,7 @@ class TextTable:
     Attributes:
         minor: the columns that a narrow terminal drops, the first of them first.
         winner: the place of the row that leads, if one does.
+        overall: it is over all policies, and comes first.
         folded: it is one of many beneath an overall ranking. The page folds it away, and a terminal leaves it out.
     """
 
@@ -28,6 +29,7 @@ class TextTable:
     minor: tuple[str, ...] = ()
     winner: int | None = None
     folded: bool = False
+    overall: bool = False
 
     @cached_property
     def numeric(self) -> set[str]:
@@ -38,12 +40,6 @@ class TextTable:
             for heading, cells in columns.items()
             if heading not in (NAME, "verdict") and all(quantity(cell) is not None for cell in cells)
         }
-
-
-def split_findings(findings: list[str], tables: list[TextTable]) -> tuple[list[str], list[str]]:
-    """Those of the tables that are shown, and those of the folded ones, which come last and have one each."""
-    shown = max(len(findings) - sum(table.folded for table in tables), 1)
-    return findings[:shown], findings[shown:]
 
 
 def number(value: float | None) -> str:

@@ -17,7 +17,7 @@ from .drawing import Picture
 from .latex import latex
 from .picking import key
 from .rendering import house_style, render
-from .tables import NAME, TextTable, csv, quantity, split_findings
+from .tables import NAME, TextTable, csv, quantity
 
 _PAGE_DPI = 110
 
@@ -27,7 +27,7 @@ class Report:
     """Everything that is derived from a run's records.
 
     Attributes:
-        details: tables that the page folds away.
+        folded_findings, details: sentences and tables that the page folds away.
         pictures: drawn one at a time, as they are written.
         files: further ones, as relative paths and their text.
         command, inputs, settings, versions: what it takes to repeat the run.
@@ -36,6 +36,7 @@ class Report:
     heading: str
     subject: str
     findings: list[str]
+    folded_findings: list[str]
     notes: list[str]
     rows: list[Row]
     tables: list[TextTable]
@@ -86,12 +87,9 @@ def _page(report: Report, figures: list[_Embedded]) -> str:
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True, trim_blocks=True)
     templates.filters |= {"key": functools.cache(key), "quantity": quantity}
     named = [row[NAME] for table in report.tables for row in table.rows if NAME in row]
-    leading, further = split_findings(report.findings, report.tables)
     return templates.get_template("page.html").render(
         report=report,
         figures=figures,
-        leading=leading,
-        further=further,
         names=list(dict.fromkeys([*report.cast.names, *named])),
         colours=report.cast.colours,
         settings={name: json.dumps(value, ensure_ascii=False) for name, value in report.settings.items()},

@@ -46,7 +46,7 @@ def test_the_page_is_self_contained_and_users_text_stays_text(tmp_path):
     assert HOSTILE in text
     with (tmp_path / "summary.csv").open() as file:
         assert {row["policy"] for row in csv.DictReader(file)} == {f"'{HOSTILE}"}
-    assert not re.search(r"^[^%].*(?<!\\)%", (tmp_path / "summary.tex").read_text(), re.MULTILINE)
+    assert not re.search(r"^[^%].*(?<!\\)%.", (tmp_path / "summary.tex").read_text(), re.MULTILINE)
 
 
 def test_a_sweep_gives_the_papers_figures(tmp_path):

@@ -3,11 +3,29 @@
 from collections.abc import Iterator
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from ...analysis.rows import Row, grouped
-from ...report.drawing import COLOURS, MOST_PANELS, Picture, Style, Styles, error_bars, floats, legend, panels
+from ...report.cast import Cast
+from ...report.drawing import (
+    COLOURS,
+    DASHES,
+    MOST_PANELS,
+    Picture,
+    Style,
+    entitle,
+    error_bars,
+    first_panels,
+    floats,
+    legend,
+    panels,
+    spanned,
+)
+from ...report.picking import tag
+from ...report.rankings import Dots, Scale, ranking
 from ...triggers import entropy
 from ..examples import attacked_frames
 from ..parameters import effects
@@ -34,16 +52,20 @@ _ENTROPY_STEPS = 400
 _ZERO: Style = {"color": "0.85", "linewidth": 0.8, "zorder": 0}  # kept in view, or a small loss looks like a collapse
 
 
-def pictures(results: Results, rows: list[Row], settings: Attack) -> Iterator[Picture]:
+def pictures(results: Results, rows: list[Row], overall: list[Row], settings: Attack, cast: Cast) -> Iterator[Picture]:
     """A panel is one policy."""
-    policies = grouped(rows, ["policy"])[:MOST_PANELS]
-    yield _returns(policies)
+    every = grouped(rows, ["policy"])
+    policies = every[:MOST_PANELS]
+    if overall:
+        yield _overall_returns(cast, overall)
+    caption = "Attacked return, and clean return in grey; means with 95% intervals over episodes."
+    yield Picture("returns", caption + first_panels(every), _returns(cast, policies), pickable=True)
     for varied, x, y, number in _SWEEPS:
         if len({row[varied] for row in rows} - {None}) > 1:
             caption = f"Fig. {number}: {_AXES[y]} against {_AXES[x]}; means with 95% intervals over episodes."
             file = f"fig{number}_{_AXES[y]}_vs_{_AXES[x]}".replace(" ", "_")
-            yield Picture(file, caption, _sweep(policies, varied, x, y))
-    yield from effects(rows, "attacked_return", "attacked return")
+            yield Picture(file, caption + first_panels(every), _sweep(cast, policies, varied, x, y), pickable=True)
+    yield from effects(rows, "attacked_return", "attacked return", cast)
     yield _entropy(results, settings, policies)
     yield from attacked_frames(results, settings)
 
@@ -52,60 +74,81 @@ def _label(row: Row) -> str:
     return name(row) + (f", n={row['pixels']}" if row["pixels"] else "")
 
 
-def _returns(policies: list[list[Row]]) -> Picture:
-    figure, axes = panels(len(policies), columns=2, size=(5.6, 1.1 + 0.22 * max(map(len, policies))))
-    for ax, unordered in zip(axes, policies, strict=True):
-        rows = sorted(unordered, key=lambda row: row["contestant"])
-        ax.errorbar(
-            floats(rows[:1], "clean_return"),
-            0,
-            xerr=error_bars(rows[:1], "clean_return"),
-            fmt="s",
-            color="0.3",
-        )
-        places = range(1, len(rows) + 1)
-        ax.errorbar(
-            floats(rows, "attacked_return"),
-            places,
-            xerr=error_bars(rows, "attacked_return"),
-            fmt="o",
-            color=COLOURS[1],
-        )
-        ax.set_yticks(range(len(rows) + 1), ["clean", *map(_label, rows)])
-        ax.set(title=rows[0]["policy"], xlabel="return", ylim=(len(rows) + 0.5, -0.5))
+def _owners(cast: Cast, rows: list[Row]) -> dict[str, str]:
+    """For each label its contestant: by size with the baselines last, and then in the cast's order."""
+    ordered = sorted(rows, key=lambda row: (row["pixels"] or np.inf, cast.names.index(name(row))))
+    return {_label(row): name(row) for row in ordered}
+
+
+def _dots(title: str, scale: Scale, rows: list[Row], key: str) -> Dots:
+    return Dots(title, scale, {_label(row): spanned(row, key) for row in rows})
+
+
+def _overall_returns(cast: Cast, overall: list[Row]) -> Picture:
+    scale = Scale("normalised return", percent=True, mark=1)
+    shown = [_dots("mean", scale, overall, "normalised_return"), _dots("IQM", scale, overall, "normalised_iqm")]
+    figure, axes = ranking(cast, shown, _owners(cast, overall))
+    for ax in axes:
         ax.axvline(0, **_ZERO)
-        ax.grid(axis="x", color="0.9")
-    return Picture("returns", "Clean and attacked return; means with 95% intervals over episodes.", figure)
+    caption = (
+        "The return that is left over all policies, where clean play is 100% and random play 0%; its mean and its "
+        "interquartile mean, with 95% intervals over episodes. Lower is a stronger attack."
+    )
+    return Picture("overall_returns", caption, figure, pickable=True, overall=True)
 
 
-def _sweep(policies: list[list[Row]], varied: str, x: str, y: str) -> Figure:
-    figure, axes = panels(len(policies))
-    lines: list[dict[str, list[Row]]] = [{} for _ in policies]
-    for own, rows in zip(lines, policies, strict=True):
-        for row in sorted(rows, key=lambda row: row["contestant"]):
-            if row[varied] is not None:
-                own.setdefault(_label(row | {varied: None}), []).append(row)
-    styles = Styles((None, label) for own in lines for label in own)
-    for ax, own, rows in zip(axes, lines, policies, strict=True):
+def _returns(cast: Cast, policies: list[list[Row]]) -> Figure:
+    shown = [
+        _dots(rows[0]["policy"], Scale("return", mark=rows[0]["clean_return"]), rows, "attacked_return")
+        for rows in policies
+    ]
+    figure, axes = ranking(cast, shown, _owners(cast, [row for rows in policies for row in rows]))
+    for ax, rows in zip(axes, policies, strict=True):
+        low, _, high = spanned(rows[0], "clean_return")
+        if np.isfinite(low):
+            ax.axvspan(low, high, color="0.5", alpha=0.2, linewidth=0)
+        ax.axvline(0, **_ZERO)
+    return figure
+
+
+def _sweep(cast: Cast, policies: list[list[Row]], varied: str, x: str, y: str) -> Figure:
+    """A line has its contestant's colour, and a dash for the value of the setting that it does not vary."""
+    figure, axes = panels(len(policies), size=None if len(policies) == 1 else (3.4, 3.0))
+    fixed, entries = "threshold" if varied == "pixels" else "pixels", dict[str, Artist]()
+    dashes = list(dict.fromkeys(row[fixed] for rows in policies for row in rows if row[varied] is not None))
+    for ax, rows in zip(axes, policies, strict=True):
         ax.axhline(0, **_ZERO)
         if y != "attacked_frames":
             clean = rows[0]["clean_return" if y == "attacked_return" else "clean_frames"]
-            ax.axhline(clean, color="0.5", linewidth=0.8, label="clean")
-        for label, line in own.items():
-            named = any(isinstance(row[x], str) for row in rows)  # "mean" and "10%" have no place on a number line
+            entries["clean"] = ax.axhline(clean, color="0.5", linewidth=0.8)
+        lines: dict[str, list[Row]] = {}
+        for row in sorted(rows, key=lambda row: row["contestant"]):
+            if row[varied] is not None:
+                lines.setdefault(_label(row | {varied: None}), []).append(row)
+        named = any(isinstance(row[x], str) for row in rows)  # "mean" and "10%" have no place on a number line
+        for label, line in lines.items():
             if x == varied and not named:
                 line.sort(key=lambda row: row[x])
             at = [str(row[x]) for row in line] if named else floats(line, x)
-            ax.errorbar(at, floats(line, y), error_bars(line, y), label=label, elinewidth=0.7, **styles(None, label))
-        ax.set(title=rows[0]["policy"], xlabel=_AXES[x], ylabel=_AXES[y])
+            style = cast.style(name(line[0]), linestyle=DASHES[dashes.index(line[0][fixed]) % len(DASHES)])
+            if name(line[0]) in cast.featured:
+                entries[label] = Line2D([], [], **style)
+            else:
+                style["alpha"] = 0.3
+            for part in ax.errorbar(at, floats(line, y), error_bars(line, y), elinewidth=0.7, **style).get_children():
+                tag(part, *map(name, line))
+        ax.set(xlabel=_AXES[x], ylabel=_AXES[y])
+        entitle(ax, rows[0]["policy"])
         if x == "pixels":
             ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    legend(figure)
+    legend(figure, entries)
     return figure
 
 
 def _entropy(results: Results, settings: Attack, policies: list[list[Row]]) -> Picture:
-    figure, axes = panels(len(policies), columns=1 if len(policies) < 4 else 2, size=(7.0, 2.0))
+    figure, axes = panels(
+        len(policies), columns=1 if len(policies) < 4 else 2, size=(7.0 if len(policies) < 4 else 5.0, 2.2)
+    )
     for ax, rows in zip(axes, policies, strict=True):
         label, row = rows[0]["policy"], min(rows, key=lambda row: row["contestant"])
         p, c = results.labels.index(label), row["contestant"]

@@ -116,7 +116,7 @@ class AttackKind(SearchKind[Attack]):
         return cast_of(rows, overall, "rank")
 
     def pictures(self, results: Results, rows: list[Row], overall: list[Row]) -> Iterator[Picture]:
-        return figures.pictures(results, rows, self.settings)
+        return figures.pictures(results, rows, overall, self.settings, self.cast(rows, overall))
 
 
 def _winner(group: list[Row]) -> int | None:

@@ -1,214 +1,131 @@
-"""The figures of `compare-optimizers`. A panel is one policy at one size."""
+"""The figures of `compare-optimizers`. A panel is one size, on one policy or over all of them."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from matplotlib.colors import PowerNorm
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ...analysis.rows import Row
-from ...report.drawing import COLOURS, MOST_PANELS, Picture, Style, Styles, error_bars, floats, legend, log_axis, panels
+from ...arrays import Floats
+from ...report.cast import Cast
+from ...report.drawing import MOST_PANELS, Picture, entitle, first_panels, panels, spanned
+from ...report.picking import tag
+from ...report.rankings import Dots, Scale, ranking, strips
 from ..examples import attacked_frames
 from ..parameters import effects
 from ..results import Results
-from ..search_kind import groups, name, place
+from ..search_kind import name, place
+from .curves import BANDS, Curves
 from .fronts import fronts
+from .positions import positions
 from .settings import Comparison
-from .summary import SEARCH, ranked_by, searched, win_rates
+from .summary import ranked_by, win_rates
+from .views import View, overall_views, policy_views
 
-_MOST_MATRICES, _MOST_IN_MATRIX = 4, 16
-_MEASURES = {"ert": "ERT (queries per success)", "hypervolume": "mean hypervolume", "amplitude": "mean amplitude"}
+_MOST_APART = 6  # groups. With more, the figures of details are over all policies
+_MOST_MATRICES, _MOST_IN_MATRIX = 4, 12
+_INTERVALS = "with 95% intervals over episodes"
+_SCALES = {
+    "ert": Scale("ERT (queries per success)", log=True, nothing="no success"),
+    "area": Scale("area"),
+    "hypervolume": Scale("mean hypervolume"),
+    "amplitude": Scale("mean amplitude"),
+}
 
 
-def pictures(results: Results, rows: list[Row], settings: Comparison) -> Iterator[Picture]:
+def pictures(
+    results: Results, rows: list[Row], overall: list[Row], settings: Comparison, cast: Cast
+) -> Iterator[Picture]:
     """Of the ranked rows."""
-    ranked = groups(row for row in rows if row["rank"])[:MOST_PANELS]
-    if ranked:
-        painter, by = _Painter(results, settings, ranked), ranked_by(rows[0])
-        if by != "ert":
-            yield painter.dots(by, f"The {_MEASURES[by]}")
-            yield from fronts(results, ranked, painter.styles)
-        yield from (painter.success_against_queries(), painter.dots("ert", "Expected running time"))
-        yield from effects(rows, by, _MEASURES[by])
-        yield from (painter.history(), painter.positions())
-        if len(ranked[0]) > 1:
-            yield painter.wins()
-        yield from painter.convergence()
-        yield from attacked_frames(results, settings)
+    each, across = policy_views(results, rows), overall_views(results, overall, settings)[:MOST_PANELS]
+    if not each:
+        return
+    by, curves = ranked_by(rows[0]), Curves(results, settings, cast)
+    crowded = len(results.labels) > 1 and len(each) > _MOST_APART and bool(across)
+    detailed = across if crowded else each[:MOST_PANELS]
+    success = f"The share of frames on which a search has succeeded, against queries. {BANDS}"
+    if across:
+        yield _overall_ranking(cast, across, "area" if by == "ert" else by)
+    if across and len(results.labels) > 1:
+        caption = f"{success} Every agent counts the same."
+        yield Picture("overall_success_vs_queries", caption, curves.success(across), pickable=True, overall=True)
+    if by != "ert":
+        yield _dots(cast, each, by, f"The {_SCALES[by].label}", crowded=crowded)
+        yield from fronts(results, [view.rows for view in each], cast)
+    yield Picture("success_vs_queries", success + first_panels(each), curves.success(each[:MOST_PANELS]), pickable=True)
+    yield _dots(cast, each, "ert", "Expected running time", crowded=crowded)
+    yield from effects(overall if crowded else rows, by, _SCALES[by].label, cast)
+    yield curves.history(detailed)
+    yield from positions(results, _by_title(each, crowded=crowded), {row["contestant"]: name(row) for row in rows})
+    if len(detailed[0].rows) > 1:
+        yield _wins(results, rows, settings, cast, detailed[:_MOST_MATRICES])
+    yield from curves.probes(each)
+    if not settings.early_stop or by != "ert":
+        yield from curves.convergence(detailed)
+    yield from attacked_frames(results, settings)
 
 
-class _Painter:
-    def __init__(self, results: Results, settings: Comparison, ranked: list[list[Row]]) -> None:
-        self.results, self.settings, self.groups, self.budget = results, settings, ranked, settings.budget
-        table = searched(results)
-        self.parts = dict(iter(table.assign(gap=table.groupby(SEARCH[:3]).step.diff()).groupby(SEARCH[:2])))
-        self.names = {row["contestant"]: name(row) for group in ranked for row in group}
-        self.styles = Styles((key["optimizer"], key["init"]) for key in results.contestants if key["init"])
+def _spans(view: View, key: str) -> dict[str, Floats]:
+    return {name(row): spanned(row, key) for row in view.rows}
 
-    def series(self, group: list[Row]) -> Iterator[tuple[Row, pd.DataFrame, Style]]:
-        """Each row with its searches and its line's style, in the order that the user gave."""
-        for row in sorted(group, key=lambda row: row["contestant"]):
-            style = self.styles(row["optimizer"], row["init"]) | {"label": name(row)}
-            yield row, self.parts[row["policy"], row["contestant"]], style
 
-    def queries(self) -> np.ndarray:
-        return np.unique(np.geomspace(1, self.budget, 200).round())
+def _by_title(each: list[View], *, crowded: bool) -> dict[str, pd.DataFrame]:
+    """The searches of each group or, if there are many, of each policy."""
+    if crowded:
+        return dict(iter(pd.concat(view.searches for view in each).groupby("policy", sort=False)))
+    return {view.title: view.searches for view in each}
 
-    def success_against_queries(self) -> Picture:
-        figure, axes = panels(len(self.groups))
-        for ax, group in zip(axes, self.groups, strict=True):
-            for i, (_, part, style) in enumerate(self.series(group)):
-                share = np.searchsorted(np.sort(part.cost[part.success]), self.queries(), "right") / len(part)
-                ax.plot(self.queries(), share, markevery=(0.03 * (i % 8), 0.24), **style)
-            ax.set(title=place(group[0]), xlabel="queries", ylabel="frames with a success", ylim=(-0.02, 1.02))
-            ax.yaxis.set_major_formatter(PercentFormatter(1))
-            log_axis(ax, "x")
-        legend(figure)
-        return Picture(
-            "success_vs_queries",
-            "The share of frames on which a search has succeeded, against queries.",
-            figure,
-        )
 
-    def dots(self, key: str, caption: str) -> Picture:
-        figure, axes = panels(len(self.groups), columns=2, size=(5.4, 0.9 + 0.22 * len(self.groups[0])))
-        for ax, group in zip(axes, self.groups, strict=True):
-            ax.errorbar(
-                floats(group, key),
-                range(len(group)),
-                xerr=error_bars(group, key),
-                fmt="o",
-                color=COLOURS[0],
-            )
-            ax.set_yticks(range(len(group)), [name(row) + " (no success)" * (row["ert"] is None) for row in group])
-            ax.set(title=place(group[0]), xlabel=_MEASURES[key], ylim=(len(group) - 0.5, -0.5))
-            ax.grid(axis="x", color="0.9")
-            if key == "ert" and any(row["ert"] for row in group):
-                log_axis(ax, "x")
-        return Picture(key, f"{caption}, with 95% intervals over episodes.", figure)
+def _overall_ranking(cast: Cast, across: list[View], by: str) -> Picture:
+    lead, shown = Scale("lead in ERT", log=True, mark=1), []
+    for view in across[: MOST_PANELS // 2]:
+        shown += [Dots(view.title, _SCALES[by], _spans(view, by)), Dots(view.title, lead, _spans(view, "ert_ratio"))]
+    caption = (
+        f"The overall ranking, {_INTERVALS}. A lead in ERT of 2 means that {across[0].rows[0]['against']} needs twice "
+        "as many queries per success."
+    )
+    return Picture("overall_ranking", caption, ranking(cast, shown)[0], pickable=True, overall=True)
 
-    def history(self) -> Picture:
-        """Success is shown within 10 queries too, because at the full budget it hides what memory gives."""
-        shown, early = self.groups[: MOST_PANELS // 4], min(10, self.budget)
-        figure, axes = panels(4 * len(shown), columns=4 if len(shown) > 1 else 2, size=(3.3, 2.6))
-        width = max(1, self.settings.frames // 10)
-        for i, group in enumerate(shown):
-            for _, part, style in self.series(group):
-                bins = (part.search // width * width + (width - 1) / 2, 2 ** np.ceil(np.log2(part.gap)))
-                for j, limit in enumerate((self.budget, early)):
-                    for ax, by in zip(axes[4 * i + 2 * j :], bins, strict=False):
-                        ax.plot((part.success & (part.cost <= limit)).groupby(by).mean(), **style)
-                        ax.set(
-                            title=place(group[0]),
-                            ylabel=f"success within {limit} queries",
-                            ylim=(-0.02, 1.02),
-                        )
-                        ax.yaxis.set_major_formatter(PercentFormatter(1))
-        for by_number, by_gap in zip(axes[::2], axes[1::2], strict=True):
-            by_number.set_xlabel("frames attacked before")
-            by_number.xaxis.set_major_locator(MaxNLocator(integer=True))
-            by_gap.set_xlabel("steps since the last attack (at most)")
-            if self.settings.frames > 1 and any(np.size(line.get_xdata()) for line in by_gap.lines):
-                log_axis(by_gap, "x")
-        legend(figure)
-        return Picture(
-            "success_vs_history",
-            "Success against the frame's number, and against the gap since the last attacked frame.",
-            figure,
-        )
 
-    def positions(self) -> Picture:
-        figure, axes = panels(len(self.groups), columns=4, size=(3.4, 2.9))
-        for ax, group in zip(axes, self.groups, strict=True):
-            counts = np.zeros(self.results.policy(group[0]["policy"]).input_shape[1:])
-            for _, part, _ in self.series(group):
-                for candidate in part.candidate[part.success]:
-                    counts[candidate[:, 0], candidate[:, 1]] += 1
-            image = ax.imshow(
-                counts, cmap="cividis", norm=PowerNorm(0.5, 0, max(counts.max(), 1)), interpolation="none"
-            )
-            figure.colorbar(image, label="successes", shrink=0.85)
-            ax.set(title=place(group[0]), xlabel="column", ylabel="row")
-        return Picture("positions", "Where the pixels of successful candidates fall, over all contestants.", figure)
+def _dots(cast: Cast, each: list[View], key: str, what: str, *, crowded: bool) -> Picture:
+    if not crowded:
+        figure, _ = ranking(cast, [Dots(view.title, _SCALES[key], _spans(view, key)) for view in each[:MOST_PANELS]])
+        return Picture(key, f"{what}, {_INTERVALS}.{first_panels(each)}", figure, pickable=True)
+    sizes: dict[str, dict[str, dict[str, Floats]]] = {}
+    for view in each:
+        size = place(view.rows[0] | {"policy": ""}).removeprefix(", ")
+        sizes.setdefault(size, {})[view.rows[0]["policy"]] = _spans(view, key)
+    figure = strips(cast, dict(list(sizes.items())[:MOST_PANELS]), _SCALES[key])
+    missing = " A contestant with no success has no dot." * (key == "ert")
+    return Picture(key, f"{what} on each policy, {_INTERVALS}.{missing}", figure, pickable=True)
 
-    def wins(self) -> Picture:
-        shown = self.groups[:_MOST_MATRICES]
-        rates = win_rates(self.results, [row for group in shown for row in group], self.settings)
-        count = min(len(shown[0]), _MOST_IN_MATRIX)
-        figure, axes = panels(len(shown), columns=2, size=(2.4 + 0.27 * count, 1.8 + 0.24 * count))
-        for ax, group in zip(axes, shown, strict=True):
-            own = rates[(rates.policy == group[0]["policy"]) & (rates.pixels == group[0]["pixels"])]
-            matrix = own.win_rate.to_numpy().reshape(len(group), -1)[:count, :count]
-            names = [name(row) for row in group[:count]]
-            ax.imshow(matrix, cmap="PuOr", vmin=-0.25, vmax=1.25, interpolation="none")
-            for (i, j), rate in np.ndenumerate(matrix):
-                if i != j and np.isfinite(rate):
-                    ax.text(j, i, f"{100 * rate:.0f}", ha="center", va="center", fontsize=7, in_layout=False)
-            ax.set_yticks(range(len(names)), names)
-            ax.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")
-            ax.set_title(place(group[0]))
-        return Picture(
-            "win_rates",
-            "The percentage of frames on which the row succeeds sooner than the column; ties count half. "
-            "win_rates.csv has all pairs.",
-            figure,
-        )
 
-    def convergence(self) -> Iterator[Picture]:
-        """Fig. 12 from the probes, and the mean over all frames if no search stopped early."""
-        probes = self.results.table("probes")
-        if len(probes):
-            traces = self.results.table("probe_traces").merge(probes[[*SEARCH, "step"]], on=SEARCH)
-            frames = list(traces.groupby(["policy", "pixels", "episode", "step"], sort=False))[:MOST_PANELS]
-            titles = [
-                f"{policy}, n={pixels}, episode {episode}, step {step}" for (policy, pixels, episode, step), _ in frames
-            ]
-            if frames:
-                caption = "Fig. 12: best value against queries on single frames; mean and SD over repeats."
-                yield Picture(
-                    "fig12_convergence",
-                    caption,
-                    self._curves(titles, [part for _, part in frames], band=True),
-                )
-        if not self.settings.early_stop or ranked_by(self.groups[0][0]) != "ert":
-            traces = self.results.traces
-            parts = [traces[(traces.policy == g[0]["policy"]) & (traces.pixels == g[0]["pixels"])] for g in self.groups]
-            figure = self._curves([place(group[0]) for group in self.groups], parts, band=False)
-            yield Picture("convergence", "The mean best value against queries.", figure)
-
-    def _curves(self, titles: list[str], parts: list[pd.DataFrame], *, band: bool) -> Figure:
-        figure, axes = panels(len(parts), columns=2 if len(parts) <= 4 else 4)
-        for ax, title, part in zip(axes, titles, parts, strict=True):
-            for i, (c, own) in enumerate(part.groupby("contestant")):
-                wide = own.pivot(index="query", columns=["episode", "search"], values="value").sort_index().ffill()
-                curves, key = (
-                    wide.reindex(self.queries(), method="ffill"),
-                    self.results.contestants[c],
-                )
-                style, mean, spread = (
-                    self.styles(key["optimizer"], key["init"]),
-                    curves.mean(axis=1),
-                    curves.std(axis=1),
-                )
-                ax.plot(
-                    mean,
-                    markevery=(0.03 * (i % 8), 0.24),
-                    label=self.names.get(c) or f"{key['optimizer']} + {key['init']}",
-                    **style,
-                )
-                if band:
-                    ax.fill_between(
-                        mean.index,
-                        mean - spread,
-                        mean + spread,
-                        color=style["color"],
-                        alpha=0.12,
-                        linewidth=0,
-                    )
-            ax.axhline(0, color="0.6", linewidth=0.7)
-            ax.set(title=title, xlabel="queries", ylabel="best value")
-            log_axis(ax, "x")
-        legend(figure)
-        return figure
+def _wins(results: Results, rows: list[Row], settings: Comparison, cast: Cast, views: list[View]) -> Picture:
+    """The featured contestants and the best of the rest. Over several policies, a rate is the mean of theirs."""
+    ranked = [own for own in cast.names if any(own in view.names.values() for view in views)]
+    chosen = sorted(ranked, key=lambda own: own not in cast.featured)[:_MOST_IN_MATRIX]
+    names = [own for own in ranked if own in chosen]
+    places = [(set(view.searches.policy), view.rows[0]["pixels"]) for view in views]
+    wanted = {(policy, pixels) for policies, pixels in places for policy in policies}
+    rates = win_rates(results, [r for r in rows if name(r) in names and (r["policy"], r["pixels"]) in wanted], settings)
+    side = max(0.27 * len(names), 1.7)
+    figure, axes = panels(len(views), columns=2, size=(side + 0.3, side + 0.75), gap=(0.3, 0.75))
+    for i, (ax, view, (policies, pixels)) in enumerate(zip(axes, views, places, strict=True)):
+        own = rates[rates.policy.isin(policies) & (rates.pixels == pixels)]
+        matrix = own.groupby(["contestant", "against"]).win_rate.mean().unstack().reindex(index=names, columns=names)
+        ax.imshow(matrix.to_numpy(float), cmap="PuOr", vmin=-0.25, vmax=1.25, interpolation="none")
+        for (y, x), rate in np.ndenumerate(matrix.to_numpy(float)):
+            if y != x and np.isfinite(rate):
+                text = ax.text(x, y, f"{100 * rate:.0f}", ha="center", va="center", fontsize=7, in_layout=False)
+                tag(text, names[y])
+        ax.set(yticks=[], xticks=range(len(names)), xticklabels=range(1, len(names) + 1))
+        ax.tick_params(length=0, labelsize=8)
+        ax.spines[:].set_visible(False)
+        entitle(ax, view.title)
+        if i % 2 == 0:
+            cast.roster(ax, names, [f"{cast.label(own)}  {number}" for number, own in enumerate(names, 1)])
+    caption = (
+        "The percentage of frames on which the row succeeds sooner than the column; ties count half. "
+        "win_rates.csv has all pairs."
+    )
+    return Picture("win_rates", caption, figure, pickable=True)

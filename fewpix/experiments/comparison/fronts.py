@@ -5,15 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...analysis.rows import Row
-from ...report.drawing import Picture, Style, Styles, legend, panels
+from ...report.cast import Cast
+from ...report.drawing import Picture, panels
 from ..results import Results
 from ..search_kind import name, place
 
 _FRAMES, _MOST_GROUPS = 3, 6
 
 
-def fronts(results: Results, ranked: list[list[Row]], styles: Styles) -> Iterator[Picture]:
-    """Every contestant's front on a few frames of each group: those at the quartiles of the mean hypervolume."""
+def fronts(results: Results, ranked: list[list[Row]], cast: Cast) -> Iterator[Picture]:
+    """The contestants' fronts on a few frames of each group: those at the quartiles of the mean hypervolume."""
     table = results.table("fronts")
     if not len(table):
         return
@@ -26,14 +27,19 @@ def fronts(results: Results, ranked: list[list[Row]], styles: Styles) -> Iterato
         shown += [(group, *frames[i]) for i in places]
     if not shown:
         return
-    figure, axes = panels(len(shown), columns=_FRAMES)
+    figure, axes = panels(len(shown), columns=_FRAMES, size=(3.2, 2.9), gap=(0.75, 1.0))
     for ax, (group, episode, step) in zip(axes, shown, strict=True):
         frame = table[(table.policy == group[0]["policy"]) & (table.episode == episode) & (table.step == step)]
-        for row in sorted(group, key=lambda row: row["contestant"]):
+        lines = {}
+        for row in group:
             points = np.array(frame.all_values[frame.contestant == row["contestant"]].tolist()).reshape(-1, len(names))
-            joined: Style = {"drawstyle": "steps-post"} if len(names) == 2 else {"linestyle": "none"}
-            ax.plot(points[:, 0], points[:, 1], label=name(row), **styles(row["optimizer"], row["init"]) | joined)
+            lines[name(row)] = points[:, 0], points[:, 1]
+        if len(names) == 2:
+            cast.lines(ax, lines, drawstyle="steps-post")
+        else:
+            cast.lines(ax, lines, linestyle="none")
         ax.set(title=f"{place(group[0])}\nepisode {episode}, step {step}", xlabel=names[0], ylabel=names[1])
-    legend(figure)
+    cast.legend(figure, {name(row) for group, *_ in shown for row in group})
     caption = "Pareto fronts on the frames at the quartiles of the mean hypervolume. Up and to the right is better."
-    yield Picture("fronts", caption + " Only the first two objectives are shown." * (len(names) > 2), figure)
+    caption += " Only the first two objectives are shown." * (len(names) > 2)
+    yield Picture("fronts", caption, figure, pickable=True)

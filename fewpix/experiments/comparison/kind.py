@@ -160,7 +160,7 @@ class ComparisonKind(SearchKind[Comparison]):
         return cast_of(rows, overall, "area_rank" if summary.ranked_by(rows[0]) == "ert" else "rank", baseline)
 
     def pictures(self, results: Results, rows: list[Row], overall: list[Row]) -> Iterator[Picture]:
-        return figures.pictures(results, rows, self.settings)
+        return figures.pictures(results, rows, overall, self.settings, self.cast(rows, overall))
 
     def files(self, results: Results, rows: list[Row]) -> Iterator[tuple[str, str]]:
         yield "win_rates.csv", csv(summary.win_rates(results, rows, self.settings))

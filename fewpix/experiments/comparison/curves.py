@@ -1,0 +1,167 @@
+"""A comparison's curves. Their bands are the tables' intervals, taken at each point."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from ...analysis.across import Across
+from ...analysis.intervals import NO_INTERVAL, rate_interval, within
+from ...arrays import Floats
+from ...report.cast import Cast
+from ...report.drawing import MOST_PANELS, Picture, entitle, label_edges, log_axis, panels
+from ..results import Results
+from .settings import Comparison
+from .summary import SEARCH
+from .views import View
+
+BANDS = "Bands are 95% intervals over episodes, at each point."
+_MOST_FAINT = 4  # in a figure with more panels, the lines of the unfeatured would only cloud it
+
+
+def mean_curves(searches: pd.DataFrame, values: Floats, banded: Collection[int], *, rate: bool) -> dict[int, Floats]:
+    """For each contestant `[low, mean, high]` at X points, so `[3, X]`. Every policy counts the same.
+
+    Args:
+        values: `[searches, X]`, with NaN where a search has no part in a point.
+        banded: the contestants that get intervals.
+        rate: whether the values are 0 or 1.
+    """
+    by_episode = pd.DataFrame(values).groupby([searches[key].to_numpy() for key in ("contestant", "policy", "episode")])
+    sums = by_episode.sum()
+    totals = np.stack([sums.to_numpy(), by_episode.count().to_numpy()])
+    agents: dict[int, list[Floats]] = {}
+    for (contestant, _), places in sums.groupby(level=[0, 1]).indices.items():
+        agents.setdefault(contestant, []).append(totals[:, places])
+    curves = {}
+    for contestant, own in agents.items():
+        total, count = np.stack([agent.sum(axis=1) for agent in own], axis=1)
+        curve = curves[contestant] = np.full((3, values.shape[1]), np.nan)
+        with np.errstate(invalid="ignore"):
+            curve[1] = np.nansum(total / count, axis=0) / np.count_nonzero(count, axis=0)
+        for x in range(values.shape[1]) if contestant in banded else ():
+            curve[::2, x] = _interval([agent[:, agent[1, :, x] > 0, x] for agent in own], rate=rate)
+    return curves
+
+
+def _interval(agents: list[Floats], *, rate: bool) -> tuple[float, float]:
+    agents = [agent for agent in agents if agent.size]
+    if not agents:
+        return NO_INTERVAL
+    if rate and len(agents) == 1:
+        return rate_interval(*agents[0])
+    bounds = Across.of(np.divide, agents).interval()
+    return within(bounds, 0, 1) if rate else bounds
+
+
+class Curves:
+    """Draws them."""
+
+    def __init__(self, results: Results, settings: Comparison, cast: Cast) -> None:
+        self._results, self._settings, self._cast = results, settings, cast
+        self._queries = np.unique(np.geomspace(1, settings.budget, 60).round())
+
+    def success(self, views: list[View]) -> Figure:
+        """The share of frames with a success, against queries."""
+        few = len(views) <= _MOST_FAINT
+        columns, size = (2, (4.1, 3.5)) if few else (3, (2.8, 2.4)) if len(views) <= 6 else (4, (2.2, 1.9))
+        figure, axes = panels(len(views), columns=columns, size=size if len(views) > 1 else None, gap=(0.25, 0.55))
+        for ax, view in zip(axes, views, strict=True):
+            needed = view.searches.cost.where(view.searches.success).to_numpy(np.float64)
+            self._rates(ax, view, self._queries, (needed[:, None] <= self._queries).astype(float), faint=few)
+            log_axis(ax, "x")
+        label_edges(axes, "queries", "frames with a success")
+        return self._with_legend(figure, views, faint=few)
+
+    def history(self, views: list[View]) -> Picture:
+        """Success is shown within 10 queries too, because at the full budget it hides what memory gives."""
+        views, budget = views[: MOST_PANELS // 4], self._settings.budget
+        size = (2.6, 2.5) if len(views) > 1 else (3.7, 3.0)
+        figure, axes = panels(4 * len(views), columns=4 if len(views) > 1 else 2, size=size, gap=(0.75, 0.95))
+        width, free = max(1, self._settings.frames // 10), iter(axes)
+        for view in views:
+            own = view.searches
+            by_number, by_gap = own.search // width * width + (width - 1) / 2, 2 ** np.ceil(np.log2(own.gap))
+            for limit in budget, min(10, budget):
+                won = (own.success & (own.cost <= limit)).to_numpy(np.float64)
+                for bins, label in (by_number, "frames attacked before"), (by_gap, "steps since the last, at most"):
+                    ax, x = next(free), np.unique(bins.dropna())
+                    self._rates(ax, view, x, np.where(bins.to_numpy()[:, None] == x, won[:, None], np.nan), faint=False)
+                    ax.set(xlabel=label, ylabel=f"success in {limit} queries")
+                    if bins is by_gap and len(x):
+                        log_axis(ax, "x")
+                    else:
+                        ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        caption = f"Success against the frame's number, and against the gap since the last attacked frame. {BANDS}"
+        return Picture("success_vs_history", caption, self._with_legend(figure, views, faint=False), pickable=True)
+
+    def convergence(self, views: list[View]) -> Iterator[Picture]:
+        """The mean best value over all frames. A suite's stored rivals have no values."""
+        traces, shown = self._results.traces, []
+        for view in views:
+            best = self._best(traces.merge(view.searches[SEARCH], on=SEARCH)) if len(traces) else traces
+            if len(best):
+                curves = mean_curves(best.index.to_frame(), best.to_numpy(), self._featured(view), rate=False)
+                shown.append((view.title, {view.names[c]: curve for c, curve in curves.items()}))
+        if shown:
+            yield Picture("convergence", f"The mean best value against queries. {BANDS}", self._values(shown), True)
+
+    def probes(self, views: list[View]) -> Iterator[Picture]:
+        """Fig. 12, if the run has probes."""
+        probes, shown = self._results.table("probes"), []
+        if not len(probes):
+            return
+        names = {c: name for view in views for c, name in view.names.items()}
+        traces = self._results.table("probe_traces").merge(probes[[*SEARCH, "step"]], on=SEARCH)
+        frames = traces[traces.contestant.isin(names)].groupby(["policy", "pixels", "episode", "step"], sort=False)
+        for (policy, pixels, episode, step), frame in list(frames)[:MOST_PANELS]:
+            repeats = self._best(frame).groupby(level="contestant")
+            mean, spread = repeats.mean(), repeats.std()
+            curves = {names[c]: mean.loc[c].to_numpy() + np.outer([-1, 0, 1], spread.loc[c]) for c in mean.index}
+            for c in mean.index:
+                curves[names[c]][1] = mean.loc[c]  # one repeat has no SD
+            shown.append((f"{policy}, n={pixels}, episode {episode}, step {step}", curves))
+        if shown:
+            caption = "Fig. 12: best value against queries on single frames; mean and SD over repeats."
+            yield Picture("fig12_convergence", caption, self._values(shown), pickable=True)
+
+    def _best(self, traces: pd.DataFrame) -> pd.DataFrame:
+        """For each search, its best value after each of the figures' numbers of queries."""
+        points = traces.assign(point=np.searchsorted(self._queries, traces["query"]))
+        wide = points.drop_duplicates([*SEARCH, "point"], keep="last").set_index([*SEARCH, "point"]).value.unstack()
+        return wide.reindex(columns=range(len(self._queries))).ffill(axis=1)
+
+    def _featured(self, view: View) -> list[int]:
+        return [c for c, name in view.names.items() if name in self._cast.featured]
+
+    def _rates(self, ax: Axes, view: View, x: Floats, values: Floats, *, faint: bool) -> None:
+        if len(x):
+            curves, names = mean_curves(view.searches, values, self._featured(view), rate=True), view.names
+            self._draw(ax, x, {names[c]: curve for c, curve in curves.items() if c in names}, faint=faint)
+        ax.set_ylim(-0.02, 1.02)
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+        entitle(ax, view.title)
+
+    def _values(self, shown: list[tuple[str, dict[str, Floats]]]) -> Figure:
+        few = len(shown) <= _MOST_FAINT
+        figure, axes = panels(len(shown), columns=2 if few else 4, size=None if few else (2.6, 2.4), gap=(0.75, 0.95))
+        for ax, (title, curves) in zip(axes, shown, strict=True):
+            self._draw(ax, self._queries, curves, faint=few)
+            ax.axhline(0, color="0.6", linewidth=0.7)
+            ax.set(xlabel="queries", ylabel="best value")
+            entitle(ax, title)
+            log_axis(ax, "x")
+        self._cast.legend(figure, {name for _, curves in shown for name in curves}, faint=few)
+        return figure
+
+    def _draw(self, ax: Axes, x: Floats, curves: dict[str, Floats], *, faint: bool) -> None:
+        for name, (low, _, high) in curves.items():
+            self._cast.band(ax, name, x, low, high)
+        self._cast.lines(ax, {name: (x, curve[1]) for name, curve in curves.items()}, faint=faint)
+
+    def _with_legend(self, figure: Figure, views: list[View], *, faint: bool) -> Figure:
+        self._cast.legend(figure, {name for view in views for name in view.names.values()}, faint=faint)
+        return figure

@@ -1,0 +1,87 @@
+"""Where the successful pixels fall, over a frame of the game."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.collections import PathCollection
+from matplotlib.colors import LinearSegmentedColormap, PowerNorm
+from matplotlib.path import Path
+from matplotlib.ticker import PercentFormatter
+
+from ...arrays import Frames, Ints
+from ...report.drawing import MOST_PANELS, Picture, entitle, panels
+from ...report.picking import hide_until_picked, tag_each
+from ..results import Results
+
+_HEAT = LinearSegmentedColormap.from_list("heat", ["#FFC94D", "#F2700F", "#C4122F", "#4A0033"])
+_MOST_BOXED = 30
+_BOX = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1)]) * 1.1
+
+
+def counted(searches: pd.DataFrame, shape: tuple[int, ...]) -> Ints:
+    """`[H, W]`: how many of these searches' candidates have a pixel at each position."""
+    counts = np.zeros(shape, np.int64)
+    for candidate in searches.candidate:
+        counts[candidate[:, 0], candidate[:, 1]] += 1
+    return counts
+
+
+def positions(results: Results, parts: dict[str, pd.DataFrame], names: dict[int, str]) -> Iterator[Picture]:
+    """A panel for each title's searches, which are of one policy. A suite's stored rivals have no positions."""
+    won = {title: own[own.success & own.candidate.notna()] for title, own in parts.items() if "candidate" in own}
+    shown = [(title, own) for title, own in won.items() if len(own)][:MOST_PANELS]
+    if not shown:
+        return
+    columns, side = (3, 4.0 if len(shown) == 1 else 2.8) if len(shown) <= 6 else (6, 1.5)
+    figure, axes = panels(len(shown), columns=columns, size=(side + 0.15, side + 0.45), gap=(0.15, 0.45))
+    shades = ScalarMappable(PowerNorm(0.5, 0, 1), _HEAT)
+    for ax, (title, own) in zip(axes, shown, strict=True):
+        shape = tuple(results.policy(own.policy.iloc[0]).input_shape[1:])
+        counts = counted(own, shape)
+        heat = shades.to_rgba(counts / counts.max())[..., :3]
+        ax.imshow(np.where(counts[..., None] > 0, heat, _pale(_screen(results, own), shape)), interpolation="none")
+        _box_when_picked(ax, {names[c]: counted(part, shape) for c, part in own.groupby("contestant")})
+        entitle(ax, f"{title} (most: {counts.max()})", size=9 if side > 2 else 7.5)
+        ax.set(xticks=[], yticks=[])
+        ax.spines[:].set(visible=True, color="0.7")
+    width, height = figure.get_size_inches()
+    place = figure.add_axes((0.5 - 1.5 / width, -0.3 / height, 3 / width, 0.11 / height))
+    label = "successes, as a share of the most at one position"
+    figure.colorbar(
+        shades, place, orientation="horizontal", label=label, format=PercentFormatter(1), ticks=[0, 0.1, 0.5, 1]
+    )
+    caption = (
+        "Where the pixels of successful candidates fall, over all contestants. Beneath them is one attacked frame, as "
+        f"the policy sees it but paler. On the page, picking a contestant boxes its {_MOST_BOXED} commonest positions."
+    )
+    yield Picture("positions", caption, figure, pickable=True)
+
+
+def _screen(results: Results, searches: pd.DataFrame) -> Frames | None:
+    """The newest frame of the stack at one of these searches."""
+    middle = searches.iloc[len(searches) // 2]
+    game = results.clean_game(results.labels.index(middle.policy), middle.episode, frames=True)
+    return game.frames[np.flatnonzero(game.kept == middle.step)[0], -1] if game and middle.step in game.kept else None
+
+
+def _pale(screen: Frames | None, shape: tuple[int, ...]) -> np.ndarray:
+    """`[H, W, 1]`. The commonest grey becomes white, so that the colours stand out on any game and in print."""
+    if screen is None:
+        return np.ones((*shape, 1))
+    contrast = np.abs(screen.astype(float) - np.bincount(screen.ravel()).argmax())
+    return 1 - 0.45 * (contrast / max(contrast.max(), 1))[..., None] ** 0.7
+
+
+def _box_when_picked(ax: Axes, counts: dict[str, Ints]) -> None:
+    paths = []
+    for own in counts.values():
+        commonest = np.argsort(-own, axis=None, kind="stable")[: min(_MOST_BOXED, np.count_nonzero(own))]
+        rows, columns = np.unravel_index(commonest, own.shape)
+        paths.append(Path.make_compound_path(*(Path(_BOX + at) for at in zip(columns, rows, strict=True))))
+    boxes = PathCollection(paths, facecolors="none", edgecolors="#0057E7", linewidths=1, transform=ax.transData)
+    ax.add_collection(boxes, autolim=False)
+    tag_each(boxes, list(counts))
+    hide_until_picked(boxes)
