@@ -69,6 +69,8 @@ def capped(arguments):
     caps = {flag: cap for flag, cap in CAPS.items() if flag in flags}
     if arguments[0] == "extend":  # any other cap would be a change to the run
         caps = {"--workers": 1} | ({"--episodes": 2} if "--episodes" in arguments else {})
+    if "--suite" in arguments:  # its settings are fixed, but a part of it may be run
+        caps = {"--workers": 1, "--policy": "bundled:breakout", "--pixels": 1}
     return [*arguments, *(f"{flag}={cap}" for flag, cap in caps.items()), *(["--no-report"] * ("--report" in flags))]
 
 
