@@ -1,4 +1,4 @@
-"""fewpix's own optimizer. docs/recall.md describes it."""
+"""fewpix's own optimizer. docs/reference/recall.md describes it."""
 
 from .search import Recall
 

@@ -24,7 +24,12 @@ AGENT = "agent.safetensors"
 RECENT_GAMES = 16
 
 _RECIPE_OPTIONS: list[click.Parameter] = [
-    click.Option([f"--{setting.name.replace('_', '-')}"], default=setting.default, is_flag=setting.type is bool, help=setting.metadata["help"])
+    click.Option(
+        [f"--{setting.name.replace('_', '-')}"],
+        default=setting.default,
+        is_flag=setting.type is bool,
+        help=setting.metadata["help"],
+    )
     for setting in fields(Recipe)
 ]
 

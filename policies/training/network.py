@@ -44,7 +44,9 @@ class QNetwork(nn.Module):
     mean: torch.Tensor
     deviation: torch.Tensor
 
-    def __init__(self, shape: tuple[int, int, int], actions: int, mean: float, deviation: float, *, bfloat16: bool = False) -> None:
+    def __init__(
+        self, shape: tuple[int, int, int], actions: int, mean: float, deviation: float, *, bfloat16: bool = False
+    ) -> None:
         super().__init__()
         self.bfloat16 = bfloat16
         first, *middle, head = make_network(shape, 1 + actions)  # the state's value, then the advantages
