@@ -1,4 +1,4 @@
-"""Recall's constants: one set for all games, tuned on Breakout, Pong and Qbert. docs/reference/recall.md explains them."""
+"""Recall's constants: one set for all games, tuned on Breakout, Pong and Qbert. See docs/reference/recall.md."""
 
 from .features import Feature
 
