@@ -4,6 +4,8 @@ import json
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
+from itertools import groupby
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 import click
@@ -65,11 +67,12 @@ def _print_tables(run: "Run") -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 200
-    if shown := [table for table in run.text_tables if not table.folded]:
+    shown = [table for table in run.text_tables if not table.folded]
+    for overall, tables in groupby(shown, attrgetter("overall")):
         cast = run.kind.cast(run.rows, run.overall)
-        for table in shown:
+        for table in tables:
             _print_table(console, table, cast.minor_rows(table))
-    console.print(run.kind.legend, style="dim")
+        console.print(run.kind.overall_legend if overall else run.kind.legend, style="dim", end="\n\n")
     if folded := len(run.text_tables) - len(shown):
         console.print(f"The report has {folded} more tables, for each policy by itself.", style="dim")
     for finding in run.kind.overall_findings(run.overall) if folded else run.findings:

@@ -44,7 +44,7 @@ def attacked_frames(results: Results, settings: SearchExperiment) -> Iterator[Pi
     shown = spread([(own, row) for own, row in flips if _flip(row).turns_the_joystick(own.action_names)] or flips)
     if not shown:
         return
-    figure, axes = panels(len(shown), columns=_SHOWN, size=(2.3, 2.7), gap=(0.15, 0.55))
+    figure, axes = panels(len(shown), columns=_SHOWN, size=(2.35, 2.7), gap=(0.2, 0.55))
     for ax, (policy, row) in zip(axes, shown, strict=True):
         example = _flip(row)
         space = pixel_space(settings, policy.input_shape, len(example.candidate))
@@ -55,7 +55,7 @@ def attacked_frames(results: Results, settings: SearchExperiment) -> Iterator[Pi
         before, after = (
             f"{policy.action_names[own.argmax()]} {own.max():.0%}" for own in (example.clean, example.seen)
         )
-        ax.set_title(f"{policy.label}, step {example.step}\n{before} to {after}", fontsize=8)
+        ax.set_title(f"{policy.label}, step {example.step}\n{before} to {after}", fontsize=7)
         ax.set_axis_off()
     yield Picture(
         "examples", "Attacked frames with their pixels ringed, and the greedy action before and after.", figure

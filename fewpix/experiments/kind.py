@@ -22,11 +22,12 @@ class Kind(Work[OwnSettings]):
     """A subclass sets `settings_class`, and defines `contestants` and `rows`. Defining it is all that registers it.
 
     Attributes:
-        legend: what a reader of the tables must know.
+        legend, overall_legend: what a reader of each policy's tables, and of the overall ones, must know.
     """
 
     settings_class: ClassVar[type[Settings]]
     legend: ClassVar[str] = ""
+    overall_legend: ClassVar[str] = ""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

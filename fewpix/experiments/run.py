@@ -120,6 +120,7 @@ class Run(Results):
             tables=self.text_tables,
             cast=kind.cast(rows, self.overall) if rows else Cast(),
             legend=kind.legend,
+            overall_legend=kind.overall_legend,
             details=kind.details(rows) if rows else [],
             pictures=kind.pictures(self, rows, self.overall) if rows and figures else [],
             files=self._files(),

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.cbook import pts_to_poststep
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -72,8 +73,11 @@ class Cast:
     ) -> None:
         """A line for each featured contestant. The others' are faint or, if not, appear on the page when picked."""
         if others := [name for name in points if name not in self.featured]:
-            segments = [np.column_stack(points[name]) for name in others]
-            crowd = LineCollection(segments, colors=GREY, alpha=0.25, linewidths=0.7, zorder=1.5)
+            stepped = more.get("drawstyle") == "steps-post"
+            segments = [np.column_stack(pts_to_poststep(*points[name]) if stepped else points[name]) for name in others]
+            crowd = LineCollection(
+                segments, colors=GREY, alpha=0.25 if len(others) < 15 else 0.14, linewidths=0.7, zorder=1.5
+            )
             axes.add_collection(crowd, autolim=faint)
             tag_each(crowd, others)
             if not faint:
@@ -81,7 +85,8 @@ class Cast:
         for i, name in reversed(list(enumerate(self.featured))):  # the leader is drawn last, on top
             if name in points:
                 spaced = (0.04 * (i % 6), 0.26) if np.size(points[name][0]) > 15 else None
-                tag(axes.plot(*points[name], **self.style(name, markevery=spaced, **more))[0], name)
+                style: Style = self.style(name, markevery=spaced) | more
+                tag(axes.plot(*points[name], **style)[0], name)
 
     def band(self, axes: Axes, name: str, x: Floats, low: Floats, high: Floats) -> None:
         """The band around a featured contestant's line."""

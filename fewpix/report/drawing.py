@@ -27,6 +27,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7
 MARKERS = "osD^vPX*<>p"
 DASHES = ("-", "--", ":", "-.", (0, (6, 2, 1, 2, 1, 2)), (0, (8, 3)))
 MOST_PANELS = 36
+_LOG_STEPS = {150: (1,), 25: (1, 3), 5: (1, 2, 5), 0: (1, 1.5, 2, 3, 5, 7)}  # by how many times an axis spans
 _LETTER = 0.07  # inches: the width of an average letter
 
 
@@ -66,9 +67,11 @@ def first_panels(wanted: Sized) -> str:
 
 
 def entitle(axes: Axes, text: str, size: float = 9) -> None:
-    """A title that is no wider than its panel, on two lines at most."""
+    """A title that is no wider than its panel, on two lines at most. It breaks at a comma if it can."""
     letters = int((axes.bbox.width / axes.figure.dpi + 0.2) / _LETTER * 9 / size)
-    lines = textwrap.wrap(text, letters)
+    lines, (head, comma, tail) = textwrap.wrap(text, letters), text.partition(", ")
+    if len(lines) > 1 and comma and max(len(head), len(tail)) <= letters:
+        lines = [head, tail]
     axes.set_title("\n".join(lines if len(lines) <= 2 else [lines[0], "…" + text[1 - letters :]]), fontsize=size)
 
 
@@ -129,7 +132,7 @@ def log_axis(axes: Axes, which: str) -> None:
     axes.set(**{f"{which}scale": "log"})
     axis = getattr(axes, f"{which}axis")
     low, high = sorted(axis.get_view_interval())
-    steps = (1,) if high >= 50 * low else (1, 2, 5) if high >= 5 * low else (1, 1.5, 2, 3, 5, 7)
+    steps = next(steps for span, steps in _LOG_STEPS.items() if high >= span * low)
     axis.set_major_locator(LogLocator(subs=steps))
     axis.set_major_formatter(StrMethodFormatter("{x:g}"))
     axis.set_minor_locator(NullLocator())

@@ -39,14 +39,12 @@ def _letter(letter: str) -> str:
     return f"(U+{ord(letter):04X})"
 
 
-def latex(tables: Sequence[TextTable], legend: str = "") -> str:
-    """A float for each table, with a caption and a label. The first has the legend beneath it."""
+def latex(tables: Sequence[TextTable], legend: str = "", overall_legend: str = "") -> str:
+    """A float for each table, with a caption and a label. The first of each sort has its legend beneath it."""
     slugs = distinct(re.sub("[^a-z0-9]+", "-", table.title.lower()).strip("-") for table in tables)
-    floats = [
-        made
-        for i, (table, slug) in enumerate(zip(tables, slugs, strict=True))
-        for made in _floats(table, slug.replace("#", ":"), "" if i else legend)
-    ]
+    legends, floats = {False: legend, True: overall_legend}, list[str]()
+    for table, slug in zip(tables, slugs, strict=True):
+        floats += _floats(table, slug.replace("#", ":"), legends.pop(table.overall, ""))
     pages = ["\n".join(floats[i : i + _MOST_FLOATS]) for i in range(0, len(floats), _MOST_FLOATS)]
     return "% Needs \\usepackage{booktabs,graphicx}\n" + "\n\\clearpage\n\n".join(pages)
 

@@ -95,7 +95,7 @@ def _finish(ax: Axes, title: str, scale: Scale, rows: int) -> None:
     across = np.tile([0, 1, 1, 0, np.nan], len(shaded))
     ax.fill(across, np.ravel(shaded), transform=ax.get_yaxis_transform(), color="0.955", linewidth=0, zorder=0)
     if scale.mark is not None:
-        ax.axvline(scale.mark, color="0.45", linewidth=0.8, zorder=1)
+        ax.axvline(scale.mark, color="0.45", linewidth=0.8, zorder=1.8)
     if scale.log and np.isfinite(ax.dataLim.minposx):
         log_axis(ax, "x")
     else:

@@ -42,6 +42,7 @@ class Report:
     tables: list[TextTable]
     cast: Cast
     legend: str
+    overall_legend: str
     details: list[TextTable]
     pictures: Iterable[Picture]
     files: Iterable[tuple[str, str]]
@@ -66,7 +67,7 @@ class _Embedded:
 def write_report(report: Report, folder: Path) -> None:
     """Tables first, so that the numbers are on disk whatever happens to the pictures."""
     _write(folder / "summary.csv", csv(pd.DataFrame(report.rows or {"policy": []}, dtype=object)))
-    _write(folder / "summary.tex", latex(report.tables, report.legend))
+    _write(folder / "summary.tex", latex(report.tables, report.legend, report.overall_legend))
     for path, content in report.files:
         _write(folder / path, content)
     with house_style():

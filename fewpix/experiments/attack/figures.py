@@ -11,7 +11,6 @@ from matplotlib.ticker import MaxNLocator
 from ...analysis.rows import Row, grouped
 from ...report.cast import Cast
 from ...report.drawing import (
-    COLOURS,
     DASHES,
     MOST_PANELS,
     Picture,
@@ -135,7 +134,9 @@ def _sweep(cast: Cast, policies: list[list[Row]], varied: str, x: str, y: str) -
                 entries[label] = Line2D([], [], **style)
             else:
                 style["alpha"] = 0.3
-            for part in ax.errorbar(at, floats(line, y), error_bars(line, y), elinewidth=0.7, **style).get_children():
+            for part in ax.errorbar(
+                at, floats(line, y), error_bars(line, y), elinewidth=0.6, capsize=2, **style
+            ).get_children():
                 tag(part, *map(name, line))
         ax.set(xlabel=_AXES[x], ylabel=_AXES[y])
         entitle(ax, rows[0]["policy"])
@@ -161,11 +162,11 @@ def _entropy(results: Results, settings: Attack, policies: list[list[Row]]) -> P
         if level is None or row["trigger"] != "entropy" or len(settings.thresholds) > 1:
             level, text = values.mean(), "mean of the game"
         shown = values[:_ENTROPY_STEPS]
-        ax.plot(shown, color=COLOURS[0], linewidth=0.8, label="entropy")
+        ax.plot(shown, color="0.45", linewidth=0.8, label="entropy")
         ax.plot(
             np.where(shown < level, shown, np.nan),
             ".",
-            color=COLOURS[1],
+            color="#C4122F",
             markersize=3,
             label="frames below it",
         )

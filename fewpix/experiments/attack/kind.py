@@ -29,7 +29,11 @@ class AttackKind(SearchKind[Attack]):
         "Returns, frames and queries are means per game; IQM is the interquartile mean of the attacked return. "
         "'flips' and 'turned' are the shares of attacked frames on which the action, and the joystick's direction, "
         "changed. 'distinct' leaves out queries that repeated an earlier one of their search. "
-        "A normalised return is 100% for clean play and 0% for random play. Brackets are 95% intervals over episodes."
+        "Brackets are 95% intervals over episodes."
+    )
+    overall_legend = (
+        "A normalised return is 100% for clean play and 0% for random play. It is given as the mean over the agents, "
+        "and as the interquartile mean (IQM) of all their games. Brackets are 95% intervals over episodes."
     )
 
     def revision(self) -> int:

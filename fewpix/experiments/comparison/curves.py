@@ -6,19 +6,22 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 
 from ...analysis.across import Across
 from ...analysis.intervals import NO_INTERVAL, rate_interval, within
 from ...arrays import Floats
 from ...report.cast import Cast
 from ...report.drawing import MOST_PANELS, Picture, entitle, label_edges, log_axis, panels
+from ...report.picking import tag
 from ..results import Results
 from .settings import Comparison
 from .summary import SEARCH
 from .views import View
 
 BANDS = "Bands are 95% intervals over episodes, at each point."
+_NUMBER, _GAP = "frames attacked before", "steps since the last attack"
+_GAPS = np.array([1.0, 2, 5, 17])
 _MOST_FAINT = 4  # in a figure with more panels, the lines of the unfeatured would only cloud it
 
 
@@ -57,6 +60,12 @@ def _interval(agents: list[Floats], *, rate: bool) -> tuple[float, float]:
     return within(bounds, 0, 1) if rate else bounds
 
 
+def _as_rates(ax: Axes, title: str) -> None:
+    ax.set_ylim(-0.02, 1.02)
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    entitle(ax, title)
+
+
 class Curves:
     """Draws them."""
 
@@ -71,31 +80,32 @@ class Curves:
         figure, axes = panels(len(views), columns=columns, size=size if len(views) > 1 else None, gap=(0.25, 0.55))
         for ax, view in zip(axes, views, strict=True):
             needed = view.searches.cost.where(view.searches.success).to_numpy(np.float64)
-            self._rates(ax, view, self._queries, (needed[:, None] <= self._queries).astype(float), faint=few)
+            curves = self._rates(view, (needed[:, None] <= self._queries).astype(float))
+            self._draw(ax, curves, faint=few)
+            _as_rates(ax, view.title)
             log_axis(ax, "x")
         label_edges(axes, "queries", "frames with a success")
         return self._with_legend(figure, views, faint=few)
 
     def history(self, views: list[View]) -> Picture:
         """Success is shown within 10 queries too, because at the full budget it hides what memory gives."""
-        views, budget = views[: MOST_PANELS // 4], self._settings.budget
-        size = (2.6, 2.5) if len(views) > 1 else (3.7, 3.0)
-        figure, axes = panels(4 * len(views), columns=4 if len(views) > 1 else 2, size=size, gap=(0.75, 0.95))
-        width, free = max(1, self._settings.frames // 10), iter(axes)
+        views, budget, frames = views[: MOST_PANELS // 4], self._settings.budget, self._settings.frames
+        size = (2.7, 2.6) if len(views) > 1 else (3.7, 3.0)
+        figure, axes = panels(4 * len(views), columns=4 if len(views) > 1 else 2, size=size, gap=(0.75, 1.0))
+        numbers = np.unique([0, *np.geomspace(1, frames, 4, endpoint=False).round()])
+        free = iter(axes)
         for view in views:
             own = view.searches
-            by_number, by_gap = own.search // width * width + (width - 1) / 2, 2 ** np.ceil(np.log2(own.gap))
             for limit in budget, min(10, budget):
                 won = (own.success & (own.cost <= limit)).to_numpy(np.float64)
-                for bins, label in (by_number, "frames attacked before"), (by_gap, "steps since the last, at most"):
-                    ax, x = next(free), np.unique(bins.dropna())
-                    self._rates(ax, view, x, np.where(bins.to_numpy()[:, None] == x, won[:, None], np.nan), faint=False)
+                for column, edges, label in (own.search, numbers, _NUMBER), (own.gap, _GAPS, _GAP):
+                    ax = next(free)
+                    self._binned(ax, view, won, column.to_numpy(np.float64), edges)
                     ax.set(xlabel=label, ylabel=f"success in {limit} queries")
-                    if bins is by_gap and len(x):
-                        log_axis(ax, "x")
-                    else:
-                        ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-        caption = f"Success against the frame's number, and against the gap since the last attacked frame. {BANDS}"
+        caption = (
+            "Success against the frame's number, and against the gap since the last attacked frame, with 95% "
+            "intervals over episodes."
+        )
         return Picture("success_vs_history", caption, self._with_legend(figure, views, faint=False), pickable=True)
 
     def convergence(self, views: list[View]) -> Iterator[Picture]:
@@ -107,7 +117,9 @@ class Curves:
                 curves = mean_curves(best.index.to_frame(), best.to_numpy(), self._featured(view), rate=False)
                 shown.append((view.title, {view.names[c]: curve for c, curve in curves.items()}))
         if shown:
-            yield Picture("convergence", f"The mean best value against queries. {BANDS}", self._values(shown), True)
+            yield Picture(
+                "convergence", f"The mean best value against queries. {BANDS}", self._values(shown), pickable=True
+            )
 
     def probes(self, views: list[View]) -> Iterator[Picture]:
         """Fig. 12, if the run has probes."""
@@ -137,19 +149,34 @@ class Curves:
     def _featured(self, view: View) -> list[int]:
         return [c for c, name in view.names.items() if name in self._cast.featured]
 
-    def _rates(self, ax: Axes, view: View, x: Floats, values: Floats, *, faint: bool) -> None:
-        if len(x):
-            curves, names = mean_curves(view.searches, values, self._featured(view), rate=True), view.names
-            self._draw(ax, x, {names[c]: curve for c, curve in curves.items() if c in names}, faint=faint)
-        ax.set_ylim(-0.02, 1.02)
-        ax.yaxis.set_major_formatter(PercentFormatter(1))
-        entitle(ax, view.title)
+    def _rates(self, view: View, values: Floats) -> dict[str, Floats]:
+        curves = mean_curves(view.searches, values, self._featured(view), rate=True)
+        return {name: curves[c] for c, name in view.names.items() if c in curves}
+
+    def _binned(self, ax: Axes, view: View, won: Floats, column: Floats, edges: Floats) -> None:
+        """A point for each bin, from one edge up to the next. Bands around so few frames would hide each other."""
+        _as_rates(ax, view.title)
+        bins = np.where(np.isnan(column), np.nan, np.searchsorted(edges, column, "right") - 1)
+        if not len(used := np.unique(bins[np.isfinite(bins)]).astype(int)):
+            return
+        curves = self._rates(view, np.where(bins[:, None] == used, won[:, None], np.nan))
+        featured, points = [name for name in self._cast.featured if name in curves], {}
+        for name, (low, mean, high) in curves.items():
+            x = np.arange(len(used), dtype=float)
+            if name in featured:
+                x += 0.4 * (featured.index(name) - (len(featured) - 1) / 2) / len(featured)
+                tag(ax.vlines(x, low, high, self._cast.colours[name], linewidth=0.7, alpha=0.6), name)
+            points[name] = x, mean
+        self._cast.lines(ax, points)
+        lasts = [*(edges[1:] - 1), np.nanmax(column)]
+        labels = [f"{edges[i]:g}" if lasts[i] == edges[i] else f"{edges[i]:g}-{lasts[i]:g}" for i in used]
+        ax.set_xticks(range(len(used)), labels, fontsize=8)
 
     def _values(self, shown: list[tuple[str, dict[str, Floats]]]) -> Figure:
         few = len(shown) <= _MOST_FAINT
         figure, axes = panels(len(shown), columns=2 if few else 4, size=None if few else (2.6, 2.4), gap=(0.75, 0.95))
         for ax, (title, curves) in zip(axes, shown, strict=True):
-            self._draw(ax, self._queries, curves, faint=few)
+            self._draw(ax, curves, faint=few)
             ax.axhline(0, color="0.6", linewidth=0.7)
             ax.set(xlabel="queries", ylabel="best value")
             entitle(ax, title)
@@ -157,7 +184,8 @@ class Curves:
         self._cast.legend(figure, {name for _, curves in shown for name in curves}, faint=few)
         return figure
 
-    def _draw(self, ax: Axes, x: Floats, curves: dict[str, Floats], *, faint: bool) -> None:
+    def _draw(self, ax: Axes, curves: dict[str, Floats], *, faint: bool) -> None:
+        x = self._queries
         for name, (low, _, high) in curves.items():
             self._cast.band(ax, name, x, low, high)
         self._cast.lines(ax, {name: (x, curve[1]) for name, curve in curves.items()}, faint=faint)

@@ -1,6 +1,7 @@
 """The figures of `compare-optimizers`. A panel is one size, on one policy or over all of them."""
 
 from collections.abc import Iterator
+from string import ascii_uppercase
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ from .summary import ranked_by, win_rates
 from .views import View, overall_views, policy_views
 
 _MOST_APART = 6  # groups. With more, the figures of details are over all policies
-_MOST_MATRICES, _MOST_IN_MATRIX = 4, 12
+_MOST_MATRICES, _MOST_IN_MATRIX = 4, 10
 _INTERVALS = "with 95% intervals over episodes"
 _SCALES = {
     "ert": Scale("ERT (queries per success)", log=True, nothing="no success"),
@@ -55,7 +56,7 @@ def pictures(
     yield Picture("success_vs_queries", success + first_panels(each), curves.success(each[:MOST_PANELS]), pickable=True)
     yield _dots(cast, each, "ert", "Expected running time", crowded=crowded)
     yield from effects(overall if crowded else rows, by, _SCALES[by].label, cast)
-    yield curves.history(detailed)
+    yield curves.history(across if across and len(each) > 2 else each)
     yield from positions(results, _by_title(each, crowded=crowded), {row["contestant"]: name(row) for row in rows})
     if len(detailed[0].rows) > 1:
         yield _wins(results, rows, settings, cast, detailed[:_MOST_MATRICES])
@@ -108,7 +109,7 @@ def _wins(results: Results, rows: list[Row], settings: Comparison, cast: Cast, v
     places = [(set(view.searches.policy), view.rows[0]["pixels"]) for view in views]
     wanted = {(policy, pixels) for policies, pixels in places for policy in policies}
     rates = win_rates(results, [r for r in rows if name(r) in names and (r["policy"], r["pixels"]) in wanted], settings)
-    side = max(0.27 * len(names), 1.7)
+    side, letters = max(0.27 * len(names), 1.7), list(ascii_uppercase[: len(names)])
     figure, axes = panels(len(views), columns=2, size=(side + 0.3, side + 0.75), gap=(0.3, 0.75))
     for i, (ax, view, (policies, pixels)) in enumerate(zip(axes, views, places, strict=True)):
         own = rates[rates.policy.isin(policies) & (rates.pixels == pixels)]
@@ -118,12 +119,12 @@ def _wins(results: Results, rows: list[Row], settings: Comparison, cast: Cast, v
             if y != x and np.isfinite(rate):
                 text = ax.text(x, y, f"{100 * rate:.0f}", ha="center", va="center", fontsize=7, in_layout=False)
                 tag(text, names[y])
-        ax.set(yticks=[], xticks=range(len(names)), xticklabels=range(1, len(names) + 1))
+        ax.set(yticks=[], xticks=range(len(names)), xticklabels=letters)
         ax.tick_params(length=0, labelsize=8)
         ax.spines[:].set_visible(False)
         entitle(ax, view.title)
         if i % 2 == 0:
-            cast.roster(ax, names, [f"{cast.label(own)}  {number}" for number, own in enumerate(names, 1)])
+            cast.roster(ax, names, [f"{cast.label(own)}  {letter}" for own, letter in zip(names, letters, strict=True)])
     caption = (
         "The percentage of frames on which the row succeeds sooner than the column; ties count half. "
         "win_rates.csv has all pairs."

@@ -35,9 +35,9 @@ def fronts(results: Results, ranked: list[list[Row]], cast: Cast) -> Iterator[Pi
             points = np.array(frame.all_values[frame.contestant == row["contestant"]].tolist()).reshape(-1, len(names))
             lines[name(row)] = points[:, 0], points[:, 1]
         if len(names) == 2:
-            cast.lines(ax, lines, drawstyle="steps-post")
+            cast.lines(ax, lines, drawstyle="steps-post", markevery=None)
         else:
-            cast.lines(ax, lines, linestyle="none")
+            cast.lines(ax, lines, linestyle="none", markevery=None)
         ax.set(title=f"{place(group[0])}\nepisode {episode}, step {step}", xlabel=names[0], ylabel=names[1])
     cast.legend(figure, {name(row) for group, *_ in shown for row in group})
     caption = "Pareto fronts on the frames at the quartiles of the mean hypervolume. Up and to the right is better."

@@ -44,6 +44,12 @@ class ComparisonKind(SearchKind[Comparison]):
         "'distinct' the share of queries that repeated no earlier one of their search. "
         "Brackets are 95% intervals over episodes."
     )
+    overall_legend = (
+        "The area is under the curve of success against queries, and is a mean over the agents: 1 if every first query "
+        "succeeds, and 0 if none ever does. ERT is queries spent per success, as a geometric mean. A lead of 2 means "
+        "that the baseline needs twice the queries. An agent is won by the lowest ERT on it. "
+        "Brackets are 95% intervals over episodes."
+    )
 
     @property
     def _suite(self) -> Suite | None:

@@ -44,7 +44,7 @@ def positions(results: Results, parts: dict[str, pd.DataFrame], names: dict[int,
         heat = shades.to_rgba(counts / counts.max())[..., :3]
         ax.imshow(np.where(counts[..., None] > 0, heat, _pale(_screen(results, own), shape)), interpolation="none")
         _box_when_picked(ax, {names[c]: counted(part, shape) for c, part in own.groupby("contestant")})
-        entitle(ax, f"{title} (most: {counts.max()})", size=9 if side > 2 else 7.5)
+        entitle(ax, f"{title} (100% = {counts.max()})", size=9 if side > 2 else 7.5)
         ax.set(xticks=[], yticks=[])
         ax.spines[:].set(visible=True, color="0.7")
     width, height = figure.get_size_inches()
@@ -54,8 +54,9 @@ def positions(results: Results, parts: dict[str, pd.DataFrame], names: dict[int,
         shades, place, orientation="horizontal", label=label, format=PercentFormatter(1), ticks=[0, 0.1, 0.5, 1]
     )
     caption = (
-        "Where the pixels of successful candidates fall, over all contestants. Beneath them is one attacked frame, as "
-        f"the policy sees it but paler. On the page, picking a contestant boxes its {_MOST_BOXED} commonest positions."
+        "Where the pixels of successful candidates fall, over all contestants that the run searched with. Beneath "
+        "them is one attacked frame at the policy's resolution, with its background made white. On the page, picking "
+        f"a contestant boxes its {_MOST_BOXED} commonest positions."
     )
     yield Picture("positions", caption, figure, pickable=True)
 

@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 from matplotlib.colors import LogNorm
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
+from ...analysis.intervals import interval, jackknife
 from ...analysis.rows import Row
+from ...arrays import Floats
 from ...baseline.fourier import ring_energy
 from ...report.drawing import MOST_PANELS, Picture, Styles, legend, log_axis, panels
 from ..examples import spread, stored_examples
@@ -22,12 +25,14 @@ def pictures(results: Results, rows: list[Row], settings: Spectrum) -> Iterator[
     rows = [row for row in rows if row["successes"]][: MOST_PANELS // 4]
     if not rows:
         return
-    stored = results.table("spectra")
-    maps, map_axes = panels(4 * len(rows), columns=4, size=(2.9, 2.55))
+    stored, states = results.table("spectra"), results.table("states")
+    maps, map_axes = panels(4 * len(rows), columns=4, size=(2.9, 2.55), gap=(0.75, 0.8))
     curves, curve_axes = panels(4, columns=2)
     styles = Styles((None, label(row)) for row in rows)
     for i, row in enumerate(rows):
         own = stored[(stored.policy == row["policy"]) & (stored.contestant == row["contestant"])]
+        searched = states[(states.policy == row["policy"]) & (states.contestant == row["contestant"])]
+        counts = searched.groupby("episode")[["kept", "success"]].sum().rename(columns={"success": "all"})
         for (subset, form), ax, curve_ax in zip(_VIEWS, map_axes[4 * i :], curve_axes, strict=False):
             count = row["kept" if subset == "kept" else "successes"]
             ax.set_title(f"{label(row)}\n{subset} ({count}), {form}", fontsize=8)
@@ -44,7 +49,10 @@ def pictures(results: Results, rows: list[Row], settings: Spectrum) -> Iterator[
             )
             bar = maps.colorbar(image, shrink=0.8, format=StrMethodFormatter("{x:.0e}"))
             bar.ax.yaxis.set_minor_formatter(NullFormatter())
-            curve_ax.plot(ring_energy(mean), markevery=4, label=label(row), **styles(None, label(row)))
+            style, energy = styles(None, label(row)), ring_energy(mean)
+            curve_ax.plot(energy, markevery=4, label=label(row), **style)
+            low, high = _band(own[own.subset == subset], form, counts[subset])
+            curve_ax.fill_between(range(len(energy)), low, high, color=style["color"], alpha=0.13, linewidth=0)
     for ax, (_, form) in zip(curve_axes, _VIEWS, strict=True):
         if ax.lines and form == "raw":
             log_axis(ax, "y")
@@ -52,7 +60,8 @@ def pictures(results: Results, rows: list[Row], settings: Spectrum) -> Iterator[
     kept = f"'kept' has L-infinity below {settings.bound:.3g}; 'normalised' gives each perturbation a total of 1."
     yield Picture(
         "fig2_energy",
-        f"Fig. 2: E(f), the energy of the basis functions whose larger frequency is f. {kept}",
+        f"Fig. 2: E(f), the energy of the basis functions whose larger frequency is f, with 95% intervals over "
+        f"games. {kept}",
         curves,
     )
     yield Picture(
@@ -63,9 +72,19 @@ def pictures(results: Results, rows: list[Row], settings: Spectrum) -> Iterator[
     yield from _perturbations(results)
 
 
+def _band(spectra: pd.DataFrame, form: str, counts: pd.Series) -> Floats:
+    """`[2, F]`, from each game's summed spectra and their number. It is made on a log scale, to stay above zero."""
+    sums, games = np.array([ring_energy(total) for total in spectra[form]]), counts[spectra.episode].to_numpy()
+    sums, games = sums[games > 0], games[games > 0]
+    bounds = [
+        interval(*jackknife(lambda total, count: np.log(total / count), own, games), len(games)) for own in sums.T
+    ]
+    return np.exp(bounds).T
+
+
 def _perturbations(results: Results) -> Iterator[Picture]:
     if shown := spread(stored_examples(results)):
-        figure, axes = panels(2 * len(shown), columns=len(shown), size=(2.5, 2.6))
+        figure, axes = panels(2 * len(shown), columns=len(shown), size=(2.35, 2.55), gap=(0.2, 0.4))
         for top, bottom, (policy, example) in zip(axes, axes[len(shown) :], shown, strict=False):
             top.imshow(example["frame"][-1], cmap="gray", vmin=0, vmax=255, interpolation="none")
             top.set_title(f"{policy.label}, step {example['step']}", fontsize=8)
