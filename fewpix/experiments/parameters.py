@@ -119,7 +119,8 @@ def effects(rows: list[Row], measure: str, title: str, cast: Cast) -> Iterator[P
         if measure == "ert" and any(row["ert"] for line in lines.values() for row in line):
             log_axis(ax, "y")
         if any(lines) and len(lines) <= len(DASHES):
-            ax.legend(fontsize=7)
+            ax.set_ymargin(0.2)
+            ax.legend(fontsize=7, loc="upper center", ncols=2, borderaxespad=0)
     yield Picture(
         "parameters", "The effect of each parameter, with 95% intervals over episodes.", figure, pickable=True
     )

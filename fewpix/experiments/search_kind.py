@@ -96,7 +96,8 @@ class SearchKind(Kind[OwnSettings]):
     def details(self, rows: list[Row]) -> list[TextTable]:
         times = {"seconds": "seconds", "in the policy": "policy_seconds", "in the optimizer": "optimizer_seconds"}
         cells = [
-            {key: str(row[key] or "-") for key in ("policy", "optimizer", "init", "pixels", "oracle")}
+            {"contestant": name(row)}
+            | {key: str(row[key] or "-") for key in ("policy", "pixels", "oracle")}
             | {heading: f"{row[key]:.2f}" for heading, key in times.items()}
             for row in rows
             if not row.get("stored")

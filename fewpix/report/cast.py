@@ -74,7 +74,8 @@ class Cast:
         """A line for each featured contestant. The others' are faint or, if not, appear on the page when picked."""
         if others := [name for name in points if name not in self.featured]:
             stepped = more.get("drawstyle") == "steps-post"
-            segments = [np.column_stack(pts_to_poststep(*points[name]) if stepped else points[name]) for name in others]
+            paths = [np.array(points[name], np.float64) for name in others]
+            segments = [(pts_to_poststep(*path) if stepped else path).T for path in paths]
             crowd = LineCollection(
                 segments, colors=GREY, alpha=0.25 if len(others) < 15 else 0.14, linewidths=0.7, zorder=1.5
             )

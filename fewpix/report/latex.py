@@ -53,6 +53,7 @@ def _floats(table: TextTable, slug: str, legend: str) -> Iterator[str]:
     """A table that is too long for a page goes on in further floats."""
     lines = [_line(list(row.values()), bold=i == table.winner) for i, row in enumerate(table.rows)]
     columns = "".join("r" if heading in table.numeric else "l" for heading in table.rows[0])
+    headings = [_heading(heading, side) for heading, side in zip(table.rows[0], columns, strict=True)]
     title = escape(table.title.rstrip("."))
     for start in range(0, len(lines), _MOST_ROWS):
         shown = lines[start : start + _MOST_ROWS]
@@ -68,10 +69,11 @@ def _floats(table: TextTable, slug: str, legend: str) -> Iterator[str]:
                 r"\centering",
                 caption,
                 r"\smallskip" + (r"\scriptsize" if len(shown) > 30 else r"\small"),
+                r"\setlength{\tabcolsep}{4pt}",
                 r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
                 f"\\begin{{tabular}}{{{columns}}}",
                 r"\toprule",
-                _line(list(table.rows[0])),
+                " & ".join(headings) + r" \\",
                 r"\midrule",
                 *shown,
                 r"\bottomrule",
@@ -79,6 +81,15 @@ def _floats(table: TextTable, slug: str, legend: str) -> Iterator[str]:
                 (note if legend and not start else "") + "\\end{table}\n",
             ]
         )
+
+
+def _heading(text: str, side: str) -> str:
+    """A long one takes two lines, or it would make the whole table shrink."""
+    spaces = [found.start() for found in re.finditer(" ", text)]
+    if len(text) < 10 or not spaces:
+        return escape(text)
+    middle = min(spaces, key=lambda place: abs(place - len(text) / 2))
+    return f"\\shortstack[{side}]{{{escape(text[:middle])}\\\\{{}}{escape(text[middle:])}}}"
 
 
 def _line(cells: list[str], *, bold: bool = False) -> str:

@@ -80,7 +80,7 @@ def strips(cast: Cast, shown: Mapping[str, Mapping[str, Mapping[str, Floats]]], 
                     crowd.append((name, span[1], y + 0.36))
         if crowd:
             names, xs, ys = zip(*crowd, strict=True)
-            tag_each(ax.scatter(xs, ys, s=9, color=GREY, alpha=0.4, linewidths=0), names)
+            tag_each(ax.scatter(xs, ys, s=9, color=GREY, alpha=0.4, linewidths=0.2), names)
         _finish(ax, title, scale, len(labels))
         if i % 3 == 0:
             ax.set_yticks(range(len(labels)), labels)

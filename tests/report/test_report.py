@@ -100,6 +100,18 @@ def test_the_iohprofiler_export_gives_our_ert(tmp_path):
     assert erts == {(row["optimizer"], row["pixels"]): row["ert"] for row in run.rows}
 
 
+def test_each_frame_is_an_iohprofiler_instance_with_one_number_for_all_contestants(tmp_path):
+    run = toys.comparison(optimizers="mine=ga,random", budget=4, max_steps=100).run(tmp_path, **toys.QUICK)
+    run.write_report(figures=False)
+    indexes = [json.loads(path.read_text()) for path in tmp_path.glob("iohprofiler/*/*.json")]
+    frames = sorted(set(100 * run.searches.episode + run.searches.step + 1))
+    assert len(frames) == 3 * 5
+    assert {own["algorithm"]["name"]: [r["instance"] for r in own["scenarios"][0]["runs"]] for own in indexes} == {
+        "mine": frames,
+        "random": frames,
+    }
+
+
 @pytest.mark.parametrize(
     "settings",
     [

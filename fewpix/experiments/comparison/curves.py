@@ -12,7 +12,7 @@ from ...analysis.across import Across
 from ...analysis.intervals import NO_INTERVAL, rate_interval, within
 from ...arrays import Floats
 from ...report.cast import Cast
-from ...report.drawing import MOST_PANELS, Picture, entitle, label_edges, log_axis, panels
+from ...report.drawing import MOST_PANELS, Picture, entitle, first_panels, label_edges, log_axis, panels
 from ...report.picking import tag
 from ..results import Results
 from .settings import Comparison
@@ -138,6 +138,7 @@ class Curves:
             shown.append((f"{policy}, n={pixels}, episode {episode}, step {step}", curves))
         if shown:
             caption = "Fig. 12: best value against queries on single frames; mean and SD over repeats."
+            caption += first_panels(frames)
             yield Picture("fig12_convergence", caption, self._values(shown), pickable=True)
 
     def _best(self, traces: pd.DataFrame) -> pd.DataFrame:

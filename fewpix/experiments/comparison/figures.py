@@ -23,7 +23,7 @@ from .settings import Comparison
 from .summary import ranked_by, win_rates
 from .views import View, overall_views, policy_views
 
-_MOST_APART = 6  # groups. With more, the figures of details are over all policies
+_MOST_APART = 6  # groups. With more, a figure of dots has a row for each policy
 _MOST_MATRICES, _MOST_IN_MATRIX = 4, 10
 _INTERVALS = "with 95% intervals over episodes"
 _SCALES = {
@@ -43,7 +43,6 @@ def pictures(
         return
     by, curves = ranked_by(rows[0]), Curves(results, settings, cast)
     crowded = len(results.labels) > 1 and len(each) > _MOST_APART and bool(across)
-    detailed = across if crowded else each[:MOST_PANELS]
     success = f"The share of frames on which a search has succeeded, against queries. {BANDS}"
     if across:
         yield _overall_ranking(cast, across, "area" if by == "ert" else by)
@@ -56,14 +55,19 @@ def pictures(
     yield Picture("success_vs_queries", success + first_panels(each), curves.success(each[:MOST_PANELS]), pickable=True)
     yield _dots(cast, each, "ert", "Expected running time", crowded=crowded)
     yield from effects(overall if crowded else rows, by, _SCALES[by].label, cast)
-    yield curves.history(across if across and len(each) > 2 else each)
+    yield curves.history(_at_most(2, each, across))
     yield from positions(results, _by_title(each, crowded=crowded), {row["contestant"]: name(row) for row in rows})
-    if len(detailed[0].rows) > 1:
-        yield _wins(results, rows, settings, cast, detailed[:_MOST_MATRICES])
+    if len(each[0].rows) > 1:
+        yield _wins(results, rows, settings, cast, _at_most(_MOST_MATRICES, each, across)[:_MOST_MATRICES])
     yield from curves.probes(each)
     if not settings.early_stop or by != "ert":
-        yield from curves.convergence(detailed)
+        yield from curves.convergence(_at_most(MOST_PANELS // 3, each, across))
     yield from attacked_frames(results, settings)
+
+
+def _at_most(count: int, each: list[View], across: list[View]) -> list[View]:
+    """Each policy by itself if that takes no more views, and otherwise all policies together."""
+    return (across if across and len(each) > count else each)[:MOST_PANELS]
 
 
 def _spans(view: View, key: str) -> dict[str, Floats]:

@@ -29,6 +29,7 @@ def pictures(results: Results, rows: list[Row], settings: Spectrum) -> Iterator[
     maps, map_axes = panels(4 * len(rows), columns=4, size=(2.9, 2.55), gap=(0.75, 0.8))
     curves, curve_axes = panels(4, columns=2)
     styles = Styles((None, label(row)) for row in rows)
+    bands = []
     for i, row in enumerate(rows):
         own = stored[(stored.policy == row["policy"]) & (stored.contestant == row["contestant"])]
         searched = states[(states.policy == row["policy"]) & (states.contestant == row["contestant"])]
@@ -51,11 +52,13 @@ def pictures(results: Results, rows: list[Row], settings: Spectrum) -> Iterator[
             bar.ax.yaxis.set_minor_formatter(NullFormatter())
             style, energy = styles(None, label(row)), ring_energy(mean)
             curve_ax.plot(energy, markevery=4, label=label(row), **style)
-            low, high = _band(own[own.subset == subset], form, counts[subset])
-            curve_ax.fill_between(range(len(energy)), low, high, color=style["color"], alpha=0.13, linewidth=0)
+            bands.append((curve_ax, style["color"], _band(own[own.subset == subset], form, counts[subset])))
     for ax, (_, form) in zip(curve_axes, _VIEWS, strict=True):
         if ax.lines and form == "raw":
             log_axis(ax, "y")
+        ax.set_ylim(ax.get_ylim())  # the wide bands of a few games would flatten the curves
+    for ax, colour, (low, high) in bands:
+        ax.fill_between(range(len(low)), low, high, color=colour, alpha=0.13, linewidth=0)
     legend(curves)
     kept = f"'kept' has L-infinity below {settings.bound:.3g}; 'normalised' gives each perturbation a total of 1."
     yield Picture(
