@@ -39,14 +39,12 @@ def _letter(letter: str) -> str:
     return f"(U+{ord(letter):04X})"
 
 
-def latex(tables: Sequence[TextTable], legend: str = "") -> str:
-    """A float for each table, with a caption and a label. The first has the legend beneath it."""
+def latex(tables: Sequence[TextTable], legend: str = "", overall_legend: str = "") -> str:
+    """A float for each table, with a caption and a label. The first of each sort has its legend beneath it."""
     slugs = distinct(re.sub("[^a-z0-9]+", "-", table.title.lower()).strip("-") for table in tables)
-    floats = [
-        made
-        for i, (table, slug) in enumerate(zip(tables, slugs, strict=True))
-        for made in _floats(table, slug.replace("#", ":"), "" if i else legend)
-    ]
+    legends, floats = {False: legend, True: overall_legend}, list[str]()
+    for table, slug in zip(tables, slugs, strict=True):
+        floats += _floats(table, slug.replace("#", ":"), legends.pop(table.overall, ""))
     pages = ["\n".join(floats[i : i + _MOST_FLOATS]) for i in range(0, len(floats), _MOST_FLOATS)]
     return "% Needs \\usepackage{booktabs,graphicx}\n" + "\n\\clearpage\n\n".join(pages)
 
@@ -55,6 +53,7 @@ def _floats(table: TextTable, slug: str, legend: str) -> Iterator[str]:
     """A table that is too long for a page goes on in further floats."""
     lines = [_line(list(row.values()), bold=i == table.winner) for i, row in enumerate(table.rows)]
     columns = "".join("r" if heading in table.numeric else "l" for heading in table.rows[0])
+    headings = [_heading(heading, side) for heading, side in zip(table.rows[0], columns, strict=True)]
     title = escape(table.title.rstrip("."))
     for start in range(0, len(lines), _MOST_ROWS):
         shown = lines[start : start + _MOST_ROWS]
@@ -70,10 +69,11 @@ def _floats(table: TextTable, slug: str, legend: str) -> Iterator[str]:
                 r"\centering",
                 caption,
                 r"\smallskip" + (r"\scriptsize" if len(shown) > 30 else r"\small"),
+                r"\setlength{\tabcolsep}{4pt}",
                 r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
                 f"\\begin{{tabular}}{{{columns}}}",
                 r"\toprule",
-                _line(list(table.rows[0])),
+                " & ".join(headings) + r" \\",
                 r"\midrule",
                 *shown,
                 r"\bottomrule",
@@ -81,6 +81,15 @@ def _floats(table: TextTable, slug: str, legend: str) -> Iterator[str]:
                 (note if legend and not start else "") + "\\end{table}\n",
             ]
         )
+
+
+def _heading(text: str, side: str) -> str:
+    """A long one takes two lines, or it would make the whole table shrink."""
+    spaces = [found.start() for found in re.finditer(" ", text)]
+    if len(text) < 10 or not spaces:
+        return escape(text)
+    middle = min(spaces, key=lambda place: abs(place - len(text) / 2))
+    return f"\\shortstack[{side}]{{{escape(text[:middle])}\\\\{{}}{escape(text[middle:])}}}"
 
 
 def _line(cells: list[str], *, bold: bool = False) -> str:

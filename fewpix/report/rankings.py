@@ -80,7 +80,7 @@ def strips(cast: Cast, shown: Mapping[str, Mapping[str, Mapping[str, Floats]]], 
                     crowd.append((name, span[1], y + 0.36))
         if crowd:
             names, xs, ys = zip(*crowd, strict=True)
-            tag_each(ax.scatter(xs, ys, s=9, color=GREY, alpha=0.4, linewidths=0), names)
+            tag_each(ax.scatter(xs, ys, s=9, color=GREY, alpha=0.4, linewidths=0.2), names)
         _finish(ax, title, scale, len(labels))
         if i % 3 == 0:
             ax.set_yticks(range(len(labels)), labels)
@@ -95,7 +95,7 @@ def _finish(ax: Axes, title: str, scale: Scale, rows: int) -> None:
     across = np.tile([0, 1, 1, 0, np.nan], len(shaded))
     ax.fill(across, np.ravel(shaded), transform=ax.get_yaxis_transform(), color="0.955", linewidth=0, zorder=0)
     if scale.mark is not None:
-        ax.axvline(scale.mark, color="0.45", linewidth=0.8, zorder=1)
+        ax.axvline(scale.mark, color="0.45", linewidth=0.8, zorder=1.8)
     if scale.log and np.isfinite(ax.dataLim.minposx):
         log_axis(ax, "x")
     else:
