@@ -1,5 +1,6 @@
 """All that an oracle knows of an attack: which positions of the frame take which new values."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,18 @@ class Edits:
     """
 
     table: NDArray[np.int32]
+
+    @classmethod
+    def between(cls, frame: Frames, others: Iterable[Frames]) -> "Edits":
+        """What turns the frame `[C, H, W]` into each of the others. Shorter lists repeat their edits."""
+        lists = []
+        for other in others:
+            differs = (other != frame).any(axis=0)
+            differs[0, 0] |= not differs.any()
+            rows, columns = np.nonzero(differs)
+            lists.append(np.column_stack([rows, columns, other[:, rows, columns].T]).astype(np.int32))
+        shape = max(map(len, lists)), 2 + len(frame)
+        return cls(np.stack([np.resize(own, shape) for own in lists]))
 
     def __len__(self) -> int:
         return len(self.table)

@@ -128,6 +128,18 @@ class Margin:
         return values, values > 0.0
 
 
+@dataclass(frozen=True)
+class AnyOf:
+    """Make one of these actions the greedy one. It stands in for the objective when a trigger names actions."""
+
+    actions: frozenset[int]
+
+    def __call__(self, clean: Floats, perturbed: Floats) -> tuple[Floats, Bools]:
+        aimed_at = np.isin(np.arange(len(clean)), list(self.actions))
+        values = safe_log(perturbed[:, aimed_at].max(axis=1)) - safe_log(perturbed[:, ~aimed_at].max(axis=1, initial=0))
+        return values, values > 0.0
+
+
 @dataclass
 class Target:
     """Make one action, given by name or number, the greedy one."""

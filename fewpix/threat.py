@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 PAINTS = ("replace", "add")
 CHANNELS = ("all", "newest")
 VALUES = ("any", "extreme")
+SURFACES = ("frame", "screen")
 FEEDBACKS = ("probabilities", "action")
 
 

@@ -19,6 +19,8 @@ class Trigger(Protocol):
     """Any callable of this form.
 
     If it has a method `calibrate(clean, rng)`, that is called first with the clean game's probabilities `[T, A]`.
+    A method `name_actions(names)` is called first too. In `attack`, it may name `moment` as a keyword-only parameter,
+    and so fork the game. If it sets `names_actions`, it returns the set of actions to aim at, which may be empty.
     """
 
     def __call__(self, probabilities: Floats) -> bool:
@@ -27,7 +29,12 @@ class Trigger(Protocol):
 
 def fires(trigger: Trigger, probabilities: Floats) -> bool:
     """The trigger's answer, checked."""
-    answer = np.asarray(trigger(probabilities))
+    return yes_or_no(trigger(probabilities))
+
+
+def yes_or_no(given: object) -> bool:
+    """What a trigger has returned, checked."""
+    answer = np.asarray(given)
     if answer.size != 1 or answer.dtype.kind not in "biuf":
         given = f"{answer.size} values" if answer.size != 1 else repr(answer.item())
         raise FewpixError(f"A trigger must return True or False, not {given}.")

@@ -4,14 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..informed import inform
 from ..moment import Moment
 from ..objectives import rate_actions
 from ..policy import Oracle
 from ..search import SearchResult, unperturbed
 from ..space import PixelSpace
 from .feedback import gate
-from .rules import SearchRules
+from .rules import SearchRules, objective_at
 
 
 class ForcedAction:
@@ -21,7 +20,7 @@ class ForcedAction:
         self._objective, self._feedback = rules.make_objective(), rules.feedback
 
     def __call__(self, oracle: Oracle, moment: Moment) -> SearchResult:
-        objective = inform(self._objective, PixelSpace(shape=oracle.frame.shape), oracle.frame)
+        objective = objective_at(moment, self._objective, PixelSpace(shape=oracle.frame.shape), oracle.frame)
         gated, seen = gate(self._feedback, oracle, moment)
         clean = seen.probabilities
         untouched = unperturbed(objective, clean, gated.clean, moment.step)

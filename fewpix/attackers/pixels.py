@@ -13,21 +13,25 @@ from ..arrays import softmax
 from ..compiling import clock
 from ..components.component import Component
 from ..errors import FewpixError, one_line
-from ..informed import declared, inform
+from ..informed import answer, declared, inform
 from ..initializers import HISTORY, Initializer, PastSearch
 from ..moment import Moment
 from ..objectives import checked
-from ..policy import Oracle
+from ..policy import Oracle, Policy
 from ..problem import Optimizer, Problem
 from ..search import SearchResult, search
 from ..space import PixelSpace
-from .feedback import check_feedback, gate, seen_with
+from .feedback import check_feedback, gate
 from .rehearsal import rehearse
-from .rules import SearchRules
+from .rules import SearchRules, objective_at
 
 
 class PixelAttacker:
     """An Attacker whose results carry candidates of `space`.
+
+    Args:
+        surrogate: the policy that is searched in the victim's place.
+        random_victim: it may answer the same frame differently each time.
 
     Attributes:
         starts_rng: the initializer's random numbers, if it is not to draw on `rng` as the optimizer does.
@@ -40,7 +44,11 @@ class PixelAttacker:
         optimizer: Component[Optimizer],
         init: Component[Initializer],
         rng: np.random.Generator,
+        *,
+        surrogate: Policy | None = None,
+        random_victim: bool = False,
     ) -> None:
+        self._surrogate, self._judges_again = surrogate, surrogate is not None or random_victim
         self.rules, self.space, self.rng = rules, space, rng
         self.starts_rng: np.random.Generator | None = None
         self.history: deque[PastSearch] = deque(maxlen=HISTORY)
@@ -52,7 +60,8 @@ class PixelAttacker:
             rehearse(optimizer, space, rules.budget, self._count_objectives(), flat=rules.feedback == "action")
 
     def __call__(self, oracle: Oracle, moment: Moment) -> SearchResult:
-        result = self.search(oracle, moment)
+        """The history gets only what the search itself saw."""
+        result = self._search(*self._view(oracle, moment))
         if result.candidate is not None:
             candidate = result.candidate.copy()
             candidate.setflags(write=False)
@@ -60,21 +69,48 @@ class PixelAttacker:
                 PastSearch(
                     step=moment.step,
                     frame=oracle.frame,
-                    clean=seen_with(self.rules.feedback, moment.probabilities),
+                    clean=result.clean,
                     candidate=candidate,
                     value=result.value,
                     success=result.success,
                 )
             )
-        return result
+        return self._on_victim(result, oracle, moment)
 
     def search(self, oracle: Oracle, moment: Moment) -> SearchResult:
-        """Search without adding to the history. The result has the true probabilities, whatever the search saw."""
-        if self.rules.feedback == "probabilities":
-            return self._search(oracle, moment)
-        result = self._search(*gate(self.rules.feedback, oracle, moment))
-        after = oracle.clean if result.candidate is None else oracle.answer(self.space, result.candidate[None])[0]
-        return replace(result, clean=moment.probabilities, probabilities=after)
+        """Search without adding to the history."""
+        return self._on_victim(self._search(*self._view(oracle, moment)), oracle, moment)
+
+    def _view(self, oracle: Oracle, moment: Moment) -> tuple[Oracle, Moment]:
+        """The oracle and the moment as the search meets them."""
+        if self._surrogate is not None:
+            oracle = self._surrogate.bind(oracle.frame)
+            untouched = oracle if np.array_equal(oracle.frame, moment.frame) else self._surrogate.bind(moment.frame)
+            moment = replace(moment, probabilities=untouched.clean, state=None)
+        return gate(self.rules.feedback, oracle, moment)
+
+    def _on_victim(self, result: SearchResult, oracle: Oracle, moment: Moment) -> SearchResult:
+        """With the victim's true probabilities, whatever the search saw.
+
+        A success on a surrogate, or on one draw of a random victim, is none yet. The victim's own fresh answer decides.
+        """
+        if self.rules.feedback == "probabilities" and not self._judges_again:
+            return result
+        if result.candidate is None:
+            return replace(result, clean=moment.probabilities, probabilities=oracle.clean)
+        after = oracle.answer(self.space, result.candidate[None])
+        result = replace(result, clean=moment.probabilities, probabilities=after[0])
+        if not self._judges_again:
+            return result
+        objective = objective_at(moment, self._objective, self.space, oracle.frame)
+        values, (success,) = checked(answer(objective, moment.probabilities, after, result.candidate[None]), 1)
+        return replace(
+            result,
+            value=values.flat[0],
+            success=bool(success),
+            first_success=(result.first_success or result.queries) if success else 0,
+            start_succeeded=result.start_succeeded and bool(success),
+        )
 
     def _search(self, oracle: Oracle, moment: Moment) -> SearchResult:
         """The initializer's time counts as the optimizer's."""
@@ -83,7 +119,7 @@ class PixelAttacker:
             frame=oracle.frame,
             clean=moment.probabilities,
             space=self.space,
-            objective=inform(self._objective, self.space, oracle.frame),
+            objective=objective_at(moment, self._objective, self.space, oracle.frame),
             budget=rules.budget,
             rng=self.rng,
             step=moment.step,

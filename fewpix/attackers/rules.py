@@ -6,11 +6,12 @@ from typing import Protocol
 
 import numpy as np
 
+from ..arrays import Frames
 from ..components.component import Component
 from ..errors import check_choice
 from ..informed import check_wanted, inform
 from ..moment import Moment
-from ..objectives import Objective
+from ..objectives import AnyOf, Objective
 from ..policy import Oracle
 from ..search import SearchResult
 from ..space import PixelSpace
@@ -23,6 +24,11 @@ class Attacker(Protocol):
 
     def __call__(self, oracle: Oracle, moment: Moment) -> SearchResult:
         """Attack the oracle's frame."""
+
+
+def objective_at(moment: Moment, objective: Objective, space: PixelSpace, frame: Frames) -> Objective:
+    """The objective on this frame, unless the trigger has named actions to aim at."""
+    return AnyOf(moment.aims) if moment.aims else inform(objective, space, frame)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Bools, Floats
-from ..attackers.rules import SearchRules
+from ..attackers.rules import SearchRules, objective_at
 from ..errors import FewpixError
-from ..informed import Informed, inform
+from ..informed import Informed
 from ..moment import Moment
 from ..objectives import Objective, checked, rate_actions
 from ..policy import Oracle, Policy
@@ -34,7 +34,7 @@ class WhiteBoxAttacker:
 
     def batch(self, moments: Sequence[Moment]) -> list[SearchResult]:
         """Attack several frames at once."""
-        objectives = [inform(self._objective, PixelSpace(shape=m.frame.shape), m.frame) for m in moments]
+        objectives = [objective_at(m, self._objective, PixelSpace(shape=m.frame.shape), m.frame) for m in moments]
         results = [
             unperturbed(objective, moment.probabilities, moment.probabilities, moment.step)
             for objective, moment in zip(objectives, moments, strict=True)

@@ -13,7 +13,7 @@ from types import ModuleType
 
 from ..errors import FewpixError, one_line
 
-ROLES = ("optimizer", "initializer", "objective", "trigger")
+ROLES = ("optimizer", "initializer", "objective", "trigger", "defence")
 
 _trusted: ContextVar[list[str] | None] = ContextVar("trusted", default=None)
 

@@ -1,5 +1,6 @@
 """Atari play with a policy's own preprocessing. Scores are unclipped, and an episode is a whole game."""
 
+import copy
 import functools
 import math
 from collections.abc import Callable
@@ -100,6 +101,8 @@ class AtariEpisode(gymnasium.Env[Frames, int]):
         # A new emulator each time: a reset alone keeps state, and games would depend on what ran before.
         self.ale = _emulator(rom_id(self._atari.game), seed or 0, self._how.sticky)
         self.ale.reset_game()
+        self._seed = seed or 0
+        self._spare: ale_py.ALEInterface | None = None
         self._unpaid = float(sum(self.ale.act(ale_py.Action.NOOP) for _ in range(self._noops)))
         first = self._shrink(self._screen())
         self._channels = len(first)
@@ -121,6 +124,19 @@ class AtariEpisode(gymnasium.Env[Frames, int]):
         over = self.ale.game_over(with_truncation=False)
         info = {"pushed": self._channels * (2 if serve else 1), "lives": self._lives}
         return self._stack, reward, over, self.ale.game_truncated(), info
+
+    def fork(self) -> "AtariEpisode":
+        """A copy on a second emulator, which it takes over from the last fork.
+
+        The real emulator is only read, since restoring a state does not restore its screen. The second one has random
+        numbers of its own, so a fork does not know which of the real game's actions will stick.
+        """
+        if self._spare is None:
+            self._spare = _emulator(rom_id(self._atari.game), (self._seed + 1) % 2**31, self._how.sticky)
+        self._spare.restoreState(self.ale.cloneState())
+        forked = copy.copy(self)
+        forked.ale, forked._spare = self._spare, None
+        return forked
 
     def _advance(self, action: ale_py.Action) -> float:
         """Hold an action for one agent step, and push the frame that results."""

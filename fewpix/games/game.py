@@ -1,5 +1,6 @@
 """An episode in progress."""
 
+import copy
 import math
 
 from ..arrays import Frames
@@ -27,6 +28,12 @@ class Game:
         for action in start.prefix:
             if not self.stopped:
                 self.step(action)
+
+    def fork(self) -> "Game":
+        """A copy to play on. An environment may have a quicker `fork()` of its own than a deep copy."""
+        forked = copy.copy(self)
+        forked.env = self.env.fork() if hasattr(self.env, "fork") else copy.deepcopy(self.env)
+        return forked
 
     def step(self, action: int) -> None:
         """Take an action."""

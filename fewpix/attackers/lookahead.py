@@ -1,0 +1,71 @@
+"""The trigger of an attacker who has a simulator: attack only where a wrong action really costs something."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Floats
+from ..errors import check_number
+from ..moment import Moment
+from ..objectives import directions
+from ..triggers import LowEntropy
+
+
+@dataclass
+class LookAhead(LowEntropy):
+    """Attack when a wrong action would cost a life or a point that the clean policy keeps.
+
+    Attributes:
+        threshold: it looks only at frames whose entropy is below this.
+        horizon: the steps for which a fork follows the policy after the wrong action.
+        burst: the most steps in a row for which the wrong action is held.
+        tries: how many wrong directions of the joystick are tried, the least likely first. Once one of them costs
+            something, every action is tried.
+    """
+
+    horizon: int = 14
+    burst: int = 1
+    tries: int = 2
+
+    names_actions = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("horizon", self.horizon, 0, 1000, whole=True)
+        check_number("burst", self.burst, 1, 100, whole=True)
+        check_number("tries", self.tries, 1, 100, whole=True)
+
+    def name_actions(self, names: Sequence[str]) -> None:
+        self._directions = directions(names)
+
+    def __call__(self, probabilities: Floats, *, moment: Moment) -> set[int]:  # type: ignore[override]
+        """The actions that cost something, when held for the fewest steps with which any does."""
+        if not super().__call__(probabilities):
+            return set()
+        worst = max(self._setbacks(moment, action, self.burst) for action in self._unlikely(probabilities))
+        if not worst or worst <= (clean := self._setbacks(moment, None, self.burst)):
+            return set()
+        wrong = set(range(len(probabilities))) - {int(probabilities.argmax())}
+        for held in range(1, self.burst + 1):
+            if costly := {action for action in wrong if self._setbacks(moment, action, held) > clean}:
+                return costly
+        return set()
+
+    def _unlikely(self, probabilities: Floats) -> list[int]:
+        """The least likely action of each of the least likely directions. The button counts if nothing else differs."""
+        greedy, first = int(probabilities.argmax()), dict[int, int]()
+        wrong = [action for action in np.argsort(probabilities, kind="stable").tolist() if action != greedy]
+        for action in wrong:
+            if self._directions[action] != self._directions[greedy]:
+                first.setdefault(int(self._directions[action]), action)
+        return (list(first.values()) or wrong)[: self.tries]
+
+    def _setbacks(self, moment: Moment, action: int | None, held: int) -> int:
+        """The lives and points that a fork loses, in the same number of steps whatever is held."""
+        fork, setbacks = moment.fork(), 0
+        for step in range(self.burst + self.horizon):
+            score, lives = fork.score, fork.lives
+            fork.step(action if step < held else None)
+            setbacks += fork.score < score or fork.lives < lives
+        return setbacks
