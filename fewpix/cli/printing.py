@@ -1,7 +1,9 @@
 """A run's results on stdout."""
 
 import json
+import re
 import sys
+import textwrap
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from itertools import groupby
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
     from ..report.tables import TextTable
 
 _WORDS = ("verdict", "by ERT")
+_HEADING = 13  # letters on a line, on a narrow terminal
+_INTERVAL = re.compile(r"(?<=[\d%]) \[[^\[\]]+, [^\[\]]+\](?=( steps)?$)")
 
 
 def show_run(work: Callable[[], "Run"], as_json: bool) -> None:
@@ -47,10 +51,14 @@ def _print(run: "Run", as_json: bool) -> None:
 
 
 def fitted(grid: list[list[str]], minors: Sequence[str], width: int) -> list[list[str]]:
-    """A table that is too wide is turned on its side if it is short, and otherwise loses its minor columns."""
+    """A table that is too wide is turned on its side if it is short, and otherwise loses its minor columns.
+
+    If that is not enough, its long headings wrap, and then one column after another loses its intervals.
+    """
 
     def fits(lines: list[list[str]]) -> bool:
-        return sum(max(map(len, column)) + 2 for column in zip(*lines, strict=True)) - 2 <= width
+        columns = ("\n".join(column).split("\n") for column in zip(*lines, strict=True))
+        return sum(max(map(len, column)) + 2 for column in columns) - 2 <= width
 
     turned = [list(column) for column in zip(*grid, strict=True)]
     if not fits(grid) and fits(turned):
@@ -58,6 +66,11 @@ def fitted(grid: list[list[str]], minors: Sequence[str], width: int) -> list[lis
     for minor in minors:
         if minor in grid[0] and not fits(grid):
             grid = [[cell for cell, heading in zip(line, grid[0], strict=True) if heading != minor] for line in grid]
+    if not fits(grid):
+        grid = [["\n".join(textwrap.wrap(heading, _HEADING)) for heading in grid[0]], *grid[1:]]
+    for column in range(len(grid[0])):
+        if not fits(grid):
+            grid = [[_INTERVAL.sub("", cell) if i == column else cell for i, cell in enumerate(line)] for line in grid]
     return grid
 
 

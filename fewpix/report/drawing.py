@@ -61,14 +61,14 @@ def panels(
     return figure, [figure.add_subplot(grid[i]) for i in range(count)]
 
 
-def first_panels(wanted: Sized) -> str:
+def first_panels(wanted: Sized, most: int = MOST_PANELS) -> str:
     """For the caption of a figure that has no room for all that it could show."""
-    return f" These are the first {MOST_PANELS} of {len(wanted)} panels." if len(wanted) > MOST_PANELS else ""
+    return f" These are the first {most} of {len(wanted)} panels." if len(wanted) > most else ""
 
 
 def entitle(axes: Axes, text: str, size: float = 9) -> None:
     """A title that is no wider than its panel, on two lines at most. It breaks at a comma if it can."""
-    letters = int((axes.bbox.width / axes.figure.dpi + 0.2) / _LETTER * 9 / size)
+    letters = int((axes.bbox.width / axes.figure.dpi + 0.1) / _LETTER * 9 / size)
     lines, (head, comma, tail) = textwrap.wrap(text, letters), text.partition(", ")
     if len(lines) > 1 and comma and max(len(head), len(tail)) <= letters:
         lines = [head, tail]

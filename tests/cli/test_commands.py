@@ -219,3 +219,8 @@ def test_a_wide_table_fits_a_narrow_terminal():
     assert fitted(grid, ["seconds"], 80) == grid
     assert fitted(grid, ["seconds"], 26) == [["contestant", "ga + previous"], ["ERT", "70.7"], ["seconds", "0.14"]]
     assert fitted(grid, ["seconds"], 20) == [["contestant", "ERT"], ["ga + previous", "70.7"]]
+    ranking = [["contestant", "area", "lead over ga + previous"], *[["ga", "0.5 [0.4, 0.6]", "2.0 [1.5, 2.5]"]] * 4]
+    assert fitted(ranking, [], 35)[:2] == [
+        ["contestant", "area", "lead over ga\n+ previous"],
+        ["ga", "0.5", "2.0 [1.5, 2.5]"],
+    ]

@@ -23,6 +23,7 @@ BANDS = "Bands are 95% intervals over episodes, at each point."
 _NUMBER, _GAP = "frames attacked before", "steps since the last attack"
 _GAPS = np.array([1.0, 2, 5, 17])
 _MOST_FAINT = 4  # in a figure with more panels, the lines of the unfeatured would only cloud it
+_LAYOUTS = {4: (2, (4.1, 3.5)), 6: (3, (2.8, 2.4)), 24: (4, (2.2, 1.9)), np.inf: (6, (1.9, 1.7))}  # by number of panels
 
 
 def mean_curves(searches: pd.DataFrame, values: Floats, banded: Collection[int], *, rate: bool) -> dict[int, Floats]:
@@ -76,7 +77,7 @@ class Curves:
     def success(self, views: list[View]) -> Figure:
         """The share of frames with a success, against queries."""
         few = len(views) <= _MOST_FAINT
-        columns, size = (2, (4.1, 3.5)) if few else (3, (2.8, 2.4)) if len(views) <= 6 else (4, (2.2, 1.9))
+        columns, size = next(layout for most, layout in _LAYOUTS.items() if len(views) <= most)
         figure, axes = panels(len(views), columns=columns, size=size if len(views) > 1 else None, gap=(0.25, 0.55))
         for ax, view in zip(axes, views, strict=True):
             needed = view.searches.cost.where(view.searches.success).to_numpy(np.float64)
@@ -84,7 +85,7 @@ class Curves:
             self._draw(ax, curves, faint=few)
             _as_rates(ax, view.title)
             log_axis(ax, "x")
-        label_edges(axes, "queries", "frames with a success")
+        label_edges(axes, "queries", "frames with a success" if len(views) <= 24 else "success")
         return self._with_legend(figure, views, faint=few)
 
     def history(self, views: list[View]) -> Picture:

@@ -24,6 +24,7 @@ from .summary import ranked_by, win_rates
 from .views import View, overall_views, policy_views
 
 _MOST_APART = 6  # groups. With more, a figure of dots has a row for each policy
+_MOST_CURVES = 60  # panels: enough for the full suite
 _MOST_MATRICES, _MOST_IN_MATRIX = 4, 10
 _INTERVALS = "with 95% intervals over episodes"
 _SCALES = {
@@ -52,7 +53,8 @@ def pictures(
     if by != "ert":
         yield _dots(cast, each, by, f"The {_SCALES[by].label}", crowded=crowded)
         yield from fronts(results, [view.rows for view in each], cast)
-    yield Picture("success_vs_queries", success + first_panels(each), curves.success(each[:MOST_PANELS]), pickable=True)
+    caption = success + first_panels(each, _MOST_CURVES)
+    yield Picture("success_vs_queries", caption, curves.success(each[:_MOST_CURVES]), pickable=True)
     yield _dots(cast, each, "ert", "Expected running time", crowded=crowded)
     yield from effects(overall if crowded else rows, by, _SCALES[by].label, cast)
     yield curves.history(_at_most(2, each, across))

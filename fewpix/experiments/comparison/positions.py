@@ -36,7 +36,7 @@ def positions(results: Results, parts: dict[str, pd.DataFrame], names: dict[int,
     if not shown:
         return
     columns, side = (3, 4.0 if len(shown) == 1 else 2.8) if len(shown) <= 6 else (6, 1.5)
-    figure, axes = panels(len(shown), columns=columns, size=(side + 0.15, side + 0.45), gap=(0.15, 0.45))
+    figure, axes = panels(len(shown), columns=columns, size=(side + 0.15, side + 0.6), gap=(0.15, 0.6))
     shades = ScalarMappable(PowerNorm(0.5, 0, 1), _HEAT)
     for ax, (title, own) in zip(axes, shown, strict=True):
         shape = tuple(results.policy(own.policy.iloc[0]).input_shape[1:])
@@ -44,11 +44,12 @@ def positions(results: Results, parts: dict[str, pd.DataFrame], names: dict[int,
         heat = shades.to_rgba(counts / counts.max())[..., :3]
         ax.imshow(np.where(counts[..., None] > 0, heat, _pale(_screen(results, own), shape)), interpolation="none")
         _box_when_picked(ax, {names[c]: counted(part, shape) for c, part in own.groupby("contestant")})
-        entitle(ax, f"{title} (100% = {counts.max()})", size=9 if side > 2 else 7.5)
+        entitle(ax, title, size=9 if side > 2 else 7.5)
+        ax.set_xlabel(f"100% = {counts.max()} successes", fontsize=7.5, labelpad=2)
         ax.set(xticks=[], yticks=[])
         ax.spines[:].set(visible=True, color="0.7")
     width, height = figure.get_size_inches()
-    place = figure.add_axes((0.5 - 1.5 / width, -0.3 / height, 3 / width, 0.11 / height))
+    place = figure.add_axes((0.5 - 1.5 / width, -0.45 / height, 3 / width, 0.11 / height))
     label = "successes, as a share of the most at one position"
     figure.colorbar(
         shades, place, orientation="horizontal", label=label, format=PercentFormatter(1), ticks=[0, 0.1, 0.5, 1]
