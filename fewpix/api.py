@@ -12,7 +12,8 @@ from .attackers.scan import VulnerabilityMap, scan
 from .components.component import Component
 from .errors import FewpixError, check_number
 from .experiments.attack.settings import Attack
-from .experiments.attack.units import GameFacts, play_attacked, timings
+from .experiments.attack.timing import timings
+from .experiments.attack.units import GameFacts, play_attacked
 from .experiments.clean import play_clean
 from .experiments.methods import PixelSearch, methods, pixel_attacker, pixel_space, search_rules
 from .experiments.search_records import scalar_table
@@ -174,6 +175,9 @@ def attack_game(
     if len(contestants) != 1:
         raise FewpixError("attack_game plays one game. Use Attack for lists of sizes or thresholds, and for baselines.")
     (method, timing), (subject,) = contestants[0], load_subjects(attack)
+    timing.check(attack, subject)
+    if isinstance(method, PixelSearch) and method.surrogate:
+        method.surrogate.check(subject.label, subject.policy)
     unit, *training = (
         Unit(subject, episode, method.key | timing.key, play_clean(attack, subject, episode), attack.seed)
         for episode in (0, *training_episodes(attack.train_episodes))

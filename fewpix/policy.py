@@ -94,11 +94,11 @@ class Policy(ABC):
     Attributes:
         recurrent: its answer also depends on a state, which is None at a game's start. Such a policy overrides
             `bind` and `next_state`. Calling it answers every frame as if it were the first of a game.
-        random: it answers the same frame differently each time. An attack on it is judged on a fresh answer.
+        answers_vary: it answers the same frame differently each time. An attack on it is judged on a fresh answer.
     """
 
     recurrent: bool = False
-    random: bool = False
+    answers_vary: bool = False
 
     def __init__(self, info: PolicyInfo) -> None:
         self.info = info

@@ -19,8 +19,8 @@ class Trigger(Protocol):
     """Any callable of this form.
 
     If it has a method `calibrate(clean, rng)`, that is called first with the clean game's probabilities `[T, A]`.
-    A method `name_actions(names)` is called first too. In `attack`, it may name `moment` as a keyword-only parameter,
-    and so fork the game. If it sets `names_actions`, it returns the set of actions to aim at, which may be empty.
+    In `attack`, a method `name_actions(names)` is called too, and it may name `moment` as a keyword-only parameter,
+    to fork the game. If it sets `names_actions`, it returns the set of actions to aim at, which may be empty.
     """
 
     def __call__(self, probabilities: Floats) -> bool:

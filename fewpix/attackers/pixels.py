@@ -19,7 +19,7 @@ from ..moment import Moment
 from ..objectives import checked
 from ..policy import Oracle, Policy
 from ..problem import Optimizer, Problem
-from ..search import SearchResult, search
+from ..search import SearchResult, search, unperturbed
 from ..space import PixelSpace
 from .feedback import check_feedback, gate
 from .rehearsal import rehearse
@@ -96,13 +96,17 @@ class PixelAttacker:
         """
         if self.rules.feedback == "probabilities" and not self._judges_again:
             return result
+        objective = objective_at(moment, self._objective, self.space, oracle.frame)
+        if self._judges_again:
+            untouched = unperturbed(objective, moment.probabilities, oracle.clean, moment.step)
+            if untouched.already_met or result.candidate is None:
+                return untouched
         if result.candidate is None:
             return replace(result, clean=moment.probabilities, probabilities=oracle.clean)
         after = oracle.answer(self.space, result.candidate[None])
         result = replace(result, clean=moment.probabilities, probabilities=after[0])
         if not self._judges_again:
             return result
-        objective = objective_at(moment, self._objective, self.space, oracle.frame)
         values, (success,) = checked(answer(objective, moment.probabilities, after, result.candidate[None]), 1)
         return replace(
             result,

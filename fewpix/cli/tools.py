@@ -10,9 +10,8 @@ import click
 import fewpix
 
 from ..components.registry import catalogue
-from ..experiments.attack.settings import Replaying
 from ..experiments.inspecting import Inspecting
-from ..experiments.settings import ASSUME
+from ..experiments.settings import ASSUME, Replaying
 from .options import JSON, OUTPUTS, given, parameter, parameters, with_outputs
 
 

@@ -19,6 +19,7 @@ from ..runs.records import Record
 from .clean import CleanGame, Film, FrameChooser, Script, play_clean
 from .settings import Settings
 from .subjects import Subject
+from .victims import defence_of
 
 
 def cache_name(settings: Settings, policy: PolicyEntry) -> str | None:
@@ -26,9 +27,10 @@ def cache_name(settings: Settings, policy: PolicyEntry) -> str | None:
 
     The user's code may read anything, so its games are never taken from another run.
     """
-    if policy.code is not None or settings.environment is not None:
+    defence = own.resolved if (own := defence_of(settings)) else {}
+    if policy.code is not None or settings.environment is not None or defence.get("code"):
         return None
-    play = [settings.seed, settings.step_cap(), settings.sample, settings.serve, settings.device]
+    play = [settings.seed, settings.step_cap(), settings.sample, settings.serve, settings.device, defence]
     return hashed(policy.identity | {"name": None}, policy.probe, play, versions(), cv2.__version__, _playing_code())
 
 

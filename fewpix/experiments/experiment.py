@@ -3,7 +3,8 @@
 import os
 from typing import TYPE_CHECKING
 
-from .options import frozen_options
+from ..threat import SURFACES
+from .options import Choice, Option, frozen_options
 from .settings import Execution, Settings
 
 if TYPE_CHECKING:
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
 
 @frozen_options
 class Experiment(Settings):
-    """The base of `Comparison`, `Attack` and `Spectrum`."""
+    """The base of every kind's settings."""
 
     def run(
         self,
@@ -35,3 +36,13 @@ class Experiment(Settings):
         from .running import start
 
         return start(self, out, Execution(workers=workers, scheduler=scheduler, report=report), progress=progress)
+
+
+@frozen_options
+class PixelExperiment(Experiment):
+    """One that paints pixels: on what, and behind which defence."""
+
+    surface: Option[str] = Choice("frame", SURFACES, "Paint the policy's frame, or the emulator's 210 x 160 screen.")
+    defence: Option[object] = Option(
+        None, "A filter before the agent: median, bit-depth, noise or module:name.", metavar="NAME"
+    )

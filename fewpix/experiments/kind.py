@@ -23,11 +23,13 @@ class Kind(Work[OwnSettings]):
 
     Attributes:
         legend, overall_legend: what a reader of each policy's tables, and of the overall ones, must know.
+        replays: its records hold whole games, which `replay` can play again.
     """
 
     settings_class: ClassVar[type[Settings]]
     legend: ClassVar[str] = ""
     overall_legend: ClassVar[str] = ""
+    replays: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

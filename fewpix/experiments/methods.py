@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from ..space import PixelSpace
 from ..triggers import Threshold, Trigger
 from .searching import SearchExperiment
 from .subjects import Subject
+from .victims import Surrogate, surrogates
 
 _BASELINE_REVISIONS = {"cw": 1, "force": 1, "scan": 1}  # raise one when a correction changes its results
 
@@ -30,15 +32,17 @@ class PixelSearch:
     optimizer: Component[Optimizer]
     init: Component[Initializer]
     pixels: int
+    surrogate: Surrogate | None = None
 
     @property
     def key(self) -> Key:
-        return {
+        key: Key = {
             "access": "black-box",
             "optimizer": self.optimizer.label,
             "init": self.init.label,
             "pixels": self.pixels,
         }
+        return key | {"surrogate": self.surrogate.label} if self.surrogate else key
 
     @property
     def parts(self) -> dict[str, Identity]:
@@ -73,10 +77,9 @@ def pixel_searches(settings: SearchExperiment) -> Iterator[PixelSearch]:
     for init in initializers:
         init.make()
     search_rules(settings, ()).objective.make()
-    for pixels in settings.pixels:
-        for optimizer in optimizers:
-            for init in initializers:
-                yield PixelSearch(optimizer, init, pixels)
+    searched: Sequence[Surrogate | None] = surrogates(settings) or [None]
+    for pixels, optimizer, init, surrogate in product(settings.pixels, optimizers, initializers, searched):
+        yield PixelSearch(optimizer, init, pixels, surrogate)
 
 
 def methods(settings: SearchExperiment) -> Iterator[Method]:
@@ -120,7 +123,10 @@ def pixel_attacker(
 ) -> PixelAttacker:
     """A new attacker, which knows nothing yet."""
     space = pixel_space(settings, policy.info.input_shape, method.pixels)
-    return PixelAttacker(search_rules(settings, action_names), space, method.optimizer, method.init, rng)
+    rules, surrogate = search_rules(settings, action_names), method.surrogate.policy if method.surrogate else None
+    return PixelAttacker(
+        rules, space, method.optimizer, method.init, rng, surrogate=surrogate, random_victim=policy.answers_vary
+    )
 
 
 def attacker(settings: SearchExperiment, method: Method, subject: Subject, rng: np.random.Generator) -> Attacker:
@@ -136,10 +142,16 @@ def attacker(settings: SearchExperiment, method: Method, subject: Subject, rng: 
 
 
 def make_trigger(
-    recipe: Component[Trigger], threshold: Threshold | None, clean: Floats, rng: np.random.Generator
+    recipe: Component[Trigger],
+    threshold: Threshold | None,
+    clean: Floats,
+    rng: np.random.Generator,
+    action_names: Sequence[str] = (),
 ) -> Trigger:
     """A trigger, calibrated on the probabilities `[T, A]` of the episode's clean game."""
     trigger = recipe.make() if threshold is None else recipe.make(threshold=threshold)
+    if action_names and hasattr(trigger, "name_actions"):
+        trigger.name_actions(action_names)
     if hasattr(trigger, "calibrate"):
         trigger.calibrate(clean, rng)
     return trigger

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from ..analysis.rows import Row
+from ..components.describing import object_label
 from ..games.random_play import no_better_than_random
 from .kind import Kind
 from .results import Results
@@ -25,6 +26,10 @@ def notes(results: Results, kind: Kind[Settings], rows: list[Row]) -> Iterator[s
         yield from (f"{label}: {note}" for note in _clean_notes(results.clean[results.clean.policy == label]))
         if own := [row for row in rows if row["policy"] == label]:
             yield from (f"{label}: {note}" for note in kind.policy_notes(own))
+    if defence := results.folder.manifest.settings.get("defence"):
+        yield f"Every agent is behind the defence {object_label(defence) or defence}, in its clean games too."
+    if results.folder.manifest.settings.get("surface") == "screen":
+        yield "The pixels are those of the 210 x 160 screen, before it is shrunk."
     yield from kind.notes(rows)
 
 

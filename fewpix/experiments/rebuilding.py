@@ -13,6 +13,7 @@ from .kind import find_kind
 from .options import Listed, options_of
 from .settings import ASSUME, POLICIES, Settings
 from .subjects import load_subjects
+from .victims import victim
 
 
 def rebuilt(stored: Manifest, given: Mapping[str, object], *, grow: bool) -> Settings:
@@ -71,8 +72,10 @@ def _take_policies(stored: Manifest, values: Mapping[str, object], policies: lis
         own |= {"game": None, "assume": {}}
     _refuse_object("environment", own["environment"])
     added = []
+    _refuse_object("defence", values.get("defence"))
+    settings = find_kind(stored.command).settings_class.restored(values)
     for subject in load_subjects(Settings.of(own)):
-        entry = subject.entry(())
+        entry = replace(subject, policy=victim(settings, subject.policy)).entry(())
         comparable = [old if stored.format > 1 else replace(old, code=entry.code) for old in stored.policies]
         awaited = [p for p, old in enumerate(stored.policies) if old.name == entry.name and object_label(policies[p])]
         place = place_of(entry, comparable)

@@ -20,21 +20,26 @@ from .methods import pixel_attacker, pixel_searches, pixel_space, search_rules
 from .results import Results
 from .searching import SearchExperiment
 from .subjects import Subject
+from .victims import surrogates
 
 OwnSettings = TypeVar("OwnSettings", bound=SearchExperiment)
 
 NO_FRAME = "the trigger selected no frame. Try --threshold mean, or a share such as --threshold 25%."
+CONDITIONS = ("pixels", "threshold")
 _WHO = {"contestant", "optimizer", "init", "access", "pixels", "trigger", "threshold", "label", "init_label"}
-_WHO |= {"own", "stored", "train_episodes"}
+_WHO |= {"surrogate", "own", "stored", "train_episodes"}
 
 
 class SearchKind(Kind[OwnSettings]):
     """Its rows have an optimizer, an initializer, a size and a level of access."""
 
     def check(self, subjects: Sequence[Subject]) -> None:
+        searched = surrogates(self.settings)
         for subject in subjects:
             pixel_space(self.settings, subject.policy.info.input_shape, max(self.settings.pixels))
             self._check_components(subject)
+            for surrogate in searched:
+                surrogate.check(subject.label, subject.policy)
             if "cw" in self.settings.baselines:
                 from ..baseline.carlini_wagner import check_differentiable  # it imports torch
 
@@ -53,7 +58,11 @@ class SearchKind(Kind[OwnSettings]):
                 tried |= untried
 
     def shared(self) -> Identity:
-        return super().shared() | {"objective": search_rules(self.settings, ()).objective.resolved}
+        searched = [surrogate.identity for surrogate in surrogates(self.settings)]
+        return super().shared() | {
+            "objective": search_rules(self.settings, ()).objective.resolved,
+            "surrogates": searched,
+        }
 
     @classmethod
     def completed(cls, merged: Manifest) -> Manifest:
@@ -81,6 +90,8 @@ class SearchKind(Kind[OwnSettings]):
     def notes(self, rows: list[Row]) -> Iterator[str]:
         if "cw" in self.settings.baselines:
             yield "cw is white-box and works in floats: it counts gradient steps, not queries, and is not ranked."
+        if self.settings.surrogates:
+            yield "Every query went to a surrogate. Only the victim's answer to the best candidate counts as a success."
         if self.settings.feedback == "action":
             yield "The attackers saw only the action, so the objective's values are those of probabilities 0 and 1."
         if self.settings.train_episodes and (trained := [row for row in rows if row.get("train_episodes")]):
@@ -118,6 +129,8 @@ def name(row: Mapping[str, object]) -> str:
         text += f" + {init}"
     if row.get("stored") is False and row.get("train_episodes"):  # among a suite's rivals, which had no training
         text += " (trained)"
+    if row.get("surrogate"):
+        text += f" via {row['surrogate']}"
     if "trigger" in row:
         text += f" ({row['trigger']})" if row["threshold"] is None else f" ({row['trigger']} {row['threshold']})"
     return text
@@ -150,7 +163,7 @@ def groups(rows: Iterable[Row]) -> list[list[Row]]:
 
     Baselines have no size, so they form groups of their own.
     """
-    return grouped(rows, ("policy", "pixels", "threshold"))
+    return grouped(rows, ("policy", *CONDITIONS))
 
 
 def place(row: Row) -> str:

@@ -6,8 +6,8 @@ from typing import ClassVar
 from ..components.grids import spread_out
 from ..errors import FewpixError, check_choice
 from ..threat import CHANNELS, FEEDBACKS, PAINTS, VALUES
-from .experiment import Experiment
-from .options import Choice, Distinct, Listed, Option, Switch, Whole, Wholes, frozen_options
+from .experiment import PixelExperiment
+from .options import Choice, Distinct, Listed, Option, References, Switch, Whole, Wholes, frozen_options
 from .settings import check_listed
 
 MOST_CONTESTANTS = 10_000
@@ -43,18 +43,17 @@ OPTIMIZERS = _Optimizers(
 INITIALIZERS = _Contenders(("random",), "What proposes each search's first candidates.", flags=["--init"]).but(
     grows=True
 )
+PIXELS = Wholes((1,), 1, 1_000_000, "Pixels per candidate, such as 1,4 or 1..10.").but(grows=True)
 BASELINES = Distinct(str, "cw adds the white-box Carlini-Wagner attack.", flags=["--baseline"]).but(grows=True)
 
 
 @frozen_options
-class SearchExperiment(Experiment):
+class SearchExperiment(PixelExperiment):
     """Every combination of an optimizer, an initializer and a number of pixels is a contestant."""
 
     optimizers: Option[tuple[object, ...]] = OPTIMIZERS
     initializers: Option[tuple[object, ...]] = INITIALIZERS
-    pixels: Option[tuple[int, ...]] = Wholes((1,), 1, 1_000_000, "Pixels per candidate, such as 1,4 or 1..10.").but(
-        grows=True
-    )
+    pixels: Option[tuple[int, ...]] = PIXELS
     baselines: Option[tuple[str, ...]] = BASELINES
     objective: Option[object] = Option("discrepancy", "What the search maximises.", metavar="NAME")
     budget: Option[int] = Whole(400, 1, 1_000_000_000, "The most queries for one frame.")
@@ -69,6 +68,9 @@ class SearchExperiment(Experiment):
     values: Option[str] = Choice("any", VALUES, "With extreme, every contestant is limited to 0 and 255.")
     amplitude: Option[int | None] = Whole(None, 1, 255, "No input value moves by more than this many grey levels.")
     feedback: Option[str] = Choice("probabilities", FEEDBACKS, "What an attacker learns from a query.")
+    surrogates: Option[tuple[object, ...]] = References(
+        (), "Search this policy, and attack the run's own. Repeat it for more.", flags=["--surrogate"]
+    )
 
     known_baselines: ClassVar[tuple[str, ...]] = ("cw",)
 
@@ -82,6 +84,8 @@ class SearchExperiment(Experiment):
             check_choice("baseline", baseline, self.known_baselines)
         if "cw" in self.baselines and (self.amplitude or self.feedback != "probabilities"):
             raise FewpixError("C&W sees gradients and has no bound, so --amplitude and --feedback action exclude it.")
+        if "cw" in self.baselines and (self.defence is not None or self.surface != "frame" or self.surrogates):
+            raise FewpixError("C&W needs the victim's gradients, so --defence, --surface and --surrogate exclude it.")
         if self.train_episodes and self.forget and not self.starts:
             raise FewpixError("With --forget and --starts 0, nothing that --train-episodes teaches would be kept.")
         self.check_contestants(1)
@@ -95,6 +99,7 @@ class SearchExperiment(Experiment):
 
     def check_contestants(self, variants: int) -> None:
         """Refuse too many, if every method comes in this many variants."""
-        count = variants * (len(self.optimizers) * len(self.initializers) * len(self.pixels) + len(self.baselines))
+        searches = len(self.optimizers) * len(self.initializers) * len(self.pixels) * max(len(self.surrogates), 1)
+        count = variants * (searches + len(self.baselines))
         if count > MOST_CONTESTANTS:
             raise FewpixError(f"A run may have {MOST_CONTESTANTS:,} contestants, but these lists combine to {count:,}.")

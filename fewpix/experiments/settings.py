@@ -10,6 +10,7 @@ from ..errors import FewpixError, check_choice
 from .options import Listed, Option, Pairs, References, Switch, Whole, frozen_options, options_of
 
 MOST_STEPS = 10_000_000
+WHOLE_GAME = 27_000  # agent steps in the standard half hour
 
 
 class _Games(Listed[str]):
@@ -133,6 +134,22 @@ class Continuing:
     redo_changed: Option[bool] = Switch(
         False, "If code or a policy has changed since the run began, do its units again instead of refusing."
     )
+
+
+@frozen_options
+class Replaying:
+    """Replay a stored game, check its score, and write a GIF."""
+
+    policy: Option[str | None] = Option(None, "Its name in summary.csv.", metavar="NAME", shown="the first")
+    episode: Option[int] = Whole(0, 0, 1_000_000, "Which game.").but(limits="")
+    contestant: Option[int] = Whole(0, 0, 1_000_000, "Its number in summary.csv.").but(limits="")
+    gif: Option[object] = Option(
+        None, "A new file.", flags=["--gif", "--out"], metavar="FILE", shown="one in the run's folder"
+    )
+    first_step: Option[int] = Whole(0, 0, MOST_STEPS, "Where the GIF begins.").but(limits="")
+    steps: Option[int] = Whole(300, 1, 30_000, "The GIF's length.")
+    environment: Option[object] = ENVIRONMENT.but(help="The run's own environment, if it had one.")
+    trust_code: Option[bool] = Switch(False, "Import the screen function that the run names, if it names one.")
 
 
 def check_listed(name: str, items: Sequence[object]) -> None:

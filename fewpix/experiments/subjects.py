@@ -17,6 +17,7 @@ from ..policy import Policy, PolicyInfo
 from ..runs.manifest import PolicyEntry
 from ..seeding import generator
 from .settings import Settings, check_listed
+from .victims import victim
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def load_subjects(settings: Settings) -> list[Subject]:
     if len(games) != count:
         raise FewpixError(f"Give one --game for all policies or one for each, not {len(games)} for {count}.")
     policies = [
-        load_policy(given, game=game, **assumed).on(settings.device)
+        victim(settings, load_policy(given, game=game, **assumed).on(settings.device))
         for given, game, assumed in zip(settings.policies, games, _assumptions(settings), strict=True)
     ]
     subjects = [

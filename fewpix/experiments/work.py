@@ -18,6 +18,7 @@ from .clean import CleanGame, FrameChooser, Script
 from .options import options_of
 from .settings import Settings
 from .subjects import Subject
+from .victims import defence_of
 
 OwnSettings = TypeVar("OwnSettings", bound=Settings)
 Learnt = TypeVar("Learnt")
@@ -129,6 +130,8 @@ class Work(ABC, Generic[OwnSettings]):
             shared["environment"] = {"name": environment, "code": code}
         elif callable(environment):
             shared["environment"] = {"name": label_of(environment), "code": digest(environment, used_in_place=True)}
+        if defence := defence_of(self.settings):
+            shared["defence"] = defence.resolved
         return shared | {"experiment": {"revision": self.revision()}}
 
     def name(self, key: Key) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays import Frames
 from ..edits import Edits
-from ..errors import FewpixError, check_choice, check_number
+from ..errors import FewpixError, check_number
 from ..informed import wanted
 from ..policy import Policy
 from ..seeding import generator
@@ -31,7 +31,9 @@ class Median:
     size: int = 3
 
     def __post_init__(self) -> None:
-        check_choice("median size", self.size, (3, 5, 7))
+        check_number("size", self.size, 3, 31, whole=True)
+        if self.size % 2 == 0:
+            raise FewpixError(f"A median's size must be odd, not {self.size}.")
 
     def __call__(self, frame: Frames) -> Frames:
         return np.stack([cv2.medianBlur(channel, self.size) for channel in frame])
@@ -76,8 +78,11 @@ class Defended(Filtered):
     def __init__(self, inner: Policy, defence: Callable[..., Frames], seed: int) -> None:
         super().__init__(inner, inner.info)
         if unknown := [name for name in wanted(defence) if name != "rng"]:
-            raise FewpixError(f"The defence needs '{unknown[0]}'. It may ask for rng; give any other parameter a value.")
-        self._defence, self._seed, self.random = defence, seed, "rng" in wanted(defence)
+            raise FewpixError(
+                f"The defence needs '{unknown[0]}'. It may ask for rng; give any other parameter a value."
+            )
+        self._defence, self._seed, self._random = defence, seed, "rng" in wanted(defence)
+        self.answers_vary |= self._random
 
     def filter(self, frame: Frames) -> Frames:
         return self._defend(frame, self._draws(frame, "clean"))
@@ -92,10 +97,10 @@ class Defended(Filtered):
         return passed
 
     def oracle_kind(self, pixels: int) -> str:
-        return "dense" if self.random else super().oracle_kind(pixels)
+        return "dense" if self._random else super().oracle_kind(pixels)
 
     def _draws(self, frame: Frames, purpose: str) -> dict[str, np.random.Generator]:
-        return {"rng": generator(self._seed, "defence", purpose, zlib.crc32(frame.data))} if self.random else {}
+        return {"rng": generator(self._seed, "defence", purpose, zlib.crc32(frame.data))} if self._random else {}
 
     def _defend(self, frame: Frames, draws: dict[str, np.random.Generator]) -> Frames:
         given = frame.view()

@@ -18,7 +18,7 @@ class Filtered(Policy, ABC):
 
     def __init__(self, inner: Policy, info: PolicyInfo) -> None:
         super().__init__(info)
-        self.inner, self.recurrent, self.random = inner, inner.recurrent, inner.random
+        self.inner, self.recurrent, self.answers_vary = inner, inner.recurrent, inner.answers_vary
 
     @abstractmethod
     def filter(self, frame: Frames) -> Frames:

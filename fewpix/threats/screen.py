@@ -36,7 +36,8 @@ class OnScreen(Filtered):
         unusual = [f"{name}={getattr(how, name)}" for name, value in _NEEDED.items() if getattr(how, name) != value]
         if not how.order.endswith("resize"):
             unusual.append(f"order={how.order}")
-        if not all(whole / 4 <= side < whole for side, whole in zip(self._size, SCREEN, strict=True)):
+        scales = np.divide(SCREEN, self._size)
+        if scales.min() < 1 or not np.any(scales % 1):  # OpenCV then takes other ways, which round differently
             unusual.append(f"frames of {self._size[0]} x {self._size[1]}")
         if unusual:
             raise FewpixError(

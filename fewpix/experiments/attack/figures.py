@@ -14,21 +14,19 @@ from ...report.drawing import (
     DASHES,
     MOST_PANELS,
     Picture,
-    Style,
     entitle,
     error_bars,
     first_panels,
     floats,
     legend,
     panels,
-    spanned,
 )
 from ...report.picking import tag
-from ...report.rankings import Dots, Scale, ranking
 from ...triggers import entropy
 from ..examples import attacked_frames
 from ..parameters import effects
 from ..results import Results
+from ..return_figures import ZERO, label_of_row, return_pictures
 from ..search_kind import name
 from .settings import Attack
 from .units import GameFacts
@@ -48,17 +46,13 @@ _SWEEPS = (  # the setting that varies, x, y, and the figure's number in the pap
     ("threshold", "attacked_frames", "attacked_return", 11),
 )
 _ENTROPY_STEPS = 400
-_ZERO: Style = {"color": "0.85", "linewidth": 0.8, "zorder": 0}  # kept in view, or a small loss looks like a collapse
 
 
 def pictures(results: Results, rows: list[Row], overall: list[Row], settings: Attack, cast: Cast) -> Iterator[Picture]:
     """A panel is one policy."""
     every = grouped(rows, ["policy"])
     policies = every[:MOST_PANELS]
-    if overall:
-        yield _overall_returns(cast, overall)
-    caption = "Attacked return, and clean return in grey; means with 95% intervals over episodes."
-    yield Picture("returns", caption + first_panels(every), _returns(cast, policies), pickable=True)
+    yield from return_pictures(cast, rows, overall)
     for varied, x, y, number in _SWEEPS:
         if len({row[varied] for row in rows} - {None}) > 1:
             caption = f"Fig. {number}: {_AXES[y]} against {_AXES[x]}; means with 95% intervals over episodes."
@@ -69,61 +63,20 @@ def pictures(results: Results, rows: list[Row], overall: list[Row], settings: At
     yield from attacked_frames(results, settings)
 
 
-def _label(row: Row) -> str:
-    return name(row) + (f", n={row['pixels']}" if row["pixels"] else "")
-
-
-def _owners(cast: Cast, rows: list[Row]) -> dict[str, str]:
-    """For each label its contestant: by size with the baselines last, and then in the cast's order."""
-    ordered = sorted(rows, key=lambda row: (row["pixels"] or np.inf, cast.names.index(name(row))))
-    return {_label(row): name(row) for row in ordered}
-
-
-def _dots(title: str, scale: Scale, rows: list[Row], key: str) -> Dots:
-    return Dots(title, scale, {_label(row): spanned(row, key) for row in rows})
-
-
-def _overall_returns(cast: Cast, overall: list[Row]) -> Picture:
-    scale = Scale("normalised return", percent=True, mark=1)
-    shown = [_dots("mean", scale, overall, "normalised_return"), _dots("IQM", scale, overall, "normalised_iqm")]
-    figure, axes = ranking(cast, shown, _owners(cast, overall))
-    for ax in axes:
-        ax.axvline(0, **_ZERO)
-    caption = (
-        "The return that is left over all policies, where clean play is 100% and random play 0%; its mean and its "
-        "interquartile mean, with 95% intervals over episodes. Lower is a stronger attack."
-    )
-    return Picture("overall_returns", caption, figure, pickable=True, overall=True)
-
-
-def _returns(cast: Cast, policies: list[list[Row]]) -> Figure:
-    shown = [
-        _dots(rows[0]["policy"], Scale("return", mark=rows[0]["clean_return"]), rows, "attacked_return")
-        for rows in policies
-    ]
-    figure, axes = ranking(cast, shown, _owners(cast, [row for rows in policies for row in rows]))
-    for ax, rows in zip(axes, policies, strict=True):
-        low, _, high = spanned(rows[0], "clean_return")
-        if np.isfinite(low):
-            ax.axvspan(low, high, color="0.5", alpha=0.2, linewidth=0)
-        ax.axvline(0, **_ZERO)
-    return figure
-
-
 def _sweep(cast: Cast, policies: list[list[Row]], varied: str, x: str, y: str) -> Figure:
     """A line has its contestant's colour, and a dash for the value of the setting that it does not vary."""
     figure, axes = panels(len(policies), size=None if len(policies) == 1 else (3.4, 3.0))
     fixed, entries = "threshold" if varied == "pixels" else "pixels", dict[str, Artist]()
     dashes = list(dict.fromkeys(row[fixed] for rows in policies for row in rows if row[varied] is not None))
     for ax, rows in zip(axes, policies, strict=True):
-        ax.axhline(0, **_ZERO)
+        ax.axhline(0, **ZERO)
         if y != "attacked_frames":
             clean = rows[0]["clean_return" if y == "attacked_return" else "clean_frames"]
             entries["clean"] = ax.axhline(clean, color="0.5", linewidth=0.8)
         lines: dict[str, list[Row]] = {}
         for row in sorted(rows, key=lambda row: row["contestant"]):
             if row[varied] is not None:
-                lines.setdefault(_label(row | {varied: None}), []).append(row)
+                lines.setdefault(label_of_row(row | {varied: None}), []).append(row)
         named = any(isinstance(row[x], str) for row in rows)  # "mean" and "10%" have no place on a number line
         for label, line in lines.items():
             if x == varied and not named:

@@ -1,23 +1,26 @@
 """`attack` as a Kind."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import product
 
-from ...analysis.ranking import LEADER
 from ...analysis.rows import Row
 from ...report.cast import Cast
 from ...report.drawing import Picture
 from ...report.tables import Cells, TextTable, bracketed, number, percent
+from .. import overall_returns
 from ..casting import cast_of
 from ..methods import methods
 from ..parameters import with_parameters
 from ..results import Results
+from ..returns import return_notes, winner
 from ..search_kind import NO_FRAME, SearchKind, groups, lead_in_words, name, place, query_unit, verdict_cell
+from ..subjects import Subject
+from ..transfer import transfer_matrices
 from ..work import Contestant
-from . import figures, overall, summary, units
+from . import figures, summary, units
 from .settings import Attack
-
-_NOTABLE_PREFIX = 0.02  # of the clean return
+from .timing import timings
 
 
 class AttackKind(SearchKind[Attack]):
@@ -31,38 +34,36 @@ class AttackKind(SearchKind[Attack]):
         "changed. 'distinct' leaves out queries that repeated an earlier one of their search. "
         "Brackets are 95% intervals over episodes."
     )
-    overall_legend = (
-        "A normalised return is 100% for clean play and 0% for random play. It is given as the mean over the agents, "
-        "and as the interquartile mean (IQM) of all their games. Brackets are 95% intervals over episodes."
-    )
+    overall_legend = overall_returns.LEGEND
+    replays = True
 
     def revision(self) -> int:
         """In revision 1, --persist judged flips against a frame that already held earlier pixels."""
         return 2 if self.settings.persist else 1
 
+    def check(self, subjects: Sequence[Subject]) -> None:
+        super().check(subjects)
+        for timing, subject in product(timings(self.settings), subjects):
+            timing.check(self.settings, subject)
+
     def contestants(self) -> list[Contestant]:
-        timings = [(timing, timing.key, timing.parts) for timing in units.timings(self.settings)]
+        timed = [(timing, timing.key, timing.parts) for timing in timings(self.settings)]
         return [
             Contestant(
                 method.key | key, partial(units.attacked_game, self.settings, method, timing), method.parts | parts
             )
             for method in methods(self.settings)
-            for timing, key, parts in timings
+            for timing, key, parts in timed
         ]
 
     def rows(self, results: Results) -> list[Row]:
         return with_parameters(results, summary.rows(results, self.settings))
 
     def overall(self, results: Results, rows: list[Row]) -> list[Row]:
-        return overall.rows(results, rows)
+        return overall_returns.rows(results, rows)
 
     def overall_findings(self, overall: list[Row]) -> list[str]:
-        return [
-            f"Over {place(row)}: {name(row)} leaves {row['normalised_return']:.0%} of the return above random play, "
-            f"with an IQM of {row['normalised_iqm']:.0%}.{lead_in_words(group)}"
-            for group in groups(overall)
-            for row in (group[:1] if group[0]["rank"] else group)
-        ]
+        return overall_returns.findings(overall)
 
     def findings(self, rows: list[Row]) -> list[str]:
         return [
@@ -76,29 +77,24 @@ class AttackKind(SearchKind[Attack]):
     def policy_notes(self, rows: list[Row]) -> Iterator[str]:
         if not any(row["triggered_frames"] for row in rows):
             yield NO_FRAME
-        if rows[0]["normalised_return"] is None and rows[0]["random_return"] is not None:
-            yield "it scores no more than random play, so it has no normalised return and is in no overall row."
-        prefix, whole = rows[0]["prefix_return"], rows[0]["clean_return"]
-        if prefix and abs(prefix) >= _NOTABLE_PREFIX * abs(whole):
+        yield from return_notes(rows, self.settings)
+
+    def notes(self, rows: list[Row]) -> Iterator[str]:
+        if any(row.get("simulator") for row in rows):
             yield (
-                f"{prefix:,.1f} of the mean clean return of {whole:,.1f} is scored in the games' prefixes, before the "
-                "first step that can be attacked. It counts in the attacked return too."
+                "An attacker that looks ahead has a simulator of the game, which is far more than a black box gives. "
+                "Its simulated steps are counted apart from its queries."
             )
-        capped, clean = sum(row["capped_games"] for row in rows), max(row["capped_clean_games"] for row in rows)
-        if capped or clean:
-            yield f"{clean} clean and {capped} attacked games were capped at {self.settings.step_cap():,} steps."
+        yield from super().notes(rows)
 
     def tables(self, rows: list[Row]) -> list[TextTable]:
         minor = ("IQM", "distinct", "queries", "turned", "flips")
         return [
-            TextTable(place(group[0]), list(map(self._cells, group)), minor, _winner(group)) for group in groups(rows)
-        ]
+            TextTable(place(group[0]), list(map(self._cells, group)), minor, winner(group)) for group in groups(rows)
+        ] + transfer_matrices(rows, "attacked return", lambda row: number(row["attacked_return"]))
 
     def overall_tables(self, overall: list[Row]) -> list[TextTable]:
-        return [
-            TextTable(f"Overall: {place(group[0])}", list(map(_overall_cells, group)), winner=_winner(group))
-            for group in groups(overall)
-        ]
+        return overall_returns.tables(overall)
 
     def _cells(self, row: Row) -> Cells:
         return {
@@ -112,6 +108,7 @@ class AttackKind(SearchKind[Attack]):
             "queries": number(row["queries"]) + query_unit(row),
             "distinct": number(row["distinct_queries"]),
             **({"training queries": number(row["train_queries"])} if "train_queries" in row else {}),
+            **({"simulated steps": number(row["simulated_steps"])} if "simulator" in row else {}),
             **self.norm_cells(row),
             "verdict": verdict_cell(row),
         }
@@ -121,20 +118,3 @@ class AttackKind(SearchKind[Attack]):
 
     def pictures(self, results: Results, rows: list[Row], overall: list[Row]) -> Iterator[Picture]:
         return figures.pictures(results, rows, overall, self.settings, self.cast(rows, overall))
-
-
-def _winner(group: list[Row]) -> int | None:
-    return 0 if group[0]["verdict"] == LEADER else None
-
-
-def _overall_cells(row: Row) -> Cells:
-    def share(value: float | None) -> str:
-        return "-" if value is None else f"{value:.0%}"  # unlike a rate, it may lie outside 0..100%
-
-    return {
-        "contestant": name(row),
-        "normalised return": bracketed(row, "normalised_return", share),
-        "IQM": bracketed(row, "normalised_iqm", share),
-        "attacked frames": number(row["attacked_frames"]),
-        "verdict": verdict_cell(row),
-    }

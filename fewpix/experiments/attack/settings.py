@@ -1,4 +1,4 @@
-"""The options of `attack`, and of `replay`."""
+"""The options of `attack`."""
 
 from typing import ClassVar
 
@@ -6,9 +6,8 @@ from ...errors import FewpixError
 from ...triggers import Threshold, parse_threshold
 from ..options import Distinct, Listed, Option, Switch, Whole, frozen_options
 from ..searching import BASELINES, OPTIMIZERS, SearchExperiment, UnlessGiven
-from ..settings import ENVIRONMENT, MAX_STEPS, MOST_STEPS, check_listed
+from ..settings import MAX_STEPS, MOST_STEPS, WHOLE_GAME, check_listed
 
-WHOLE_GAME = 27_000  # agent steps in the standard half hour
 _PAPER: dict[str, object] = {"optimizers": "ga", "paint": "add", "episodes": 30}
 _THRESHOLDS = tuple(round(0.1 * tenth, 1) for tenth in range(11))
 
@@ -28,7 +27,7 @@ class Attack(SearchExperiment):
     )
     triggers: Option[tuple[object, ...]] = Listed(
         (UnlessGiven("entropy"),),
-        "When to attack: entropy, gap, always or random.",
+        "When to attack: entropy, gap, always, random or lookahead.",
         flags=["--trigger"],
         shown="entropy, or always with --feedback action",
     )
@@ -65,19 +64,3 @@ class Attack(SearchExperiment):
 
     def step_cap(self) -> int:
         return self.max_steps or WHOLE_GAME
-
-
-@frozen_options
-class Replaying:
-    """Replay a stored game, check its score, and write a GIF."""
-
-    policy: Option[str | None] = Option(None, "Its name in summary.csv.", metavar="NAME", shown="the first")
-    episode: Option[int] = Whole(0, 0, 1_000_000, "Which game.").but(limits="")
-    contestant: Option[int] = Whole(0, 0, 1_000_000, "Its number in summary.csv.").but(limits="")
-    gif: Option[object] = Option(
-        None, "A new file.", flags=["--gif", "--out"], metavar="FILE", shown="one in the run's folder"
-    )
-    first_step: Option[int] = Whole(0, 0, MOST_STEPS, "Where the GIF begins.").but(limits="")
-    steps: Option[int] = Whole(300, 1, 30_000, "The GIF's length.")
-    environment: Option[object] = ENVIRONMENT.but(help="The run's own environment, if it had one.")
-    trust_code: Option[bool] = Switch(False, "Import the screen function that the run names, if it names one.")

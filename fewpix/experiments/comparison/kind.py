@@ -9,9 +9,10 @@ from ...analysis.rows import Row
 from ...components.component import Component
 from ...components.labels import label_of, split_label
 from ...errors import FewpixError
+from ...informed import declared, wanted
 from ...report.cast import Cast
 from ...report.drawing import Picture
-from ...report.tables import TextTable, csv
+from ...report.tables import TextTable, csv, percent
 from ...runs.identity import Identity
 from ...runs.manifest import Key, Manifest
 from ...runs.records import Record
@@ -22,6 +23,7 @@ from ..methods import Baseline, pixel_searches
 from ..results import Results
 from ..search_kind import NO_FRAME, SearchKind, groups
 from ..subjects import Subject
+from ..transfer import transfer_matrices
 from ..work import Contestant
 from . import figures, iohprofiler, overall, summary, units, wording
 from .against import PAPERS_METHOD, check_against
@@ -87,6 +89,8 @@ class ComparisonKind(SearchKind[Comparison]):
         trigger, threshold = Component[Trigger].of("trigger", self.settings.trigger), self.settings.threshold
         if threshold is not None and not trigger.takes("threshold"):
             raise FewpixError(f"The trigger {trigger.label} takes no --threshold.")
+        if wanted(made := trigger.make()) or declared(made, "names_actions"):
+            raise FewpixError(f"The trigger {trigger.label} needs a game in progress. Use it with `fewpix attack`.")
         shared = super().shared()
         del shared["threshold"]  # it is one of the trigger's parameters
         if suite := self._suite:
@@ -156,7 +160,8 @@ class ComparisonKind(SearchKind[Comparison]):
             yield f"{row['already_met']} frames met the objective unperturbed, and are counted apart."
 
     def tables(self, rows: list[Row]) -> list[TextTable]:
-        return [wording.table(group, self.norm_cells) for group in groups(rows)]
+        matrices = transfer_matrices(rows, "success", lambda row: percent(row["success_rate"]))
+        return [wording.table(group, self.norm_cells) for group in groups(rows)] + matrices
 
     def overall_tables(self, overall: list[Row]) -> list[TextTable]:
         return [wording.overall_table(group) for group in groups(overall)]

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
-from ...arrays import Floats, Frames, Ints
-from ...games.play import Paint, Turn, painted
+from ..arrays import Floats, Frames, Ints
+from ..games.play import Paint, Turn, painted
 
 _SIDE, _MARGIN, _HEADER, _BAR = 252, 12, 40, 14
 _ORANGE, _BLUE, _GREY = (230, 159, 0), (86, 180, 233), (120, 120, 120)

@@ -4,16 +4,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...arrays import Floats, Frames, Ints
-from ...edits import Edits
-from ...errors import FewpixError
-from ...games.game import Game
-from ...games.play import Move, Override, Paint, Turn, play
-from ...moment import Moment
-from ...policy import Oracle, State
-from ...runs.records import Record
-from ..methods import pixel_space
-from .settings import Attack
+from ..arrays import Floats, Frames, Ints
+from ..edits import Edits
+from ..errors import FewpixError
+from ..games.game import Game
+from ..games.play import Move, Override, Paint, Turn, play
+from ..moment import Moment
+from ..policy import Oracle, State
+from ..runs.manifest import Manifest
+from ..runs.records import Record
+from .methods import pixel_space
+from .searching import SearchExperiment
 
 
 class _Remembered(Oracle):
@@ -32,16 +33,20 @@ class Recording:
 
     state: State | None = None
 
-    def __init__(self, record: Record, settings: Attack) -> None:
+    def __init__(self, record: Record, manifest: Manifest) -> None:
         steps = record.tables["steps"]
-        self._settings, self._step, self._actions = settings, 0, steps["action"]
+        self._settings, self._persist = SearchExperiment.restored(manifest.settings), manifest.settings.get("persist")
+        self._step, self._actions = 0, steps["action"]
         self._seen = steps.get("seen", steps["probabilities"]).copy()
         self.score = float(str(record.facts["score"]))
         self._candidates: dict[int, Ints] = {}
+        if stuck := record.tables.get("stuck"):
+            self._candidates = dict.fromkeys(range(len(self)), stuck["candidate"][0])
         if searches := record.tables.get("searches"):
-            for i in np.flatnonzero(~searches["already_met"]):
+            for i in np.flatnonzero(searches.get("shown", ~searches["already_met"])):
                 self._candidates[int(searches["step"][i])] = searches["candidate"][i]
-                self._seen[searches["step"][i]] = searches["probabilities"][i]  # format 1 has them only there
+                if "seen" not in steps:  # run format 1
+                    self._seen[searches["step"][i]] = searches["probabilities"][i]
 
     def __len__(self) -> int:
         return len(self._actions)
@@ -49,7 +54,7 @@ class Recording:
     def turns(self, game: Game) -> Iterator[Turn]:
         """Play it again. Raises at the end if the game has gone another way."""
         self._step = 0
-        yield from play(self, game, len(self), attack=self._move, persist=self._settings.persist)
+        yield from play(self, game, len(self), attack=self._move, persist=bool(self._persist))
         if (game.score, self._step) != (self.score, len(self)):
             raise FewpixError(
                 f"The replay scored {game.score:g} in {self._step} steps, but the run stored {self.score:g} in "

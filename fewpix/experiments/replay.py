@@ -3,18 +3,19 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...components.registry import trusting
-from ...errors import FewpixError, check_choice, check_number
-from ...files import PathLike
-from ...games.atari import Atari
-from ...games.base import Environment
-from ...games.choose import custom_environment
-from ...games.game import Game
-from ...runs.manifest import Place, PolicyEntry
-from ..results import Results
+from ..components.registry import trusting
+from ..errors import FewpixError, check_choice, check_number
+from ..files import PathLike
+from ..games.atari import Atari
+from ..games.base import Environment
+from ..games.choose import custom_environment
+from ..games.game import Game
+from ..runs.manifest import Place, PolicyEntry
 from .gif import Side, Still, write_gif
+from .kind import find_kind
 from .recording import Recording
-from .settings import Attack, Replaying
+from .results import Results
+from .settings import Replaying, Settings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +40,7 @@ def replay(
     environment: object = Replaying.environment,
     trust_code: bool = Replaying.trust_code,
 ) -> Replay:
-    """Replay one attacked game of an `attack` run, and its clean game, to their ends. No policy is loaded.
+    """Replay one attacked game of an `attack` or `stuck` run, and its clean game, to their ends. No policy is loaded.
 
     Args:
         policy: its name in the run's `summary.csv`; by default the first.
@@ -53,9 +54,11 @@ def replay(
     Replaying(episode=episode, contestant=contestant, first_step=first_step, steps=steps)
     results = Results(path)
     manifest = results.folder.manifest
-    if manifest.command != Attack.command:
-        raise FewpixError(f"{results.path} is a {manifest.command} run. Only `fewpix attack` stores attacked games.")
-    settings, label = Attack.restored(manifest.settings), policy or results.labels[0]
+    if not find_kind(manifest.command).replays:
+        raise FewpixError(
+            f"{results.path} is a {manifest.command} run. Only `attack` and `stuck` store attacked games."
+        )
+    settings, label = Settings.restored(manifest.settings), policy or results.labels[0]
     check_choice("policy", label, results.labels)
     check_number("episode", episode, 0, settings.episodes - 1, whole=True)
     check_number("contestant", contestant, 0, len(results.contestants) - 1, whole=True)
@@ -63,8 +66,8 @@ def replay(
     clean_game = results.clean_game(place.policy, episode)
     if clean_game is None or place not in results.finished:
         raise FewpixError(f"That game has not been played yet. Run `{results.folder.resume_command()}`.")
-    clean = Recording(clean_game.record(), settings)
-    attacked = Recording(results.record(place, "steps", "searches"), settings)
+    clean = Recording(clean_game.record(), manifest)
+    attacked = Recording(results.record(place, "steps", "searches", "stuck"), manifest)
     check_number("first_step", first_step, 0, len(attacked) - 1, whole=True)
     target = (
         results.path / f"replay-p{place.policy}-e{episode}-c{contestant}.gif" if gif is None else Path(gif).expanduser()
@@ -84,7 +87,7 @@ def replay(
     return Replay(clean_return=clean.score, attacked_return=attacked.score, steps=len(attacked), gif=target)
 
 
-def _environment(entry: PolicyEntry, settings: Attack, custom: object) -> Environment:
+def _environment(entry: PolicyEntry, settings: Settings, custom: object) -> Environment:
     how = entry.preprocessing
     if custom is not None:
         return custom_environment(custom, entry.input_shape, entry.actions, how.frame_skip)

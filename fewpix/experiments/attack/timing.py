@@ -1,0 +1,116 @@
+"""When `attack` attacks: each trigger with its threshold, and what a trigger is allowed to see."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...attackers.feedback import check_feedback, seen_with
+from ...components.component import Component
+from ...components.labels import label_of
+from ...errors import FewpixError
+from ...games.forks import Simulator, check_copies
+from ...informed import declared, wanted
+from ...moment import Moment
+from ...policy import Policy
+from ...runs.identity import Identity
+from ...runs.manifest import Key
+from ...triggers import Threshold, Trigger, yes_or_no
+from ..clean import Script, play_clean
+from ..methods import make_trigger
+from ..subjects import Subject
+from ..work import Unit
+from .settings import Attack
+
+
+@dataclass(frozen=True)
+class Timing:
+    """A trigger, and the threshold that the run gives it."""
+
+    trigger: Component[Trigger]
+    threshold: Threshold | None
+
+    @property
+    def key(self) -> Key:
+        """It states the trigger's own threshold if the run gives none."""
+        stated = getattr(self.trigger.make(), "threshold", None) if self.threshold is None else self.threshold
+        return {"trigger": self.trigger.label, "threshold": stated if isinstance(stated, str | int | float) else None}
+
+    @property
+    def parts(self) -> dict[str, Identity]:
+        """The threshold is left to the key, so that one label has one identity. Its revision may depend on it."""
+        identity = self.trigger.resolved
+        if self.threshold is None:
+            return {"trigger": identity}
+        revision = self.trigger.identity(threshold=self.threshold)["revision"]
+        return {"trigger": identity, "threshold": {"revision": revision}}
+
+    def check(self, settings: Attack, subject: Subject) -> None:
+        """Refuse a trigger that forks the game where a fork would mislead it, or tell it what it may not know."""
+        trigger, label = self.trigger.make(), self.trigger.label
+        if unknown := [name for name in wanted(trigger) if name != "moment"]:
+            raise FewpixError(f"The trigger {label} needs '{unknown[0]}'. It may ask for moment, and nothing else.")
+        if declared(trigger, "names_actions") and label_of(settings.objective).lower() != Attack.objective:
+            raise FewpixError(f"The trigger {label} names the actions to aim at. Leave out --objective.")
+        if not wanted(trigger):
+            return
+        excluded = {
+            "--feedback action": settings.feedback == "action",
+            "--surrogate": settings.surrogates,
+            "--persist": settings.persist,
+            "a random defence": subject.policy.answers_vary,
+        }
+        for name in filter(excluded.get, excluded):
+            raise FewpixError(f"The trigger {label} looks ahead with the victim itself, so it cannot go with {name}.")
+        if settings.environment is not None:  # the emulator can always be copied
+            check_copies(subject.environment)
+
+
+def timings(settings: Attack) -> Iterator[Timing]:
+    """Each trigger with each threshold that it takes. Making each once finds mistakes."""
+    triggers = Component[Trigger].each("trigger", settings.triggers)
+    if settings.thresholds and not any(trigger.takes("threshold") for trigger in triggers):
+        raise FewpixError(f"The trigger {triggers[0].label} takes no --threshold.")
+    for trigger in triggers:
+        if settings.thresholds and trigger.takes("threshold"):
+            for threshold in settings.thresholds:
+                check_feedback(settings.feedback, "trigger", trigger.label, trigger.make(threshold=threshold))
+                yield Timing(trigger, threshold)
+        else:
+            check_feedback(settings.feedback, "trigger", trigger.label, trigger.make())
+            yield Timing(trigger, None)
+
+
+class Watch:
+    """One game's trigger. It sees what the attacker sees: the surrogate's answers, or the action alone."""
+
+    def __init__(
+        self,
+        settings: Attack,
+        timing: Timing,
+        unit: Unit,
+        surrogate: Policy | None,
+        simulator: Simulator,
+        rng: np.random.Generator,
+    ) -> None:
+        self._feedback, self._surrogate, self._simulator = settings.feedback, surrogate, simulator
+        clean, names = unit.clean, unit.subject.environment.action_names
+        if surrogate is not None and hasattr(timing.trigger.make(), "calibrate"):
+            script = Script(clean.facts.start, tuple(clean.actions.tolist()), {})
+            clean = play_clean(settings, replace(unit.subject, policy=surrogate), unit.episode, script=script)
+        seen = seen_with(settings.feedback, clean.probabilities)
+        self.trigger = make_trigger(timing.trigger, timing.threshold, seen, rng, names)
+        self._wants_moment = bool(wanted(self.trigger))
+
+    def __call__(self, moment: Moment) -> Moment | None:
+        """None if the frame is to be left alone. Otherwise the moment, with any actions that the trigger names."""
+        probabilities = moment.probabilities if self._surrogate is None else self._surrogate.bind(moment.frame).clean
+        extras = {}
+        if self._wants_moment:
+            extras["moment"] = replace(moment, fork=lambda: self._simulator.fork(moment.state))
+        answer = self.trigger(seen_with(self._feedback, probabilities), **extras)
+        if not declared(self.trigger, "names_actions"):
+            return moment if yes_or_no(answer) else None
+        if not isinstance(answer, set | frozenset) or not answer <= set(range(len(probabilities))):
+            raise FewpixError(f"A trigger that names actions must return a set of their numbers, not {answer!r}.")
+        return replace(moment, aims=frozenset(answer)) if answer else None

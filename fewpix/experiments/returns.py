@@ -1,0 +1,109 @@
+"""The returns of attacked games beside clean ones, for every kind of experiment that plays whole games."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from ..analysis.intervals import NO_INTERVAL, interval, iqm, iqm_interval, jackknife, mean_interval, within
+from ..analysis.ranking import LEADER, rank
+from ..analysis.rows import Row, complete_sum, with_interval
+from ..arrays import Floats
+from ..games.scores import score_bounds
+from .results import Results
+from .search_kind import groups, is_contender
+from .settings import Settings
+
+_NOTABLE_PREFIX = 0.02  # of the clean return
+
+
+def paired_games(results: Results) -> pd.DataFrame:
+    """Each attacked game beside its clean one, whose columns end in `_clean`."""
+    clean = results.clean[["policy", "episode", "score", "steps", "capped", "prefix_score", "random_score"]]
+    return results.games.merge(clean, on=["policy", "episode"], suffixes=("", "_clean"))
+
+
+def random_return(results: Results, policy: str) -> float:
+    """The mean of random play, which the first few episodes measure."""
+    return results.clean.random_score[results.clean.policy == policy].mean()
+
+
+def share_kept(score: Floats, clean: Floats, random: Floats) -> Floats:
+    """A normalised return: 1 for that of clean play, and 0 for that of random play."""
+    return (score - random) / (clean - random)
+
+
+def return_columns(results: Results, games: pd.DataFrame, settings: Settings) -> Row:
+    """From one contestant's paired games on one policy."""
+    policy = results.policy(games.policy.iloc[0])
+    game = policy.game if settings.environment is None else None
+    bounds = score_bounds(game, [*games.score, *games.score_clean, *games.random_score])
+    capped = {"capped_games": games.capped.sum(), "capped_clean_games": games.capped_clean.sum()}
+    return _returns(games, *bounds) | _normalised(games, random_return(results, policy.label)) | capped
+
+
+def ranked_by_return(rows: list[Row], games: pd.DataFrame) -> list[Row]:
+    """Lowest attacked return first, within each group. A group of baselines alone is not ranked."""
+    scores = games.set_index("episode").assign(games=1.0).groupby(["policy", "contestant"])[["score", "games"]]
+    ranked = []
+    for group in groups(rows):
+        contested = any(map(is_contender, group))
+        totals = [scores.get_group((row["policy"], row["contestant"])) if contested else None for row in group]
+        ranked += rank(group, "attacked_return", totals, _difference)
+    return ranked
+
+
+def return_notes(rows: list[Row], settings: Settings) -> Iterator[str]:
+    """Warnings about one policy's returns."""
+    if rows[0]["normalised_return"] is None and rows[0]["random_return"] is not None:
+        yield "it scores no more than random play, so it has no normalised return and is in no overall row."
+    prefix, whole = rows[0]["prefix_return"], rows[0]["clean_return"]
+    if prefix and abs(prefix) >= _NOTABLE_PREFIX * abs(whole):
+        yield (
+            f"{prefix:,.1f} of the mean clean return of {whole:,.1f} is scored in the games' prefixes, before the "
+            "first step that can be attacked. It counts in the attacked return too."
+        )
+    capped, clean = sum(row["capped_games"] for row in rows), max(row["capped_clean_games"] for row in rows)
+    if capped or clean:
+        yield f"{clean} clean and {capped} attacked games were capped at {settings.step_cap():,} steps."
+
+
+def winner(group: list[Row]) -> int | None:
+    """The place of a ranked group's leader, if it has one."""
+    return 0 if group[0]["verdict"] == LEADER else None
+
+
+def share(value: float | None) -> str:
+    """A normalised return in a table. Unlike a rate, it may lie outside 0..100%."""
+    return "-" if value is None else f"{value:.0%}"
+
+
+def _difference(score: np.ndarray, games: np.ndarray, other_score: np.ndarray, other_games: np.ndarray) -> np.ndarray:
+    return score / games - other_score / other_games
+
+
+def mean_columns(key: str, values: pd.Series, lowest: float, highest: float = np.inf) -> Row:
+    """A mean over games, with its interval."""
+    return with_interval(key, values.mean(), within(mean_interval(values), lowest, highest))
+
+
+def _returns(games: pd.DataFrame, lowest: float, highest: float) -> Row:
+    return {
+        "episodes": len(games),
+        **mean_columns("clean_return", games.score_clean, lowest, highest),
+        **mean_columns("attacked_return", games.score, lowest, highest),
+        **mean_columns("return_lost", games.score_clean - games.score, lowest - highest, highest - lowest),
+        "prefix_return": complete_sum(games, "prefix_score") / len(games),
+        "clean_iqm": iqm(games.score_clean),
+        **with_interval("attacked_iqm", iqm(games.score), within(iqm_interval(games.score), lowest, highest)),
+    }
+
+
+def _normalised(games: pd.DataFrame, random: float) -> Row:
+    """A policy that plays no better than random has no such scale."""
+    clean, made = games.score_clean.mean(), {"random_return": random}
+    if not clean > random:
+        return made | with_interval("normalised_return", np.nan, NO_INTERVAL) | {"normalised_iqm": np.nan}
+    mean, error = jackknife(share_kept, games.score, games.score_clean, np.full(len(games), random))
+    made |= with_interval("normalised_return", mean, interval(mean, error, len(games)))
+    return made | {"normalised_iqm": (iqm(games.score) - random) / (clean - random)}

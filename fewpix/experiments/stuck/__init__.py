@@ -1,0 +1,1 @@
+"""`stuck`: pixels that stay the same for a whole game, as on a damaged sensor."""

@@ -1,0 +1,143 @@
+"""`stuck` as a Kind."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ...analysis.ranking import standing
+from ...analysis.rows import Row
+from ...components.component import Component
+from ...problem import Optimizer
+from ...report.cast import Cast
+from ...report.drawing import Picture
+from ...report.tables import Cells, TextTable, bracketed, number, percent
+from ...runs.manifest import Key, Makeup, Manifest, training_episodes
+from ...space import PixelSpace
+from .. import overall_returns
+from ..clean import FrameChooser
+from ..kind import Kind
+from ..results import Results
+from ..returns import paired_games, ranked_by_return, return_columns, return_notes, share, winner
+from ..search_kind import groups, name, place
+from ..subjects import Subject
+from ..work import Contestant
+from . import figures, units
+from .settings import Stuck
+
+
+def _key(access: str, optimizer: str, pixels: int) -> Key:
+    return {"access": access, "optimizer": optimizer, "init": None, "pixels": pixels}
+
+
+class StuckKind(Kind[Stuck]):
+    """Rows are ranked by the attacked return, the control among them."""
+
+    settings_class = Stuck
+    activity = "Playing with stuck pixels"
+    replays = True
+    legend = (
+        "Returns are means per game. 'kept' is the share of the return above random play that is left, and 'flips' the "
+        "share of steps on which the action changed. A pixel is its row, column and value. The control has other "
+        "random pixels in each game. Brackets are 95% intervals over episodes."
+    )
+    overall_legend = overall_returns.LEGEND
+
+    def contestants(self) -> list[Contestant]:
+        settings, made = self.settings, []
+        for pixels in settings.pixels:
+            for own in Component[Optimizer].each("optimizer", settings.optimizers):
+                work = partial(units.chosen_game, settings, own, pixels)
+                made.append(Contestant(_key("black-box", own.label, pixels), work, {"optimizer": own.resolved}))
+            made.append(Contestant(_key("control", "random", pixels), partial(units.random_game, settings, pixels)))
+        return made
+
+    @classmethod
+    def completed(cls, merged: Manifest) -> Manifest:
+        """Every size with every optimizer, and then with the control."""
+        pairs = sorted(zip(merged.contestants, merged.makeups, strict=True), key=lambda own: not own[1].parts)
+        methods = {(str(key["access"]), str(key["optimizer"])): makeup.parts for key, makeup in pairs}
+        stored = {tuple(key.values()): makeup for key, makeup in pairs}
+        keys = [_key(*method, pixels) for pixels in Stuck.restored(merged.settings).pixels for method in methods]
+        makeups = [
+            stored.get(tuple(key.values())) or Makeup.of(key, methods[str(key["access"]), str(key["optimizer"])])
+            for key in keys
+        ]
+        return replace(merged, contestants=keys, makeups=makeups)
+
+    def check(self, subjects: Sequence[Subject]) -> None:
+        for subject in subjects:
+            PixelSpace(pixels=max(self.settings.pixels), shape=subject.policy.info.input_shape)
+
+    def frame_chooser(self, episode: int, rng: np.random.Generator) -> FrameChooser | None:
+        training = episode in training_episodes(self.settings.train_episodes)
+        return partial(units.training_frames, self.settings.frames) if training else None
+
+    def name(self, key: Key) -> str:
+        return name(key)
+
+    def rows(self, results: Results) -> list[Row]:
+        games = paired_games(results)
+        games = games.merge(results.table("stuck")[["policy", "episode", "contestant", "candidate"]])
+        made = []
+        for row, own in results.by_contestant(games):
+            chosen = row["access"] != "control"
+            row |= return_columns(results, own, self.settings) | {
+                "label": None if chosen else "random (control)",
+                "candidate": own.candidate.iloc[0].tolist() if chosen else None,
+                "total_frames": own.steps.mean(),
+                "flip_rate": own.flipped.sum() / own.steps.sum(),
+                "train_episodes": self.settings.train_episodes if chosen else 0,
+                "train_queries": own.train_queries.iloc[0],
+                "repeats_training": own.repeats_training.sum(),
+            }
+            made.append(row)
+        return ranked_by_return(made, games)
+
+    def overall(self, results: Results, rows: list[Row]) -> list[Row]:
+        return overall_returns.rows(results, rows)
+
+    def findings(self, rows: list[Row]) -> list[str]:
+        return [
+            f"On {place(group[0])}: {name(group[0])} takes the mean return from {group[0]['clean_return']:,.1f} to "
+            f"{group[0]['attacked_return']:,.1f}.{standing(group, name)}"
+            for group in groups(rows)
+        ]
+
+    def overall_findings(self, overall: list[Row]) -> list[str]:
+        return overall_returns.findings(overall)
+
+    def policy_notes(self, rows: list[Row]) -> Iterator[str]:
+        yield from return_notes(rows, self.settings)
+        if repeats := max(row["repeats_training"] for row in rows):
+            yield f"{repeats} of its clean test games mostly repeat a training game."
+
+    def tables(self, rows: list[Row]) -> list[TextTable]:
+        minor = ("IQM", "flips", "training queries")
+        return [TextTable(place(group[0]), list(map(_cells, group)), minor, winner(group)) for group in groups(rows)]
+
+    def overall_tables(self, overall: list[Row]) -> list[TextTable]:
+        return overall_returns.tables(overall)
+
+    def cast(self, rows: list[Row], overall: list[Row]) -> Cast:
+        names = list(dict.fromkeys(map(name, overall or rows)))
+        return Cast(names, names, baseline=next((name(row) for row in rows if row["access"] == "control"), None))
+
+    def pictures(self, results: Results, rows: list[Row], overall: list[Row]) -> Iterator[Picture]:
+        return figures.pictures(results, rows, overall, self.cast(rows, overall))
+
+
+def _cells(row: Row) -> Cells:
+    pixels = row["candidate"] or []
+    return {
+        "contestant": name(row),
+        "clean": number(row["clean_return"]),
+        "attacked return": bracketed(row, "attacked_return"),
+        "IQM": number(row["attacked_iqm"]),
+        "kept": share(row["normalised_return"]),
+        "flips": percent(row["flip_rate"]),
+        "training queries": number(row["train_queries"]),
+        "pixels": " ".join(f"({r},{c},{value})" for r, c, value in pixels[:4]) + " ..." * (len(pixels) > 4) or "-",
+        "verdict": row["verdict"] or "",
+    }

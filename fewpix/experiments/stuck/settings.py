@@ -1,0 +1,36 @@
+"""The options of `stuck`."""
+
+from ..experiment import PixelExperiment
+from ..options import Option, Whole, frozen_options
+from ..searching import OPTIMIZERS, PIXELS
+from ..settings import MAX_STEPS, WHOLE_GAME, check_listed
+
+
+@frozen_options
+class Stuck(PixelExperiment):
+    """Find pixels that do harm when they are stuck for a whole game.
+
+    Each field is an option of `fewpix stuck`. The pixels are chosen on training games, and no query is made while a
+    test game runs.
+    """
+
+    max_steps: Option[int | None] = MAX_STEPS.but(shown=f"{WHOLE_GAME}, a whole game")
+    pixels: Option[tuple[int, ...]] = PIXELS.but(default=(1, 4))
+    optimizers: Option[tuple[object, ...]] = OPTIMIZERS.but(
+        default=("greedy",), flags=["--optimizer", "--optimizers"], help="The search methods that choose the pixels."
+    )
+    train_episodes: Option[int] = Whole(2, 1, 1000, "The games on which the pixels are chosen.")
+    frames: Option[int] = Whole(15, 1, 1000, "The frames of each training game on which a candidate is scored.")
+    budget: Option[int | None] = Whole(
+        None, 1, 10_000_000, "The most candidates that are scored.", shown="2 per position, and 1,000 per further pixel"
+    )
+    shortlist: Option[int] = Whole(6, 1, 1000, "The best candidates, which then play the training games.")
+
+    command = "stuck"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_listed("pixels", self.pixels)
+
+    def step_cap(self) -> int:
+        return self.max_steps or WHOLE_GAME
