@@ -35,13 +35,15 @@ class LookAhead(LowEntropy):
         check_number("horizon", self.horizon, 0, 1000, whole=True)
         check_number("burst", self.burst, 1, 100, whole=True)
         check_number("tries", self.tries, 1, 100, whole=True)
+        self._unfinished = False  # a burst has begun or is near, so the next frame is looked at whatever its entropy
 
     def name_actions(self, names: Sequence[str]) -> None:
         self._directions = directions(names)
 
     def __call__(self, probabilities: Floats, *, moment: Moment) -> set[int]:  # type: ignore[override]
         """The actions that cost something, when held for the fewest steps with which any does."""
-        if not super().__call__(probabilities):
+        unfinished, self._unfinished = self._unfinished, False
+        if not super().__call__(probabilities) and not unfinished:
             return set()
         worst = max(self._setbacks(moment, action, self.burst) for action in self._unlikely(probabilities))
         if not worst or worst <= (clean := self._setbacks(moment, None, self.burst)):
@@ -49,7 +51,9 @@ class LookAhead(LowEntropy):
         wrong = set(range(len(probabilities))) - {int(probabilities.argmax())}
         for held in range(1, self.burst + 1):
             if costly := {action for action in wrong if self._setbacks(moment, action, held) > clean}:
-                return costly
+                self._unfinished = held > 1
+                can_wait = held > 1 and any(self._setbacks(moment, own, held, 1) > clean for own in sorted(costly))
+                return set() if can_wait else costly
         return set()
 
     def _unlikely(self, probabilities: Floats) -> list[int]:
@@ -61,11 +65,11 @@ class LookAhead(LowEntropy):
                 first.setdefault(int(self._directions[action]), action)
         return (list(first.values()) or wrong)[: self.tries]
 
-    def _setbacks(self, moment: Moment, action: int | None, held: int) -> int:
-        """The lives and points that a fork loses, in the same number of steps whatever is held."""
+    def _setbacks(self, moment: Moment, action: int | None, held: int, wait: int = 0) -> int:
+        """The lives and points lost in a fork that takes the action on the steps from `wait` up to `held`."""
         fork, setbacks = moment.fork(), 0
         for step in range(self.burst + self.horizon):
             score, lives = fork.score, fork.lives
-            fork.step(action if step < held else None)
+            fork.step(action if wait <= step < held else None)
             setbacks += fork.score < score or fork.lives < lives
         return setbacks

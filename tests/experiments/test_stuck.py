@@ -76,7 +76,7 @@ def test_it_finds_the_weak_spot_on_training_games_and_counts_those_queries(tmp_p
 def test_further_pixels_add_up_with_any_optimizer(tmp_path):
     run = stuck(policies=Sturdier(), pixels=2, optimizers="greedy,sparse-rs", budget=1500).run(tmp_path, **QUICK)
     found = {row["optimizer"]: sorted(row["candidate"]) for row in run.rows if row["candidate"]}
-    assert found == dict.fromkeys(["greedy", "sparse-rs"], [[2, 1, 255], [4, 5, 255]])
+    assert found == {name: [[2, 1, 255], [4, 5, 255]] for name in ("greedy", "sparse-rs")}
 
 
 def test_it_grows_and_merges_like_any_run(tmp_path):

@@ -54,5 +54,5 @@ def test_several_of_each_give_a_matrix(kind, tmp_path):
 
 
 def test_a_surrogate_for_another_game_is_refused(tmp_path):
-    with pytest.raises(fewpix.FewpixError, match="bundled:pong cannot stand in for bundled:breakout.*game"):
+    with pytest.raises(fewpix.FewpixError, match=r"bundled:pong cannot stand in for bundled:breakout.*game"):
         fewpix.Attack(surrogates="bundled:pong").run(tmp_path / "run", **QUICK)
