@@ -1,5 +1,6 @@
 """Turns a figure into PNG, PDF and SVG. It is measured once, and drawn once for each."""
 
+import atexit
 import functools
 import io
 import tempfile
@@ -55,12 +56,13 @@ def house_style() -> Iterator[None]:
 
 
 @functools.cache
-def _small_font() -> tempfile.TemporaryDirectory[str]:
+def _small_font() -> None:
     """The Latin-1 part of matplotlib's font. Cutting the whole font down for each PDF takes longer than drawing it.
 
-    Other letters come from the whole font. The folder lasts for as long as the cache holds it.
+    Other letters come from the whole font.
     """
     folder = tempfile.TemporaryDirectory(prefix="fewpix-font-", ignore_cleanup_errors=True)
+    atexit.register(folder.cleanup)
     options = subset.Options(layout_features=[], legacy_kern=True, notdef_outline=True)
     options.drop_tables += ["FFTM", "GDEF", "GPOS", "GSUB", "MATH"]
     whole, small = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"), Path(folder.name, "sans.ttf")
@@ -71,7 +73,6 @@ def _small_font() -> tempfile.TemporaryDirectory[str]:
         font.save(small)
     entry = font_manager.FontEntry(fname=str(small), name=_FONT, weight=400, size="scalable")
     font_manager.fontManager.ttflist.append(entry)
-    return folder
 
 
 def render(picture: Picture) -> Rendered:

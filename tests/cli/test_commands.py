@@ -72,7 +72,7 @@ def test_the_table_and_a_failing_units_exit_status(cli, monkeypatch):
         "compare-optimizers --optimizers tests.toys:Fragile,ga --episodes 2 --workers 1 --no-report", *toys.CLI
     )
     assert result.exit_code == 1
-    assert re.search(r"ga \+ previous +\d+%", result.stdout)
+    assert re.search(r"ga \+ previous +\d\.\d{3} .* \d+%", result.stdout)
     assert "out of ideas" in result.stderr
 
 
