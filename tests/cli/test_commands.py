@@ -72,7 +72,7 @@ def test_the_table_and_a_failing_units_exit_status(cli, monkeypatch):
         "compare-optimizers --optimizers tests.toys:Fragile,ga --episodes 2 --workers 1 --no-report", *toys.CLI
     )
     assert result.exit_code == 1
-    assert re.search(r"ga \+ previous +\d+%", result.stdout)
+    assert re.search(r"ga \+ previous +\d\.\d{3} .* \d+%", result.stdout)
     assert "out of ideas" in result.stderr
 
 
@@ -219,3 +219,8 @@ def test_a_wide_table_fits_a_narrow_terminal():
     assert fitted(grid, ["seconds"], 80) == grid
     assert fitted(grid, ["seconds"], 26) == [["contestant", "ga + previous"], ["ERT", "70.7"], ["seconds", "0.14"]]
     assert fitted(grid, ["seconds"], 20) == [["contestant", "ERT"], ["ga + previous", "70.7"]]
+    ranking = [["contestant", "area", "lead over ga + previous"], *[["ga", "0.5 [0.4, 0.6]", "2.0 [1.5, 2.5]"]] * 4]
+    assert fitted(ranking, [], 35)[:2] == [
+        ["contestant", "area", "lead over ga\n+ previous"],
+        ["ga", "0.5", "2.0 [1.5, 2.5]"],
+    ]
