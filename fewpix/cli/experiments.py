@@ -51,7 +51,7 @@ def command_for(settings_class: type[Experiment]) -> click.Command:
     ]
 )
 def resume(folder: str, as_json: bool, **options: object) -> None:
-    """Do a run's missing units."""
+    """Do the work that a run still lacks."""
     show_run(lambda: fewpix.resume(folder, progress=True, **given(options)), as_json)
 
 
@@ -77,7 +77,7 @@ def _growing() -> list[click.Parameter]:
 
 @click.command(params=[_FOLDER, *_growing(), OUTPUTS, *parameters(Continuing), *parameters(Execution), JSON])
 def extend(folder: str, as_json: bool, **options: object) -> None:
-    """Add optimizers, initializers, sizes, policies or episodes to a run, and do only the new units."""
+    """Add optimizers, initializers, sizes, policies or episodes to a run, and do only the new work."""
     chosen = given(options)
     chosen = with_outputs(chosen, len(chosen.get("policies", ())))
     show_run(lambda: fewpix.extend(folder, progress=True, **chosen), as_json)

@@ -131,7 +131,7 @@ class Continuing:
 
     trust_code: Option[bool] = Switch(False, "Import the modules that the run names.")
     redo_changed: Option[bool] = Switch(
-        False, "If code or a policy has changed since the run began, do its units again instead of refusing."
+        False, "If code or a policy has changed since the run began, do its work again instead of refusing."
     )
 
 

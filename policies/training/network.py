@@ -48,7 +48,7 @@ class QNetwork(nn.Module):
         self, shape: tuple[int, int, int], actions: int, mean: float, deviation: float, *, bfloat16: bool = False
     ) -> None:
         super().__init__()
-        self.bfloat16 = bfloat16
+        self.reduced = bfloat16
         first, *middle, head = make_network(shape, 1 + actions)  # the state's value, then the advantages
         assert isinstance(first, nn.Conv2d) and isinstance(head, nn.Linear)
         self.first, self.middle, self.head = first, nn.Sequential(*middle), head
@@ -61,7 +61,7 @@ class QNetwork(nn.Module):
 
     def features(self, frames: torch.Tensor) -> torch.Tensor:
         """The first convolution's outputs. It is half of the work, so `values` and `margins` share it."""
-        dtype = torch.bfloat16 if self.bfloat16 else torch.float32
+        dtype = torch.bfloat16 if self.reduced else torch.float32
         centred = frames.to(dtype, memory_format=torch.channels_last).sub_(self.mean.to(dtype))
         with self._precision():
             return functional.conv2d(centred, self.first.weight / self.deviation, self.first.bias, self.first.stride)
@@ -90,7 +90,7 @@ class QNetwork(nn.Module):
         return nn.Sequential(first, *copy.deepcopy(self.middle), head)
 
     def _precision(self) -> torch.autocast:
-        return torch.autocast("cpu", torch.bfloat16, enabled=self.bfloat16)
+        return torch.autocast("cpu", torch.bfloat16, enabled=self.reduced)
 
     def _folded_head(self) -> tuple[torch.Tensor, torch.Tensor]:
         """The weight and bias of Q = V + A - mean(A)."""
