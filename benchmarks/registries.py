@@ -43,7 +43,7 @@ KEPT = Path("runs/registries.jsonl")
 SPACE = fewpix.PixelSpace(pixels=4)
 HIGH = np.tile(SPACE.high, SPACE.pixels)
 BRIEF = {"nevergrad": 200, "pymoo": 400}  # queries; pymoo's populations are of 100
-FINALISTS = 40
+FINALISTS = 25
 YARDSTICKS = ("random", "random-extreme", "ga", "deap", "pymoo", "nevergrad", "sparse-rs", "scipy")
 NEEDED: dict[str, dict[str, object]] = {
     "RNSGA2": {"ref_points": [[0, 0]]},
@@ -185,7 +185,7 @@ def ranking(
             ert = pd.Series(
                 np.array(outcome["queries"]) / np.maximum(successes, 1),
                 [n.split("-")[0] for n in TUNING[: len(oracles)]],
-            )
+            )[[bool(frames) for frames in oracles]]
             rows[spec] = {
                 "ERT": gmean(ert),
                 **ert.groupby(level=0).agg(gmean),
@@ -193,6 +193,11 @@ def ranking(
             }
     print(f"{stage}: {len(rows)} of {len(specs)} finished")
     return pd.DataFrame.from_dict(rows, orient="index").sort_values("ERT", kind="stable")
+
+
+def _flippable(oracles: list[fewpix.Oracle]) -> list[fewpix.Oracle]:
+    """A frame that hardly anyone flips takes most of the time, and tells no two algorithms apart."""
+    return [oracle for oracle in oracles if race("random-extreme", [[oracle]])["successes"] == [1]]
 
 
 def main() -> None:
@@ -208,9 +213,10 @@ def main() -> None:
     show("They run alone, and not here", tried[tried.alone & ~tried.here].set_index("spec")[["reason"]])
     show("Neither run nor refused", tried[~tried.here & ~tried.refused].set_index("spec")[["reason"]])
     runners = tried[tried.here & (tried.objectives == 1)].spec.tolist()
-    heats = ranking(trials, "heat", runners, [frames[3::8] for frames in oracles], 8)
+    heats = ranking(trials, "heat", runners, [_flippable(frames[3::8]) for frames in oracles], 8)
+    finalists = heats.drop_duplicates().index[:FINALISTS]  # many names make the very same searches
     others = [[oracle for place, oracle in enumerate(frames) if place % 8 != 3] for frames in oracles]
-    show("The final", ranking(trials, "final", [*heats.index[:FINALISTS], *YARDSTICKS], others, 60))
+    show("The final", ranking(trials, "final", [*finalists, *YARDSTICKS], others, 60))
 
 
 if __name__ == "__main__":
