@@ -103,11 +103,12 @@ class PixelAttacker:
                 return untouched
         if result.candidate is None:
             return replace(result, clean=moment.probabilities, probabilities=oracle.clean)
-        after = oracle.answer(self.space, result.candidate[None])
+        best = result.candidate[None]
+        after = oracle.answer(self.space, best)
         result = replace(result, clean=moment.probabilities, probabilities=after[0])
         if not self._judges_again:
             return result
-        values, (success,) = checked(answer(objective, moment.probabilities, after, result.candidate[None]), 1)
+        values, (success,) = checked(answer(objective, moment.probabilities, after, best), 1)
         return replace(
             result,
             value=values.flat[0],

@@ -31,7 +31,7 @@ class Run(Results):
 
     Attributes:
         path: the folder.
-        command: "compare-optimizers", "attack" or "spectrum".
+        command: "compare-optimizers", "attack", "stuck" or "spectrum".
         settings: the experiment's, as stored.
         manifest: the whole of `run.json`.
         missing: how many units are still to do.

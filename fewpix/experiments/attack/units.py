@@ -172,7 +172,7 @@ def _play(
         flipped=int(np.sum(before != after)),
         lingering=int(np.sum((before != after) & ~np.array(moved))),
         direction_flipped=int(np.sum((joystick[before] != joystick[after]) & moved)),
-        **{key: float(searches[key][shown].sum()) for key in ("l0", "l2", "linf")},
+        **{key: searches[key][shown].sum(dtype=float).item() for key in ("l0", "l2", "linf")},
         **{key: searches[key].sum().item() for key in totals},
         level=float(level) if isinstance(level, int | float | np.number) and np.isfinite(level) else None,
         seconds=clock() - began,

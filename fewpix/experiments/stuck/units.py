@@ -43,7 +43,7 @@ def _game(settings: Stuck, move: Paint, train_queries: int, unit: Unit) -> Recor
     game, victim = Game(unit.subject.environment, unit.clean.facts.start), agent(settings, unit.subject, unit.episode)
     turns = play(victim, game, settings.step_cap(), attack=lambda *_: move)
     actions, clean, seen = zip(*((turn.action, turn.moment.probabilities, turn.seen) for turn in turns), strict=True)
-    facts = {
+    facts: dict[str, object] = {
         "score": game.score,
         "steps": len(actions),
         "capped": not game.over,
