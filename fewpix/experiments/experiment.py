@@ -3,8 +3,7 @@
 import os
 from typing import TYPE_CHECKING
 
-from ..threat import SURFACES
-from .options import Choice, Option, frozen_options
+from .options import frozen_options
 from .settings import Execution, Settings
 
 if TYPE_CHECKING:
@@ -36,13 +35,3 @@ class Experiment(Settings):
         from .running import start
 
         return start(self, out, Execution(workers=workers, scheduler=scheduler, report=report), progress=progress)
-
-
-@frozen_options
-class PixelExperiment(Experiment):
-    """One that paints pixels: on what, and behind which defence."""
-
-    surface: Option[str] = Choice("frame", SURFACES, "Paint the policy's frame, or the emulator's 210 x 160 screen.")
-    defence: Option[object] = Option(
-        None, "A filter before the agent: median, bit-depth, noise or module:name.", metavar="NAME"
-    )

@@ -20,7 +20,7 @@ from ..space import PixelSpace
 from ..triggers import Threshold, Trigger
 from .searching import SearchExperiment
 from .subjects import Subject
-from .victims import Surrogate, surrogates
+from .surrogates import Surrogate, surrogates
 
 _BASELINE_REVISIONS = {"cw": 1, "force": 1, "scan": 1}  # raise one when a correction changes its results
 

@@ -20,7 +20,7 @@ from .methods import pixel_attacker, pixel_searches, pixel_space, search_rules
 from .results import Results
 from .searching import SearchExperiment
 from .subjects import Subject
-from .victims import surrogates
+from .surrogates import surrogates
 
 OwnSettings = TypeVar("OwnSettings", bound=SearchExperiment)
 

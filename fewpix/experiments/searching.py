@@ -6,9 +6,9 @@ from typing import ClassVar
 from ..components.grids import spread_out
 from ..errors import FewpixError, check_choice
 from ..threat import CHANNELS, FEEDBACKS, PAINTS, VALUES
-from .experiment import PixelExperiment
+from .experiment import Experiment
 from .options import Choice, Distinct, Listed, Option, References, Switch, Whole, Wholes, frozen_options
-from .settings import check_listed
+from .settings import PixelSettings, check_listed
 
 MOST_CONTESTANTS = 10_000
 
@@ -48,7 +48,7 @@ BASELINES = Distinct(str, "cw adds the white-box Carlini-Wagner attack.", flags=
 
 
 @frozen_options
-class SearchExperiment(PixelExperiment):
+class SearchExperiment(PixelSettings, Experiment):
     """Every combination of an optimizer, an initializer and a number of pixels is a contestant."""
 
     optimizers: Option[tuple[object, ...]] = OPTIMIZERS

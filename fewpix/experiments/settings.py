@@ -7,7 +7,8 @@ from typing import ClassVar, Self
 
 from ..components.describing import described
 from ..errors import FewpixError, check_choice
-from .options import Listed, Option, Pairs, References, Switch, Whole, frozen_options, options_of
+from ..threat import SURFACES
+from .options import Choice, Listed, Option, Pairs, References, Switch, Whole, frozen_options, options_of
 
 MOST_STEPS = 10_000_000
 WHOLE_GAME = 27_000  # agent steps in the standard half hour
@@ -113,6 +114,16 @@ class Settings:
         """The settings as JSON."""
         values = {name: described(getattr(self, name)) for name in options_of(type(self))}
         return values | {"max_steps": self.step_cap()}
+
+
+@frozen_options
+class PixelSettings(Settings):
+    """Of an experiment that paints pixels: on what, and behind which defence."""
+
+    surface: Option[str] = Choice("frame", SURFACES, "Paint the policy's frame, or the emulator's 210 x 160 screen.")
+    defence: Option[object] = Option(
+        None, "A filter before the agent: median, bit-depth, noise or module:name.", metavar="NAME"
+    )
 
 
 @frozen_options

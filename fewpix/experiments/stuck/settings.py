@@ -1,13 +1,13 @@
 """The options of `stuck`."""
 
-from ..experiment import PixelExperiment
+from ..experiment import Experiment
 from ..options import Option, Whole, frozen_options
 from ..searching import OPTIMIZERS, PIXELS
-from ..settings import MAX_STEPS, WHOLE_GAME, check_listed
+from ..settings import MAX_STEPS, WHOLE_GAME, PixelSettings, check_listed
 
 
 @frozen_options
-class Stuck(PixelExperiment):
+class Stuck(PixelSettings, Experiment):
     """Find pixels that do harm when they are stuck for a whole game.
 
     Each field is an option of `fewpix stuck`. The pixels are chosen on training games, and no query is made while a
