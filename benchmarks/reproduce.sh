@@ -17,6 +17,9 @@ others=({pong,qbert,seaquest}-{a2c,ppo,acktr} spaceinvaders-{a2c,ppo})
 
 for run in "$@"; do
     case $run in
+    breakout)
+        policies "${breakout[@]}" breakout-dqn
+        attack --episodes 30 ;;
     breakout-timing)
         policies "${breakout[@]}"
         attack --episodes 30 --trigger entropy,random --threshold 2%,5%,10%,20%,mean ;;
