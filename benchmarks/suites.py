@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -26,6 +27,7 @@ from fewpix.triggers import entropy
 
 from .common import show
 
+PAGE = Path(__file__).parent.parent / "docs/results/ranking.md"
 TUNING_GAMES = ("breakout", "pong", "qbert")
 TRAINING_EPISODES = 3
 OTHER_NAMES = {"nevergrad-lengler": "nevergrad", "shrink": "recall"}  # with the suites' objective, the same searches
@@ -203,6 +205,15 @@ def initializers(optimizers: tuple[str, ...], workers: int | None) -> None:
         areas[optimizer] = pd.DataFrame(run.overall).groupby("init").area.mean()
     table = pd.DataFrame(areas).T
     show("Mean area", table.assign(best=table.idxmax(axis=1)))
+
+
+@main.command()
+def page() -> None:
+    """Write the full suite's ranking into its page of the docs, beneath the last heading."""
+    with tempfile.TemporaryDirectory() as folder:
+        ranking = fewpix.Comparison(suite="full").run(folder, progress=True).path / "overall.md"
+        above, heading, _ = PAGE.read_text(encoding="utf-8").partition("## The ranking\n")
+        PAGE.write_text(f"{above}{heading}\n{ranking.read_text(encoding='utf-8')}", encoding="utf-8")
 
 
 if __name__ == "__main__":
