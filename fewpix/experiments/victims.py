@@ -1,6 +1,5 @@
 """A policy as a run attacks it: on its surface, and behind its defence."""
 
-
 from ..components.component import Component
 from ..errors import FewpixError
 from ..policy import Policy
