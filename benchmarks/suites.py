@@ -33,7 +33,7 @@ TRAINING_EPISODES = 3
 OTHER_NAMES = {"nevergrad-lengler": "nevergrad", "shrink": "recall"}  # with the suites' objective, the same searches
 CHOOSING = {
     "policies": ["bundled:breakout", "zoo:pong-a2c", "zoo:qbert-a2c"],
-    "initializers": ["previous", "archive", "similar", "map", "motion"],
+    "initializers": ["archive", "similar", "map"],  # the others are far behind, in docs/results/initialization.md
     **{"pixels": [1, 4], "episodes": 2, "max_steps": 1000, "stride": 20, "seed": 1, "common_seeds": True},
 }
 
@@ -76,9 +76,9 @@ def make_agent(suite: Suite, ref: str) -> SuiteAgent:
 
 
 def _new_game(settings: fewpix.Comparison, subject: Subject, episode: int, earlier: list[CleanGame]) -> CleanGame:
-    """The first that repeats no earlier one, or else the one with the most new frames. Other seeds give more tries."""
+    """The first that repeats no earlier one, or else the one with the most new frames. Another seed gives more tries."""
     tried = []
-    for seed, attempt in np.ndindex(4, ATTEMPTS):
+    for seed, attempt in np.ndindex(2, ATTEMPTS):
         game = play_clean(replace(settings, seed=settings.seed + seed), subject, episode, attempt)
         tried.append((len(_fresh_steps(game, earlier)), game))
         if tried[-1][0] >= settings.frames and not mostly_repeats(

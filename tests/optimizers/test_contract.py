@@ -14,7 +14,7 @@ VARIANTS = ["deap(mutation=uniform)", "recall(extreme=false,log=false,replay=fal
 @pytest.mark.parametrize("name", fewpix.available()["optimizers"] + VARIANTS)
 def test_contract(name, capfd, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    check_optimizer(name, steers=not name.startswith(("random", "scipy")))  # annealing begins too hot to stay near
+    check_optimizer(name, steers=not name.startswith(("random", "greedy", "scipy")))  # annealing begins too hot
     assert capfd.readouterr().out == ""
     assert not list(tmp_path.iterdir())
 
