@@ -14,6 +14,7 @@ from fewpix.plugin import OwnLoop
 from fewpix.search import search
 from fewpix.testing import _SPOTS, _global_state, _Planted
 from fewpix_optimizers.deap_ga import Deap
+from fewpix_optimizers.nevergrad_adapter import Nevergrad, ng
 from tests import toys
 
 
@@ -185,8 +186,8 @@ def test_a_deap_toolbox_is_used_whichever_way_its_weights_point():
 
 
 def test_a_chain_keeps_its_place_and_one_that_loses_it_does_not_hang():
-    """Carola1 hands over from COBYLA after half of the budget."""
-    chain = made("nevergrad(algorithm=Carola1,patience=0)")
+    halves = ng.families.Chaining([ng.optimizers.Cobyla, ng.optimizers.RandomSearch], ["half"])
+    chain = Nevergrad(algorithm=halves, patience=0)
     assert sum(map(len, asked(chain, budget=60, pixels=2))) == 60
     chain.tell_samples = True
     with pytest.raises(FewpixError, match="a second point before answering the first"):
