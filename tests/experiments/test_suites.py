@@ -165,3 +165,23 @@ def test_one_command_makes_just_the_stale_contestant_again(toy):
     ]
     store()
     assert (path.read_text(), (toy / "results/random+random.json").stat().st_mtime_ns) == (current, others)
+
+
+def test_no_stored_contestant_is_stale():
+    full, quick = Suite.named("full"), Suite.named("quick")
+    assert quick.settings == full.settings
+    stored = suites.stored_results()
+    needed = {(own.optimizer, own.init): {*own.games, *quick.agents} for own in stored}
+    stale = [
+        (own.optimizer, own.init) for own in stored if needed[own.optimizer, own.init] & {*making.stale_agents(full, own)}
+    ]
+    assert {("ga", "previous"), ("recall", "random")} <= needed.keys()
+    assert not stale, "Run `python -m benchmarks.suites store`."
+
+
+def test_the_real_data_is_small_and_no_attacked_frame_comes_twice():
+    assert sum(path.stat().st_size for path in suites.FOLDER.rglob("*.json")) < 3_000_000
+    full = Suite.named("full")
+    for agent in map(full.agent, full.agents):
+        checksums = [checksum for game in agent.episodes + agent.training for checksum in game.frames.values()]
+        assert len(set(checksums)) == len(checksums) == (6 + 3) * 20

@@ -5,7 +5,10 @@ import pytest
 import fewpix
 
 
-@pytest.mark.parametrize(("name", "score"), [("breakout", 15), ("pong", 5), ("pong-robust", 5)])
+SCORES = {"breakout": 15, "pong": 5, "pong-robust": 5, "bankheist": 100, "beamrider": 300, "freeway": 7, "roadrunner": 3000}
+
+
+@pytest.mark.parametrize(("name", "score"), SCORES.items())
 def test_bundled_policies_are_small_and_play_well(name, score):
     assert len((files("fewpix_policies.bundled") / f"{name}.safetensors").read_bytes()) < 2_000_000
     found = fewpix.inspect_policy(fewpix.load_policy(f"bundled:{name}"), episodes=1, max_steps=600)
