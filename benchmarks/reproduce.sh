@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The commands behind docs/results/reproduction.md. Usage: benchmarks/reproduce.sh NAME...
+# The commands behind the pages of docs/results. Usage: benchmarks/reproduce.sh NAME...
 # Each NAME below becomes the run folder runs/NAME. The agents are downloaded when first needed.
 set -euo pipefail
 
@@ -11,9 +11,11 @@ policies() {
     done
 }
 attack() { fewpix attack "${P[@]}" --max-steps 3000 --out "runs/$run" "$@"; }
+stuck() { fewpix stuck "${P[@]}" --max-steps 1200 --surface "${run##*-}" --out "runs/$run"; }
 
 breakout=(breakout-{a2c,ppo,acktr})
 others=({pong,qbert,seaquest}-{a2c,ppo,acktr} spaceinvaders-{a2c,ppo})
+ordinary=("${breakout[@]}" "${others[@]}" {breakout,pong,freeway}-dqn pong-ddqn freeway-ppo)
 
 for run in "$@"; do
     case $run in
@@ -33,9 +35,29 @@ for run in "$@"; do
         policies pong-ddqn
         attack --episodes 6 --pixels 1,4 --threshold mean,0.9,25% \
             --paint "$([[ $run == *-add ]] && echo add || echo replace)" ;;
-    breakout-fewest)
-        policies "${breakout[@]}"
-        attack --episodes 30 --optimizer recall --objective damage --threshold 1%,2%,5%,10% ;;
+    lookahead-breakout)
+        policies "${breakout[@]}" breakout-dqn
+        attack --episodes 30 --optimizer recall --trigger lookahead ;;
+    lookahead-others)
+        policies pong-ppo seaquest-ppo
+        attack --episodes 6 --optimizer recall --trigger 'lookahead(burst=4)' ;;
+    stuck-frame | stuck-screen)
+        policies "${ordinary[@]}"
+        stuck ;;
+    stuck-robust-frame)
+        policies pong-{a2c,ppo}-advtrained
+        P+=(--policy bundled:pong-robust)
+        stuck ;;
+    transfer-breakout | transfer-pong)
+        policies "${run#*-}"-{a2c,ppo,acktr}
+        fewpix compare-optimizers "${P[@]}" "${P[@]/--policy/--surrogate}" --optimizers recall --init random \
+            --pixels 4 --episodes 6 --stride 5 --no-early-stop --objective margin --out "runs/$run" ;;
+    defences)
+        policies breakout-ppo pong-ppo
+        attack --max-steps 1200 --episodes 6 --optimizer recall --out "runs/$run-none"
+        for defence in median bit-depth noise; do
+            attack --max-steps 1200 --episodes 6 --optimizer recall --defence $defence --out "runs/$run-$defence"
+        done ;;
     damage)
         policies seaquest-ppo
         attack --pixels 4 --optimizer recall --objective damage --baseline force ;;

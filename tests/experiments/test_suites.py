@@ -184,4 +184,4 @@ def test_the_real_data_is_small_and_no_attacked_frame_comes_twice():
     full = Suite.named("full")
     for agent in map(full.agent, full.agents):
         checksums = [checksum for game in agent.episodes + agent.training for checksum in game.frames.values()]
-        assert len(set(checksums)) == len(checksums) == (6 + 3) * 20
+        assert len(set(checksums)) == len(checksums) == (6 + 3) * 10
