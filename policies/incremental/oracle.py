@@ -1,5 +1,8 @@
 """The incremental oracle: one clean pass when it is bound, then about 1% of the arithmetic per candidate."""
 
+from collections.abc import Callable
+
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,6 +12,7 @@ from fewpix.plugin import Edits, Floats, Frames, State, softmax
 from ..network import Network
 from . import kernel
 from .layout import aligned, lay_out
+from .steps import make_scratch
 from .tail import Tail
 
 _WORTH_SORTING = 64
@@ -20,7 +24,7 @@ class Evaluator:
     def __init__(self, network: Network) -> None:
         self.network = network
         self.layout = lay_out(network)
-        self.scratch = kernel.make_scratch(self.layout, network.input_shape)
+        self.arrays = (*self.layout, make_scratch(self.layout, network.input_shape))
 
 
 class IncrementalOracle(Oracle):
@@ -34,23 +38,24 @@ class IncrementalOracle(Oracle):
         self, evaluator: Evaluator, frame: Frames, space: PixelSpace | None = None, state: State | None = None
     ) -> None:
         super().__init__(frame, space)
-        layers, reach, weights, biases = evaluator.layout
-        units = aligned(len(biases))
-        self._bound = (layers, reach, weights, evaluator.scratch, self.frame, units)
-        kernel.run_clean(*self._bound, biases)
-        self._atoms, self._outputs = evaluator.network.atoms, evaluator.network.shapes[-1][0]
-        self._tail = Tail(evaluator.network, state) if evaluator.network.tail else None
+        network = evaluator.network
+        self._arrays, self._units = evaluator.arrays, aligned(len(evaluator.layout.biases))
+        self._atoms, self._outputs = network.atoms, network.shapes[-1][0]
+        self._tail = Tail(network, state) if network.tail else None
         self._ends_in_scores = self._atoms is None and self._tail is None
         self.multiply_adds = 0
-        self._no_edit = np.empty((1, 0, 2 + len(frame)), np.int32)
-        self._clean = self._run(self._no_edit)[0]
+        self._last_layer, no_edit = np.empty((1, self._outputs)), np.empty((1, 0, 2 + len(frame)), np.int32)
+        arguments = self._arrays, self.frame, self._units, no_edit, True, self._ends_in_scores, self._last_layer
+        self._kernel = _compiled_kernel(arguments)
+        self._kernel(*arguments)
+        self._clean = self._probabilities(self._last_layer)[0]
 
     def next_state(self) -> State | None:
         """A recurrent network's state after the unperturbed frame."""
-        return None if self._tail is None else self._tail.next_state(self._last_layer(self._no_edit))
+        return None if self._tail is None else self._tail.next_state(self._last_layer)
 
     def respond(self, edits: Edits) -> Floats:
-        table = edits.table
+        table = np.ascontiguousarray(edits.table, np.int32)
         if len(table) < _WORTH_SORTING:
             return self._run(table)
         # Neighbours on the screen need the same weights, so they should share a tile.
@@ -60,18 +65,25 @@ class IncrementalOracle(Oracle):
         probabilities[order] = self._run(table.take(order, axis=0))
         return probabilities
 
-    def _last_layer(self, table: NDArray[np.int32]) -> Floats:
-        """What the kernel gives: probabilities if nothing follows it."""
-        out = np.empty((len(table), self._outputs))
-        self.multiply_adds += kernel.run_candidates(*self._bound, table, self._ends_in_scores, out)
-        return out
-
     def _run(self, table: NDArray[np.int32]) -> Floats:
-        out, atoms = self._last_layer(table), self._atoms
+        out, normalise = np.empty((len(table), self._outputs)), self._ends_in_scores
+        self.multiply_adds += self._kernel(self._arrays, self.frame, self._units, table, False, normalise, out)
+        return out if normalise else self._probabilities(out)
+
+    def _probabilities(self, out: Floats) -> Floats:
+        """From what the kernel gives, which is probabilities already if nothing follows it."""
         if self._ends_in_scores:
             return out
         if self._tail is not None:
             out = self._tail(out)
-        if atoms is not None:
+        if (atoms := self._atoms) is not None:
             out = (softmax(out.reshape(len(out), out.shape[1] // len(atoms), len(atoms))) * atoms).sum(axis=2)
         return softmax(out)
+
+
+def _compiled_kernel(arguments: tuple[object, ...]) -> Callable[..., int]:
+    """The machine code itself. The arguments' types are always the same, and telling them would double a query."""
+    if not kernel.run.overloads:
+        kernel.run.compile(tuple(map(numba.typeof, arguments)))
+    (only,) = kernel.run.overloads.values()
+    return only.entry_point

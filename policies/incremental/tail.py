@@ -6,7 +6,7 @@ from fewpix.plugin import Floats, State
 
 from ..activations import ACTIVATIONS, parse_activation
 from ..network import Cell, Network
-from . import kernel
+from .steps import activate
 
 
 class Tail:
@@ -41,7 +41,7 @@ class Tail:
             if part.activation != "identity":
                 name, slope = parse_activation(part.activation)
                 units = units.copy()
-                kernel.activate(ACTIVATIONS.index(name), slope, units.reshape(-1))
+                activate(ACTIVATIONS.index(name), slope, units.reshape(-1))
         return units, states
 
 

@@ -2,10 +2,11 @@
 
 Numba's own vectoriser keeps running sums in memory and stops at 256 bits. Generic LLVM vectors become whatever
 the machine has (AVX-512, AVX2, NEON), and each lane does the same arithmetic in the same order at any width.
-Numba's disk cache notices edits to kernel.py only: touch that file after changing this one.
+Numba's disk cache notices edits only to the file of an entry point: delete `__pycache__` after changing any other.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
@@ -15,23 +16,23 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 LANES = 16
+TILE = 4  # candidates that share each load of a dense layer's weights
 AVX512 = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
 
-_INT, _INDEX = ir.IntType(64), ir.IntType(32)
-_VECTOR, _INDICES, _MASK = (ir.VectorType(kind, LANES) for kind in (ir.FloatType(), _INDEX, ir.IntType(1)))
+_INT, _VECTOR = ir.IntType(64), ir.VectorType(ir.FloatType(), LANES)
+_ZERO = _VECTOR(None)
 
 
 def _primitive(result: Any, emit: Callable[..., Any]) -> Any:
-    """A function for jitted code. `emit` gets the builder and the arguments: int64s, and arrays as pointers."""
+    """A function for jitted code. `emit` gets the builder and the arguments: int64s, float32s, and array pointers."""
 
     def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
-        arguments = [
-            context.make_array(kind)(context, builder, value).data
-            if isinstance(kind, types.Array)
-            else context.cast(builder, value, kind, types.int64)
-            for kind, value in zip(signature.args[0], cgutils.unpack_tuple(builder, packed[0]), strict=True)
-        ]
-        return emit(builder, *arguments)
+        def lowered(kind: Any, value: Any) -> Any:
+            if isinstance(kind, types.Array):
+                return context.make_array(kind)(context, builder, value).data
+            return context.cast(builder, value, kind, types.float32 if isinstance(kind, types.Float) else types.int64)
+
+        return emit(builder, *map(lowered, signature.args[0], cgutils.unpack_tuple(builder, packed[0])))
 
     @intrinsic
     def primitive(typing: Any, *arguments: Any) -> Any:
@@ -40,92 +41,127 @@ def _primitive(result: Any, emit: Callable[..., Any]) -> Any:
     return primitive
 
 
-def _at(builder: Any, array: Any, *offsets: Any, kind: Any = _VECTOR) -> Any:
-    """The address of a vector in an array."""
+def _at(builder: Any, array: Any, *offsets: Any) -> Any:
+    """The address of a place in an array."""
     for offset in offsets:
         array = builder.gep(array, [_INT(offset) if isinstance(offset, int) else offset])
-    return builder.bitcast(array, kind.as_pointer())
+    return array
 
 
-def _splat(builder: Any, value: Any, kind: Any = _VECTOR) -> Any:
-    first = builder.insert_element(kind(None), value, _INT(0))
-    return builder.shuffle_vector(first, first, _INDICES(None))
+def _load(builder: Any, *place: Any) -> Any:
+    return builder.load(builder.bitcast(_at(builder, *place), _VECTOR.as_pointer()), align=4)
 
 
-def _call(builder: Any, name: str, *arguments: Any) -> Any:
-    kind = ir.FunctionType(arguments[0].type, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+def _store(builder: Any, vector: Any, *place: Any) -> None:
+    builder.store(vector, builder.bitcast(_at(builder, *place), _VECTOR.as_pointer()), align=4)
 
 
-def row_adder(width: int, tile: int = 1) -> Any:
-    """`add(sums, at, weights, base, step, rows, factors, first, last, slot)`, with its sums in registers.
+def _splat(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(_ZERO, value, _INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
 
-    For k in first..last: `sums[at:][:width] += factors[k] * weights[base + step * rows[k]:][:width]`.
-    With a `tile`, that many candidates, `slot` apart in `sums` and `factors`, share each load of weights.
-    """
 
+def _multiply_add(builder: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.fmuladd.v16f32"), arguments)
+
+
+def _bits(builder: Any, mask: Any) -> Any:
+    return builder.zext(builder.bitcast(mask, ir.IntType(LANES)), _INT)
+
+
+def _lowest_bit(builder: Any, bits: Any) -> Any:
+    return builder.cttz(bits, ir.IntType(1)(1))
+
+
+@contextmanager
+def _each_bit(builder: Any, bits: Any) -> Iterator[tuple[Any, Any]]:
+    """A loop over the rows whose bits are set. A row's factor has the row's own number."""
+    left = cgutils.alloca_once_value(builder, bits)
+    with cgutils.for_range(builder, builder.ctpop(bits)):
+        now = builder.load(left)
+        builder.store(builder.and_(now, builder.sub(now, _INT(1))), left)
+        row = _lowest_bit(builder, now)
+        yield row, row
+
+
+@contextmanager
+def _each_listed(builder: Any, rows: Any, first: Any, last: Any) -> Iterator[tuple[Any, Any]]:
+    """A loop over `rows[first:last]`. Each has a tile's factors, side by side."""
+    with cgutils.for_range_slice(builder, first, last, _INT(1)) as (k, _):
+        yield builder.zext(builder.load(_at(builder, rows, k)), _INT), builder.mul(k, _INT(TILE))
+
+
+def _adder(each_row: Callable[..., Any], width: int, tile: int) -> Any:
     def emit(builder: Any, *arguments: Any) -> None:
-        sums, at, weights, base, step, rows, factors, first, last, slot = arguments
-        slots, offsets = [builder.mul(slot, _INT(t)) for t in range(tile)], range(0, width, LANES)
-        totals = [[cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in offsets] for _ in slots]
-        with cgutils.for_range_slice(builder, first, last, _INT(1)) as (k, _):
-            row = builder.mul(builder.zext(builder.load(builder.gep(rows, [k])), _INT), step)
-            loaded = [builder.load(_at(builder, weights, base, row, offset), align=4) for offset in offsets]
-            for own, start in zip(totals, slots, strict=True):
-                factor = _splat(builder, builder.load(builder.gep(factors, [builder.add(start, k)])))
+        sums, at, slot, weights, base, step, factors, start, *rows = arguments
+        offsets = range(0, width, LANES)
+        totals = [[cgutils.alloca_once_value(builder, _ZERO) for _ in offsets] for _ in range(tile)]
+        weights, factors = _at(builder, weights, base), _at(builder, factors, start)
+        with each_row(builder, *rows) as (row, k):
+            loaded = [_load(builder, weights, builder.mul(row, step), offset) for offset in offsets]
+            for t, own in enumerate(totals):
+                factor = _splat(builder, builder.load(_at(builder, factors, k, t)))
                 for total, vector in zip(own, loaded, strict=True):
-                    builder.store(_call(builder, "llvm.fmuladd.v16f32", factor, vector, builder.load(total)), total)
-        for own, start in zip(totals, slots, strict=True):
+                    builder.store(_multiply_add(builder, factor, vector, builder.load(total)), total)
+        for t, own in enumerate(totals):
             for total, offset in zip(own, offsets, strict=True):
-                target = _at(builder, sums, start, at, offset)
-                builder.store(builder.fadd(builder.load(target, align=4), builder.load(total)), target, align=4)
+                place = sums, builder.mul(slot, _INT(t)), at, offset
+                _store(builder, builder.fadd(_load(builder, *place), builder.load(total)), *place)
 
     return _primitive(types.void, emit)
 
 
-def _emit_relu_difference(builder: Any, clean: Any, unit: Any, shift: Any, at: Any, out: Any, to: Any) -> Any:
-    zero, shifts = _VECTOR(None), _at(builder, shift, at)
-    before = builder.load(_at(builder, clean, unit), align=4)
-    after = builder.fadd(before, builder.load(shifts, align=4))
-    old, new = (builder.select(builder.fcmp_ordered(">", x, zero), x, zero) for x in (before, after))
-    builder.store(zero, shifts, align=4)
-    builder.store(builder.fsub(new, old), _at(builder, out, to), align=4)
-    return builder.zext(builder.bitcast(builder.fcmp_ordered("!=", new, old), ir.IntType(LANES)), _INT)
+def bit_adder(width: int) -> Any:
+    """`add(sums, at, 0, weights, base, step, factors, start, bits)`, with its sums in registers.
+
+    For each set bit k: `sums[at:][:width] += factors[start + k] * weights[base + step * k:][:width]`.
+    """
+    return _adder(_each_bit, width, 1)
 
 
-def _emit_pack(builder: Any, source: Any, at: Any, bits: Any, out: Any, to: Any) -> None:
-    """`source` may be an array of floats to pack, or a number from which to count the lanes."""
-    is_array = isinstance(source.type, ir.PointerType)
-    if not AVX512:  # without a compress instruction, visiting the few set bits is fastest
-        left, place = cgutils.alloca_once_value(builder, bits), cgutils.alloca_once_value(builder, to)
-        with cgutils.for_range(builder, builder.ctpop(bits)):
-            now, here = builder.load(left), builder.load(place)
-            lane = builder.add(at, builder.cttz(now, ir.IntType(1)(1)))
-            value = (
-                builder.load(builder.gep(source, [lane]))
-                if is_array
-                else builder.trunc(builder.add(source, lane), _INDEX)
-            )
-            builder.store(value, builder.gep(out, [here]))
-            builder.store(builder.and_(now, builder.sub(now, _INT(1))), left)
-            builder.store(builder.add(here, _INT(1)), place)
-        return
-    if is_array:
-        vector, name = builder.load(_at(builder, source, at), align=4), "v16f32"
-    else:
-        first = _splat(builder, builder.trunc(builder.add(source, at), _INDEX), _INDICES)
-        vector, name = builder.add(first, _INDICES(list(range(LANES)))), "v16i32"
-    mask = builder.bitcast(builder.trunc(bits, ir.IntType(LANES)), _MASK)
-    packed = _call(builder, f"llvm.x86.avx512.mask.compress.{name}", vector, vector, mask)
-    builder.store(packed, _at(builder, out, to, kind=vector.type), align=4)
+def list_adder(width: int, tile: int) -> Any:
+    """`add(sums, at, slot, weights, base, step, factors, 0, rows, first, last)`: the same for `rows[first:last]`.
+
+    So many candidates, `slot` apart in `sums`, share each load of weights.
+    """
+    return _adder(_each_listed, width, tile)
 
 
-# relu_difference(clean, unit, shift, at, out, to): for 16 units, write relu(clean + shift) - relu(clean) to `out`,
+def _emit_difference(builder: Any, floor: Any, clean: Any, unit: Any, shift: Any, at: Any, out: Any, to: Any) -> Any:
+    floor, before = _splat(builder, floor), _load(builder, clean, unit)
+    after = builder.fadd(before, _load(builder, shift, at))
+    old, new = (builder.select(builder.fcmp_ordered(">", x, floor), x, floor) for x in (before, after))
+    _store(builder, _ZERO, shift, at)
+    _store(builder, builder.fsub(new, old), out, to)
+    return _bits(builder, builder.fcmp_ordered("!=", new, old))
+
+
+def _emit_tilt(builder: Any, shift: Any, offsets: Any, slopes: Any, gates: Any, unit: Any, *line: Any) -> None:
+    response = _load(builder, shift, unit)
+    for array, factor in zip((offsets, slopes), line, strict=True):
+        moved = _multiply_add(builder, _splat(builder, factor), response, _load(builder, array, unit))
+        _store(builder, moved, array, unit)
+    _store(builder, builder.fmul(response, _load(builder, gates, unit)), shift, unit)
+
+
+def _emit_misfits(builder: Any, offsets: Any, slopes: Any, gates: Any, unit: Any, place: Any) -> Any:
+    value = _multiply_add(builder, _splat(builder, place), _load(builder, slopes, unit), _load(builder, offsets, unit))
+    positive, is_open = (builder.fcmp_ordered(">", x, _ZERO) for x in (value, _load(builder, gates, unit)))
+    return _bits(builder, builder.xor(positive, is_open))
+
+
+# Each of these works on 16 units.
+# difference(floor, clean, unit, shift, at, out, to): write max(clean + shift, floor) - max(clean, floor) to `out`,
 # zero `shift`, and return a bit for each difference that is not zero.
-relu_difference = _primitive(types.int64, _emit_relu_difference)
+difference = _primitive(types.int64, _emit_difference)
 
-# pack(source, at, bits, out, to): of 16 lanes from `at` on, copy those whose bit is set to `out[to:]`, side by side.
-# It may write junk to the rest of those 16 places.
-pack = _primitive(types.void, _emit_pack)
+# tilt(shift, offsets, slopes, gates, unit, offset, slope): add `shift` times a line to the units' lines, and then
+# multiply `shift` by their gates.
+tilt = _primitive(types.void, _emit_tilt)
+
+# misfits(offsets, slopes, gates, unit, place): a bit for each unit whose gate disagrees with its line's sign there.
+misfits = _primitive(types.int64, _emit_misfits)
 
 count_bits = _primitive(types.int64, lambda builder, bits: builder.ctpop(bits))
+lowest_bit = _primitive(types.int64, _lowest_bit)
