@@ -83,6 +83,13 @@ class Oracle:
         """The same, for candidates that `space.check` has returned."""
         return self.respond(space.threat.edits(self.frame, candidates))
 
+    def answer_levels(self, space: PixelSpace, candidates: Ints) -> Floats:
+        """Probabilities `[P * V, A]` for single pixels `[P, V, 3]`: at each of P positions, V rising values.
+
+        A subclass may have a quicker way, whose answers differ from those of `answer` by rounding alone.
+        """
+        return self.answer(space, candidates.reshape(-1, 1, 3))
+
     def respond(self, edits: Edits) -> Floats:
         """Probabilities `[B, A]` for the frame with each candidate's edits."""
         raise NotImplementedError(f"{type(self).__name__} must define respond or answer.")

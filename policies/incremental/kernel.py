@@ -1,9 +1,9 @@
 """The incremental forward pass.
 
 Convolutions take one candidate at a time. Dense layers hold most of the weights and are bound by memory, so they
-take a tile of candidates, which share each load, and a sweep of tiles, which share a strip of weights while it is in
-the cache. A candidate's sums run over rising rows, and a row that only its neighbours need adds exactly zero, so its
-answer never depends on its batch.
+take a sweep of candidates, which share a strip of weights while it is in the cache. Candidates that need much the same
+weights also form tiles, which share each load. A candidate's sums run over rising rows, and a row that only its
+neighbours need adds exactly zero, so its answer never depends on its batch.
 """
 
 import math
@@ -27,7 +27,6 @@ from .steps import (
     slot_size,
     step,
 )
-from .vectors import TILE
 
 
 @step
@@ -97,12 +96,13 @@ def softmax(scores: Any) -> None:
 
 
 @entry_point
-def run(network: Any, frame: Any, clean: Any, edits: Any, binding: bool, normalise: bool, out: Any) -> int:
+def run(network: Any, frame: Any, clean: Any, edits: Any, tile: int, binding: bool, normalise: bool, out: Any) -> int:
     """Write each candidate's last layer, or its softmax, to `out`. Returns the multiply-adds that they need.
 
     Args:
         network: a Layout's arrays, and the scratch.
         clean: every unit's pre-activation for the unperturbed frame.
+        tile: how many candidates share each load of a dense layer's weights, 1 or TILE.
         binding: this is the clean pass, which fills `clean`. Its one candidate is the whole frame, as a change to a
             network at rest. One function does both, since compiling a second would take as long again.
     """
@@ -114,6 +114,7 @@ def run(network: Any, frame: Any, clean: Any, edits: Any, binding: bool, normali
         size = min(SWEEP, len(edits) - start)
         for i in range(convolutions, len(layers)):
             layer, before = layers[i], layers[i - 1]
+            lists = in_tile = 0
             for b in range(size):
                 touched, source = 1, b
                 if i == convolutions:
@@ -126,10 +127,12 @@ def run(network: Any, frame: Any, clean: Any, edits: Any, binding: bool, normali
                             touched = list_touched(s, layers[j], reach, groups)
                         if j + 1 < convolutions:
                             groups = list_groups(s, layers[j], clean, touched)
-                work += hand_over(s, before, clean, touched, source, b % TILE) * layer.channels
-                if b % TILE == TILE - 1 or b == size - 1:
-                    list_inputs(s, layer.units - before.units, b // TILE)
-            multiply(s, layer, weights, size)
+                work += hand_over(s, before, clean, touched, source, in_tile) * layer.channels
+                in_tile += 1
+                if in_tile == tile or b == size - 1:
+                    list_inputs(s, layer.units - before.units, lists, tile)
+                    lists, in_tile = lists + 1, 0
+            multiply(s, layer, weights, lists, tile)
             if binding:
                 _settle(s, layer, clean, biases, False, i + 1 == len(layers))
         first = layers[len(layers) - 1].units

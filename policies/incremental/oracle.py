@@ -7,15 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewpix import Oracle, PixelSpace
-from fewpix.plugin import Edits, Floats, Frames, State, softmax
+from fewpix.plugin import Edits, Floats, Frames, Ints, State, softmax
 
 from ..network import Network
-from . import kernel
+from . import kernel, paths
 from .layout import aligned, lay_out
 from .steps import make_scratch
 from .tail import Tail
+from .vectors import TILE
 
-_WORTH_SORTING = 64
+_WORTH_SORTING = 64  # candidates
+_WORTH_TILING = 3  # edits, with which any two candidates need much the same weights
 
 
 class Evaluator:
@@ -25,6 +27,8 @@ class Evaluator:
         self.network = network
         self.layout = lay_out(network)
         self.arrays = (*self.layout, make_scratch(self.layout, network.input_shape))
+        channels = network.input_shape[0]
+        self.lines = paths.make_lines(self.layout, channels) if paths.has_lines(self.layout, channels) else None
 
 
 class IncrementalOracle(Oracle):
@@ -40,12 +44,13 @@ class IncrementalOracle(Oracle):
         super().__init__(frame, space)
         network = evaluator.network
         self._arrays, self._units = evaluator.arrays, aligned(len(evaluator.layout.biases))
+        self._lines = evaluator.lines
         self._atoms, self._outputs = network.atoms, network.shapes[-1][0]
         self._tail = Tail(network, state) if network.tail else None
         self._ends_in_scores = self._atoms is None and self._tail is None
         self.multiply_adds = 0
         self._last_layer, no_edit = np.empty((1, self._outputs)), np.empty((1, 0, 2 + len(frame)), np.int32)
-        arguments = self._arrays, self.frame, self._units, no_edit, True, self._ends_in_scores, self._last_layer
+        arguments = self._arrays, self.frame, self._units, no_edit, 1, True, self._ends_in_scores, self._last_layer
         self._kernel = _compiled_kernel(arguments)
         self._kernel(*arguments)
         self._clean = self._probabilities(self._last_layer)[0]
@@ -57,17 +62,26 @@ class IncrementalOracle(Oracle):
     def respond(self, edits: Edits) -> Floats:
         table = np.ascontiguousarray(edits.table, np.int32)
         if len(table) < _WORTH_SORTING:
-            return self._run(table)
+            return self._run(table, TILE if len(table) >= TILE and table.shape[1] >= _WORTH_TILING else 1)
         # Neighbours on the screen need the same weights, so they should share a tile.
         rows, columns = table[:, 0, 0], table[:, 0, 1]
         order = np.argsort((rows // 8 * self.frame.shape[2] + columns).astype(np.uint16), kind="stable")
         probabilities = np.empty((len(table), len(self._clean)))
-        probabilities[order] = self._run(table.take(order, axis=0))
+        probabilities[order] = self._run(table.take(order, axis=0), TILE)
         return probabilities
 
-    def _run(self, table: NDArray[np.int32]) -> Floats:
+    def answer_levels(self, space: PixelSpace, candidates: Ints) -> Floats:
+        if self._lines is None:
+            return super().answer_levels(space, candidates)
+        table = space.threat.edits(self.frame, candidates.reshape(-1, 1, 3)).table
+        out, normalise = np.empty((*candidates.shape[:2], self._outputs)), self._ends_in_scores
+        edits = table.reshape(*candidates.shape[:2], -1)
+        paths.follow(self._arrays, self._lines, self.frame, self._units, edits, normalise, out)
+        return self._probabilities(out.reshape(-1, self._outputs))
+
+    def _run(self, table: NDArray[np.int32], tile: int) -> Floats:
         out, normalise = np.empty((len(table), self._outputs)), self._ends_in_scores
-        self.multiply_adds += self._kernel(self._arrays, self.frame, self._units, table, False, normalise, out)
+        self.multiply_adds += self._kernel(self._arrays, self.frame, self._units, table, tile, False, normalise, out)
         return out if normalise else self._probabilities(out)
 
     def _probabilities(self, out: Floats) -> Floats:

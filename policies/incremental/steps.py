@@ -21,7 +21,7 @@ LEAKY_RELU, SELU, GELU, SILU, MISH = map(ACTIVATIONS.index, ("leaky_relu", "selu
 WIDEST = 128 if AVX512 else 64
 add_widest, add_96, add_64, add_32, add_16 = map(bit_adder, (WIDEST, 96, 64, 32, 16))
 add_strip, add_vector = list_adder(STRIP, 1), list_adder(LANES, 1)
-add_tile, add_tile_vector = list_adder(STRIP, TILE), list_adder(LANES, TILE)
+add_tile, add_tiled = list_adder(STRIP, TILE), list_adder(LANES, TILE)
 
 # Nothing here allocates, so reference counting (_nrt) is off: it would cost more than the arithmetic.
 _OPTIONS: Any = {"_nrt": False, "error_model": "numpy"}
@@ -51,7 +51,7 @@ class Scratch(NamedTuple):
 
 def make_scratch(layout: Layout, input_shape: tuple[int, int, int]) -> tuple[Any, ...]:
     """A plain tuple, which numba passes faster than a named one."""
-    slot, tiles = len(layout.biases) + LANES, SWEEP // TILE
+    slot = len(layout.biases) + LANES
     inputs = max(2 * math.prod(input_shape), slot)
     scratch = Scratch(
         shift=aligned(SWEEP * slot),
@@ -61,9 +61,9 @@ def make_scratch(layout: Layout, input_shape: tuple[int, int, int]) -> tuple[Any
         marked=np.zeros(inputs, np.int64),
         change=aligned(TILE * slot),
         changed=np.zeros(slot // WORD + 1, np.int64),
-        rows=np.zeros(tiles * slot, np.int32),
+        rows=np.zeros(SWEEP * slot, np.int32),
         factors=aligned(SWEEP * slot),
-        ends=np.zeros(1 + tiles, np.int64),
+        ends=np.zeros(1 + SWEEP, np.int64),
     )
     return tuple(scratch)
 
@@ -107,10 +107,10 @@ def _curved_difference(layer: Any, clean: Any, unit: int, shift: Any, at: int, o
 
 
 @step
-def _differ(layer: Any, clean: Any, unit: int, shift: Any, at: int, out: Any, to: int) -> int:
+def _differ(layer: Any, kind: int, clean: Any, unit: int, shift: Any, at: int, out: Any, to: int) -> int:
     """How 16 units change after the activation. Clears their shift, and returns a bit per changed unit."""
-    if layer.activation == RELU or layer.activation == IDENTITY:
-        return difference(0.0 if layer.activation == RELU else -math.inf, clean, unit, shift, at, out, to)
+    if kind == RELU or kind == IDENTITY:
+        return difference(0.0 if kind == RELU else -math.inf, clean, unit, shift, at, out, to)
     return _curved_difference(layer, clean, unit, shift, at, out, to)
 
 
@@ -171,14 +171,14 @@ def list_touched(s: Any, layer: Any, reach: Any, groups: int) -> int:
 @step
 def list_groups(s: Any, layer: Any, clean: Any, touched: int) -> int:
     """Turn `shift` at the touched positions into the next convolution's groups. Returns how many there are."""
-    groups = 0
+    groups, kind, units, channels = 0, layer.activation, layer.units, layer.channels
     for t in range(touched):
         position = s.touched[index(t)]
         s.marked[index(position)] = 0
-        for first in range(0, layer.channels, WORD):
-            unit, bits = layer.units + position * layer.channels + first, 0
-            for k in range(0, min(WORD, layer.channels - first), LANES):
-                bits |= _differ(layer, clean, unit + k, s.shift, unit + k, s.amounts, unit + k) << k
+        for first in range(0, channels, WORD):
+            unit, bits = units + position * channels + first, 0
+            for k in range(0, min(WORD, channels - first), LANES):
+                bits |= _differ(layer, kind, clean, unit + k, s.shift, unit + k, s.amounts, unit + k) << k
             groups = add_group(s.groups, groups, position, first, unit, bits)
     return groups
 
@@ -193,49 +193,50 @@ def slot_size(s: Any) -> int:
 def hand_over(s: Any, layer: Any, clean: Any, touched: int, source: int, target: int) -> int:
     """Turn a slot of `shift` at the touched positions into a slot of `change`. Returns how many units changed."""
     count, source, target = 0, source * slot_size(s), target * slot_size(s)
+    kind, units, channels = layer.activation, layer.units, layer.channels
     for t in range(touched):
         position = s.touched[index(t)] if layer.reach >= 0 else 0
         s.marked[index(position)] = 0
-        for own in range(position * layer.channels, (position + 1) * layer.channels, LANES):
-            unit = layer.units + own
-            bits = _differ(layer, clean, unit, s.shift, source + unit, s.change, target + own)
+        for own in range(position * channels, (position + 1) * channels, LANES):
+            bits = _differ(layer, kind, clean, units + own, s.shift, source + units + own, s.change, target + own)
             s.changed[index(own >> 6)] |= bits << (own & 63)
             count += count_bits(bits)
     return count
 
 
 @step
-def list_inputs(s: Any, inputs: int, tile: int) -> None:
-    """Move a tile's `change` into `rows` and `factors`."""
-    last, slot = s.ends[index(tile)], slot_size(s)
+def list_inputs(s: Any, inputs: int, number: int, tile: int) -> None:
+    """Move `change` into the list with this number. A tile has 1 or TILE candidates."""
+    last, slot = s.ends[index(number)], slot_size(s)
     for word in range((inputs + WORD - 1) >> 6):
         bits = s.changed[index(word)]
         s.changed[index(word)] = 0
         while bits:
             row = WORD * word + lowest_bit(bits)
-            s.rows[index(last)] = row
-            for t in range(TILE):
-                s.factors[index(TILE * last + t)] = s.change[index(t * slot + row)]
-                s.change[index(t * slot + row)] = 0
+            s.rows[index(last)], s.factors[index(tile * last)], s.change[index(row)] = row, s.change[index(row)], 0
+            if tile > 1:
+                for t in range(1, TILE):
+                    s.factors[index(TILE * last + t)] = s.change[index(t * slot + row)]
+                    s.change[index(t * slot + row)] = 0
             last, bits = last + 1, bits & (bits - 1)
-    s.ends[index(tile + 1)] = last
+    s.ends[index(number + 1)] = last
 
 
 @step
-def multiply(s: Any, layer: Any, weights: Any, size: int) -> None:
-    """Push the listed inputs of `size` candidates through a dense layer, into `shift`."""
+def multiply(s: Any, layer: Any, weights: Any, lists: int, tile: int) -> None:
+    """Push so many lists through a dense layer, into `shift`."""
     slot, stride = slot_size(s), layer.step
     for unit in range(0, layer.channels, STRIP):
         width, base = min(STRIP, layer.channels - unit), layer.weights + unit // STRIP * layer.row_step
-        for begin in range(0, size, TILE):
-            at, first, last = begin * slot + layer.units + unit, s.ends[begin // TILE], s.ends[begin // TILE + 1]
-            if begin + 1 == size and width == STRIP:
+        for k in range(lists):
+            at, first, last = k * tile * slot + layer.units + unit, s.ends[index(k)], s.ends[index(k + 1)]
+            if width == STRIP and tile == 1:
                 add_strip(s.shift, at, slot, weights, base, stride, s.factors, 0, s.rows, first, last)
-            elif begin + 1 == size:
-                for i in range(0, width, LANES):
-                    add_vector(s.shift, at + i, slot, weights, base + i, stride, s.factors, 0, s.rows, first, last)
-            elif AVX512 and width == STRIP:
+            elif width == STRIP and AVX512:
                 add_tile(s.shift, at, slot, weights, base, stride, s.factors, 0, s.rows, first, last)
             else:
                 for i in range(0, width, LANES):
-                    add_tile_vector(s.shift, at + i, slot, weights, base + i, stride, s.factors, 0, s.rows, first, last)
+                    if tile == 1:
+                        add_vector(s.shift, at + i, slot, weights, base + i, stride, s.factors, 0, s.rows, first, last)
+                    else:
+                        add_tiled(s.shift, at + i, slot, weights, base + i, stride, s.factors, 0, s.rows, first, last)

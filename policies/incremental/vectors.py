@@ -7,6 +7,7 @@ Numba's disk cache notices edits only to the file of an entry point: delete `__p
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -16,7 +17,7 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 LANES = 16
-TILE = 4  # candidates that share each load of a dense layer's weights
+TILE = 4  # candidates that can share each load of a dense layer's weights
 AVX512 = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
 
 _INT, _VECTOR = ir.IntType(64), ir.VectorType(ir.FloatType(), LANES)
@@ -86,10 +87,10 @@ def _each_bit(builder: Any, bits: Any) -> Iterator[tuple[Any, Any]]:
 
 
 @contextmanager
-def _each_listed(builder: Any, rows: Any, first: Any, last: Any) -> Iterator[tuple[Any, Any]]:
+def _each_listed(tile: int, builder: Any, rows: Any, first: Any, last: Any) -> Iterator[tuple[Any, Any]]:
     """A loop over `rows[first:last]`. Each has a tile's factors, side by side."""
     with cgutils.for_range_slice(builder, first, last, _INT(1)) as (k, _):
-        yield builder.zext(builder.load(_at(builder, rows, k)), _INT), builder.mul(k, _INT(TILE))
+        yield builder.zext(builder.load(_at(builder, rows, k)), _INT), builder.mul(k, _INT(tile))
 
 
 def _adder(each_row: Callable[..., Any], width: int, tile: int) -> Any:
@@ -99,11 +100,11 @@ def _adder(each_row: Callable[..., Any], width: int, tile: int) -> Any:
         totals = [[cgutils.alloca_once_value(builder, _ZERO) for _ in offsets] for _ in range(tile)]
         weights, factors = _at(builder, weights, base), _at(builder, factors, start)
         with each_row(builder, *rows) as (row, k):
-            loaded = [_load(builder, weights, builder.mul(row, step), offset) for offset in offsets]
-            for t, own in enumerate(totals):
-                factor = _splat(builder, builder.load(_at(builder, factors, k, t)))
-                for total, vector in zip(own, loaded, strict=True):
-                    builder.store(_multiply_add(builder, factor, vector, builder.load(total)), total)
+            own = [_splat(builder, builder.load(_at(builder, factors, k, t))) for t in range(tile)]
+            for i, offset in enumerate(offsets):
+                vector = _load(builder, weights, builder.mul(row, step), offset)
+                for factor, total in zip(own, totals, strict=True):
+                    builder.store(_multiply_add(builder, factor, vector, builder.load(total[i])), total[i])
         for t, own in enumerate(totals):
             for total, offset in zip(own, offsets, strict=True):
                 place = sums, builder.mul(slot, _INT(t)), at, offset
@@ -125,7 +126,7 @@ def list_adder(width: int, tile: int) -> Any:
 
     So many candidates, `slot` apart in `sums`, share each load of weights.
     """
-    return _adder(_each_listed, width, tile)
+    return _adder(partial(_each_listed, tile), width, tile)
 
 
 def _emit_difference(builder: Any, floor: Any, clean: Any, unit: Any, shift: Any, at: Any, out: Any, to: Any) -> Any:
