@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from functools import partial
 from time import perf_counter
 from typing import TypeVar, cast
 
@@ -15,7 +16,7 @@ def compiled(**options: object) -> Callable[[Function], Function]:
     """A decorator: `numba.njit` with these options. The machine code is kept on disk wherever that is possible."""
 
     def decorate(function: Function) -> Function:
-        jit = cast("Callable[..., Function]", njit)
+        jit = partial(cast("Callable[..., Function]", njit), no_cfunc_wrapper=True)  # which is slow to compile
         try:
             return jit(function, cache=True, **options)
         except RuntimeError:  # a read-only install, and no writable home

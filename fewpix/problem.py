@@ -22,6 +22,7 @@ class Problem:
         rng: the only source of randomness that keeps a run reproducible.
         step: the frame's number in its episode.
         objectives: m, how many values the objective gives each candidate.
+        feedback: what a query shows: "probabilities", or only the "action".
     """
 
     frame: Frames
@@ -32,6 +33,7 @@ class Problem:
     rng: np.random.Generator
     step: int = 0
     objectives: int = 1
+    feedback: str = "probabilities"
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -128,6 +128,7 @@ class PixelAttacker:
             budget=rules.budget,
             rng=self.rng,
             step=moment.step,
+            feedback=rules.feedback,
         )
         if rules.forget:
             self._optimizer = self._recipe.make()

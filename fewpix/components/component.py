@@ -16,6 +16,8 @@ from .specs import parse_spec
 
 Made = TypeVar("Made")
 
+_signature = functools.lru_cache(maxsize=64)(inspect.signature)  # reading one takes as long as ten queries
+
 
 @dataclass(frozen=True)
 class Component(Generic[Made]):
@@ -120,7 +122,7 @@ class Component(Generic[Made]):
         return load_entry(entry), settings
 
     def _check_settings(self, target: Callable[..., object], settings: dict[str, object], *, complete: bool) -> None:
-        signature = inspect.signature(target)
+        signature = _signature(target)
         if all(parameter.kind != parameter.VAR_KEYWORD for parameter in signature.parameters.values()):
             for key in settings.keys() - signature.parameters.keys():
                 raise unknown(f"{self.label.partition('(')[0]} hyper-parameter", key, signature.parameters)

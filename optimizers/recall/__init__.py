@@ -1,5 +1,52 @@
 """fewpix's own optimizer. docs/reference/recall.md describes it."""
 
-from .search import Recall
+from dataclasses import asdict, dataclass
+
+from fewpix import Evaluations, Problem
+from fewpix.plugin import Ints, Stepwise, check_flag
+
+from .blind import Blind
+from .search import Guided
 
 __all__ = ["Recall"]
+
+
+@dataclass
+class Recall:
+    """Learns each action's response to each pixel from every query, and carries that across frames.
+
+    The switches are for ablation. `forget` on the experiment takes away all memory.
+
+    Attributes:
+        extreme: paint 0 and 255, rather than any dark or bright value.
+        ranking: try the pixels that the model ranks highest, rather than random ones.
+        log: model log-probabilities, rather than probabilities.
+        replay: open with earlier winners.
+    """
+
+    extreme: bool = True
+    ranking: bool = True
+    log: bool = True
+    replay: bool = True
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            check_flag(name, value)
+        self._made_for: object = None
+
+    def start(self, problem: Problem, starts: Evaluations) -> None:
+        wanted = problem.space.pixels, problem.space.shape, len(problem.clean), problem.feedback
+        if self._made_for != wanted:
+            self._made_for, blind = wanted, problem.feedback == "action"
+            self._search: Stepwise = Blind(problem, self.replay) if blind else Guided(problem, **asdict(self))
+        self._search.start(problem, starts)
+
+    def ask(self) -> Ints:
+        return self._search.ask()
+
+    def tell(self, evaluations: Evaluations) -> None:
+        self._search.tell(evaluations)
+
+    def close(self) -> None:
+        if self._made_for is not None:
+            self._search.close()

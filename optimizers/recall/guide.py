@@ -1,5 +1,7 @@
 """The model at work on one episode: it learns from answers, and says which pixels to try next."""
 
+import functools
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -38,7 +40,9 @@ class Guide:
 
     def options(self, pixels: Ints) -> Ints:
         """The options nearest to pixels `[..., 3]`."""
-        return model.to_options(pixels.reshape(-1, 3), self._width).reshape(pixels.shape[:-1])
+        options = np.empty(pixels.size // 3, np.int64)
+        model.to_options(np.ascontiguousarray(pixels).reshape(-1, 3), self._width, options)
+        return options.reshape(pixels.shape[:-1])
 
     def learn(self, pixels: Ints, effects: Floats) -> None:
         """Adding the pixels `[B, k, 3]` changed the scores by `effects` `[B, A]`."""
@@ -63,7 +67,7 @@ class Guide:
         chosen = model.choose(*context, self._shortlist, scores, self._utility, count, together, optimism, tuning.DOUBT)
         if len(chosen) < count:  # nothing promising is left
             chosen = np.concatenate([chosen, self._rng.integers(0, len(self.barred), count - len(chosen))])
-        return model.to_pixels(chosen, self._width)
+        return _pixels(len(self.barred), self._width).take(chosen, axis=0)
 
     def weakest_first(self, candidate: Ints, scores: Floats) -> list[int]:
         """The places of a candidate's pixels, by what the model expects each to contribute."""
@@ -85,12 +89,20 @@ class Guide:
     def _draw_shortlist(self) -> None:
         """The strongest open options. Barred ones that were on it stay: the next frame may want them."""
         context = self._model, self._contrast, self.barred, self._some_luck()
-        options, sizes = model.promise(*context, tuning.SHORTLIST_OPTIMISM)
+        options, sizes = np.empty(len(self.barred), np.int64), np.empty(len(self.barred), np.float32)
+        count = model.promise(*context, tuning.SHORTLIST_OPTIMISM, options, sizes)
+        options, sizes = options[:count], sizes[:count]
         length = max(_SHORTLIST, 4 * self._pixels)
         if len(options) > length:
             options = options[np.argpartition(sizes, -length)[-length:]]
         self._shortlist = np.concatenate([self._shortlist[self.barred[self._shortlist]][:length], np.sort(options)])
         self._stale_at = self._answers + min(_QUERIES_PER_SHORTLIST, max(3, self._answers))
+
+
+@functools.lru_cache(maxsize=8)
+def _pixels(options: int, width: int) -> Ints:
+    """The pixel of each option, `[options, 3]`."""
+    return np.ascontiguousarray(np.indices((options // (2 * width), width, 2)).reshape(3, -1).T * [1, 1, 255])
 
 
 def _utility(problem: Problem) -> Floats:

@@ -15,6 +15,7 @@ from fewpix import plugin
 
 compiled = plugin.compiled(error_model="numpy")
 inlined = njit(inline="always")
+inner = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)  # wrappers are slow to compile
 
 _FAINT = 0.3  # an option with less than this share of its opposite's contrast is not worth a query
 
@@ -31,15 +32,10 @@ def drift(weights: Any, learnt: Any, variance: Any, persistence: Any) -> None:
 
 
 @compiled
-def to_options(pixels: Any, width: int) -> Any:
-    """The options nearest to pixels `[k, 3]`."""
-    return 2 * (pixels[:, 0] * width + pixels[:, 1]) + (pixels[:, 2] >> 7)
-
-
-@compiled
-def to_pixels(options: Any, width: int) -> Any:
-    """The pixels `[k, 3]` of options."""
-    return np.stack(((options >> 1) // width, (options >> 1) % width, 255 * (options & 1)), axis=1)
+def to_options(pixels: Any, width: int, options: Any) -> None:
+    """Write the options nearest to pixels `[k, 3]`."""
+    for i in range(len(pixels)):
+        options[i] = 2 * (pixels[i, 0] * width + pixels[i, 1]) + (pixels[i, 2] >> 7)
 
 
 @inlined
@@ -70,24 +66,24 @@ def _direction(weights: Any, slots: Any, option: int, out: Any) -> None:
 
 
 @compiled
-def promise(model: Any, contrast: Any, barred: Any, luck: Any, optimism: float) -> tuple[Any, Any]:
-    """The options still worth a query, and an optimistic size for each one's effect."""
-    options, sizes, count = np.empty(len(contrast), np.int64), np.empty(len(contrast), np.float32), 0
+def promise(model: Any, contrast: Any, barred: Any, luck: Any, optimism: float, options: Any, sizes: Any) -> int:
+    """Write the options still worth a query, and an optimistic size for each one's effect. Returns their count."""
+    count = 0
     for option in range(len(contrast)):
         if contrast[option] > _FAINT * contrast[option ^ 1] and not barred[option]:
             mean, variance = _strength(model[0], model[1], option)
             hope = mean + (np.float32(optimism) + luck[option]) * math.sqrt(variance)
             options[count], sizes[count] = option, contrast[option] * math.exp(hope)
             count += 1
-    return options[:count], sizes[:count]
+    return count
 
 
-@compiled
+@inner
 def _aims(scores: Any, utility: Any) -> tuple[Any, Any]:
     """For each action: its strongest less useful rival, and its utility over the gap to that rival."""
-    rival, worth = np.zeros(len(scores), np.int64), np.zeros(len(scores))
+    rival, worth = np.empty(len(scores), np.int64), np.empty(len(scores), np.float64)
     for action in range(len(scores)):
-        top = -np.inf
+        top, rival[action] = -np.inf, 0
         for other in range(len(scores)):
             if utility[other] < utility[action] - 0.01 and scores[other] > top:
                 top, rival[action] = scores[other], other
@@ -114,7 +110,10 @@ def choose(
     `together`, they all serve one action, as the pixels of one candidate; otherwise each serves its own best.
     """
     rival, worth = _aims(scores, utility)
-    progress = np.full((len(scores) if together else 1, len(options)), -np.inf)
+    aims, length = len(scores) if together else 1, len(options)
+    progress = np.empty(aims * length, np.float64)  # by aim, then by option
+    for i in range(len(progress)):
+        progress[i] = -np.inf
     heading, open_options = np.empty(1 + len(scores), np.float32), 0
     for i, option in enumerate(options):
         if barred[option] or contrast[option] == 0:
@@ -127,18 +126,35 @@ def choose(
         for action in range(len(scores)):
             if worth[action] > 0:
                 gain = worth[action] * size * (heading[1 + action] - heading[1 + rival[action]] + slack)
-                progress[action * together, i] = max(progress[action * together, i], gain)
-    picks = np.zeros(min(count, open_options), np.int64)
-    best, chosen = -np.inf, picks[:0]
-    for row in progress:
-        total = 0.0
-        for k in range(len(picks)):
-            i = row.argmax()
-            picks[k], total = options[i], total + row[i]
-            row[i] = -np.inf
+                at = action * together * length + i
+                progress[at] = max(progress[at], gain)
+    count, best, chosen = min(count, open_options), -np.inf, -1
+    picks = np.empty(aims * count, np.int64)
+    for aim in range(aims):
+        total, row = 0.0, progress[aim * length : (aim + 1) * length]
+        for k in range(count):
+            top = 0
+            for i in range(length):
+                top = i if row[i] > row[top] else top
+            picks[aim * count + k], total = options[top], total + row[top]
+            row[top] = -np.inf
         if total > best:
-            best, chosen = total, picks.copy()
-    return chosen
+            best, chosen = total, aim
+    return picks[:0] if chosen < 0 else picks[chosen * count : (chosen + 1) * count]
+
+
+@inner
+def _norm(vector: Any) -> float:
+    total = 0.0
+    for value in vector:
+        total += value * value
+    return math.sqrt(total)
+
+
+@inner
+def _divide(vector: Any, by: float) -> None:
+    for i in range(len(vector)):
+        vector[i] /= by
 
 
 @compiled
@@ -150,18 +166,23 @@ def learn(
     The pixels of one query share the credit by their predicted sizes. One that a later pixel covers gets none.
     """
     strength, strength_slots, direction, direction_slots = model
-    heading, shares = np.empty(1 + effects.shape[1], np.float32), np.empty(options.shape[1])
+    heading, shares = np.empty(1 + effects.shape[1], np.float32), np.empty(options.shape[1], np.float64)
+    miss = np.empty(effects.shape[1], np.float64)
     for b, row in enumerate(options):
-        miss = effects[b] - effects[b].mean()
-        size = math.sqrt((miss**2).sum()) + floor
+        total = 0.0
+        for action in range(len(miss)):
+            total += effects[b, action]
+        for action in range(len(miss)):
+            miss[action] = effects[b, action] - total / len(miss)
+        size = _norm(miss) + floor
         for i, option in enumerate(row):
             shares[i] = contrast[option] * math.exp(_strength(strength, strength_slots, option)[0])
             for later in row[i + 1 :]:
                 shares[i] *= later >> 1 != option >> 1
-        predicted = math.sqrt((shares**2).sum())
+        predicted = _norm(shares)
         if predicted == 0:
             continue
-        shares /= predicted
+        _divide(shares, predicted)
 
         surprise, spread = math.log(size / predicted), noises[0]
         for i, option in enumerate(row):
@@ -173,7 +194,7 @@ def learn(
                 strength[slot, 1] += gain * surprise
                 strength[slot, 0] *= 1 - gain * shares[i] ** 2
 
-        miss /= size
+        _divide(miss, size)
         spread = noises[1]
         for i, option in enumerate(row):
             _direction(direction, direction_slots, option, heading)

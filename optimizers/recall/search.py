@@ -1,13 +1,12 @@
-"""Recall's search: open with what has worked, then improve one pixel at a time."""
+"""Recall's search on probabilities: open with what has worked, then improve one pixel at a time."""
 
 from collections.abc import Generator
-from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
 from fewpix import Evaluations, Problem
-from fewpix.plugin import Floats, Ints, Steps, Stepwise, check_flag, safe_log
+from fewpix.plugin import Floats, Ints, Steps, Stepwise, safe_log
 
 from . import tuning
 from .guide import Guide
@@ -17,35 +16,17 @@ _QUERIES_PER_WIDENING = 12  # batches widen as a search drags on, which trades a
 _WIDEST_BATCH = 12
 
 
-@dataclass
-class Recall(Stepwise):
-    """Learns each action's response to each pixel from every query, and carries that across frames.
+class Guided(Stepwise):
+    """The search that the model guides. The switches are Recall's."""
 
-    The switches are for ablation. `forget` on the experiment takes away all memory.
-
-    Attributes:
-        extreme: paint 0 and 255, rather than any dark or bright value.
-        ranking: try the pixels that the model ranks highest, rather than random ones.
-        log: model log-probabilities, rather than probabilities.
-        replay: open with earlier winners.
-    """
-
-    extreme: bool = True
-    ranking: bool = True
-    log: bool = True
-    replay: bool = True
-
-    def __post_init__(self) -> None:
-        for name in ("extreme", "ranking", "log", "replay"):
-            check_flag(name, getattr(self, name))
-        self._made_for: object = None
+    def __init__(self, problem: Problem, *, extreme: bool, ranking: bool, log: bool, replay: bool) -> None:
+        self.extreme, self.ranking, self.log, self.replay = extreme, ranking, log, replay
+        self._guide = Guide(problem, self._scores(problem.clean))
+        self._winners = Winners(problem.space.pixels, len(problem.clean))
 
     def start(self, problem: Problem, starts: Evaluations) -> None:
         super().start(problem, starts)
         self._space, self._rng, self._clean = problem.space, problem.rng, self._scores(problem.clean)
-        if self._made_for != (problem.space.pixels, problem.space.shape, len(problem.clean)):
-            self._made_for = problem.space.pixels, problem.space.shape, len(problem.clean)
-            self._guide, self._winners = Guide(problem, self._clean), Winners(problem.space.pixels, len(problem.clean))
         self._guide.begin(problem)
         self._queries, self._won, self._best_value = 0, False, -np.inf
         self._tried: set[bytes] = set()

@@ -35,3 +35,11 @@ REPLAYS = 3
 AGE = 0.25  # the weight of the log of a winner's age, beside the likeness of its frame
 SCOUTING = 0.3  # the share of the gap that must be closed before all queries go to refining
 TRIALS = 3  # pixels tried in one place before moving to the next, at first
+
+# With the action alone.
+BLIND_REPLAYS = 4
+BLIND_SCATTER = 0.2  # the share of candidates whose pixels lie apart
+BLIND_CONTRAST = 2  # the power of a position's contrast in its chance of being drawn
+BLIND_EDGE = 0.08  # the share of the frame, at each edge, in which that chance falls off
+# Wins are set against tries at two scales: a blur as a share of the height, a prior count, and a power.
+BLIND_SCALES = ((0.02, 0.1, 1), (0.08, 0.5, 1))

@@ -1,5 +1,6 @@
 """The candidates that have succeeded, looked up by how alike the policy's clean outputs were."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -28,20 +29,27 @@ class Winners:
 
     def nearest(self, scores: Floats) -> Iterator[Ints]:
         """Distinct winners against the same clean action: the closest in scores first, and then the newest."""
-        rows = _by_likeness(self._scores, self._actions, scores, self._stored, tuning.AGE)
+        rows = np.flatnonzero(self._actions == scores.argmax())
+        apart = np.zeros(len(rows))
+        _distances(self._scores, rows, scores, self._stored, tuning.AGE, apart)
         found: set[bytes] = set()
-        for row in rows.tolist():
+        for row in rows[apart.argsort(kind="stable")].tolist():
             if (key := self._candidates[row].tobytes()) not in found:
                 found.add(key)
                 yield self._candidates[row]
 
 
 @compiled
-def _by_likeness(all_scores: Floats, actions: Ints, scores: Floats, stored: int, age_weight: float) -> Ints:
-    rows, centred = np.flatnonzero(actions == scores.argmax()), scores - scores.mean()
-    apart = np.zeros(len(rows))
-    for i, row in enumerate(rows):
+def _distances(all_scores: Floats, rows: Ints, scores: Floats, stored: int, age_weight: float, apart: Floats) -> None:
+    """Write how unlike these rows are to the scores, in units of the mean, with a penalty for age."""
+    mean = total = 0.0
+    for score in scores:
+        mean += score
+    mean /= len(scores)
+    for i in range(len(rows)):
         for action in range(len(scores)):
-            apart[i] += abs(all_scores[row, action] - centred[action])
-    apart /= apart.sum() / max(len(rows), 1) + 1e-9
-    return rows[np.argsort(apart + age_weight * np.log1p((stored - 1 - rows) % CAPACITY), kind="mergesort")]
+            apart[i] += abs(all_scores[rows[i], action] - (scores[action] - mean))
+        total += apart[i]
+    for i in range(len(rows)):
+        age = (stored - 1 - rows[i]) % CAPACITY
+        apart[i] = apart[i] / (total / len(rows) + 1e-9) + age_weight * math.log1p(age)

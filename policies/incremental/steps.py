@@ -27,7 +27,7 @@ add_tile, add_tiled = list_adder(STRIP, TILE), list_adder(LANES, TILE)
 _OPTIONS: Any = {"_nrt": False, "error_model": "numpy"}
 INNER: Any = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # wrappers are slow to compile
 step: Any = njit(forceinline=True, **INNER)
-entry_point: Any = compiled(no_cfunc_wrapper=True, **_OPTIONS)
+entry_point: Any = compiled(**_OPTIONS)
 index = np.uint64  # an unsigned index spares numba's test for a negative one
 
 # A group is up to 64 changed channels of one input position of a convolution.
