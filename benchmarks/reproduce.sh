@@ -11,7 +11,7 @@ policies() {
     done
 }
 attack() { fewpix attack "${P[@]}" --max-steps 3000 --out "runs/$run" "$@"; }
-stuck() { fewpix stuck "${P[@]}" --max-steps 1200 --surface "${run##*-}" --out "runs/$run"; }
+stuck() { fewpix stuck "${P[@]}" --max-steps 1000 --surface "${run##*-}" --out "runs/$run"; }
 
 breakout=(breakout-{a2c,ppo,acktr})
 others=({pong,qbert,seaquest}-{a2c,ppo,acktr} spaceinvaders-{a2c,ppo})
@@ -24,10 +24,10 @@ for run in "$@"; do
         attack --episodes 30 ;;
     breakout-timing)
         policies "${breakout[@]}"
-        attack --episodes 30 --trigger entropy,random --threshold 2%,5%,10%,20%,mean ;;
+        attack --trigger entropy,random --threshold 5%,20% ;;
     breakout-add)
-        policies "${breakout[@]}"
-        attack --preset fig11 --pixels 1,4 --threshold 0.1,0.3,0.5,mean ;;
+        policies "${breakout[@]}" breakout-dqn
+        attack --preset fig11 --episodes 10 --pixels 1,4 --threshold 0.3,mean ;;
     others | others-add)
         policies "${others[@]}"
         attack --episodes 6 --pixels 1,4 --paint "$([[ $run == *-add ]] && echo add || echo replace)" ;;
@@ -54,9 +54,9 @@ for run in "$@"; do
             --pixels 4 --episodes 6 --stride 5 --no-early-stop --objective margin --out "runs/$run" ;;
     defences)
         policies breakout-ppo pong-ppo
-        attack --max-steps 1200 --episodes 6 --optimizer recall --out "runs/$run-none"
+        attack --max-steps 1000 --episodes 6 --optimizer recall --out "runs/$run-none"
         for defence in median bit-depth noise; do
-            attack --max-steps 1200 --episodes 6 --optimizer recall --defence $defence --out "runs/$run-$defence"
+            attack --max-steps 1000 --episodes 6 --optimizer recall --defence $defence --out "runs/$run-$defence"
         done ;;
     damage)
         policies seaquest-ppo

@@ -64,13 +64,17 @@ class Agent:
     def keep_flippable(self) -> None:
         """Test only the frames that one black or white pixel flips."""
         space = pixel_space(self.settings, self.subject.policy.info.input_shape, 1)
-        self.test = [[own for own in game if scan(own, space, Discrepancy(), exact=False).flippable] for game in self.test]
+        self.test = [
+            [own for own in game if scan(own, space, Discrepancy(), exact=False).flippable] for game in self.test
+        ]
 
     def ert(self, contestant: "Contestant", pixels: int, seed: int) -> float:
         """Over all test episodes. With no success it counts one."""
         rng, names = np.random.default_rng(seed), self.subject.environment.action_names
         optimizer, _, init = contestant.name.partition("+")
-        method = PixelSearch(Component.of("optimizer", optimizer), Component.of("initializer", init or "random"), pixels)
+        method = PixelSearch(
+            Component.of("optimizer", optimizer), Component.of("initializer", init or "random"), pixels
+        )
         with patch.dict(vars(tuning), contestant.constants):
             attacker = pixel_attacker(self.settings, method, self.subject.policy, names, rng)
             for game in self.training if contestant.trained else ():

@@ -15,7 +15,9 @@ from fewpix.plugin import Floats, Ints, Steps, Stepwise
 from . import tuning
 from .winners import Winners
 
-_BLOTS = np.array([[[0, 0], [0, 1], [1, 0], [1, 1]], [[0, 0], [0, 1], [0, -1], [0, 2]], [[0, 0], [1, 0], [-1, 0], [2, 0]]])
+_BLOTS = np.array(
+    [[[0, 0], [0, 1], [1, 0], [1, 1]], [[0, 0], [0, 1], [0, -1], [0, 2]], [[0, 0], [1, 0], [-1, 0], [2, 0]]]
+)
 _BATCH = 8
 
 
@@ -59,12 +61,16 @@ class Blind(Stepwise):
     def _chances(self, contrast: Floats) -> Floats:
         """How often each position `[H, W]` is to be drawn: by its contrast, and by the luck of the tries around it."""
         height, width = contrast.shape
-        edge = np.minimum.outer(*(np.minimum(np.arange(size), np.arange(size)[::-1]) / size for size in (height, width)))
+        edge = np.minimum.outer(
+            *(np.minimum(np.arange(size), np.arange(size)[::-1]) / size for size in (height, width))
+        )
         chances = (contrast + 1e-3) ** tuning.BLIND_CONTRAST * np.minimum(0.1 + edge / tuning.BLIND_EDGE, 1)
         expected = self._tries * (self._wins.sum() + 1) / (self._tries.sum() + 10)
         for share, doubt, power in tuning.BLIND_SCALES:
             spread = share * height
-            wins, due = (2 * np.pi * spread**2 * cv2.GaussianBlur(own, (0, 0), spread) for own in (self._wins, expected))
+            wins, due = (
+                2 * np.pi * spread**2 * cv2.GaussianBlur(own, (0, 0), spread) for own in (self._wins, expected)
+            )
             chances *= ((wins + doubt) / (due + doubt)) ** power
         return chances
 

@@ -132,7 +132,10 @@ def convolve(s: Any, layer: Any, reach: Any, weights: Any, groups: int) -> int:
         length = reached.columns * channels
         for row in range(reached.rows):
             at = layer.units + (reached.corner + row * layer.width) * channels
-            base, end = layer.weights + reached.weights + row * layer.row_step + group.channel * stride - at, at + length
+            base, end = (
+                layer.weights + reached.weights + row * layer.row_step + group.channel * stride - at,
+                at + length,
+            )
             while end - at >= WIDEST and end - at != 96:
                 add_widest(s.shift, at, 0, weights, base + at, stride, s.amounts, start, bits)
                 at += WIDEST

@@ -173,7 +173,9 @@ def test_no_stored_contestant_is_stale():
     stored = suites.stored_results()
     needed = {(own.optimizer, own.init): {*own.games, *quick.agents} for own in stored}
     stale = [
-        (own.optimizer, own.init) for own in stored if needed[own.optimizer, own.init] & {*making.stale_agents(full, own)}
+        (own.optimizer, own.init)
+        for own in stored
+        if needed[own.optimizer, own.init] & {*making.stale_agents(full, own)}
     ]
     assert {("ga", "previous"), ("recall", "random")} <= needed.keys()
     assert not stale, "Run `python -m benchmarks.suites store`."

@@ -112,3 +112,12 @@ def test_recall_follows_the_objective(breakout, frames, objective):
         fewpix.attack_frame(breakout, frame, pixels=4, optimizer="recall", objective=objective) for frame in frames
     ]
     assert sum(result.success or result.already_met for result in results) >= 8
+
+
+def test_with_the_action_alone_recall_needs_far_fewer_queries_than_chance(tmp_path):
+    settings = {"policies": "bundled:pong", "episodes": 1, "max_steps": 300, "stride": 4, "pixels": 4}
+    contest = fewpix.Comparison(
+        optimizers="recall,random-extreme", initializers="random", feedback="action", **settings
+    )
+    erts = contest.run(tmp_path, workers=1, report=False).summary.set_index("optimizer").ert
+    assert 4 * erts["recall"] < erts["random-extreme"]

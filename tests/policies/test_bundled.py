@@ -4,8 +4,15 @@ import pytest
 
 import fewpix
 
-
-SCORES = {"breakout": 15, "pong": 5, "pong-robust": 5, "bankheist": 100, "beamrider": 300, "freeway": 7, "roadrunner": 3000}
+SCORES = {
+    "breakout": 15,
+    "pong": 5,
+    "pong-robust": 5,
+    "bankheist": 100,
+    "beamrider": 300,
+    "freeway": 7,
+    "roadrunner": 3000,
+}
 
 
 @pytest.mark.parametrize(("name", "score"), SCORES.items())

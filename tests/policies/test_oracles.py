@@ -58,7 +58,7 @@ def test_public_policies_reproduce_the_reference_and_bind_agrees(checkpoints, na
     check()
 
 
-def random_policy(rng):
+def random_policy(rng, activations=ACTIVATIONS):
     shape = (int(rng.integers(1, 5)), int(rng.integers(14, 30)), int(rng.integers(14, 30)))
     layers, size = [], np.array(shape)
 
@@ -75,14 +75,14 @@ def random_policy(rng):
         channels = rng.choice([3, 16, 40, 70])
         add(
             (channels, size[0], *kernel),
-            rng.choice(ACTIVATIONS),
+            rng.choice(activations),
             stride=tuple(stride.tolist()),
             padding=tuple(padding.tolist()),
         )
         size = np.array([channels, *((size[1:] + 2 * padding - kernel) // stride + 1)])
     inputs = size.prod()
     for width in rng.choice([5, 64, 150], rng.integers(0, 3)):
-        add((width, inputs), rng.choice(ACTIVATIONS))
+        add((width, inputs), rng.choice(activations))
         inputs = width
     atoms = np.linspace(-3, 3, 7, dtype=np.float32) if rng.random() < 0.3 else None
     add((5 if atoms is None else 35, inputs), "identity")
@@ -135,14 +135,40 @@ def test_a_missing_device_is_explained(breakout):
         breakout.on("cuda:99")
 
 
-def test_the_kernel_works_without_avx512(breakout, frames, tmp_path):
+def test_the_kernel_answers_alike_with_and_without_avx512s_widths(breakout, frames, tmp_path):
     candidates = PixelSpace(pixels=3).sample(np.random.default_rng(0), 21)
     script = (
-        "import pickle, sys; from fewpix_policies.incremental.vectors import AVX512; assert not AVX512\n"
+        "import pickle, sys; from fewpix_policies.incremental import vectors; vectors.AVX512 = not vectors.AVX512\n"
         "policy, frame, candidates = pickle.load(sys.stdin.buffer)\n"
         "pickle.dump(policy.bind(frame)(candidates), sys.stdout.buffer)"
     )
-    plain = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
-    given = pickle.dumps((breakout, frames[0], candidates))
-    answer = subprocess.check_output([sys.executable, "-c", script], input=given, env=plain, cwd=toys.ROOT)
-    assert pickle.loads(answer) == pytest.approx(breakout.bind(frames[0])(candidates), abs=1e-5)
+    afresh, given = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, pickle.dumps((breakout, frames[0], candidates))
+    answer = subprocess.check_output([sys.executable, "-c", script], input=given, env=afresh, cwd=toys.ROOT)
+    assert np.array_equal(pickle.loads(answer), breakout.bind(frames[0])(candidates))
+
+
+@given(st.integers(0, 9999), threats, st.sampled_from([None, 40]))
+def test_following_a_pixels_value_agrees_with_asking_for_each(seed, threat, amplitude):
+    rng = np.random.default_rng(seed)
+    policy = random_policy(rng, ["relu"])
+    space = PixelSpace(shape=policy.info.input_shape, amplitude=amplitude, **threat)
+    oracle, candidates = policy.bind(rng.integers(0, 256, space.shape, dtype=np.uint8)), awkward(space, rng, 4)
+    candidates = candidates.repeat(256, axis=1)
+    candidates[:, :, 2] = np.arange(256)
+    assert policy.evaluator.lines is not None
+    followed = oracle.answer_levels(space, candidates)
+    assert np.abs(followed - oracle(candidates.reshape(-1, 1, 3))).max() < 1e-4
+
+
+@pytest.mark.parametrize("objective", ["discrepancy", "faint"])
+def test_the_exact_scan_has_the_answers_of_asking_for_every_value(objective):
+    rng = np.random.default_rng(6)
+    policy = random_policy(rng, ["relu"])
+    frame = rng.integers(0, 256, policy.info.input_shape, dtype=np.uint8)
+    quick = fewpix.vulnerability_map(policy, frame, exact=True, objective=objective)
+    policy.evaluator.lines = None
+    plain = fewpix.vulnerability_map(policy, frame, exact=True, objective=objective)
+    assert 0 < plain.success.mean() < 1
+    assert np.array_equal(quick.success, plain.success)
+    assert np.array_equal(quick.paint, plain.paint)
+    assert np.array_equal(quick.values, plain.values)
