@@ -1,5 +1,6 @@
 """Game names as people type them."""
 
+import functools
 import re
 
 from ..errors import unknown
@@ -15,7 +16,7 @@ def game_ids() -> list[str]:
 def rom_id(game: str) -> str:
     """The emulator's name for `pong`, `PongNoFrameskip-v4`, `ALE/Pong-v5`, `Space Invaders`, `Q*bert`..."""
     bare = re.sub(r"^(ale_py:)?(ale/)?|(noframeskip|deterministic)?(-v\d+)?$", "", str(game).strip().lower())
-    ids = {name.replace("_", ""): name for name in game_ids()}
+    ids = _by_letters()
     try:
         return ids[re.sub(r"[^a-z0-9]", "", bare)]
     except KeyError:
@@ -31,6 +32,11 @@ def sticky_id(text: str, game: str) -> str | None:
     """The id of this game in a text, if it is a `-v0` or a `-v5`: those have sticky actions in gymnasium."""
     found = re.search(rf"{game}(NoFrameskip|Deterministic)?-v[05](?!\d)", text, re.IGNORECASE)
     return found[0] if found else None
+
+
+@functools.cache
+def _by_letters() -> dict[str, str]:
+    return {name.replace("_", ""): name for name in game_ids()}
 
 
 def _title(rom: str) -> str:
