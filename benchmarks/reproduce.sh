@@ -41,6 +41,10 @@ for run in "$@"; do
     lookahead-others)
         policies pong-ppo seaquest-ppo
         attack --episodes 6 --optimizer recall --trigger 'lookahead(burst=4)' ;;
+    stuck-optimizers)
+        policies breakout-ppo pong-a2c qbert-a2c
+        fewpix stuck "${P[@]}" --optimizers greedy,sparse-rs,ga --max-steps 1000 --episodes 3 --seed 1 --shortlist 1 \
+            --out "runs/$run" ;;
     stuck-frame | stuck-screen)
         policies "${ordinary[@]}"
         stuck ;;

@@ -42,8 +42,9 @@ class Across:
         return cls(values, biases, episodes, deviations)
 
     def __sub__(self, other: "Across") -> "Across":
-        values, biases = self.values - other.values, self.biases - other.biases
-        return Across(values, biases, self.episodes, self.deviations - other.deviations)
+        with np.errstate(invalid="ignore"):  # two infinite values have no difference
+            values, biases = self.values - other.values, self.biases - other.biases
+            return Across(values, biases, self.episodes, self.deviations - other.deviations)
 
     def __neg__(self) -> "Across":
         return Across(-self.values, -self.biases, self.episodes, -self.deviations)

@@ -157,7 +157,7 @@ def test_following_a_pixels_value_agrees_with_asking_for_each(seed, threat, ampl
     candidates[:, :, 2] = np.arange(256)
     assert policy.evaluator.lines is not None
     followed = oracle.answer_levels(space, candidates)
-    assert np.abs(followed - oracle(candidates.reshape(-1, 1, 3))).max() < 1e-4
+    assert np.abs(followed - oracle.answer(space, candidates.reshape(-1, 1, 3))).max() < 1e-4
 
 
 @pytest.mark.parametrize("objective", ["discrepancy", "faint"])

@@ -25,15 +25,16 @@ def test_runs_stored_by_a_release_open_whole(folder, tmp_path):
     assert run.missing == 0
     for row, stored in zip(run.rows + run.overall, expected["rows"] + expected.get("overall", []), strict=True):
         assert_same_row(row, stored, 1e-6, corrected=folder.parent.name == "format1")
-    assert len(run.states if run.command == "spectrum" else run.traces) > 0
+    assert len(run.table({"spectrum": "states", "stuck": "map"}.get(run.command, "traces"))) > 0
     assert fewpix.resume(run.path, trust_code=True, workers=1, report=False).rows == run.rows
-    if run.command == "attack":
+    if run.command in ("attack", "stuck"):
         assert fewpix.replay(run.path, steps=1).attacked_return == run.games.score[0]
 
 
 def test_there_is_a_stored_run_of_every_kind_in_every_format():
     stored = {(run.manifest["format"], run.command) for run in map(fewpix.load_run, STORED)}
-    assert stored == {(number, kind) for number in (1, 2) for kind in ("compare-optimizers", "attack", "spectrum")}
+    first = ("compare-optimizers", "attack", "spectrum")
+    assert stored == {(1, kind) for kind in first} | {(2, kind) for kind in (*first, "stuck")}
 
 
 def test_nothing_is_overwritten(run, tmp_path):

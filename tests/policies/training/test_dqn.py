@@ -87,14 +87,15 @@ def test_it_learns_a_game_that_pays_only_at_the_end():
 
 def test_the_hinge_certifies_an_agent_that_plain_training_does_not(tmp_path):
     list(train(Trainer(Toy(), QUICK), tmp_path / "base", {}, save_every=QUICK.steps))
-    worst = {}
-    for weight in (0.0, 0.01):
-        trainer = Trainer(Toy(), replace(QUICK, steps=1600, explore_steps=0, hinge_weight=weight, hinge_steps=800))
+    # Without annealing, the bounds swing about the hinge's edge, and the last batch would decide the test.
+    worst, further = {}, replace(QUICK, steps=1600, explore_steps=0, hinge_steps=800, anneal_steps=400)
+    for weight in (0.0, 0.1):
+        trainer = Trainer(Toy(), replace(further, hinge_weight=weight))
         list(train(trainer, tmp_path / str(weight), {}, save_every=QUICK.steps, start_from=tmp_path / "base"))
         network = trainer.network
         assert network(ALL_ROOMS).argmax(dim=1).tolist() == [0, 1, 2]
         worst[weight] = network.margins(network.features(ALL_ROOMS), torch.arange(DOORS), 1).max()
-    assert worst[0.01] == 0 < worst[0.0]  # an action's margin over itself is 0
+    assert worst[0.1] == 0 < worst[0.0]  # an action's margin over itself is 0
 
 
 def test_a_teacher_that_sees_the_game_its_own_way_fills_the_memory_with_wins():
