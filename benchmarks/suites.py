@@ -76,7 +76,7 @@ def make_agent(suite: Suite, ref: str) -> SuiteAgent:
 
 
 def _new_game(settings: fewpix.Comparison, subject: Subject, episode: int, earlier: list[CleanGame]) -> CleanGame:
-    """The first that repeats no earlier one, or else the one with the most new frames. Another seed gives more tries."""
+    """The first that repeats no earlier one, or else the one with the most new frames. Two seeds are tried."""
     tried = []
     for seed, attempt in np.ndindex(2, ATTEMPTS):
         game = play_clean(replace(settings, seed=settings.seed + seed), subject, episode, attempt)

@@ -80,7 +80,7 @@ class Agent:
             for game in self.training if contestant.trained else ():
                 _search(attacker, game)
             found = [result for game in self.test for result in _search(attacker.twin(rng), game)]
-        return float(ert(sum(own.queries for own in found), max(1, sum(own.success for own in found))))
+        return float(ert(*np.sum([(own.queries, own.success) for own in found], axis=0)))
 
 
 @dataclass(frozen=True)

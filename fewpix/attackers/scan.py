@@ -88,7 +88,7 @@ class _Scanner:
         """The quick answers only choose the level. What is reported of it comes from an ordinary query."""
         candidates = _candidates(positions, _ALL_LEVELS)
         values, success = self._rated(candidates, self.oracle.answer_levels(self.space, candidates))
-        chosen, flips = _best(values, success), success.any(axis=1)
+        chosen, flips = _best(values, success), np.asarray(success.any(axis=1))
         enough = values[np.arange(len(values)), chosen] - _ROUNDING * np.ptp(values, axis=1)
         first_as_good = ((values >= enough[:, None]) & (success == flips[:, None])).argmax(axis=1)  # ties go to it
         best, paint, confirmed = self.best_of(_candidates(positions, np.column_stack([first_as_good, chosen])))

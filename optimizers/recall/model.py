@@ -15,7 +15,8 @@ from fewpix import plugin
 
 compiled = plugin.compiled(error_model="numpy")
 inlined = njit(inline="always")
-inner = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)  # wrappers are slow to compile
+_NO_WRAPPERS: Any = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # they are slow to compile
+inner = njit(error_model="numpy", **_NO_WRAPPERS)
 
 _FAINT = 0.3  # an option with less than this share of its opposite's contrast is not worth a query
 

@@ -109,7 +109,7 @@ def _curved_difference(layer: Any, clean: Any, unit: int, shift: Any, at: int, o
 @step
 def _differ(layer: Any, kind: int, clean: Any, unit: int, shift: Any, at: int, out: Any, to: int) -> int:
     """How 16 units change after the activation. Clears their shift, and returns a bit per changed unit."""
-    if kind == RELU or kind == IDENTITY:
+    if kind == RELU or kind == IDENTITY:  # noqa: SIM109 - numba compiles `in` to a loop
         return difference(0.0 if kind == RELU else -math.inf, clean, unit, shift, at, out, to)
     return _curved_difference(layer, clean, unit, shift, at, out, to)
 
