@@ -25,7 +25,7 @@ PARTS = {
     "emulator": [(AtariEpisode, "reset"), (AtariEpisode, "step")],
     "clean pass and bind": [(IncrementalOracle, "__init__")],
     "queries": [(Oracle, "answer")],
-    "search loop": [(PixelAttacker, "search")],
+    "search loop": [(PixelAttacker, "__call__")],
     "records": [(Record, "to_bytes"), (Record, "read"), (RunFolder, "store")],
     "report": [(fewpix.Run, "write_report")],
 }

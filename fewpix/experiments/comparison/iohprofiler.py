@@ -5,12 +5,15 @@ import re
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from ...analysis.rows import Row
 from ...runs.records import Table
 from ..results import Results
 from ..search_kind import name
 from .settings import Comparison
+
+_COLUMNS = ("search", "step", "queries", "candidate", "query", "value")
 
 
 def files(results: Results, rows: list[Row], settings: Comparison) -> Iterator[tuple[str, str]]:
@@ -21,12 +24,16 @@ def files(results: Results, rows: list[Row], settings: Comparison) -> Iterator[t
     contestants, names = results.contestants, {row["contestant"]: name(row) for row in rows}
     algorithms: dict[str, str] = {}
     runs: dict[tuple[str, int], dict[int, list[tuple[dict[str, object], str]]]] = {}
-    for (p, episode, c), record in results.records("searches", "traces"):
+    searches_of, traces_of = _by_unit(results.searches), _by_unit(results.traces)
+    for p, episode, c in results.finished:
         if contestants[c]["access"] == "black-box":
+            unit = results.labels[p], episode, c
             algorithm, first_instance = names[c], 1 + episode * settings.step_cap()
             algorithms.setdefault(algorithm, f"{len(algorithms)}-{_slug(algorithm)}")
             sizes = runs.setdefault((algorithm, p), {})
-            sizes.setdefault(3 * int(contestants[c]["pixels"] or 0), []).extend(_runs(record.tables, first_instance))
+            own = sizes.setdefault(3 * int(contestants[c]["pixels"] or 0), [])
+            if unit in traces_of:
+                own.extend(_runs(searches_of[unit], traces_of[unit], first_instance))
     for (algorithm, p), sizes in runs.items():
         folder, function = algorithms[algorithm], f"f{p + 1}_{_slug(results.labels[p])}"
         scenarios = []
@@ -53,8 +60,14 @@ def _slug(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9]+", "-", text).strip("-")[:40]
 
 
-def _runs(tables: dict[str, Table], first_instance: int) -> Iterator[tuple[dict[str, object], str]]:
-    searches, traces = tables["searches"], tables["traces"]
+def _by_unit(table: pd.DataFrame) -> dict[object, Table]:
+    """The rows of each policy, episode and contestant."""
+    columns = {key: table[key].to_numpy() for key in _COLUMNS if key in table}
+    units = table.groupby(["policy", "episode", "contestant"]).indices
+    return {unit: {key: column[rows] for key, column in columns.items()} for unit, rows in units.items()}
+
+
+def _runs(searches: Table, traces: Table, first_instance: int) -> Iterator[tuple[dict[str, object], str]]:
     edges = np.searchsorted(traces["search"], np.arange(len(searches["step"]) + 1))
     for i in np.flatnonzero(searches["queries"]):
         at, to = (traces[key][edges[i] : edges[i + 1]].tolist() for key in ("query", "value"))
