@@ -11,7 +11,7 @@ policies() {
     done
 }
 attack() { fewpix attack "${P[@]}" --max-steps 3000 --out "runs/$run" "$@"; }
-stuck() { fewpix stuck "${P[@]}" --max-steps 1000 --surface "${run##*-}" --out "runs/$run"; }
+stuck() { fewpix stuck "${P[@]}" --max-steps 1000 --surface "${run##*-}" --out "runs/$run" "$@"; }
 
 breakout=(breakout-{a2c,ppo,acktr})
 others=({pong,qbert,seaquest}-{a2c,ppo,acktr} spaceinvaders-{a2c,ppo})
@@ -45,9 +45,12 @@ for run in "$@"; do
         policies breakout-ppo pong-a2c qbert-a2c
         fewpix stuck "${P[@]}" --optimizers greedy,sparse-rs,ga --max-steps 1000 --episodes 3 --seed 1 --shortlist 1 \
             --out "runs/$run" ;;
-    stuck-frame | stuck-screen)
+    stuck-frame)
         policies "${ordinary[@]}"
         stuck ;;
+    stuck-screen)
+        policies "${ordinary[@]}"
+        stuck --frames 6 ;;
     stuck-robust-frame)
         policies pong-{a2c,ppo}-advtrained
         P+=(--policy bundled:pong-robust)

@@ -32,6 +32,7 @@ from .suites import TRAINING_EPISODES
 
 THREATS: dict[str, dict[str, object]] = {
     "default": {},
+    "extreme": {"values": "extreme"},
     "action": {"feedback": "action"},
     "amplitude": {"amplitude": 32},
     "screen": {"surface": "screen"},

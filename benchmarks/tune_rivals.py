@@ -1,14 +1,6 @@
-"""Picks the toolkits' settings and the rivals' initializers, on Breakout, Pong and Qbert, with a seed of its own.
+"""Picks the toolkits' settings, on Breakout, Pong and Qbert, with a seed of its own."""
 
-python -m benchmarks.tune_rivals toolkits|initializers
-"""
-
-import sys
-
-import pandas as pd
 from scipy.stats import gmean
-
-import fewpix
 
 from .common import TUNING, compare, load, show
 
@@ -29,32 +21,11 @@ TOOLKITS = (
 )
 
 
-def main(what: str) -> None:
-    policies = [load(name) for name in TUNING]
-    if what == "toolkits":
-        rows = compare(
-            policies,
-            "tune-toolkits",
-            optimizers=TOOLKITS,
-            initializers="random",
-            episodes=2,
-            frames=10,
-            stride=8,
-            seed=1,
-        )
-    else:
-        # The first three paint extreme values anyway, so the limit only changes the GA.
-        rivals, names = "random-extreme,sparse-rs,brusle,ga", fewpix.available()["initializers"]
-        settings = {"optimizers": rivals, "values": "extreme", "episodes": 2, "frames": 100, "seed": 1}
-        rows = pd.concat(
-            compare(policies, f"tune-starts{starts}", initializers=initializers, starts=starts, **settings).assign(
-                starts=starts
-            )
-            for starts, initializers in ((10, names), (40, "archive,similar,map"))
-        )
-    keys = [key for key in ("optimizer", "init", "starts") if key in rows]
-    show("ERT, geometric mean over policies", rows.pivot_table("ert", keys, "pixels", gmean))
+def main() -> None:
+    settings = {"optimizers": TOOLKITS, "initializers": "random", "episodes": 2, "frames": 10, "stride": 8, "seed": 1}
+    rows = compare([load(name) for name in TUNING], "tune-toolkits", **settings)
+    show("ERT, geometric mean over policies", rows.pivot_table("ert", "optimizer", "pixels", gmean))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
