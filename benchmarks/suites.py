@@ -213,7 +213,8 @@ def page() -> None:
     with tempfile.TemporaryDirectory() as folder:
         ranking = fewpix.Comparison(suite="full").run(folder, progress=True).path / "overall.md"
         above, heading, _ = PAGE.read_text(encoding="utf-8").partition("## The ranking\n")
-        PAGE.write_text(f"{above}{heading}\n{ranking.read_text(encoding='utf-8')}", encoding="utf-8")
+        tables = ranking.read_text(encoding="utf-8").replace("\n## ", "\n### ")
+        PAGE.write_text(f"{above}{heading}\n{tables}", encoding="utf-8")
 
 
 if __name__ == "__main__":
