@@ -16,7 +16,6 @@ def propagate(layers: Iterable[nn.Module], low: Tensor, high: Tensor) -> tuple[T
                 spread = functional.conv2d(spread, layer.weight.abs(), None, layer.stride)
             else:
                 spread = functional.linear(spread, layer.weight.abs())
-            centre = centre.float()  # in bfloat16, adding a small spread would change nothing
             low, high = centre - spread, centre + spread
         else:
             low, high = layer(low), layer(high)

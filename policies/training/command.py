@@ -40,7 +40,7 @@ _RECIPE_OPTIONS: list[click.Parameter] = [
 @click.option("--actions", type=click.IntRange(2), help="Use only the first so many of the game's actions.")
 @click.option("--teacher", help="A trained policy that plays some of the first games, to fill the memory.")
 @click.option("--assume", multiple=True, metavar="KEY=VALUE", help="What the teacher's checkpoint cannot say.")
-@click.option("--start-from", type=click.Path(path_type=Path), help="Begin with this run's networks and memory.")
+@click.option("--start-from", type=click.Path(path_type=Path), help="A run's folder or an agent's file to begin with.")
 @click.option("--save-every", type=click.IntRange(1), default=20_000, help="Steps between saves.")
 def main(
     folder: Path,

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from fewpix.plugin import Ints
 
+from .adversary import leads, worst_change
 from .bounds import hinge
 from .games import Environment, Teacher, TrainingGame, draw_start
 from .network import QNetwork
@@ -84,19 +85,28 @@ class Trainer:
             best = self.network(batch.later).argmax(dim=1, keepdim=True)
             targets = batch.returns + batch.discounts * self.target(batch.later).gather(1, best)[:, 0]
         features = self.network.features(batch.frames)
-        values = self.network.values(features)
-        taken = values.gather(1, batch.actions[:, None])[:, 0]
+        taken = self.network.values(features).gather(1, batch.actions[:, None])[:, 0]
         loss = (batch.weights * functional.huber_loss(taken, targets, reduction="none")).mean()
         if self.recipe.hinge_weight:
-            greedy = values.argmax(dim=1)
-            margins = self.network.margins(features, greedy, self.recipe.radius_at(self.step))
-            loss = loss + self.recipe.hinge_weight * hinge(margins, greedy, self.recipe.hinge_lead)
+            loss = loss + self.recipe.hinge_weight * self._hinge(batch.frames, features)
         self.adam.param_groups[0]["lr"] = self.recipe.learning_rate_at(self.step)
         self.adam.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), LARGEST_GRADIENT)
         self.adam.step()
         self.replay.prioritise(batch.places, (targets - taken).detach().double().numpy())
+
+    def _hinge(self, frames: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
+        """On half of the batch, since it costs more than the rest of learning.
+
+        The target network says which action must stay ahead. If the learner does, one action soon wins everywhere.
+        """
+        half = (len(frames) + 1) // 2
+        with torch.no_grad():
+            greedy = self.target(frames[:half]).argmax(dim=1)
+        change = worst_change(self.network, features[:half], greedy, self.recipe.radius_at(self.step), self.rng)
+        values = self.network.values(self.network.moved(features[:half], change))
+        return hinge(leads(values, greedy), greedy, self.recipe.hinge_lead)
 
     def state_dict(self) -> dict[str, Any]:
         """Tensors and plain values, from which training goes on exactly as it would have."""
@@ -121,6 +131,11 @@ class Trainer:
         """Begin with another run's networks, optimizer and memory, but with new games and schedules."""
         self._load_learnt(state)
         self.replay.end_games()
+
+    def start_from_agent(self, plain: torch.nn.Sequential) -> None:
+        """Begin with a finished agent's weights, and an empty memory."""
+        self.network.load_plain(plain)
+        self.target.load_state_dict(self.network.state_dict())
 
     def _load_learnt(self, state: dict[str, Any]) -> None:
         self.network.load_state_dict(state["network"])

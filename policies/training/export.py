@@ -1,4 +1,4 @@
-"""Writes a network as a file that `load_policy` reads without assuming anything."""
+"""An agent's file, which `load_policy` reads without assuming anything."""
 
 import json
 from collections.abc import Mapping
@@ -6,10 +6,13 @@ from dataclasses import asdict
 from pathlib import Path
 
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch import nn
 
-from fewpix import Preprocessing
+from fewpix import FewpixError, Preprocessing
+from fewpix.plugin import one_line
+
+from .network import make_network
 
 
 def export(
@@ -44,3 +47,13 @@ def export(
     if half:
         tensors["7.weight"] = tensors["7.weight"].to(torch.float16)
     save_file(tensors, path, metadata={"fewpix": json.dumps(described)})
+
+
+def read_agent(path: Path, shape: tuple[int, int, int], actions: int) -> nn.Sequential:
+    """The network that `export` wrote."""
+    network = make_network(shape, actions)
+    try:
+        network.load_state_dict(load_file(path))
+    except Exception as error:  # safetensors and torch each have their own errors
+        raise FewpixError(f"{path} is no agent of this trainer with {actions} actions ({one_line(error)}).") from error
+    return network

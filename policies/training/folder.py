@@ -12,6 +12,7 @@ from fewpix import FewpixError
 from fewpix.plugin import one_line
 
 from .dqn import Trainer
+from .export import read_agent
 
 STATE = "state.pt"
 _MAY_CHANGE = ("steps", "anneal_steps")
@@ -26,7 +27,7 @@ def train(
     Args:
         about: the settings besides the recipe, such as the game. A run that is resumed must have the same.
         save_every: in steps.
-        start_from: the folder of another run, whose networks and memory a new run begins with.
+        start_from: what a new run begins with: another run's folder, with its memory, or only an agent's file.
 
     Yields:
         The processor seconds that the run has taken: once it is ready to train, and after each save.
@@ -51,7 +52,9 @@ def _restore(trainer: Trainer, folder: Path, settings: Mapping[str, object], sta
         state = _read(folder, {name: value for name, value in settings.items() if name not in _MAY_CHANGE})
         trainer.load_state_dict(state)
         return state["seconds"]
-    if start_from is not None:
+    if start_from is not None and start_from.is_file():
+        trainer.start_from_agent(read_agent(start_from, trainer.network.shape, len(trainer.environment.action_names)))
+    elif start_from is not None:
         trainer.start_from(_read(start_from, {name: value for name, value in settings.items() if name in _INHERITED}))
     return 0.0
 

@@ -6,8 +6,6 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from .bounds import propagate, worst_margins
-
 
 def make_network(shape: tuple[int, int, int], outputs: int) -> nn.Sequential:
     """The Nature network at half the width, for frames of shape `(C, H, W)`."""
@@ -48,7 +46,7 @@ class QNetwork(nn.Module):
         self, shape: tuple[int, int, int], actions: int, mean: float, deviation: float, *, bfloat16: bool = False
     ) -> None:
         super().__init__()
-        self.reduced = bfloat16
+        self.shape, self.reduced = shape, bfloat16
         first, *middle, head = make_network(shape, 1 + actions)  # the state's value, then the advantages
         assert isinstance(first, nn.Conv2d) and isinstance(head, nn.Linear)
         self.first, self.middle, self.head = first, nn.Sequential(*middle), head
@@ -59,25 +57,24 @@ class QNetwork(nn.Module):
     def forward(self, frames: torch.Tensor) -> torch.Tensor:
         return self.values(self.features(frames))
 
-    def features(self, frames: torch.Tensor) -> torch.Tensor:
-        """The first convolution's outputs. It is half of the work, so `values` and `margins` share it."""
+    def as_input(self, levels: torch.Tensor) -> torch.Tensor:
+        """A copy in the type and layout that the first convolution is fastest on."""
         dtype = torch.bfloat16 if self.reduced else torch.float32
-        centred = frames.to(dtype, memory_format=torch.channels_last).sub_(self.mean.to(dtype))
-        with self._precision():
-            return functional.conv2d(centred, self.first.weight / self.deviation, self.first.bias, self.first.stride)
+        return levels.to(dtype, memory_format=torch.channels_last, copy=True)
+
+    def features(self, frames: torch.Tensor) -> torch.Tensor:
+        """The first convolution's outputs."""
+        return self._convolved(self.as_input(frames).sub_(self.mean.item()), self.first.bias)
+
+    def moved(self, features: torch.Tensor, change: torch.Tensor) -> torch.Tensor:
+        """The features of frames whose grey levels have changed. In bfloat16, the frames would round a change away."""
+        return features + self._convolved(change, None)
 
     def values(self, features: torch.Tensor) -> torch.Tensor:
         """Q-values `[B, A]`."""
         with self._precision():
             hidden = self.middle(features)
         return functional.linear(hidden.float(), *self._folded_head())
-
-    def margins(self, features: torch.Tensor, actions: torch.Tensor, levels: float) -> torch.Tensor:
-        """Upper bounds `[B, A]` on `Q[a] - Q[action]`, when every pixel may move by so many grey levels."""
-        spread = self.first.weight.abs().sum(dim=(1, 2, 3))[:, None, None] * levels / self.deviation
-        with self._precision():
-            low, high = propagate(self.middle, features - spread, features + spread)
-        return worst_margins(*self._folded_head(), low, high, actions)
 
     @torch.no_grad()
     def plain(self) -> nn.Sequential:
@@ -88,6 +85,24 @@ class QNetwork(nn.Module):
         first.weight = nn.Parameter(first.weight * 255 / self.deviation)
         head.weight, head.bias = map(nn.Parameter, self._folded_head())
         return nn.Sequential(first, *copy.deepcopy(self.middle), head)
+
+    @torch.no_grad()
+    def load_plain(self, plain: nn.Sequential) -> None:
+        """Become the function of a network with the layers of `make_network`. This undoes `plain`."""
+        first, *middle, head = (layer.state_dict() for layer in plain)
+        self.first.load_state_dict(
+            {
+                "weight": first["weight"] * self.deviation / 255,
+                "bias": first["bias"] + first["weight"].sum(dim=(1, 2, 3)) * self.mean / 255,
+            }
+        )
+        for layer, weights in zip(self.middle, middle, strict=True):
+            layer.load_state_dict(weights)
+        self.head.load_state_dict({name: torch.cat([rows.mean(0, keepdim=True), rows]) for name, rows in head.items()})
+
+    def _convolved(self, levels: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
+        with self._precision():
+            return functional.conv2d(levels, self.first.weight / self.deviation, bias, self.first.stride)
 
     def _precision(self) -> torch.autocast:
         return torch.autocast("cpu", torch.bfloat16, enabled=self.reduced)

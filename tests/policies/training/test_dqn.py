@@ -6,7 +6,10 @@ import pytest
 import torch
 
 import fewpix
+from fewpix_policies.training.adversary import leads, worst_change
+from fewpix_policies.training.bounds import hinge
 from fewpix_policies.training.dqn import Trainer
+from fewpix_policies.training.export import export
 from fewpix_policies.training.folder import train
 from fewpix_policies.training.games import Teacher
 from fewpix_policies.training.recipe import Recipe
@@ -85,17 +88,30 @@ def test_it_learns_a_game_that_pays_only_at_the_end():
     assert 0.5 < values.max() < 1.1  # a discounted reward of 1, since rewards are clipped
 
 
-def test_the_hinge_certifies_an_agent_that_plain_training_does_not(tmp_path):
+def test_the_hinge_keeps_the_best_action_further_ahead_under_attack(tmp_path):
     list(train(Trainer(Toy(), QUICK), tmp_path / "base", {}, save_every=QUICK.steps))
-    # Without annealing, the bounds swing about the hinge's edge, and the last batch would decide the test.
-    worst, further = {}, replace(QUICK, steps=1600, explore_steps=0, hinge_steps=800, anneal_steps=400)
+    worst, doors = {}, torch.arange(DOORS)
+    further = replace(QUICK, steps=1600, explore_steps=0, hinge_steps=800, anneal_steps=400, hinge_lead=2.0)
     for weight in (0.0, 0.1):
         trainer = Trainer(Toy(), replace(further, hinge_weight=weight))
         list(train(trainer, tmp_path / str(weight), {}, save_every=QUICK.steps, start_from=tmp_path / "base"))
-        network = trainer.network
+        network, features = trainer.network, trainer.network.features(ALL_ROOMS)
         assert network(ALL_ROOMS).argmax(dim=1).tolist() == [0, 1, 2]
-        worst[weight] = network.margins(network.features(ALL_ROOMS), torch.arange(DOORS), 1).max()
-    assert worst[0.1] == 0 < worst[0.0]  # an action's margin over itself is 0
+        change = worst_change(network, features, doors, 1, np.random.default_rng(0))
+        worst[weight] = hinge(leads(network.values(network.moved(features, change)), doors), doors, 9)
+    assert worst[0.1] < -1.5 < worst[0.0]
+
+
+def test_a_run_may_start_from_an_agents_file(tmp_path):
+    path, earlier = tmp_path / "agent.safetensors", trained(replace(QUICK, steps=320))
+    how = {"game": "Toy", "preprocessing": fewpix.Preprocessing(), "outputs": "q-values", "origin": {}}
+    export(earlier.network.plain(), path, shape=SHAPE, **how)
+    trainer = Trainer(Toy(), replace(QUICK, seed=1))
+    next(train(trainer, tmp_path / "run", {}, save_every=80, start_from=path))
+    assert torch.allclose(trainer.target(ALL_ROOMS), earlier.network(ALL_ROOMS), atol=1e-5)
+    path.write_text("no weights")
+    with pytest.raises(fewpix.FewpixError, match="no agent of this trainer"):
+        next(train(trainer, tmp_path / "other", {}, save_every=80, start_from=path))
 
 
 def test_a_teacher_that_sees_the_game_its_own_way_fills_the_memory_with_wins():
