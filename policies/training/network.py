@@ -29,6 +29,9 @@ def make_network(shape: tuple[int, int, int], outputs: int) -> nn.Sequential:
     return network
 
 
+BLOCK = 4  # the first convolution's stride
+
+
 class QNetwork(nn.Module):
     """Q-values `[B, A]` for uint8 frames `[B, C, H, W]`.
 
@@ -64,11 +67,19 @@ class QNetwork(nn.Module):
 
     def features(self, frames: torch.Tensor) -> torch.Tensor:
         """The first convolution's outputs."""
-        return self._convolved(self.as_input(frames).sub_(self.mean.item()), self.first.bias)
+        levels = self.as_input(frames).sub_(self.mean.item())
+        with self._precision():
+            return functional.conv2d(levels, self.first.weight / self.deviation, self.first.bias, BLOCK)
 
     def moved(self, features: torch.Tensor, change: torch.Tensor) -> torch.Tensor:
-        """The features of frames whose grey levels have changed. In bfloat16, the frames would round a change away."""
-        return features + self._convolved(change, None)
+        """The features of frames whose grey levels have changed. In bfloat16, the frames would round a change away.
+
+        Args:
+            change: as `pixel_unshuffle(change, BLOCK)` lays it out. Its gradient is five times as fast in that form.
+        """
+        weight = functional.pixel_unshuffle(self.first.weight / self.deviation, BLOCK)
+        with self._precision():
+            return features + functional.conv2d(change, weight)
 
     def values(self, features: torch.Tensor) -> torch.Tensor:
         """Q-values `[B, A]`."""
@@ -99,10 +110,6 @@ class QNetwork(nn.Module):
         for layer, weights in zip(self.middle, middle, strict=True):
             layer.load_state_dict(weights)
         self.head.load_state_dict({name: torch.cat([rows.mean(0, keepdim=True), rows]) for name, rows in head.items()})
-
-    def _convolved(self, levels: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
-        with self._precision():
-            return functional.conv2d(levels, self.first.weight / self.deviation, bias, self.first.stride)
 
     def _precision(self) -> torch.autocast:
         return torch.autocast("cpu", torch.bfloat16, enabled=self.reduced)

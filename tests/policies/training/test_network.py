@@ -7,7 +7,7 @@ from fewpix_policies.training.adversary import worst_change
 from fewpix_policies.training.bounds import hinge
 from fewpix_policies.training.distillation import student_margins
 from fewpix_policies.training.export import export
-from fewpix_policies.training.network import QNetwork, make_network
+from fewpix_policies.training.network import BLOCK, QNetwork, make_network
 
 SHAPE = (4, 84, 84)
 
@@ -61,9 +61,10 @@ def test_the_adversary_stays_within_its_radius_and_does_more_harm_than_noise(net
     features, actions = network.features(frames), network(frames).argmax(dim=1)
     change = worst_change(network, features, actions, 0.5, np.random.default_rng(0))
     assert change.abs().max() == 0.5
-    attacked = network.plain()((frames + change) / 255)
+    levels = torch.pixel_shuffle(change, BLOCK)
+    attacked = network.plain()((frames + levels) / 255)
     assert torch.allclose(network.values(network.moved(features, change)), attacked, atol=1e-4)
-    noisy = network.plain()((frames + change.roll(1, dims=-1)) / 255)
+    noisy = network.plain()((frames + levels.roll(1, dims=-1)) / 255)
     assert hinge(margins(attacked, actions), actions, 9) > hinge(margins(noisy, actions), actions, 9)
 
 
