@@ -9,7 +9,6 @@ from torch.nn import functional
 
 from fewpix.plugin import Ints
 
-from .adversary import leads, worst_change
 from .bounds import hinge
 from .games import Environment, Teacher, TrainingGame, draw_start
 from .network import QNetwork
@@ -85,10 +84,11 @@ class Trainer:
             best = self.network(batch.later).argmax(dim=1, keepdim=True)
             targets = batch.returns + batch.discounts * self.target(batch.later).gather(1, best)[:, 0]
         features = self.network.features(batch.frames)
-        taken = self.network.values(features).gather(1, batch.actions[:, None])[:, 0]
+        values = self.network.values(features)
+        taken = values.gather(1, batch.actions[:, None])[:, 0]
         loss = (batch.weights * functional.huber_loss(taken, targets, reduction="none")).mean()
         if self.recipe.hinge_weight:
-            loss = loss + self.recipe.hinge_weight * self._hinge(batch.frames, features)
+            loss = loss + self._regulariser(batch.frames, features, values)
         self.adam.param_groups[0]["lr"] = self.recipe.learning_rate_at(self.step)
         self.adam.zero_grad()
         loss.backward()
@@ -96,17 +96,18 @@ class Trainer:
         self.adam.step()
         self.replay.prioritise(batch.places, (targets - taken).detach().double().numpy())
 
-    def _hinge(self, frames: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
-        """On half of the batch, since it costs more than the rest of learning.
+    def _regulariser(self, frames: torch.Tensor, features: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+        """Asks that the target network's greedy action lead, on the clean frame and all over the ball around it.
 
-        The target network says which action must stay ahead. If the learner does, one action soon wins everywhere.
+        The hinge on the ball is least for a network that ignores the frame. The smooth hinge on the clean frame keeps
+        it from becoming one. The bounds are costly, so they take half of the batch.
         """
-        half = (len(frames) + 1) // 2
+        lead, half = self.recipe.hinge_lead, (len(frames) + 1) // 2
         with torch.no_grad():
-            greedy = self.target(frames[:half]).argmax(dim=1)
-        change = worst_change(self.network, features[:half], greedy, self.recipe.radius_at(self.step), self.rng)
-        values = self.network.values(self.network.moved(features[:half], change))
-        return hinge(leads(values, greedy), greedy, self.recipe.hinge_lead)
+            greedy = self.target(frames).argmax(dim=1)
+        clean = lead * functional.cross_entropy(values / lead, greedy)
+        margins = self.network.margins(features[:half], greedy[:half], self.recipe.radius_at(self.step))
+        return clean + self.recipe.hinge_weight * hinge(margins, greedy[:half], lead)
 
     def state_dict(self) -> dict[str, Any]:
         """Tensors and plain values, from which training goes on exactly as it would have."""

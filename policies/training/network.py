@@ -6,6 +6,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from .bounds import propagate, worst_margins
+
 
 def make_network(shape: tuple[int, int, int], outputs: int) -> nn.Sequential:
     """The Nature network at half the width, for frames of shape `(C, H, W)`."""
@@ -27,9 +29,6 @@ def make_network(shape: tuple[int, int, int], outputs: int) -> nn.Sequential:
         if isinstance(layer, nn.Conv2d | nn.Linear):
             nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
     return network
-
-
-BLOCK = 4  # the first convolution's stride
 
 
 class QNetwork(nn.Module):
@@ -60,32 +59,25 @@ class QNetwork(nn.Module):
     def forward(self, frames: torch.Tensor) -> torch.Tensor:
         return self.values(self.features(frames))
 
-    def as_input(self, levels: torch.Tensor) -> torch.Tensor:
-        """A copy in the type and layout that the first convolution is fastest on."""
-        dtype = torch.bfloat16 if self.reduced else torch.float32
-        return levels.to(dtype, memory_format=torch.channels_last, copy=True)
-
     def features(self, frames: torch.Tensor) -> torch.Tensor:
-        """The first convolution's outputs."""
-        levels = self.as_input(frames).sub_(self.mean.item())
+        """The first convolution's outputs. It is half of the work, so `values` and `margins` share it."""
+        dtype = torch.bfloat16 if self.reduced else torch.float32
+        centred = frames.to(dtype, memory_format=torch.channels_last).sub_(self.mean.to(dtype))
         with self._precision():
-            return functional.conv2d(levels, self.first.weight / self.deviation, self.first.bias, BLOCK)
-
-    def moved(self, features: torch.Tensor, change: torch.Tensor) -> torch.Tensor:
-        """The features of frames whose grey levels have changed. In bfloat16, the frames would round a change away.
-
-        Args:
-            change: as `pixel_unshuffle(change, BLOCK)` lays it out. Its gradient is five times as fast in that form.
-        """
-        weight = functional.pixel_unshuffle(self.first.weight / self.deviation, BLOCK)
-        with self._precision():
-            return features + functional.conv2d(change, weight)
+            return functional.conv2d(centred, self.first.weight / self.deviation, self.first.bias, self.first.stride)
 
     def values(self, features: torch.Tensor) -> torch.Tensor:
         """Q-values `[B, A]`."""
         with self._precision():
             hidden = self.middle(features)
         return functional.linear(hidden.float(), *self._folded_head())
+
+    def margins(self, features: torch.Tensor, actions: torch.Tensor, levels: float) -> torch.Tensor:
+        """Upper bounds `[B, A]` on `Q[a] - Q[action]`, when every pixel may move by so many grey levels."""
+        spread = self.first.weight.abs().sum(dim=(1, 2, 3))[:, None, None] * levels / self.deviation
+        with self._precision():
+            low, high = propagate(self.middle, features - spread, features + spread)
+        return worst_margins(*self._folded_head(), low, high, actions)
 
     @torch.no_grad()
     def plain(self) -> nn.Sequential:

@@ -7,6 +7,8 @@ from typing import TypeVar
 from fewpix import FewpixError
 from fewpix.plugin import check_flag, check_number
 
+FIRST_RADIUS = 1e-4  # at one grey level, a plain agent's interval bounds are thousands of times its Q-values
+
 _Number = TypeVar("_Number", int, float)
 
 
@@ -34,7 +36,7 @@ class Recipe:
     teacher_steps: int = _setting(100_000, "Over this many first steps, the teacher's share of new games falls to 0.")
     teacher_exploration: float = _setting(0.2, "The learner's share of the actions in the teacher's games.", 0, 1)
     hinge_weight: float = _setting(0.0, "The weight of the state-adversarial hinge. Above 0, the agent is an SA-DDQN.")
-    hinge_lead: float = _setting(0.01, "The lead of the best action, in Q, at which the hinge is content.")
+    hinge_lead: float = _setting(0.5, "The lead of the best action, in Q, at which the hinge is content.", 1e-3)
     hinge_steps: int = _setting(60_000, "Over this many first steps, the hinge's radius grows to 1/255.")
     bfloat16: bool = field(default=False, metadata={"help": "Compute in bfloat16: faster, if the processor has it."})
 
@@ -61,8 +63,8 @@ class Recipe:
         return 1 - _ramp(step, self.teacher_steps)
 
     def radius_at(self, step: int) -> float:
-        """The hinge's radius in grey levels."""
-        return _ramp(step, self.hinge_steps)
+        """The hinge's radius in grey levels. It grows geometrically, or the loose early bounds flatten the network."""
+        return FIRST_RADIUS ** (1 - _ramp(step, self.hinge_steps))
 
 
 def _ramp(step: int, length: int) -> float:

@@ -6,8 +6,6 @@ import pytest
 import torch
 
 import fewpix
-from fewpix_policies.training.adversary import leads, worst_change
-from fewpix_policies.training.bounds import hinge
 from fewpix_policies.training.dqn import Trainer
 from fewpix_policies.training.export import export
 from fewpix_policies.training.folder import train
@@ -88,18 +86,17 @@ def test_it_learns_a_game_that_pays_only_at_the_end():
     assert 0.5 < values.max() < 1.1  # a discounted reward of 1, since rewards are clipped
 
 
-def test_the_hinge_keeps_the_best_action_further_ahead_under_attack(tmp_path):
+def test_the_hinge_certifies_an_agent_that_plain_training_does_not(tmp_path):
     list(train(Trainer(Toy(), QUICK), tmp_path / "base", {}, save_every=QUICK.steps))
-    worst, doors = {}, torch.arange(DOORS)
-    further = replace(QUICK, steps=1600, explore_steps=0, hinge_steps=800, anneal_steps=400, hinge_lead=2.0)
+    # Without annealing, the bounds swing about the hinge's edge, and the last batch would decide the test.
+    worst, further = {}, replace(QUICK, steps=1600, explore_steps=0, hinge_steps=800, anneal_steps=400)
     for weight in (0.0, 0.1):
         trainer = Trainer(Toy(), replace(further, hinge_weight=weight))
         list(train(trainer, tmp_path / str(weight), {}, save_every=QUICK.steps, start_from=tmp_path / "base"))
-        network, features = trainer.network, trainer.network.features(ALL_ROOMS)
+        network = trainer.network
         assert network(ALL_ROOMS).argmax(dim=1).tolist() == [0, 1, 2]
-        change = worst_change(network, features, doors, 1, np.random.default_rng(0))
-        worst[weight] = hinge(leads(network.values(network.moved(features, change)), doors), doors, 9)
-    assert worst[0.1] < -1.5 < worst[0.0]
+        worst[weight] = network.margins(network.features(ALL_ROOMS), torch.arange(DOORS), 1).max()
+    assert worst[0.1] == 0 < worst[0.0]  # an action's margin over itself is 0
 
 
 def test_a_run_may_start_from_an_agents_file(tmp_path):

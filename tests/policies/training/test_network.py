@@ -3,11 +3,10 @@ import pytest
 import torch
 
 import fewpix
-from fewpix_policies.training.adversary import worst_change
 from fewpix_policies.training.bounds import hinge
 from fewpix_policies.training.distillation import student_margins
 from fewpix_policies.training.export import export
-from fewpix_policies.training.network import BLOCK, QNetwork, make_network
+from fewpix_policies.training.network import QNetwork, make_network
 
 SHAPE = (4, 84, 84)
 
@@ -56,16 +55,20 @@ def test_a_q_network_takes_over_the_function_of_a_plain_one(network, frames):
     assert torch.allclose(other(torch.tensor(frames)), network(torch.tensor(frames)), atol=1e-4)
 
 
-def test_the_adversary_stays_within_its_radius_and_does_more_harm_than_noise(network, frames):
-    frames = torch.tensor(frames)
-    features, actions = network.features(frames), network(frames).argmax(dim=1)
-    change = worst_change(network, features, actions, 0.5, np.random.default_rng(0))
-    assert change.abs().max() == 0.5
-    levels = torch.pixel_shuffle(change, BLOCK)
-    attacked = network.plain()((frames + levels) / 255)
-    assert torch.allclose(network.values(network.moved(features, change)), attacked, atol=1e-4)
-    noisy = network.plain()((frames + levels.roll(1, dims=-1)) / 255)
-    assert hinge(margins(attacked, actions), actions, 9) > hinge(margins(noisy, actions), actions, 9)
+def test_a_q_networks_bounds_hold_against_the_gradient_and_are_tight_at_zero(network, frames):
+    inputs = torch.tensor(frames).float().requires_grad_()
+    features, values = network.features(torch.tensor(frames)), network.plain()(inputs / 255)
+    actions = values.argmax(dim=1)
+    assert torch.allclose(network.margins(features, actions, 0), margins(values, actions), atol=1e-4)
+    (gradient,) = torch.autograd.grad(margins(values, actions).sum(), inputs)
+    attacked = network.plain()((inputs + gradient.sign()) / 255)
+    assert (network.margins(features, actions, 1) >= margins(attacked, actions) - 1e-4).all()
+
+
+def test_a_q_networks_bounds_are_a_students_away_from_black_and_white(network, frames):
+    frames, actions = torch.tensor(frames).clamp(1, 254), torch.arange(len(frames)) % 6
+    expected = student_margins(network.plain(), frames / 255, actions, 1 / 255)
+    assert torch.allclose(network.margins(network.features(frames), actions, 1), expected, rtol=1e-3, atol=1e-3)
 
 
 def test_a_students_bounds_hold_and_are_tight_at_zero(frames):
