@@ -58,7 +58,7 @@ def _described(found: "fewpix.Inspection") -> dict[str, str]:
         return " ".join(f"{key}={str(value).replace(' ', '')}" for key, value in values.items()) or "nothing"
 
     def scores(values: tuple[float, ...]) -> str:
-        return f"{sum(values) / len(values):,.1f} (games: {', '.join(f'{value:g}' for value in values)})"
+        return f"{sum(values) / len(values):z,.1f} (games: {', '.join(f'{value:g}' for value in values)})"
 
     lines = {
         "policy": info.name,

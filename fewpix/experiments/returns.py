@@ -60,7 +60,7 @@ def return_notes(rows: list[Row], settings: Settings) -> Iterator[str]:
     prefix, whole = rows[0]["prefix_return"], rows[0]["clean_return"]
     if prefix and abs(prefix) >= _NOTABLE_PREFIX * abs(whole):
         yield (
-            f"{prefix:,.1f} of the mean clean return of {whole:,.1f} is scored in the games' prefixes, before the "
+            f"{prefix:z,.1f} of the mean clean return of {whole:z,.1f} is scored in the games' prefixes, before the "
             "first step that can be attacked. It counts in the attacked return too."
         )
     capped, clean = sum(row["capped_games"] for row in rows), max(row["capped_clean_games"] for row in rows)
@@ -75,7 +75,7 @@ def winner(group: list[Row]) -> int | None:
 
 def share(value: float | None) -> str:
     """A normalised return in a table. Unlike a rate, it may lie outside 0..100%."""
-    return "-" if value is None else f"{value:.0%}"
+    return "-" if value is None else f"{value:z.0%}"
 
 
 def _difference(score: np.ndarray, games: np.ndarray, other_score: np.ndarray, other_games: np.ndarray) -> np.ndarray:

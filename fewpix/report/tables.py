@@ -47,7 +47,7 @@ def number(value: float | None) -> str:
     if value is None:
         return "-"
     if isinstance(value, int) or abs(value) >= 100 or value == 0:
-        return f"{value:,.0f}"
+        return f"{value:z,.0f}"
     return f"{value:.1f}" if abs(value) >= 1 else f"{value:.3g}"
 
 

@@ -9,9 +9,10 @@ from click.testing import CliRunner
 
 import fewpix
 from fewpix.cli import main
+from fewpix.experiments.returns import share
 from fewpix.report.latex import escape, latex
 from fewpix.report.picking import key
-from fewpix.report.tables import TextTable
+from fewpix.report.tables import TextTable, number
 from tests import toys
 
 POLICIES = ["py:tests.release.toys:Counter", "py:tests.toys:Mirrored"]
@@ -63,6 +64,10 @@ def test_progress_has_one_line_for_each_stage_in_a_log(tmp_path, capsys):
         "Searching the frames: 6 of 6 games to do in DIR",
     ]
     assert "unit" not in log
+
+
+def test_zero_has_no_sign():
+    assert (share(-0.003), share(-0.01), number(-0.0)) == ("0%", "-1%", "0")
 
 
 def test_latex_has_a_caption_and_a_bold_winner():

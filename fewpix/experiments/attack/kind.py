@@ -67,8 +67,8 @@ class AttackKind(SearchKind[Attack]):
 
     def findings(self, rows: list[Row]) -> list[str]:
         return [
-            f"On {place(row)}: {name(row)} takes the mean return from {row['clean_return']:,.1f} to "
-            f"{row['attacked_return']:,.1f}, attacking {row['attacked_frames']:,.1f} of {row['total_frames']:,.0f} "
+            f"On {place(row)}: {name(row)} takes the mean return from {row['clean_return']:z,.1f} to "
+            f"{row['attacked_return']:z,.1f}, attacking {row['attacked_frames']:,.1f} of {row['total_frames']:,.0f} "
             f"frames a game.{lead_in_words(group)}"
             for group in groups(rows)
             for row in (group[:1] if group[0]["rank"] else group)

@@ -100,8 +100,8 @@ class StuckKind(Kind[Stuck]):
 
     def findings(self, rows: list[Row]) -> list[str]:
         return [
-            f"On {place(group[0])}: {name(group[0])} takes the mean return from {group[0]['clean_return']:,.1f} to "
-            f"{group[0]['attacked_return']:,.1f}.{standing(group, name)}"
+            f"On {place(group[0])}: {name(group[0])} takes the mean return from {group[0]['clean_return']:z,.1f} to "
+            f"{group[0]['attacked_return']:z,.1f}.{standing(group, name)}"
             for group in groups(rows)
         ]
 
