@@ -9,9 +9,12 @@ SCORES = {
     "pong": 5,
     "pong-robust": 5,
     "bankheist": 100,
+    "bankheist-robust": 100,
     "beamrider": 300,
     "freeway": 7,
+    "freeway-robust": 7,
     "roadrunner": 3000,
+    "roadrunner-robust": 3000,
 }
 
 
