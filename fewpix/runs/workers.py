@@ -16,6 +16,7 @@ import loky
 import psutil
 
 from ..errors import FewpixError, one_line
+from .interrupts import PATIENCE, noting_interrupts
 from .records import Record
 
 Task = Callable[[], Record]
@@ -71,10 +72,16 @@ def open_workers(workers: int | None, scheduler: str | None) -> AbstractContextM
 def _here() -> Iterator[Runner]:
     import torch
 
+    def run(jobs: Iterable[Job]) -> Outcomes:
+        for job in jobs:
+            with noting_interrupts(at_once=True):
+                outcome = perform(job.load())
+            yield job, outcome
+
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # as in a worker: the thread count changes the order of sums, and so the last digit
     try:
-        yield lambda jobs: ((job, perform(job.load())) for job in jobs)
+        yield run
     finally:
         torch.set_num_threads(threads)
 
@@ -109,22 +116,24 @@ def _processes(count: int) -> Iterator[Runner]:
         def run(jobs: Iterable[Job]) -> Outcomes:
             waiting = [(job, False) for job in jobs][::-1]
             running: dict[Future[bytes | Failure], tuple[Job, bool, loky.ProcessPoolExecutor]] = {}
-            while waiting or running:
-                while waiting and len(running) < count:
-                    (job, retried), pool = waiting.pop(), idle.pop() if idle else new_pool()
-                    try:
-                        running[pool.submit(perform, job.load())] = job, retried, pool
-                    except loky.BrokenProcessPool:  # it died while idle
-                        waiting.append((job, retried))
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    job, retried, pool = running.pop(future)
-                    died = isinstance(future.exception(), loky.BrokenProcessPool)
-                    if not died:
-                        idle.append(pool)
-                    if died and not retried:
-                        waiting.append((job, True))
-                    else:
-                        yield job, _outcome(future)
+            with noting_interrupts() as check:
+                while waiting or running:
+                    check()
+                    while waiting and len(running) < count:
+                        (job, retried), pool = waiting.pop(), idle.pop() if idle else new_pool()
+                        try:
+                            running[pool.submit(perform, job.load())] = job, retried, pool
+                        except loky.BrokenProcessPool:  # it died while idle
+                            waiting.append((job, retried))
+                    for future in wait(running, PATIENCE, FIRST_COMPLETED).done:
+                        job, retried, pool = running.pop(future)
+                        died = isinstance(future.exception(), loky.BrokenProcessPool)
+                        if not died:
+                            idle.append(pool)
+                        if died and not retried:
+                            waiting.append((job, True))
+                        else:
+                            yield job, _outcome(future)
 
         yield run
 
@@ -162,17 +171,21 @@ def _dask(address: str) -> Iterator[Runner]:
         waiting = list(jobs)[::-1]
         running: dict[object, Job] = {}
         finished = distributed.as_completed(loop=client.loop)
-        while waiting or running:
-            threads = client.nthreads().values()
-            if max(threads, default=1) > 1:  # toolkits' global generators are swapped per search, not per thread
-                raise FewpixError("Dask workers must have one thread each: start them with --nthreads 1.")
-            while waiting and len(running) < 2 * max(len(threads), 1):
-                job = waiting.pop()
-                future = client.submit(_perform_on_cluster, job.load(), pure=False)
-                running[future] = job
-                finished.add(future)
-            future = next(finished)
-            yield running.pop(future), _outcome(future)
+        with noting_interrupts() as check:
+            while waiting or running:
+                check()
+                threads = client.nthreads().values()
+                if max(threads, default=1) > 1:  # toolkits' global generators are swapped per search, not per thread
+                    raise FewpixError("Dask workers must have one thread each: start them with --nthreads 1.")
+                while waiting and len(running) < 2 * max(len(threads), 1):
+                    job = waiting.pop()
+                    future = client.submit(_perform_on_cluster, job.load(), pure=False)
+                    running[future] = job
+                    finished.add(future)
+                if not finished.has_ready():
+                    time.sleep(PATIENCE)
+                for future in finished.next_batch(block=False):
+                    yield running.pop(future), _outcome(future)
 
     with client:
         if not client.nthreads():

@@ -62,7 +62,7 @@ class QNetwork(nn.Module):
     def features(self, frames: torch.Tensor) -> torch.Tensor:
         """The first convolution's outputs. It is half of the work, so `values` and `margins` share it."""
         dtype = torch.bfloat16 if self.reduced else torch.float32
-        centred = frames.to(dtype, memory_format=torch.channels_last).sub_(self.mean.to(dtype))
+        centred = frames.to(dtype, memory_format=torch.channels_last, copy=True).sub_(self.mean.to(dtype))
         with self._precision():
             return functional.conv2d(centred, self.first.weight / self.deviation, self.first.bias, self.first.stride)
 

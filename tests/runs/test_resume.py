@@ -76,7 +76,7 @@ def test_a_killed_run_resumes(blow, launch, unbroken, tmp_path):
     driver.send_signal(blow)
     complaint = driver.communicate()[1].decode()  # it returns only once the workers, which share the pipe, have gone
     if blow == signal.SIGINT:
-        assert driver.returncode == 130
+        assert driver.returncode == 130, complaint
         assert "fewpix resume" in complaint
         assert "Traceback" not in complaint
 
