@@ -53,7 +53,7 @@ for run in "$@"; do
         stuck --frames 6 ;;
     stuck-robust-frame)
         policies pong-{a2c,ppo}-advtrained
-        P+=(--policy bundled:pong-robust)
+        P+=(--policy=bundled:{pong,freeway,roadrunner,bankheist}-robust)
         stuck ;;
     transfer-breakout | transfer-pong)
         policies "${run#*-}"-{a2c,ppo,acktr}
@@ -86,6 +86,20 @@ for run in "$@"; do
     spectrum-ppo | spectrum-a2c)
         policies "pong-${run#*-}" "pong-${run#*-}-advtrained"
         fewpix spectrum "${P[@]}" --states 300 --out "runs/$run" ;;
+    spectrum-freeway | spectrum-roadrunner | spectrum-bankheist)
+        fewpix spectrum --policy "bundled:${run#*-}" --policy "bundled:${run#*-}-robust" --states 300 \
+            --max-steps 3000 --out "runs/$run" ;;
+    spectrum-freeway-again)
+        policies/training/recipes.sh freeway-again{,-robust}
+        fewpix spectrum --policy=runs/freeway-again{,-robust}/agent.safetensors --states 300 --out "runs/$run" ;;
+    pairs-pixels)
+        P=(--policy=bundled:{freeway,roadrunner,bankheist}{,-robust})
+        fewpix compare-optimizers "${P[@]}" --optimizers ga,recall --init random --pixels 1,4 --episodes 6 --frames 30 \
+            --trigger always --stride 7 --max-steps 1000 --ceiling --out "runs/$run"
+        attack --episodes 6 --max-steps 1000 --optimizer recall --pixels 1,4 --out "runs/$run-games" ;;
+    thresholds)
+        policies pong-{dqn,ppo}
+        attack --policy bundled:beamrider --episodes 5 --pixels 4 --paint add --threshold 0.2,0.9,mean ;;
     robust-pixels)
         policies pong-{ppo,a2c}{,-advtrained}
         P+=(--policy bundled:pong --policy bundled:pong-robust)

@@ -53,8 +53,8 @@ def _ranking(group: list[Row], games: pd.DataFrame) -> list[Row]:
 def findings(overall: list[Row]) -> list[str]:
     """A sentence for each group's leader, and for each baseline."""
     return [
-        f"Over {place(row)}: {name(row)} leaves {row['normalised_return']:z.0%} of the return above random play, "
-        f"with an IQM of {row['normalised_iqm']:z.0%}.{lead_in_words(group)}"
+        f"Over {place(row)}: {name(row)} leaves {share(row['normalised_return'])} of the return above random play, "
+        f"with an IQM of {share(row['normalised_iqm'])}.{lead_in_words(group)}"
         for group in groups(overall)
         for row in (group[:1] if group[0]["rank"] else group)
     ]
