@@ -38,9 +38,12 @@ for run in "$@"; do
     lookahead-breakout)
         policies "${breakout[@]}" breakout-dqn
         attack --episodes 30 --optimizer recall --trigger lookahead ;;
-    lookahead-others)
-        policies pong-ppo seaquest-ppo
+    lookahead-pong)
+        policies pong-ppo
         attack --episodes 6 --optimizer recall --trigger 'lookahead(burst=4)' ;;
+    lookahead-seaquest)
+        policies seaquest-ppo
+        attack --episodes 6 --optimizer recall --trigger 'lookahead(burst=4,horizon=36)' ;;
     stuck-optimizers)
         policies breakout-ppo pong-a2c qbert-a2c
         fewpix stuck "${P[@]}" --optimizers greedy,sparse-rs,ga --max-steps 1000 --episodes 3 --seed 1 --shortlist 1 \
