@@ -26,8 +26,7 @@ for name in "$@"; do
         first --steps 180000 "${teacher[@]}"
         second --steps 64000 --anneal-steps 64000
         after freeway-2 freeway-3 --seed 1 --memory 100000 --steps 120000 --anneal-steps 70000
-        branch freeway-3 "$name-branch"
-        settle --steps 140000 --anneal-steps 80000 ;;
+        branch freeway-3 "$name" ;;
     freeway-again) # another seed, and a shorter course
         stage freeway-again-1 --seed 3 --steps 160000 --anneal-steps 60000 "${teacher[@]}"
         branch freeway-again-1 "$name" --seed 3 ;;
