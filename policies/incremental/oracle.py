@@ -29,6 +29,7 @@ class Evaluator:
         self.arrays = (*self.layout, make_scratch(self.layout, network.input_shape))
         channels = network.input_shape[0]
         self.lines = paths.make_lines(self.layout, channels) if paths.has_lines(self.layout, channels) else None
+        self.kernel: Callable[..., int] | None = None  # the first oracle finds it, which takes as long as a few queries
 
 
 class IncrementalOracle(Oracle):
@@ -51,7 +52,7 @@ class IncrementalOracle(Oracle):
         self.multiply_adds = 0
         self._last_layer, no_edit = np.empty((1, self._outputs)), np.empty((1, 0, 2 + len(frame)), np.int32)
         arguments = self._arrays, self.frame, self._units, no_edit, 1, True, self._ends_in_scores, self._last_layer
-        self._kernel = _compiled_kernel(arguments)
+        self._kernel = evaluator.kernel = evaluator.kernel or _compiled_kernel(arguments)
         self._kernel(*arguments)
         self._clean = self._probabilities(self._last_layer)[0]
 
