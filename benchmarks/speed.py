@@ -4,7 +4,7 @@ import importlib
 import os
 import sys
 
-PARTS = ("queries", "whole_attacks", "breakdown")
+PARTS = ("queries", "against_commit", "whole_attacks", "breakdown")
 
 if __name__ == "__main__":
     os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"))
