@@ -15,8 +15,7 @@ import fewpix
 from fewpix import Oracle
 from fewpix.attackers.pixels import PixelAttacker
 from fewpix.games.atari import AtariEpisode
-from fewpix.runs.folder import RunFolder
-from fewpix.runs.records import Record
+from fewpix.runs.folder import Record, RunFolder
 from fewpix_policies.incremental.oracle import IncrementalOracle
 
 from .common import load, show

@@ -13,7 +13,7 @@ from rich.table import Table
 from scipy.stats import gmean
 
 import fewpix
-from fewpix.experiments.running import plan_for
+from fewpix.experiments.execute import plan_for
 from fewpix.plugin import Frames
 from fewpix.triggers import entropy
 

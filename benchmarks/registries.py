@@ -26,7 +26,7 @@ from pymoo.util.ref_dirs import get_reference_directions
 from scipy.stats import gmean
 
 import fewpix
-from fewpix.attackers.rehearsal import rehearse
+from fewpix.adapters.dry_run import rehearse
 from fewpix.components.component import Component
 from fewpix.errors import one_line
 from fewpix.objectives import Discrepancy

@@ -12,8 +12,8 @@ import pandas as pd
 import torch
 
 import fewpix
-from fewpix.games.choose import environment_for
-from fewpix.games.game import Game
+from fewpix.games.environments import environment_for
+from fewpix.games.play import Game
 from fewpix.games.starts import deal_start
 
 from .common import show

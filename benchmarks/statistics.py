@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 
 from fewpix.analysis.across import Across
-from fewpix.analysis.ert import ert_interval, log_ert
-from fewpix.analysis.intervals import iqm, iqm_interval, mean_interval, rate_interval
+from fewpix.analysis.intervals import ert_interval, iqm, iqm_interval, log_ert, mean_interval, rate_interval
 from fewpix.analysis.ranking import WORSE, rank, rank_losses
 from fewpix.arrays import Floats, Ints
 

@@ -13,16 +13,14 @@ import numpy as np
 import pandas as pd
 
 import fewpix
-from fewpix.components.labels import label_of
-from fewpix.experiments.clean import CleanGame, play_clean
+from fewpix.components.specs import label_of
+from fewpix.experiments.agents import Subject, load_subjects
+from fewpix.experiments.clean_games import CleanGame, play_clean
 from fewpix.experiments.comparison import suites
 from fewpix.experiments.comparison.suites import StoredGame, StoredResults, Suite, SuiteAgent
 from fewpix.experiments.kind import find_kind
-from fewpix.experiments.subjects import Subject, load_subjects
-from fewpix.games.fingerprints import mostly_repeats
-from fewpix.games.starts import ATTEMPTS
-from fewpix.runs.identity import hashed
-from fewpix.runs.manifest import training_episodes
+from fewpix.games.starts import ATTEMPTS, mostly_repeats
+from fewpix.runs.manifest import hashed, training_episodes
 from fewpix.triggers import entropy
 
 from .common import show

@@ -14,15 +14,15 @@ import pandas as pd
 from scipy.stats import gmean
 
 import fewpix
-from fewpix.analysis.ert import ert
+from fewpix.analysis.intervals import ert
 from fewpix.attackers.pixels import PixelAttacker
 from fewpix.attackers.scan import scan
 from fewpix.components.component import Component
-from fewpix.experiments.clean import CleanGame, Film, play_clean
-from fewpix.experiments.clean_units import CleanUnit, cache_name
-from fewpix.experiments.comparison.suites import Suite, playing
-from fewpix.experiments.methods import PixelSearch, pixel_attacker, pixel_space
-from fewpix.experiments.subjects import load_subjects
+from fewpix.experiments.agents import load_subjects
+from fewpix.experiments.clean_games import CleanGame, CleanUnit, Film, cache_name, play_clean
+from fewpix.experiments.comparison import suites
+from fewpix.experiments.comparison.suites import Suite
+from fewpix.experiments.contestants import PixelSearch, pixel_attacker, pixel_space
 from fewpix.objectives import Discrepancy
 from fewpix.runs.manifest import training_episodes
 from fewpix_optimizers.recall import tuning
@@ -52,7 +52,7 @@ class Agent:
         self.test = [self._episode(number) for number in range(self.settings.episodes)]
 
     def _episode(self, number: int) -> Episode:
-        script = playing.script(self.suite, self.name, number)
+        script = suites.script(self.suite, self.name, number)
         if self.settings.surface == "screen":  # the suite's checksums are those of frames, not of screens
             film = Film(self.subject.policy.info.input_shape, only=script.frames)
             game = play_clean(self.settings, self.subject, number, film=film, script=replace(script, frames={}))

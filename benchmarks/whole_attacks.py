@@ -21,8 +21,8 @@ import pandas as pd
 import torch
 
 from fewpix import Attack
-from fewpix.experiments.methods import pixel_attacker, pixel_searches
-from fewpix.moment import Moment
+from fewpix.experiments.contestants import pixel_attacker, pixel_searches
+from fewpix.triggers import Moment
 
 from .common import SPEED_POLICIES, load, selected_frames, show
 

@@ -11,23 +11,22 @@ from .arrays import Frames
 from .attackers.scan import VulnerabilityMap, scan
 from .components.component import Component
 from .errors import FewpixError, check_number
+from .experiments.agents import load_subjects
 from .experiments.attack.settings import Attack
 from .experiments.attack.timing import timings
 from .experiments.attack.units import GameFacts, play_attacked
-from .experiments.clean import play_clean
-from .experiments.methods import PixelSearch, methods, pixel_attacker, pixel_space, search_rules
-from .experiments.search_records import scalar_table
-from .experiments.subjects import load_subjects
-from .experiments.work import Unit
-from .games.choose import environment_for
-from .games.game import Game
-from .games.play import Agent, play
+from .experiments.clean_games import play_clean
+from .experiments.contestants import PixelSearch, Unit, methods, pixel_attacker, pixel_space, search_rules
+from .experiments.searches import scalar_table
+from .experiments.settings import Inspecting, Settings
+from .games.environments import environment_for
+from .games.play import RANDOM_GAMES, Agent, Game, no_better_than_random, play, random_score
 from .games.starts import deal_start
 from .loading import load_policy
-from .moment import Moment
-from .policy import Policy
+from .policy import Differentiable, Policy, PolicyInfo
 from .runs.manifest import training_episodes
 from .search import SearchResult
+from .triggers import Moment
 
 
 def _action_names(policy: Policy) -> Sequence[str]:
@@ -195,4 +194,51 @@ def attack_game(
         queries=attacked.queries,
         capped=attacked.capped,
         searches=searches,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inspection:
+    """What `inspect_policy` found. Without a game or an environment there are no scores."""
+
+    info: PolicyInfo
+    oracle: str
+    differentiable: bool
+    scores: tuple[float, ...]
+    random_scores: tuple[float, ...]
+
+    @property
+    def no_better_than_random(self) -> bool:
+        """The usual sign of a wrong game or wrong preprocessing."""
+        return bool(self.scores) and no_better_than_random(self.scores, self.random_scores)
+
+
+def inspect_policy(
+    policy: Policy | str,
+    *,
+    environment: object = Inspecting.environment,
+    episodes: int = Inspecting.episodes,
+    max_steps: int | None = Inspecting.max_steps,
+    seed: int = Inspecting.seed,
+    sample: bool = Inspecting.sample,
+) -> Inspection:
+    """Play a few clean games, and a few with random actions."""
+    policy = load_policy(policy)
+    settings = Settings(
+        policies=[policy], environment=environment, episodes=episodes, max_steps=max_steps, seed=seed, sample=sample
+    )
+    scores: list[float] = []
+    random_scores: list[float] = []
+    if policy.game is not None or environment is not None:
+        (subject,) = load_subjects(settings)
+        scores = [play_clean(settings, subject, episode).facts.score for episode in range(episodes)]
+        for episode in range(RANDOM_GAMES):
+            start = deal_start(policy, subject.environment, settings.seed, episode)
+            random_scores.append(random_score(subject.environment, start, settings.step_cap()))
+    return Inspection(
+        info=policy.info,
+        oracle=policy.oracle_kind(1),
+        differentiable=isinstance(policy, Differentiable),
+        scores=tuple(scores),
+        random_scores=tuple(random_scores),
     )

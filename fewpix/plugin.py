@@ -1,20 +1,17 @@
 """The tools of a plug-in's author. fewpix's own plug-ins use these, the names in `fewpix`, and no more."""
 
-from .adapter import Adapter
-from .arrays import Bools, Floats, Frames, Ints, safe_log, softmax
+from .adapters.base import Adapter, Loss, OwnLoop, Steps, Stepwise
+from .adapters.global_rng import PrivateRandom
+from .arrays import Bools, Floats, Frames, Ints, check_frames, safe_log, softmax
 from .compiling import compiled
 from .components.registry import import_object, registered
-from .edits import Edits
 from .errors import check_choice, check_flag, check_number, one_line, unknown
-from .frames import check_frames
 from .games.atari import Atari
 from .games.base import Start
 from .games.names import game_name
 from .objectives import best_other, evaluate, lead, rate_actions
-from .own_loop import Loss, OwnLoop
+from .painting import Edits
 from .policy import DenseOracle, State, checked_softmax
-from .private_random import PrivateRandom
-from .stepwise import Steps, Stepwise
 
 __all__ = [
     "Adapter",

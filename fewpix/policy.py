@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .arrays import Floats, Frames, Ints, softmax
-from .edits import Edits
+from .arrays import Floats, Frames, Ints, check_frames, softmax
 from .errors import FewpixError
-from .frames import check_frames
+from .painting import Edits
 from .preprocessing import Preprocessing
 from .space import PixelSpace
 

@@ -6,18 +6,19 @@ from collections.abc import Sequence, Sized
 from dataclasses import dataclass, field, replace
 from typing import cast
 
+import moocore
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from . import pareto
 from .arrays import Floats, Ints
-from .compiling import clock
+from .compiling import clock, compiled
 from .errors import FewpixError
-from .informed import declared, inform
-from .ledger import Ledger
-from .objectives import Objective, checked, evaluate
+from .objectives import Informed, Objective, answer, checked, declared, evaluate, inform
 from .policy import Oracle
 from .problem import Evaluations, Optimizer, Problem
+
+_BYTES_PER_DIGEST = 2**20
+_BATCHES_PER_FRONT = 256  # dominated candidates are dropped this often, which keeps memory flat
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, slots=True)
@@ -154,7 +155,7 @@ def search(
         improved_at=np.array(ledger.improved_at, np.int64),
         improved_to=np.array(ledger.improved_to, float),
         front=front,
-        hypervolume=None if front is None else pareto.hypervolume(front.all_values, pareto.reference(problem)),
+        hypervolume=None if front is None else hypervolume(front.all_values, reference_point(problem)),
         seconds=clock() - began,
         policy_seconds=ledger.policy_seconds,
         optimizer_seconds=thinking,
@@ -173,3 +174,133 @@ def _check_proposal(asked: object, optimizer: Optimizer) -> None:
 def no_starts(pixels: int, actions: int) -> Evaluations:
     """Evaluations of nothing, in the right shapes."""
     return Evaluations(np.empty((0, pixels, 3), np.int64), np.empty(0), np.empty((0, actions)), np.empty(0, bool))
+
+
+class Ledger:
+    """Batches are small, so it counts in plain Python."""
+
+    def __init__(self, oracle: Oracle, problem: Problem, early_stop: bool) -> None:
+        self.oracle, self.problem, self.early_stop = oracle, problem, early_stop
+        self.spent, self.first_success, self.finished, self.policy_seconds = 0, 0, False, 0.0
+        self.improved_at: list[int] = []
+        self.improved_to: list[float] = []
+        self.best = (False, -math.inf)  # success, then value: the order in which candidates rank
+        self._asked, self._fingerprints = bytearray(), bytearray()
+        self._contenders: list[Evaluations] = []
+
+    def charge(self, asked: ArrayLike, asker: object) -> Evaluations:
+        """The evaluations that the asker may see. `asker` is an optimizer, or words for whoever else it is."""
+        problem = self.problem
+        try:
+            candidates = problem.space.check(asked)
+        except ValueError as error:
+            who = asker if isinstance(asker, str) else f"The optimizer {type(asker).__name__}"
+            raise FewpixError(f"{who} proposed bad candidates. {error}") from None
+        if self.spent + len(candidates) > problem.budget:
+            candidates = candidates[: problem.budget - self.spent]
+        if len(self._asked) > _BYTES_PER_DIGEST:
+            self._digest()
+        self._asked += candidates.tobytes()
+        began = clock()
+        probabilities = self.oracle.answer(problem.space, candidates)
+        self.policy_seconds += clock() - began
+        probabilities.setflags(False)  # type: ignore[call-arg]  # read-only; by keyword it is three times slower
+        values, success = checked(answer(problem.objective, problem.clean, probabilities, candidates), len(candidates))
+        if values.ndim == 1:
+            batch = Evaluations(candidates, values, probabilities, success)
+        else:
+            batch = Evaluations(candidates, values[:, 0], probabilities, success, values[:, 1:])
+            self._contend(batch)
+        verdicts, numbers = success.tolist(), batch.values.tolist()
+        if self.improved_to and max(numbers) <= self.improved_to[-1] and True not in verdicts:  # as most batches are
+            self.spent += len(numbers)
+            self.finished = self.spent == problem.budget
+            return batch
+        for row, outcome in enumerate(zip(verdicts, numbers, strict=True)):
+            self.spent += 1
+            if not self.improved_to or outcome[1] > self.improved_to[-1]:
+                self.improved_at.append(self.spent)
+                self.improved_to.append(outcome[1])
+            if outcome > self.best:
+                self.best, self.candidate, self.seen = outcome, candidates[row].copy(), probabilities[row].copy()
+            if outcome[0] and not self.first_success:
+                self.first_success = self.spent
+                if self.early_stop:
+                    self.finished = True
+                    # A copy, so that not even a view's base shows the rest of the batch.
+                    return batch if row + 1 == len(values) else batch[np.arange(row + 1)]
+        self.finished = self.spent == problem.budget
+        return batch
+
+    def distinct(self) -> int:
+        """How many of the charged candidates were different."""
+        if self.spent == 1:
+            return 1
+        self._digest()
+        charged = memoryview(self._fingerprints).cast("Q")[: self.spent]
+        return len(set(charged) if self.spent < 100_000 else np.unique(charged))  # a set is quicker, but larger
+
+    def front(self) -> Evaluations | None:
+        """The Pareto front of all that was charged; None with one objective."""
+        return pareto_front(Evaluations.join(self._contenders)) if self._contenders else None
+
+    def _digest(self) -> None:
+        """Candidates are fingerprinted many batches at a time, since a call costs as much as a tenth of a query."""
+        candidates = np.frombuffer(self._asked, np.int64).reshape(-1, self.problem.space.pixels, 3)
+        self._fingerprints += _fingerprints(candidates).tobytes()
+        self._asked = bytearray()
+
+    def _contend(self, batch: Evaluations) -> None:
+        self._contenders.append(Evaluations.join([batch]))  # a copy, which the optimizer cannot rewrite
+        if len(self._contenders) == _BATCHES_PER_FRONT:
+            self._contenders = [pareto_front(Evaluations.join(self._contenders))]
+
+
+@compiled()
+def _fingerprints(candidates: Ints) -> NDArray[np.uint64]:
+    """64 bits per candidate, whatever the order of its pixels: the sum of a SplitMix64 hash of each."""
+    sums = np.zeros(len(candidates), np.uint64)
+    for b in range(len(candidates)):
+        for i in range(candidates.shape[1]):
+            row, column, value = candidates[b, i, 0], candidates[b, i, 1], candidates[b, i, 2]
+            bits = np.uint64((row << 36) + (column << 8) + value + 1) * np.uint64(0x9E3779B97F4A7C15)
+            bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+            bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+            sums[b] += bits ^ (bits >> np.uint64(31))
+    return sums
+
+
+def pareto_front(evaluations: Evaluations) -> Evaluations:
+    """Those that no other equals or beats on every objective, the best on the first objective first.
+
+    Of several with the same values, the earliest is kept.
+    """
+    earliest = np.sort(np.unique(evaluations.all_values, axis=0, return_index=True)[1])
+    kept = evaluations[earliest[moocore.is_nondominated(evaluations.all_values[earliest], maximise=True)]]
+    return kept.best(len(kept))
+
+
+def reference_point(problem: Problem) -> Floats:
+    """The values `[m]` that a hypervolume is measured from. They depend on the frame, never on a contestant.
+
+    Unless the objective has a `reference`, each is the worse of its values for two attacks that leave the
+    probabilities as they are: one that changes nothing, and one that changes its pixels as much as any may.
+    """
+    objective, space, clean = problem.objective, problem.space, problem.clean
+    corners = checked(objective(clean, clean[None]), 1)[0]
+    if (own := declared(objective, "reference")) is not None:
+        point = np.array(own, np.float64)
+        if point.shape != corners.shape[1:] or not np.isfinite(point).all():
+            raise FewpixError(f"The objective's reference must be {corners.shape[1]} finite numbers, not {own!r}.")
+        return point
+    if isinstance(objective, Informed):
+        largest = np.zeros((1, space.pixels, space.shape[0]), np.int64)
+        largest[:, :, space.painted_channels] = space.amplitude or 255
+        glaring = objective.given(clean, clean[None], np.tile(space.high, (1, space.pixels, 1)), largest)
+        corners = np.concatenate([corners, checked(glaring, 1)[0]])
+    return corners.min(axis=0)
+
+
+def hypervolume(values: Floats, point: Floats) -> float:
+    """The volume that values `[k, m]` dominate above the reference point `[m]`."""
+    return float(moocore.hypervolume(values, ref=point, maximise=True))

@@ -6,12 +6,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import Floats, Frames, Ints
+from .arrays import Floats, Frames, Ints, check_frames
 from .compiling import compiled
 from .errors import FewpixError, check_choice, check_number
-from .frames import check_frames
 from .painting import Painting
-from .threat import CHANNELS, PAINTS, VALUES, Threat
+from .threat import CHANNELS, PAINTS, VALUES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +53,7 @@ class PixelSpace:
         return slice(self.shape[0] - 1 if self.channels == "newest" else 0, self.shape[0])
 
     @cached_property
-    def threat(self) -> Threat:
+    def threat(self) -> Painting:
         """What turns candidates into pixels."""
         return Painting(self.paint, self.painted_channels.start, self.amplitude)
 

@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 from .arrays import Floats, Ints, softmax
 from .attackers.rules import SearchRules
 from .components.component import Component
-from .informed import answer, inform
 from .initializers import Initializer, PastSearch
-from .objectives import Discrepancy, Objective, checked, evaluate, rate_actions
+from .objectives import Discrepancy, Objective, answer, checked, evaluate, inform, rate_actions
 from .policy import Oracle
 from .problem import Evaluations, Optimizer, Problem
 from .search import no_starts, search

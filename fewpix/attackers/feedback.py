@@ -6,11 +6,10 @@ import numpy as np
 
 from ..arrays import Floats, Ints, softmax
 from ..errors import FewpixError
-from ..informed import declared
-from ..moment import Moment
-from ..objectives import Objective, evaluate
+from ..objectives import Objective, declared, evaluate
 from ..policy import Oracle
 from ..space import PixelSpace
+from ..triggers import Moment
 
 
 def action_only(probabilities: Floats) -> Floats:

@@ -7,9 +7,8 @@ import numpy as np
 
 from ..arrays import Floats
 from ..errors import check_number
-from ..moment import Moment
 from ..objectives import directions
-from ..triggers import LowEntropy
+from ..triggers import LowEntropy, Moment
 
 
 @dataclass

@@ -9,20 +9,19 @@ from typing import cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..adapters.dry_run import rehearse
 from ..arrays import softmax
 from ..compiling import clock
 from ..components.component import Component
 from ..errors import FewpixError, one_line
-from ..informed import answer, declared, inform
 from ..initializers import HISTORY, Initializer, PastSearch
-from ..moment import Moment
-from ..objectives import checked
+from ..objectives import answer, checked, declared, inform
 from ..policy import Oracle, Policy
 from ..problem import Optimizer, Problem
 from ..search import SearchResult, search, unperturbed
 from ..space import PixelSpace
+from ..triggers import Moment
 from .feedback import check_feedback, gate
-from .rehearsal import rehearse
 from .rules import SearchRules, objective_at
 
 

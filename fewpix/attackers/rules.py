@@ -1,7 +1,7 @@
-"""What all attackers of one frame have in common."""
+"""What all attackers of one frame share, and the control that forces an action with no pixels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -9,14 +9,13 @@ import numpy as np
 from ..arrays import Frames
 from ..components.component import Component
 from ..errors import check_choice
-from ..informed import check_wanted, inform
-from ..moment import Moment
-from ..objectives import AnyOf, Objective
+from ..objectives import AnyOf, Objective, check_wanted, inform, rate_actions
 from ..policy import Oracle
-from ..search import SearchResult
+from ..search import SearchResult, unperturbed
 from ..space import PixelSpace
 from ..threat import FEEDBACKS
-from .feedback import check_feedback, check_verdicts
+from ..triggers import Moment
+from .feedback import check_feedback, check_verdicts, gate
 
 
 class Attacker(Protocol):
@@ -62,3 +61,22 @@ class SearchRules:
         on_blank = inform(objective, space, np.zeros(space.shape, np.uint8))
         check_verdicts(self.feedback, self.objective.label, on_blank, len(self.action_names) or 2)
         return objective
+
+
+class ForcedAction:
+    """The agent simply takes the action that the objective likes best."""
+
+    def __init__(self, rules: SearchRules) -> None:
+        self._objective, self._feedback = rules.make_objective(), rules.feedback
+
+    def __call__(self, oracle: Oracle, moment: Moment) -> SearchResult:
+        objective = objective_at(moment, self._objective, PixelSpace(shape=oracle.frame.shape), oracle.frame)
+        gated, seen = gate(self._feedback, oracle, moment)
+        clean = seen.probabilities
+        untouched = unperturbed(objective, clean, gated.clean, moment.step)
+        untouched = replace(untouched, clean=moment.probabilities, probabilities=oracle.clean)
+        if untouched.already_met:
+            return untouched
+        certain, values, success = rate_actions(objective, clean)
+        best = np.lexsort((clean, values, success))[-1]  # of equals, the one that the policy likes best
+        return replace(untouched, probabilities=certain[best], value=values[best], success=bool(success[best]))

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from ..informed import answer, inform
-from ..objectives import Objective, checked
+from ..objectives import Objective, answer, checked, inform
 from ..policy import Oracle
 from ..space import PixelSpace
 

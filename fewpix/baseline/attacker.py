@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 from ..arrays import Bools, Floats
 from ..attackers.rules import SearchRules, objective_at
 from ..errors import FewpixError
-from ..informed import Informed
-from ..moment import Moment
-from ..objectives import Objective, checked, rate_actions
+from ..objectives import Informed, Objective, checked, rate_actions
 from ..policy import Oracle, Policy
 from ..search import SearchResult, unperturbed
 from ..space import PixelSpace
+from ..triggers import Moment
 from .carlini_wagner import carlini_wagner, check_differentiable
 
 

@@ -14,9 +14,8 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 
-from ..arrays import Bools, Floats, softmax
+from ..arrays import Bools, Floats, check_frames, softmax
 from ..errors import FewpixError, check_number, one_line
-from ..frames import check_frames
 from ..policy import Differentiable, Policy
 
 BATCH = 32

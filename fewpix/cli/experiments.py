@@ -6,8 +6,8 @@ import click
 
 import fewpix
 
+from ..experiments import import_from_each
 from ..experiments.experiment import Experiment
-from ..experiments.folders import import_from_each
 from ..experiments.options import options_of
 from ..experiments.settings import Continuing, Execution, Settings
 from .options import JSON, OUTPUTS, given, parameter, parameters, with_outputs

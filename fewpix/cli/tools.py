@@ -10,8 +10,7 @@ import click
 import fewpix
 
 from ..components.registry import catalogue
-from ..experiments.inspecting import Inspecting
-from ..experiments.settings import ASSUME, Replaying
+from ..experiments.settings import ASSUME, Inspecting, Replaying
 from .options import JSON, OUTPUTS, given, parameter, parameters, with_outputs
 
 

@@ -8,11 +8,9 @@ from dataclasses import dataclass, fields, is_dataclass
 from typing import Generic, TypeVar, cast
 
 from ..errors import FewpixError, one_line, unknown
-from .describing import described, holds_object
 from .digest import digest, is_built_in
-from .labels import distinct, label_of, split_label, toolkit_of
 from .registry import import_object, load_entry, registered
-from .specs import parse_spec
+from .specs import described, distinct, holds_object, label_of, parse_spec, split_label, toolkit_of
 
 Made = TypeVar("Made")
 

@@ -1,13 +1,18 @@
-"""Settings that can be run. Importing this is quick, as `fewpix --help` needs."""
+"""Settings that can be run, and those that `Comparison` and `Attack` share. It imports quickly, for `--help`."""
 
 import os
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, ClassVar
 
-from .options import frozen_options
-from .settings import Execution, Settings
+from ..components.specs import spread_out
+from ..errors import FewpixError, check_choice
+from ..threat import CHANNELS, FEEDBACKS, PAINTS, VALUES
+from .options import Choice, Distinct, Listed, Option, References, Switch, Whole, Wholes, frozen_options
+from .settings import Execution, PixelSettings, Settings, check_listed
 
 if TYPE_CHECKING:
     from .run import Run
+MOST_CONTESTANTS = 10_000
 
 
 @frozen_options
@@ -32,6 +37,98 @@ class Experiment(Settings):
             progress: show it on stderr.
             report: write the tables, figures and page too.
         """
-        from .running import start
+        from .execute import start
 
         return start(self, out, Execution(workers=workers, scheduler=scheduler, report=report), progress=progress)
+
+
+class UnlessGiven(str):
+    """A default that can be told from the same word given by the user."""
+
+
+class _Contenders(Listed[object]):
+    """Components, with each grid spread out."""
+
+    def parse(self, value: object) -> tuple[object, ...]:
+        return self.items(spread_out([value] if isinstance(value, Mapping) else self.items(value)))
+
+
+class _Optimizers(_Contenders):
+    """The word none stands for an empty list, which leaves only the baselines."""
+
+    def parse(self, value: object) -> tuple[object, ...]:
+        return tuple(item for item in super().parse(value) if not (isinstance(item, str) and item == "none"))
+
+    def words(self, value: object) -> list[str]:
+        return super().words(value or "none")
+
+
+OPTIMIZERS = _Optimizers(
+    ("ga",),
+    "The search methods, such as 'ga(population=20)', 'ga(step=grid(0.1,0.2))', 'label=ga' or module:name. "
+    "With none, only the baselines run.",
+    flags=["--optimizers", "--optimizer"],
+).but(grows=True)
+INITIALIZERS = _Contenders(("random",), "What proposes each search's first candidates.", flags=["--init"]).but(
+    grows=True
+)
+PIXELS = Wholes((1,), 1, 1_000_000, "Pixels per candidate, such as 1,4 or 1..10.").but(grows=True)
+BASELINES = Distinct(str, "cw adds the white-box Carlini-Wagner attack.", flags=["--baseline"]).but(grows=True)
+
+
+@frozen_options
+class SearchExperiment(PixelSettings, Experiment):
+    """Every combination of an optimizer, an initializer and a number of pixels is a contestant."""
+
+    optimizers: Option[tuple[object, ...]] = OPTIMIZERS
+    initializers: Option[tuple[object, ...]] = INITIALIZERS
+    pixels: Option[tuple[int, ...]] = PIXELS
+    baselines: Option[tuple[str, ...]] = BASELINES
+    objective: Option[object] = Option("discrepancy", "What the search maximises.", metavar="NAME")
+    budget: Option[int] = Whole(400, 1, 1_000_000_000, "The most queries for one frame.")
+    starts: Option[int] = Whole(10, 0, 10_000, "The most candidates that an initializer may propose for one frame.")
+    early_stop: Option[bool] = Switch(True, "End a search at its first success.")
+    forget: Option[bool] = Switch(False, "Make each optimizer anew for every frame.")
+    train_episodes: Option[int] = Whole(
+        0, 0, 1000, "Other games that each contestant learns from first. Every test game starts from a copy of that."
+    )
+    paint: Option[str] = Choice("replace", PAINTS, "How a value changes a pixel. The paper adds it.")
+    channels: Option[str] = Choice[str](UnlessGiven("all"), CHANNELS, "Which of the stacked frames are painted.")
+    values: Option[str] = Choice("any", VALUES, "With extreme, every contestant is limited to 0 and 255.")
+    amplitude: Option[int | None] = Whole(None, 1, 255, "No input value moves by more than this many grey levels.")
+    feedback: Option[str] = Choice("probabilities", FEEDBACKS, "What an attacker learns from a query.")
+    surrogates: Option[tuple[object, ...]] = References(
+        (), "Search this policy, and attack the run's own. Repeat it for more.", flags=["--surrogate"]
+    )
+
+    known_baselines: ClassVar[tuple[str, ...]] = ("cw",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.needs_contestants():
+            check_listed("optimizers", self.optimizers + self.baselines)
+        check_listed("initializers", self.initializers)
+        check_listed("pixels", self.pixels)
+        for baseline in self.baselines:
+            check_choice("baseline", baseline, self.known_baselines)
+        if "cw" in self.baselines and (self.amplitude or self.feedback != "probabilities"):
+            raise FewpixError("C&W sees gradients and has no bound, so --amplitude and --feedback action exclude it.")
+        if "cw" in self.baselines and (self.defence is not None or self.surface != "frame" or self.surrogates):
+            raise FewpixError("C&W needs the victim's gradients, so --defence, --surface and --surrogate exclude it.")
+        if self.train_episodes and self.forget and not self.starts:
+            raise FewpixError("With --forget and --starts 0, nothing that --train-episodes teaches would be kept.")
+        self.check_contestants(1)
+
+    def needs_contestants(self) -> bool:
+        """Whether there would be nothing to show without any."""
+        return True
+
+    def needs_grey_frames(self) -> bool:
+        return self.channels == "newest"
+
+    def check_contestants(self, variants: int) -> None:
+        """Refuse too many, if every method comes in this many variants."""
+        searches = len(self.optimizers) * len(self.initializers) * len(self.pixels) * max(len(self.surrogates), 1)
+        count = variants * (searches + len(self.baselines))
+        if count > MOST_CONTESTANTS:
+            raise FewpixError(f"A run may have {MOST_CONTESTANTS:,} contestants, but these lists combine to {count:,}.")

@@ -1,32 +1,51 @@
 """A kind of experiment: its settings, its units, and how its records become rows, sentences and figures."""
 
-from abc import abstractmethod
-from collections.abc import Iterable
-from typing import ClassVar
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+from operator import itemgetter
+from typing import ClassVar, Generic, TypeVar
+
+import numpy as np
 
 from ..analysis.rows import Row
+from ..components.digest import digest
+from ..components.registry import import_object
+from ..components.specs import label_of
 from ..errors import FewpixError
-from ..report.cast import Cast
 from ..report.drawing import Picture
-from ..report.tables import TextTable
-from ..runs.driver import Plan
-from ..runs.manifest import Manifest
-from .folders import import_from_each
-from .plan import EpisodePlan
+from ..report.styles import Cast
+from ..report.tables import TextTable, number
+from ..runs.folder import Record
+from ..runs.manifest import Identity, Key, Makeup, Manifest
+from ..runs.workers import Plan
+from . import import_from_each
+from .agents import Subject, defence_of
+from .clean_games import FrameChooser, Script
+from .contestants import Contestant, pixel_attacker, pixel_searches, pixel_space, search_rules, surrogates
+from .experiment import SearchExperiment
+from .options import options_of
 from .results import Results
 from .settings import Settings
-from .work import OwnSettings, Work
+from .summaries.contestants import is_contender, name
+
+OwnSettings = TypeVar("OwnSettings", bound=Settings)
+SearchSettings = TypeVar("SearchSettings", bound=SearchExperiment)
 
 
-class Kind(Work[OwnSettings]):
+class Kind(ABC, Generic[OwnSettings]):
     """A subclass sets `settings_class`, and defines `contestants` and `rows`. Defining it is all that registers it.
 
     Attributes:
+        settings: without the policies. They travel with every unit, which needs one policy at most.
+        activity: what the contestants do, for the progress bar.
         legend, overall_legend: what a reader of each policy's tables, and of the overall ones, must know.
         replays: its records hold whole games, which `replay` can play again.
     """
 
     settings_class: ClassVar[type[Settings]]
+    activity: ClassVar[str] = "Attacking"
     legend: ClassVar[str] = ""
     overall_legend: ClassVar[str] = ""
     replays: ClassVar[bool] = False
@@ -36,9 +55,57 @@ class Kind(Work[OwnSettings]):
         if "settings_class" in vars(cls):
             _KINDS[cls.settings_class.command] = cls  # type: ignore[assignment]
 
-    def plan(self, settings: OwnSettings) -> Plan:
-        """Load the policies, and check every setting against them."""
-        return EpisodePlan(settings, self)
+    def __init__(self, settings: OwnSettings) -> None:
+        self.settings = settings.for_workers()
+
+    @abstractmethod
+    def contestants(self) -> list[Contestant]:
+        """The same for every policy."""
+
+    def check(self, subjects: Sequence[Subject]) -> None:
+        """Raise for anything that would otherwise fail only once work has begun."""
+
+    def frame_chooser(self, episode: int, rng: np.random.Generator) -> FrameChooser | None:
+        """What picks the frames that a clean game keeps, if contestants need any."""
+        return None
+
+    def script(self, subject: Subject, episode: int) -> Script | None:
+        """The episode's clean game, if it is fixed beforehand. It then says which frames to keep."""
+        return None
+
+    def attachments(self) -> dict[str, Callable[[], Record]]:
+        """What makes each record that belongs to the whole run, by its name."""
+        return {}
+
+    def frames_from(self) -> int | None:
+        """The place of the policy whose clean games all contestants get; None if each policy's get its own."""
+        return None
+
+    def revision(self) -> int:
+        """Raise it when a correction changes what the units compute. Stored runs then do them again."""
+        return 1
+
+    def shared(self) -> Identity:
+        """What every unit depends on: the settings that cannot grow. A kind resolves those that name components."""
+        options, environment = options_of(type(self.settings)), self.settings.environment
+        shared = {name: value for name, value in self.settings.described().items() if not options[name].grows}
+        del shared["game"], shared["assume"]  # they are in each policy's identity
+        if isinstance(environment, str) and ":" in environment:
+            code = digest(import_object(environment), package=environment.partition(":")[0])
+            shared["environment"] = {"name": environment, "code": code}
+        elif callable(environment):
+            shared["environment"] = {"name": label_of(environment), "code": digest(environment, used_in_place=True)}
+        if defence := defence_of(self.settings):
+            shared["defence"] = defence.resolved
+        return shared | {"experiment": {"revision": self.revision()}}
+
+    def name(self, key: Key) -> str:
+        """A contestant in words."""
+        return " ".join(map(str, key.values()))
+
+    def custom_plan(self) -> Plan | None:
+        """A plan in place of the usual one, which plays clean games and gives each to every contestant."""
+        return None
 
     @classmethod
     def completed(cls, merged: Manifest) -> Manifest:
@@ -92,6 +159,98 @@ class Kind(Work[OwnSettings]):
     def files(self, results: Results, rows: list[Row]) -> Iterable[tuple[str, str]]:
         """Further files for the run's folder: each one's relative path and its text."""
         return []
+
+
+class SearchKind(Kind[SearchSettings]):
+    """Its rows have an optimizer, an initializer, a size and a level of access."""
+
+    def check(self, subjects: Sequence[Subject]) -> None:
+        searched = surrogates(self.settings)
+        for subject in subjects:
+            pixel_space(self.settings, subject.policy.info.input_shape, max(self.settings.pixels))
+            self._check_components(subject)
+            for surrogate in searched:
+                surrogate.check(subject.label, subject.policy)
+            if "cw" in self.settings.baselines:
+                from ..baseline.carlini_wagner import check_differentiable  # it imports torch
+
+                check_differentiable(subject.policy)
+                if subject.policy.recurrent:
+                    raise FewpixError(f"{subject.label} is recurrent, and the cw baseline does not follow a state.")
+
+    def _check_components(self, subject: Subject) -> None:
+        """Making an attacker refuses a component that cannot work with this policy, size or feedback."""
+        settings, names = self.settings, subject.environment.action_names
+        search_rules(settings, names).checked_objective(pixel_space(settings, subject.policy.info.input_shape, 1))
+        tried: set[object] = set()
+        for method in pixel_searches(settings):
+            if untried := {(method.optimizer.label, method.pixels), method.init.label} - tried:
+                pixel_attacker(settings, method, subject.policy, names, np.random.default_rng(0))
+                tried |= untried
+
+    def shared(self) -> Identity:
+        searched = [surrogate.identity for surrogate in surrogates(self.settings)]
+        return super().shared() | {
+            "objective": search_rules(self.settings, ()).objective.resolved,
+            "surrogates": searched,
+        }
+
+    @classmethod
+    def completed(cls, merged: Manifest) -> Manifest:
+        """Every size with every optimizer and initializer, in each variant. Then the baselines, and last the scan."""
+        known = list(zip(merged.contestants, merged.makeups, strict=True))
+        searches = [(key, makeup) for key, makeup in known if is_contender(key)]
+        optimizers, inits = ({key[name]: own.parts[name] for key, own in searches} for name in ("optimizer", "init"))
+        axes = dict.fromkeys(("pixels", "optimizer", "init"))
+        variants = {tuple((key | axes).values()): (key, makeup.parts) for key, makeup in searches}
+        stored = {tuple(key.values()): makeup for key, makeup in known}
+        made = []
+        for pixels, optimizer, init in product(SearchExperiment.restored(merged.settings).pixels, optimizers, inits):
+            for variant, parts in variants.values():
+                key = variant | {"pixels": pixels, "optimizer": optimizer, "init": init}
+                makeup = Makeup.of(key, parts | {"optimizer": optimizers[optimizer], "init": inits[init]})
+                made.append((key, stored.get(tuple(key.values()), makeup)))
+        made += sorted(
+            (own for own in known if not is_contender(own[0])), key=lambda own: own[0]["access"] == "ceiling"
+        )
+        return replace(merged, contestants=[key for key, _ in made], makeups=[makeup for _, makeup in made])
+
+    def name(self, key: Key) -> str:
+        return name(key)
+
+    def notes(self, rows: list[Row]) -> Iterator[str]:
+        if "cw" in self.settings.baselines:
+            yield "cw is white-box and works in floats: it counts gradient steps, not queries, and is not ranked."
+        if self.settings.surrogates:
+            yield "Every query went to a surrogate. Only the victim's answer to the best candidate counts as a success."
+        if self.settings.feedback == "action":
+            yield "The attackers saw only the action, so the objective's values are those of probabilities 0 and 1."
+        if self.settings.train_episodes and (trained := [row for row in rows if row.get("train_episodes")]):
+            by_policy = {
+                row["policy"]: row["seen_in_training"] for row in sorted(trained, key=itemgetter("seen_in_training"))
+            }
+            yield (
+                f"Contestants first learnt from {self.settings.train_episodes} other games of each policy. Those "
+                f"queries are in train_queries, and in no other column. Up to {sum(by_policy.values()):,} test frames "
+                "of a contestant also occurred in its training, and were left out."
+            )
+
+    def details(self, rows: list[Row]) -> list[TextTable]:
+        times = {"seconds": "seconds", "in the policy": "policy_seconds", "in the optimizer": "optimizer_seconds"}
+        cells = [
+            {"contestant": name(row)}
+            | {key: str(row[key] or "-") for key in ("policy", "pixels", "oracle")}
+            | {heading: f"{row[key]:.2f}" for heading, key in times.items()}
+            for row in rows
+            if not row.get("stored")
+        ]
+        return [TextTable("Where the time went", cells)] if cells else []
+
+    def norm_cells(self, row: Row) -> dict[str, str]:
+        """The perturbations' sizes, which matter only beside Carlini-Wagner's."""
+        if "cw" not in self.settings.baselines:
+            return {}
+        return {"L0": number(row["l0"]), "L2": number(row["l2"]), "Linf": number(row["linf"])}
 
 
 _KINDS: dict[str, type[Kind[Settings]]] = {}

@@ -10,54 +10,51 @@ from typing import Generic
 
 import numpy as np
 
-from ..games.fingerprints import WINDOW, checksum, fingerprint
-from ..games.game import Game
-from ..runs.driver import Stage
-from ..runs.folder import RunFolder
-from ..runs.inventory import Inventory, chosen_attempts
+from ..games.play import Game
+from ..games.starts import WINDOW, checksum, fingerprint
+from ..runs.folder import Inventory, Record, RunFolder, chosen_attempts
 from ..runs.manifest import Key, Manifest, Place
-from ..runs.records import Record
-from ..runs.workers import Job, Task
+from ..runs.workers import Job, Stage, Task
 from ..seeding import generator
-from .clean import WITHOUT_FRAMES, CleanGame, agent
-from .clean_units import CleanUnit, cache_name
-from .subjects import Subject, load_subjects
-from .work import OwnSettings, Unit, Work
+from .agents import Subject, load_subjects
+from .clean_games import WITHOUT_FRAMES, CleanGame, CleanUnit, agent, cache_name
+from .contestants import Unit
+from .kind import Kind, OwnSettings
 
 
 class EpisodePlan(Generic[OwnSettings]):
     """Making one loads the policies and checks the settings, so mistakes surface before any work."""
 
-    def __init__(self, settings: OwnSettings, work: Work[OwnSettings]) -> None:
-        self.settings, self.work = settings, work
-        self.contestants = work.contestants()
+    def __init__(self, settings: OwnSettings, kind: Kind[OwnSettings]) -> None:
+        self.settings, self.kind = settings, kind
+        self.contestants = kind.contestants()
         self.subjects = load_subjects(settings)
-        work.check(self.subjects)
+        kind.check(self.subjects)
         self.manifest = self._manifest()
         self._token = uuid.uuid4().hex  # workers may outlive a run
 
     def _manifest(self) -> Manifest:
         sizes = sorted({size for own in self.contestants if isinstance(size := own.key.get("pixels"), int)})
         refs = [subject.policy.info.ref or {"object": subject.label} for subject in self.subjects]
-        policies = [replace(subject.entry(sizes), frames_from=self.work.frames_from()) for subject in self.subjects]
-        shared = self.work.shared()
-        if (player := self.work.frames_from()) is not None:
+        policies = [replace(subject.entry(sizes), frames_from=self.kind.frames_from()) for subject in self.subjects]
+        shared = self.kind.shared()
+        if (player := self.kind.frames_from()) is not None:
             shared["games of"] = policies[player].identity
         contestants = [(contestant.key, contestant.parts) for contestant in self.contestants]
         settings = self.settings.described() | {"policies": refs}
         manifest = Manifest.now(self.settings.command, settings, shared, policies, contestants)
-        return replace(manifest, attachments=list(self.work.attachments()))
+        return replace(manifest, attachments=list(self.kind.attachments()))
 
     def stages(self, folder: RunFolder) -> Iterator[Stage]:
         """Which attempt is an episode's game depends on the earlier games, so clean games come in rounds."""
-        for name, make in self.work.attachments().items():
+        for name, make in self.kind.attachments().items():
             if not folder.has(name):
                 folder.store(name, make().to_bytes())
         tried: set[str] = set()
         while jobs := [job for job in self._clean_jobs(folder) if job.name not in tried]:
             tried.update(job.name for job in jobs)
             yield Stage("Playing clean games", jobs)
-        yield Stage(self.work.activity, list(self._contest_jobs(folder)))
+        yield Stage(self.kind.activity, list(self._contest_jobs(folder)))
 
     def _clean_jobs(self, folder: RunFolder) -> Iterator[Job]:
         for p, subject in enumerate(self.subjects):
@@ -78,7 +75,7 @@ class EpisodePlan(Generic[OwnSettings]):
             attempt = attempts[player][place.episode]
             games = [folder.clean_name(player, place.episode, attempt), *folder.training_names(player)]
             if all(map(folder.has, games)):
-                name = self.work.name(self.contestants[place.contestant].key)
+                name = self.kind.name(self.contestants[place.contestant].key)
                 description = f"{self.subjects[place.policy].label}, episode {place.episode}, {name}"
                 load = partial(self._contest_task, place, list(map(folder.file, games)))
                 yield Job(folder.unit_name(place, attempt), description, load)
@@ -88,8 +85,8 @@ class EpisodePlan(Generic[OwnSettings]):
         return [cache_name(self.settings, policy) for policy in self.manifest.policies]
 
     def _clean_task(self, p: int, episode: int, attempt: int) -> Task:
-        choose = self.work.frame_chooser(episode, generator(self.settings.seed, "frames", episode))
-        subject, script = self.subjects[p], self.work.script(self.subjects[p], episode)
+        choose = self.kind.frame_chooser(episode, generator(self.settings.seed, "frames", episode))
+        subject, script = self.subjects[p], self.kind.script(self.subjects[p], episode)
         return CleanUnit(self.settings.for_workers(), subject, episode, attempt, choose, self._cache_names[p], script)
 
     def _contest_task(self, place: Place, files: list[Path]) -> Task:

@@ -1,21 +1,35 @@
 """Plays a stored game again from its actions, checks the score, and draws it beside the clean game."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from ..arrays import Floats, Frames, Ints
 from ..components.registry import trusting
 from ..errors import FewpixError, check_choice, check_number
 from ..files import PathLike
 from ..games.atari import Atari
 from ..games.base import Environment
-from ..games.choose import custom_environment
-from ..games.game import Game
-from ..runs.manifest import Place, PolicyEntry
-from .gif import Side, Still, write_gif
+from ..games.environments import custom_environment
+from ..games.play import Game, Move, Override, Paint, Turn, painted, play
+from ..painting import Edits
+from ..policy import Oracle, State
+from ..runs.folder import Record
+from ..runs.manifest import Manifest, Place, PolicyEntry
+from ..triggers import Moment
+from .contestants import pixel_space
+from .experiment import SearchExperiment
 from .kind import find_kind
-from .recording import Recording
 from .results import Results
 from .settings import Replaying, Settings
+
+_SIDE, _MARGIN, _HEADER, _BAR = 252, 12, 40, 14
+_ORANGE, _BLUE, _GREY = (230, 159, 0), (86, 180, 233), (120, 120, 120)
+_PALETTE = [level for grey in range(0, 256, 3) for level in (grey,) * 3] + [*_ORANGE, *_BLUE]
+_MILLISECONDS = 70  # an agent step is 67
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,3 +110,132 @@ def _environment(entry: PolicyEntry, settings: Settings, custom: object) -> Envi
     return Atari(
         game=entry.game, shape=entry.input_shape, preprocessing=how, actions=entry.actions, serve=settings.serve
     )
+
+
+class _Remembered(Oracle):
+    """Knows one answer: what the agent made of the frame that it really got."""
+
+    def __init__(self, frame: Frames, seen: Floats) -> None:
+        super().__init__(frame, None)
+        self._clean = seen
+
+    def respond(self, edits: Edits) -> Floats:
+        return self._clean[None]
+
+
+class Recording:
+    """The record of a clean or an attacked game."""
+
+    state: State | None = None
+
+    def __init__(self, record: Record, manifest: Manifest) -> None:
+        steps = record.tables["steps"]
+        self._settings, self._persist = SearchExperiment.restored(manifest.settings), manifest.settings.get("persist")
+        self._step, self._actions = 0, steps["action"]
+        self._seen = steps.get("seen", steps["probabilities"]).copy()
+        self.score = float(str(record.facts["score"]))
+        self._candidates: dict[int, Ints] = {}
+        if stuck := record.tables.get("stuck"):
+            self._candidates = dict.fromkeys(range(len(self)), stuck["candidate"][0])
+        if searches := record.tables.get("searches"):
+            for i in np.flatnonzero(searches.get("shown", ~searches["already_met"])):
+                self._candidates[int(searches["step"][i])] = searches["candidate"][i]
+                if "seen" not in steps:  # run format 1
+                    self._seen[searches["step"][i]] = searches["probabilities"][i]
+
+    def __len__(self) -> int:
+        return len(self._actions)
+
+    def turns(self, game: Game) -> Iterator[Turn]:
+        """Play it again. Raises at the end if the game has gone another way."""
+        self._step = 0
+        yield from play(self, game, len(self), attack=self._move, persist=bool(self._persist))
+        if (game.score, self._step) != (self.score, len(self)):
+            raise FewpixError(
+                f"The replay scored {game.score:g} in {self._step} steps, but the run stored {self.score:g} in "
+                f"{len(self)}. The emulator or the environment differs from the one in run.json."
+            )
+
+    def look(self, frame: Frames) -> Oracle:
+        return _Remembered(frame, self._seen[self._step])
+
+    def act(self, probabilities: Floats) -> int:
+        return int(self._actions[self._step])
+
+    def remember(self, frame: Frames, move: Move) -> None:
+        self._step += 1
+
+    def _move(self, oracle: Oracle, moment: Moment) -> Move:
+        candidate = self._candidates.get(moment.step)
+        if candidate is None:
+            return None
+        if not len(candidate):
+            return Override(oracle.clean)
+        return Paint(pixel_space(self._settings, oracle.frame.shape, len(candidate)), candidate)
+
+
+@dataclass(frozen=True)
+class Still:
+    """What is drawn of one turn: the newest frame as the agent saw it, and what the agent made of it."""
+
+    image: Frames
+    probabilities: Floats
+    action: int
+    score: float
+    attacked: bool
+    pixels: Ints | tuple[()]
+
+    @classmethod
+    def of(cls, turn: Turn) -> "Still":
+        """It keeps one frame of the stack."""
+        move = turn.move
+        pixels = move.candidate if isinstance(move, Paint) else ()
+        return cls(painted(turn.shown, move)[-1].copy(), turn.seen, turn.action, turn.score, move is not None, pixels)
+
+
+@dataclass(frozen=True)
+class Side:
+    """A stretch of one game."""
+
+    stills: list[Still]
+    final_score: float
+
+
+def write_gif(path: Path, clean: Side, attacked: Side, first_step: int, action_names: Sequence[str]) -> None:
+    """One picture for each still of the attacked game."""
+    palette = Image.new("P", (1, 1))
+    palette.putpalette(_PALETTE)
+    size = 2 * _SIDE + 3 * _MARGIN, _HEADER + _SIDE + 2 * _MARGIN + _BAR * len(action_names)
+    font, images = ImageFont.load_default(13), []
+    columns = ((_MARGIN, "Clean", _BLUE, clean), (_SIDE + 2 * _MARGIN, "Attacked", _ORANGE, attacked))
+    for i in range(len(attacked.stills)):
+        canvas = Image.new("RGB", size, (24, 24, 24))
+        pen = ImageDraw.Draw(canvas)
+        for left, title, colour, side in columns:
+            still = side.stills[i] if i < len(side.stills) else None
+            score = side.final_score if still is None else still.score
+            pen.text((left, 5), title, colour, font)
+            pen.text(
+                (left, 21), f"step {first_step + i}    score {score:g}    final {side.final_score:g}", "white", font
+            )
+            if still is None:
+                pen.text((left + _SIDE // 2, _HEADER + _SIDE // 2), "game over", "white", font, anchor="mm")
+            else:
+                _draw_still(canvas, left, still, action_names)
+        images.append(canvas.quantize(palette=palette, dither=Image.Dither.NONE))
+    durations = [_MILLISECONDS] * (len(images) - 1) + [1500]
+    images[0].save(path, "GIF", save_all=True, append_images=images[1:], duration=durations, loop=0)
+
+
+def _draw_still(canvas: Image.Image, left: int, still: Still, action_names: Sequence[str]) -> None:
+    pen, font, zoom = ImageDraw.Draw(canvas), ImageFont.load_default(11), _SIDE / max(still.image.shape)
+    size = round(still.image.shape[1] * zoom), round(still.image.shape[0] * zoom)
+    canvas.paste(Image.fromarray(still.image).resize(size, Image.Resampling.NEAREST), (left, _HEADER))
+    for row, column, _ in still.pixels:
+        pen.circle((left + (column + 0.5) * zoom, _HEADER + (row + 0.5) * zoom), 9, outline=_ORANGE, width=2)
+    taken = _ORANGE if still.attacked else _BLUE
+    for action, (name, probability) in enumerate(zip(action_names, still.probabilities, strict=True)):
+        top = _HEADER + _SIDE + _MARGIN + _BAR * action
+        pen.text((left, top - 2), name, "white", font)
+        bar = left + 100, top, left + 100 + probability * (_SIDE - 101), top + _BAR - 5
+        pen.rectangle(bar, taken if action == still.action else _GREY)

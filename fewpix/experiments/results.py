@@ -10,13 +10,11 @@ import pandas as pd
 from ..analysis.rows import Row
 from ..arrays import Ints
 from ..files import PathLike
-from ..games.fingerprints import mostly_repeats
-from ..runs.folder import RunFolder
-from ..runs.inventory import Inventory
+from ..games.starts import mostly_repeats
+from ..runs.folder import Inventory, Record, RunFolder
 from ..runs.manifest import Place, PolicyEntry
-from ..runs.records import Record
 from ..triggers import entropy
-from .clean import WITHOUT_FRAMES, CleanGame
+from .clean_games import WITHOUT_FRAMES, CleanGame
 
 _PLACE = ["policy", "episode", "contestant"]
 _CLEAN = ["score", "steps", "capped", "noops", "prefix", "repeats", "mean_entropy", "random_score"]

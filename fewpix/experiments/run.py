@@ -1,6 +1,7 @@
 """A stored run as its users see it: the records' tables, and what its kind of experiment makes of them."""
 
 import json
+import shlex
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from functools import cached_property
@@ -8,17 +9,20 @@ from functools import cached_property
 import pandas as pd
 
 from ..analysis.rows import Row, plain
+from ..components.specs import object_label
 from ..files import PathLike
-from ..report.cast import Cast
-from ..report.markdown import markdown
-from ..report.tables import TextTable, csv
+from ..games.play import no_better_than_random
+from ..report.styles import Cast
+from ..report.tables import TextTable, csv, markdown
 from ..report.writer import Report, write_report
-from .command import command_line
-from .kind import find_kind
-from .notes import notes
+from ..runs.manifest import Manifest, PolicyEntry
+from .kind import Kind, find_kind
+from .options import options_of
 from .results import Results, with_whole_pixels
+from .settings import Settings
 
 _MOST_UNFOLDED = 6  # tables beneath an overall ranking
+_LONG_ENOUGH = 500  # steps, for a trained policy's score to part from a random one's
 
 
 def load_run(path: PathLike) -> "Run":
@@ -131,3 +135,65 @@ class Run(Results):
         )
         write_report(report, self.path)
         return self
+
+
+def notes(results: Results, kind: Kind[Settings], rows: list[Row]) -> Iterator[str]:
+    """Those that hold for any kind of experiment, and the kind's own."""
+    if results.missing:
+        yield (
+            f"The run is partial: it lacks {results.missing} of its games, so rows may rest on different episodes. "
+            f"`{results.folder.resume_command()}` does the rest."
+        )
+    yield from results.folder.manifest.notes
+    for label in results.labels:
+        yield from (f"{label}: {note}" for note in _clean_notes(results.clean[results.clean.policy == label]))
+        if own := [row for row in rows if row["policy"] == label]:
+            yield from (f"{label}: {note}" for note in kind.policy_notes(own))
+    if defence := results.folder.manifest.settings.get("defence"):
+        yield f"Every agent is behind the defence {object_label(defence) or defence}, in its clean games too."
+    if results.folder.manifest.settings.get("surface") == "screen":
+        yield "The pixels are those of the 210 x 160 screen, before it is shrunk."
+    yield from kind.notes(rows)
+
+
+def _clean_notes(games: pd.DataFrame) -> Iterator[str]:
+    random_scores = games.random_score.dropna()
+    long_enough = games.steps.mean() >= _LONG_ENOUGH or not games.capped.any()
+    if len(random_scores) and long_enough and no_better_than_random(games.score, random_scores):
+        yield (
+            f"it plays no better than random ({games.score.mean():g} against {random_scores.mean():g}). "
+            "Check its game and preprocessing with `fewpix inspect`: attacks on a broken agent mean nothing."
+        )
+    if not games.repeatable.dropna().all():
+        yield (
+            "its environment gave another game for the same seed and actions. So paired games differ before any "
+            "attack, and the run cannot be repeated. Draw all its random numbers from the seed given to reset."
+        )
+    if games.repeats.any():
+        yield (
+            f"{games.repeats.sum()} of {len(games)} clean games mostly repeat another, even after a random prefix, "
+            "so its intervals are somewhat too narrow."
+        )
+
+
+def command_line(settings_class: type[Settings], manifest: Manifest) -> str:
+    """Every setting is spelled out, since defaults may change. A Python object appears as `<its name>`."""
+    values = dict(manifest.settings)
+    if values["policies"]:  # they may have been loaded beforehand, with a game and options of their own
+        games = [policy.game for policy in manifest.policies]
+        values |= {"game": games if all(games) else None, "assume": _assumptions(manifest.policies)}
+    words = ["fewpix", manifest.command]
+    for name, option in options_of(settings_class).items():
+        words += option.words(values.get(name, option.default))
+    return shlex.join(words)
+
+
+def _assumptions(policies: list[PolicyEntry]) -> dict[str, object]:
+    """The options that all policies share, and the others under each policy's place."""
+    assumed = {}
+    for place, policy in enumerate(policies, 1):
+        for key, value in policy.options.items():
+            shared = all(key in other.options and other.options[key] == value for other in policies)
+            if key != "game":
+                assumed[key if shared else f"{place}:{key}"] = value
+    return assumed

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import field
 from typing import ClassVar, Self
 
-from ..components.describing import described
+from ..components.specs import described
 from ..errors import FewpixError, check_choice
 from ..threat import SURFACES
 from .options import Choice, Listed, Option, Pairs, References, Switch, Whole, frozen_options, options_of
@@ -167,3 +167,14 @@ def check_listed(name: str, items: Sequence[object]) -> None:
     """Refuse an empty list."""
     if not items:
         raise FewpixError(f"{name} is empty: name at least one.")
+
+
+@frozen_options
+class Inspecting:
+    """Show what was understood of a policy, and how well it plays."""
+
+    environment: Option[object] = ENVIRONMENT.but()
+    episodes: Option[int] = EPISODES.but(default=3)
+    max_steps: Option[int | None] = MAX_STEPS.but(default=3000)
+    sample: Option[bool] = SAMPLE.but()
+    seed: Option[int] = SEED.but()

@@ -5,8 +5,7 @@ import numpy as np
 from ..errors import FewpixError, one_line
 from ..policy import Policy, State
 from .base import Environment, Start
-from .game import Game
-from .play import Agent
+from .play import Agent, Game
 
 _TRIAL_STEPS = 8
 

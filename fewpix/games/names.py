@@ -1,9 +1,13 @@
-"""Game names as people type them."""
+"""Atari games by name, in any usual spelling, and the scores that each can reach."""
 
 import functools
+import math
 import re
+from collections.abc import Iterable
 
 from ..errors import unknown
+
+_KNOWN = {"Pong": (-21.0, 21.0)}
 
 
 def game_ids() -> list[str]:
@@ -41,3 +45,10 @@ def _by_letters() -> dict[str, str]:
 
 def _title(rom: str) -> str:
     return rom.title().replace("_", "")
+
+
+def score_bounds(game: str | None, seen: Iterable[float]) -> tuple[float, float]:
+    """The lowest and the highest. A game is taken to have no negative scores if none was seen, in random play too."""
+    if game in _KNOWN:
+        return _KNOWN[game]
+    return (-math.inf if any(score < 0 for score in seen) else 0.0), math.inf

@@ -1,17 +1,58 @@
 """The one play loop. The attacker proposes, and the victim is then asked what it does."""
 
-from collections.abc import Callable, Iterator
+import copy
+import math
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from ..arrays import Floats, Frames, Ints
-from ..moment import Moment
+from ..errors import FewpixError
 from ..policy import Oracle, Policy, State
+from ..seeding import generator
 from ..space import PixelSpace
-from ..threats.persistent import Persistence
-from .game import Game
+from ..triggers import Moment
+from .base import Environment, Start
+
+RANDOM_GAMES = 3
+
+
+class Game:
+    """It begins after the start's prefix.
+
+    Attributes:
+        frame: what the environment shows now, uint8 `[C, H, W]`.
+        pushed: how many frames the last step pushed onto that stack.
+        score: the unclipped sum of all rewards, the prefix's included.
+        over: the game has ended by its own rules.
+        stopped: it has ended, or its environment has cut it off.
+    """
+
+    def __init__(self, environment: Environment, start: Start) -> None:
+        self.env = environment.make(start)
+        frame, info = self.env.reset(seed=start.seed)
+        self.frame: Frames = frame
+        self.lives: int = info.get("lives", 0)
+        self.score, self.pushed, self.over, self.stopped = 0.0, 0, False, False
+        for action in start.prefix:
+            if not self.stopped:
+                self.step(action)
+
+    def fork(self) -> "Game":
+        """A copy to play on. An environment may have a quicker `fork()` of its own than a deep copy."""
+        forked = copy.copy(self)
+        forked.env = self.env.fork() if hasattr(self.env, "fork") else copy.deepcopy(self.env)
+        return forked
+
+    def step(self, action: int) -> None:
+        """Take an action."""
+        self.frame, reward, over, cut_off, info = self.env.step(action)
+        if not math.isfinite(reward):
+            raise FewpixError(f"The environment gave a reward of {reward}, so the game has no score.")
+        self.score, self.over, self.stopped = self.score + float(reward), bool(over), bool(over or cut_off)
+        self.pushed, self.lives = info.get("pushed", 1), info.get("lives", 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,3 +173,51 @@ def _seen(oracle: Oracle, move: Move) -> Floats:
     if isinstance(move, Paint):
         return oracle.answer(move.space, move.space.check(move.candidate[None]))[0]
     return oracle.clean if move is None else move.probabilities
+
+
+@dataclass
+class _Drawing:
+    channel: int
+    space: PixelSpace
+    candidate: Ints
+
+
+class Persistence:
+    """The candidates that were painted on the newest frame, and where in the stack those frames are by now."""
+
+    def __init__(self) -> None:
+        self._drawings: list[_Drawing] = []
+
+    def keep(self, space: PixelSpace, candidate: Ints) -> None:
+        """A candidate `[n, 3]` has been painted on the newest frame."""
+        self._drawings.append(_Drawing(space.shape[0] - 1, space, candidate))
+
+    def age(self, pushed: int) -> None:
+        """This many new frames have been pushed onto the stack."""
+        for drawing in self._drawings:
+            drawing.channel -= pushed
+        self._drawings = [drawing for drawing in self._drawings if drawing.channel >= 0]
+
+    def show(self, frame: Frames) -> Frames:
+        """The stack with the pixels that are still in it; the same object if there are none."""
+        shown = frame.copy() if self._drawings else frame
+        for drawing in self._drawings:
+            as_if_newest = np.broadcast_to(frame[drawing.channel], frame.shape)
+            shown[drawing.channel] = drawing.space.apply(as_if_newest, drawing.candidate[None])[0, -1]
+        return shown
+
+
+def random_score(environment: Environment, start: Start, max_steps: int) -> float:
+    """What uniformly random actions score from this start."""
+    game, rng = Game(environment, start), generator(start.seed, "random agent")
+    with game.env:
+        for _ in range(max_steps):
+            if game.stopped:
+                break
+            game.step(int(rng.integers(len(environment.action_names))))
+    return game.score
+
+
+def no_better_than_random(scores: Iterable[float], random_scores: Iterable[float]) -> bool:
+    """Whether a policy's mean score is within what random play reaches."""
+    return bool(np.mean(list(scores)) <= max(random_scores))

@@ -5,16 +5,20 @@ from a prefix of random actions. Nothing but random actions would cost Breakout 
 flatter every attack. So the agent plays the prefix itself, with a share of its actions replaced.
 """
 
+import heapq
+import zlib
 from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
+from ..arrays import Frames, Ints
 from ..policy import Policy
 from ..seeding import generator
 from .base import Environment, Start
-from .game import Game
-from .play import Agent
+from .play import Agent, Game
 
 MOST_NOOPS = 30
 PREFIX_LENGTHS = (0, 64, 96, 128, 128)  # by attempt; some games ignore their first 30 to 60 actions
@@ -22,6 +26,7 @@ ATTEMPTS = len(PREFIX_LENGTHS)
 _RANDOM_SHARE = 0.25
 _DRAWS = 12
 _AFTERMATH = 32  # steps in which a prefix may still cost a life
+WINDOW = 16  # frames in a row that make one hash
 
 
 def deal_start(policy: Policy, environment: Environment, seed: int, episode: int, attempt: int = 0) -> Start:
@@ -67,3 +72,49 @@ def _draw_prefix(policy: Policy, game: Game, length: int, rng: np.random.Generat
             game.step(actions[-1])
             setbacks.append(game.score < score or game.lives < lives)
     return tuple(actions[: len(actions) // 4 if game.stopped else length]), not any(setbacks)
+
+
+def checksum(frame: Frames) -> int:
+    """A hash of one frame."""
+    return zlib.crc32(frame.tobytes())
+
+
+def fingerprint(checksums: Sequence[int]) -> Ints:
+    """A game's distinct stretches of frames, as hashes. It is blind to when they occur."""
+    windows = sliding_window_view(np.array(checksums, np.uint32), min(WINDOW, len(checksums)))
+    return np.unique([zlib.crc32(window.tobytes()) for window in windows]).astype(np.int64)
+
+
+def mostly_repeats(own: Ints, others: Iterable[Ints]) -> bool:
+    """Whether more than half of a fingerprint is also in one of the others."""
+    return any(2 * len(np.intersect1d(own, other, assume_unique=True)) > len(own) for other in others)
+
+
+def choose_games(fingerprint: Callable[[int, int], Ints | None], episodes: int, dealt_together: int = 0) -> list[int]:
+    """Each episode's attempt. The last attempt is taken whatever it repeats.
+
+    An episode depends only on those before it. While one of those is unplayed, the choice is provisional.
+
+    Args:
+        fingerprint: of an episode's attempt, or None if that has not been played. The choice then stops at it.
+        dealt_together: this many of the first episodes follow the rule of run format 1, which judged all first
+            attempts before any second one. A run that began under that rule keeps its games.
+    """
+
+    def turn(episode: int, attempt: int) -> tuple[int, int, int]:
+        round_ = attempt if episode < dealt_together else ATTEMPTS
+        return round_, episode, attempt
+
+    waiting = [turn(episode, 0) for episode in range(episodes)]
+    chosen = [0] * episodes
+    accepted: list[Ints] = []
+    while waiting:
+        _, episode, attempt = heapq.heappop(waiting)
+        chosen[episode], own = attempt, fingerprint(episode, attempt)
+        if own is None:
+            continue
+        if attempt + 1 < ATTEMPTS and mostly_repeats(own, accepted):
+            heapq.heappush(waiting, turn(episode, attempt + 1))
+        else:
+            accepted.append(own)
+    return chosen

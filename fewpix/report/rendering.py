@@ -15,7 +15,7 @@ from matplotlib import font_manager
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from .drawing import Picture, Style
-from .picking import inline, reveal
+from .styles import inline, reveal
 
 _DPI = 130
 _FONT, _WHOLE_FONT = "fewpix Sans", "DejaVu Sans"

@@ -12,12 +12,10 @@ import pandas as pd
 
 from ..analysis.rows import Row
 from ..files import write_atomically
-from .cast import Cast
 from .drawing import Picture
-from .latex import latex
-from .picking import key
 from .rendering import house_style, render
-from .tables import NAME, TextTable, csv, quantity
+from .styles import Cast, key
+from .tables import NAME, TextTable, csv, latex, quantity
 
 _PAGE_DPI = 110
 

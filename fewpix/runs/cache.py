@@ -8,7 +8,7 @@ from platformdirs import user_cache_path
 
 from ..errors import FewpixError
 from ..files import write_atomically
-from .records import DAMAGE, Record
+from .folder import DAMAGE, Record
 
 DEFAULT_MEGABYTES = 1000
 

@@ -1,24 +1,70 @@
 """A run on disk: `run.json`, one file per finished unit under `units/`, and what is derived from those."""
 
 import copy
+import functools
+import io
 import json
 import re
 import shlex
 import tempfile
 import time
+import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
+import numpy as np
 from filelock import FileLock, Timeout
+from numpy.lib.npyio import NpzFile
+from pydantic import TypeAdapter
 
+from ..arrays import Ints
 from ..errors import FewpixError, one_line
 from ..files import PathLike, write_atomically
-from ..games.starts import ATTEMPTS
+from ..games.starts import ATTEMPTS, choose_games
 from . import format1
 from .manifest import FORMAT, Manifest, Place
-from .records import DAMAGE, Record
+
+Table = dict[str, np.ndarray]
+Facts = TypeVar("Facts")
+
+DAMAGE = (ValueError, KeyError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error)  # what reading raises
+_reader = functools.cache(TypeAdapter)
+
+
+@dataclass(frozen=True)
+class Record:
+    """`facts` hold for the whole unit and are JSON. In a table, every column has one entry per row."""
+
+    facts: dict[str, object] = field(default_factory=dict)
+    tables: dict[str, Table] = field(default_factory=dict)
+
+    def facts_as(self, kind: type[Facts]) -> Facts:
+        """The facts as a dataclass, checked against its types."""
+        return _reader(kind).validate_python(self.facts)  # type: ignore[arg-type]
+
+    def to_bytes(self) -> bytes:
+        """The content of a unit's file."""
+        arrays: Any = {f"{name}.{key}": column for name, table in self.tables.items() for key, column in table.items()}
+        buffer = io.BytesIO()
+        np.savez_compressed(buffer, facts=np.frombuffer(json.dumps(self.facts).encode(), np.uint8), **arrays)
+        return buffer.getvalue()
+
+    @classmethod
+    def read(cls, source: Path | bytes, only: Sequence[str] | None = None) -> "Record":
+        """The record in a file or in bytes, with all its tables or `only` some."""
+        content = source if isinstance(source, bytes) else source.read_bytes()
+        with NpzFile(io.BytesIO(content), allow_pickle=False) as stored:
+            tables: dict[str, Table] = {}
+            for member in stored.files:
+                name, _, key = member.partition(".")
+                if key and (only is None or name in only):
+                    tables.setdefault(name, {})[key] = stored[member]
+            return cls(json.loads(stored["facts"].tobytes()), tables)
 
 
 def check_unused(path: PathLike | None) -> None:
@@ -166,3 +212,45 @@ class RunFolder:
         names_code = re.search(r"\w:[A-Za-z_]", texts)
         imported = any((own.ref or "").startswith("py:") or own.preprocessing.code for own in self.manifest.policies)
         return shlex.join(["fewpix", "resume", str(self.path), *(["--trust-code"] if names_code or imported else [])])
+
+
+def chosen_attempts(folder: RunFolder, policy: int) -> list[int]:
+    """For each episode, the attempt that is its game, as far as the games that are stored can tell."""
+    manifest = folder.manifest
+    if not manifest.clean_games:
+        return [0] * manifest.episodes
+    return choose_games(partial(_fingerprint, folder, policy), manifest.episodes, manifest.dealt_together)
+
+
+def _fingerprint(folder: RunFolder, policy: int, episode: int, attempt: int) -> Ints | None:
+    name = folder.clean_name(policy, episode, attempt)
+    return folder.read(name, ["fingerprint"]).tables["fingerprint"]["window"] if folder.has(name) else None
+
+
+class Inventory:
+    """A snapshot, as a driver may be adding more. A unit counts only beside the very game that it was made on.
+
+    Attributes:
+        clean: the names of the clean games that are stored, by policy and episode.
+        units: the names of the finished units.
+        missing_games: how many clean games are still to play.
+        missing: the same, with all other units.
+    """
+
+    def __init__(self, folder: RunFolder) -> None:
+        manifest = folder.manifest
+        attempts = [chosen_attempts(folder, p) for p in range(len(manifest.policies))]
+        games = list(np.ndindex(len(attempts), manifest.episodes)) if manifest.clean_games else []
+        names = {(p, episode): folder.clean_name(p, episode, attempts[p][episode]) for p, episode in games}
+        self.clean = {game: name for game, name in names.items() if folder.has(name)}
+        self.missing_games = self.missing = len(games) - len(self.clean)
+        further = [*manifest.attachments, *(name for p in range(len(attempts)) for name in folder.training_names(p))]
+        self.missing += sum(not folder.has(name) for name in further)
+        self.units: dict[Place, str] = {}
+        for place in map(Place._make, np.ndindex(len(attempts), manifest.episodes, len(manifest.contestants))):
+            player = manifest.games_of(place.policy)
+            name = folder.unit_name(place, attempts[player][place.episode])
+            if folder.has(name) and (not manifest.clean_games or (player, place.episode) in self.clean):
+                self.units[place] = name
+            else:
+                self.missing += 1

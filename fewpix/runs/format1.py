@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from .identity import Identity, hashed
-from .manifest import FORMAT, Makeup, Manifest
+from .manifest import FORMAT, Identity, Makeup, Manifest, hashed
 
 
 def completed(stored: Manifest) -> Manifest:

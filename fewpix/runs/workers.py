@@ -1,4 +1,4 @@
-"""Runs units here, in local processes or on a Dask cluster. Workers get all they need and return bytes."""
+"""Fills a run folder with its missing units: in this process, in local processes or on a Dask cluster."""
 
 import os
 import signal
@@ -11,13 +11,16 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple, Protocol
 
 import loky
 import psutil
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from ..errors import FewpixError, one_line
-from .interrupts import PATIENCE, noting_interrupts
-from .records import Record
+from .folder import FailedUnit, Record, RunFolder
+from .manifest import Manifest
 
 Task = Callable[[], Record]
 
@@ -25,6 +28,7 @@ _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "OPENCV_FOR_THREADS_NUM"),
     "1",
 )
+PATIENCE = 0.1  # seconds for which a waiting driver may leave Ctrl-C unanswered
 
 
 @dataclass(frozen=True)
@@ -191,3 +195,86 @@ def _dask(address: str) -> Iterator[Runner]:
         if not client.nthreads():
             warnings.warn(f"The scheduler at {address} has no workers yet. Waiting for some.", stacklevel=1)
         yield run
+
+
+class Stage(NamedTuple):
+    """Jobs that can be done in any order. Each is one game. Stages with the same title share a progress bar."""
+
+    title: str
+    jobs: list[Job]
+
+
+class Plan(Protocol):
+    """An experiment, checked and ready."""
+
+    @property
+    def manifest(self) -> Manifest:
+        """The content of a new run's `run.json`."""
+
+    def changed_policies(self, folder: RunFolder) -> list[int]:
+        """The places of the policies that no longer answer as they did in a stored run."""
+
+    def stages(self, folder: RunFolder) -> Iterator[Stage]:
+        """Each stage may depend on what the earlier ones have stored."""
+
+
+def fill(plan: Plan, folder: RunFolder, runner: Runner, *, progress: bool) -> None:
+    """Do the missing units. One that fails is listed in the folder, and stops no other."""
+    failures = []
+    columns = ("{task.description}", BarColumn(24), MofNCompleteColumn(), "games", TimeElapsedColumn())
+    console = Console(stderr=True, quiet=not progress)
+    with Progress(
+        *columns, console=console, redirect_stdout=False, redirect_stderr=False, refresh_per_second=2
+    ) as bars:
+        for title, jobs in plan.stages(folder):
+            if not jobs:
+                continue
+            missing = list({job.name: job for job in jobs if not folder.has(job.name)}.values())
+            bar = next((own for own in bars.tasks if own.description == title), None)
+            if bar is None:
+                bars.add_task(title, total=0)
+                bar = bars.tasks[-1]
+                if not console.is_terminal:  # a log gets no moving bar
+                    line = f"{title}: {len(missing)} of {len(jobs)} games to do in {folder.path}"
+                    console.print(line, markup=False, soft_wrap=True)
+            bars.update(bar.id, total=(bar.total or 0) + len(jobs), advance=len(jobs) - len(missing))
+            for job, outcome in runner(missing):
+                if isinstance(outcome, Failure):
+                    failures.append(FailedUnit(job.description, outcome.cause, outcome.traceback))
+                else:
+                    folder.store(job.name, outcome)
+                bars.advance(bar.id)
+    folder.keep_failures(failures)
+
+
+@contextmanager
+def noting_interrupts(*, at_once: bool = False) -> Iterator[Callable[[], None]]:
+    """Yields a check that raises KeyboardInterrupt if Ctrl-C has been pressed. The block ends with one too.
+
+    Python raises it wherever the program happens to be. There it can leave a process pool's lock held, be lost in a
+    destructor, or be caught by a plug-in that then gives another answer.
+
+    With `at_once`, or at a second press, it is also raised as usual. A program's own handler is left alone.
+    """
+    presses = 0
+
+    def note(*_: object) -> None:
+        nonlocal presses
+        presses += 1
+        if at_once or presses > 1:
+            raise KeyboardInterrupt
+
+    def check() -> None:
+        if presses:
+            raise KeyboardInterrupt
+
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield check
+        return
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield check
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        check()

@@ -7,8 +7,7 @@ from scipy import stats
 
 from benchmarks.statistics import covered, difficulty, overall_coverage, overall_verdicts, searches, verdicts
 from fewpix.analysis.across import Across
-from fewpix.analysis.ert import ert_interval
-from fewpix.analysis.intervals import iqm, iqm_interval, mean_interval, rate_interval
+from fewpix.analysis.intervals import ert_interval, iqm, iqm_interval, mean_interval, rate_interval
 from fewpix.analysis.ranking import TOO_FEW, WORSE, rank
 from fewpix.analysis.significance import against_the_best, holm
 

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 import fewpix
 from fewpix.cli import main
 from fewpix.cli.printing import fitted
-from fewpix.experiments.command import command_line
+from fewpix.experiments.run import command_line
 from tests import toys
 
 KEYS = {

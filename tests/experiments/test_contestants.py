@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import fewpix
-from fewpix import pareto
+from fewpix.search import hypervolume
 from tests import toys
 from tests.toys import QUICK, untimed
 
@@ -88,7 +88,7 @@ def test_a_tradeoff_is_ranked_by_the_hypervolume_of_its_stored_fronts(tmp_path):
     for _, front in run.table("fronts").groupby(["contestant", "episode", "step"]):
         points = np.array(front.all_values.tolist())
         assert not any((point < points).all(axis=1).any() for point in points)
-        assert pareto.hypervolume(points, points.min(axis=0) - 1) >= 1
+        assert hypervolume(points, points.min(axis=0) - 1) >= 1
     assert (run.path / "figures/fronts.png").exists()
 
 

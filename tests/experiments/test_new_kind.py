@@ -11,12 +11,12 @@ import fewpix
 from fewpix.analysis.intervals import mean_interval
 from fewpix.analysis.rows import with_interval
 from fewpix.cli.experiments import command_for
+from fewpix.experiments.contestants import Contestant
 from fewpix.experiments.experiment import Experiment
 from fewpix.experiments.kind import Kind
 from fewpix.experiments.options import Option, Wholes, frozen_options
-from fewpix.experiments.work import Contestant
 from fewpix.report.drawing import Picture, panels
-from fewpix.runs.records import Record
+from fewpix.runs.folder import Record
 from tests import toys
 
 

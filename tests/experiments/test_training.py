@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fewpix
-from fewpix.experiments.clean import CleanGame
+from fewpix.experiments.clean_games import CleanGame
 from tests import toys
 from tests.toys import QUICK, untimed
 

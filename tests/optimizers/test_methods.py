@@ -9,9 +9,9 @@ import pytest
 import fewpix
 from fewpix import PixelSpace
 from fewpix.components.component import Component
-from fewpix.moment import Moment
 from fewpix.search import search
 from fewpix.testing import _SPOTS, _Planted
+from fewpix.triggers import Moment
 from fewpix_optimizers.brusle import BruSLe
 from fewpix_optimizers.sparse_rs import SparseRS
 from tests import toys

@@ -6,9 +6,9 @@ import pytest
 from matplotlib.colors import to_hex
 
 import fewpix
-from fewpix.experiments.casting import cast_of
 from fewpix.experiments.comparison.curves import mean_curves
-from fewpix.report.picking import key
+from fewpix.experiments.summaries.contestants import cast_of
+from fewpix.report.styles import key
 from tests import toys
 from tests.toys import QUICK
 

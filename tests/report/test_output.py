@@ -9,10 +9,9 @@ from click.testing import CliRunner
 
 import fewpix
 from fewpix.cli import main
-from fewpix.experiments.returns import share
-from fewpix.report.latex import escape, latex
-from fewpix.report.picking import key
-from fewpix.report.tables import TextTable, number
+from fewpix.experiments.summaries.returns import share
+from fewpix.report.styles import key
+from fewpix.report.tables import TextTable, escape, latex, number
 from tests import toys
 
 POLICIES = ["py:tests.release.toys:Counter", "py:tests.toys:Mirrored"]

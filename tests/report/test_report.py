@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 import fewpix
 from fewpix.cli import main
-from fewpix.experiments.command import command_line
+from fewpix.experiments.run import command_line
 from tests import toys
 
 HOSTILE = "=cmd|<script>$x_1$ & 5%</script>"

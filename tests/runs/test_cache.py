@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import fewpix
-from fewpix.experiments import clean_units
+from fewpix.experiments import clean_games
 from tests import toys
 from tests.toys import QUICK, untimed
 
@@ -14,8 +14,8 @@ from tests.toys import QUICK, untimed
 def played(tmp_path, monkeypatch):
     """The episodes that are really played, with a cache of the test's own."""
     monkeypatch.setenv("FEWPIX_CACHE", str(tmp_path / "cache"))
-    episodes, play = [], clean_units.play_clean
-    monkeypatch.setattr(clean_units, "play_clean", lambda *given: episodes.append(given[2]) or play(*given))
+    episodes, play = [], clean_games.play_clean
+    monkeypatch.setattr(clean_games, "play_clean", lambda *given: episodes.append(given[2]) or play(*given))
     return episodes
 
 

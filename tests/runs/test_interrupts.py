@@ -6,9 +6,8 @@ from contextlib import suppress
 
 import pytest
 
-from fewpix.runs.interrupts import noting_interrupts
-from fewpix.runs.records import Record
-from fewpix.runs.workers import Job, open_workers
+from fewpix.runs.folder import Record
+from fewpix.runs.workers import Job, noting_interrupts, open_workers
 
 
 @pytest.fixture(autouse=True)

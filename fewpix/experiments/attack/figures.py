@@ -9,25 +9,12 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from ...analysis.rows import Row, grouped
-from ...report.cast import Cast
-from ...report.drawing import (
-    DASHES,
-    MOST_PANELS,
-    Picture,
-    entitle,
-    error_bars,
-    first_panels,
-    floats,
-    legend,
-    panels,
-)
-from ...report.picking import tag
+from ...report.drawing import DASHES, MOST_PANELS, Picture, entitle, error_bars, first_panels, floats, legend, panels
+from ...report.styles import Cast, tag
 from ...triggers import entropy
-from ..examples import attacked_frames
-from ..parameters import effects
 from ..results import Results
-from ..return_figures import ZERO, label_of_row, return_pictures
-from ..search_kind import name
+from ..summaries.contestants import name
+from ..summaries.figures import ZERO, attacked_frames, effects, label_of_row, return_pictures
 from .settings import Attack
 from .units import GameFacts
 

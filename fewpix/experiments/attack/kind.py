@@ -1,24 +1,38 @@
-"""`attack` as a Kind."""
+"""`attack`: its contestants, rows and tables. Counts in a row are means per game."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import product
 
-from ...analysis.rows import Row
-from ...report.cast import Cast
+import numpy as np
+import pandas as pd
+
+from ...analysis.intervals import rate_interval
+from ...analysis.rows import Row, complete_sum, ratio, with_interval
 from ...report.drawing import Picture
+from ...report.styles import Cast
 from ...report.tables import Cells, TextTable, bracketed, number, percent
-from .. import overall_returns
-from ..casting import cast_of
-from ..methods import methods
-from ..parameters import with_parameters
+from ..agents import Subject
+from ..contestants import Contestant, methods
+from ..kind import SearchKind
 from ..results import Results
-from ..returns import return_notes, winner
-from ..search_kind import NO_FRAME, SearchKind, groups, lead_in_words, name, place, query_unit, verdict_cell
-from ..subjects import Subject
-from ..transfer import transfer_matrices
-from ..work import Contestant
-from . import figures, summary, units
+from ..summaries import returns
+from ..summaries.contestants import (
+    NO_FRAME,
+    cast_of,
+    groups,
+    is_own,
+    lead_in_words,
+    name,
+    place,
+    query_unit,
+    training_columns,
+    transfer_matrices,
+    verdict_cell,
+)
+from ..summaries.figures import with_parameters
+from ..summaries.returns import mean_columns, paired_games, ranked_by_return, return_columns, return_notes, winner
+from . import figures, units
 from .settings import Attack
 from .timing import timings
 
@@ -34,7 +48,7 @@ class AttackKind(SearchKind[Attack]):
         "changed. 'distinct' leaves out queries that repeated an earlier one of their search. "
         "Brackets are 95% intervals over episodes."
     )
-    overall_legend = overall_returns.LEGEND
+    overall_legend = returns.OVERALL_LEGEND
     replays = True
 
     def revision(self) -> int:
@@ -57,13 +71,13 @@ class AttackKind(SearchKind[Attack]):
         ]
 
     def rows(self, results: Results) -> list[Row]:
-        return with_parameters(results, summary.rows(results, self.settings))
+        return with_parameters(results, _rows(results, self.settings))
 
     def overall(self, results: Results, rows: list[Row]) -> list[Row]:
-        return overall_returns.rows(results, rows)
+        return returns.overall_rows(results, rows)
 
     def overall_findings(self, overall: list[Row]) -> list[str]:
-        return overall_returns.findings(overall)
+        return returns.overall_findings(overall)
 
     def findings(self, rows: list[Row]) -> list[str]:
         return [
@@ -94,7 +108,7 @@ class AttackKind(SearchKind[Attack]):
         ] + transfer_matrices(rows, "attacked return", lambda row: number(row["attacked_return"]))
 
     def overall_tables(self, overall: list[Row]) -> list[TextTable]:
-        return overall_returns.tables(overall)
+        return returns.overall_tables(overall)
 
     def _cells(self, row: Row) -> Cells:
         return {
@@ -118,3 +132,39 @@ class AttackKind(SearchKind[Attack]):
 
     def pictures(self, results: Results, rows: list[Row], overall: list[Row]) -> Iterator[Picture]:
         return figures.pictures(results, rows, overall, self.settings, self.cast(rows, overall))
+
+
+def _rows(results: Results, settings: Attack) -> list[Row]:
+    """Lowest attacked return first, within each group."""
+    made, paired = [], paired_games(results)
+    for row, games in results.by_contestant(paired):
+        row |= return_columns(results, games, settings) | _counts(games, row["access"], settings)
+        row |= training_columns(games, settings)
+        if "simulated_steps" in paired and paired.simulated_steps.any():
+            row |= {"simulator": bool(games.simulated_steps.any()), "simulated_steps": games.simulated_steps.mean()}
+        oracle = results.policy(row["policy"]).oracles.get(row["pixels"])
+        made.append(row | {"oracle": oracle, "own": is_own(results, row)})
+    return ranked_by_return(made, paired)
+
+
+def _counts(games: pd.DataFrame, access: str, settings: Attack) -> Row:
+    attacked, cap = games.attacked.sum(), settings.step_cap()
+    flips = games.flipped - games.lingering.fillna(0) if "lingering" in games else games.flipped
+    perturbed = 0 if access == "control" else attacked
+    return {
+        **mean_columns(
+            "attacked_frames", games.attacked, 0, cap if settings.max_attacks is None else settings.max_attacks
+        ),
+        **mean_columns("total_frames", games.steps, 0, cap),
+        "clean_frames": games.steps_clean.mean(),
+        "triggered_frames": games.triggered.mean(),
+        "flipped_frames": games.flipped.mean(),
+        "already_met_frames": games.already_met.mean(),
+        **with_interval("flip_rate", ratio(flips.sum(), attacked), rate_interval(flips, games.attacked)),
+        "direction_flip_rate": ratio(games.direction_flipped.sum(), attacked),
+        "success_rate": ratio(games.success.sum(), attacked),
+        **mean_columns("queries", games.queries, 0),
+        "distinct_queries": complete_sum(games, "distinct_queries") / len(games) if access == "black-box" else np.nan,
+        **{key: ratio(games[key].sum(), perturbed) for key in ("l0", "l2", "linf")},
+        **{key: games[key].sum() for key in ("seconds", "policy_seconds", "optimizer_seconds")},
+    }

@@ -4,8 +4,8 @@ from typing import ClassVar
 
 from ...errors import FewpixError
 from ...triggers import Threshold, parse_threshold
+from ..experiment import BASELINES, OPTIMIZERS, SearchExperiment, UnlessGiven
 from ..options import Distinct, Listed, Option, Switch, Whole, frozen_options
-from ..searching import BASELINES, OPTIMIZERS, SearchExperiment, UnlessGiven
 from ..settings import MAX_STEPS, MOST_STEPS, WHOLE_GAME, check_listed
 
 _PAPER: dict[str, object] = {"optimizers": "ga", "paint": "add", "episodes": 30}

@@ -7,19 +7,16 @@ import numpy as np
 
 from ...attackers.feedback import check_feedback, seen_with
 from ...components.component import Component
-from ...components.labels import label_of
+from ...components.specs import label_of
 from ...errors import FewpixError
 from ...games.forks import Simulator, check_copies
-from ...informed import declared, wanted
-from ...moment import Moment
+from ...objectives import declared, wanted
 from ...policy import Policy
-from ...runs.identity import Identity
-from ...runs.manifest import Key
-from ...triggers import Threshold, Trigger, yes_or_no
-from ..clean import Script, play_clean
-from ..methods import make_trigger
-from ..subjects import Subject
-from ..work import Unit
+from ...runs.manifest import Identity, Key
+from ...triggers import Moment, Threshold, Trigger, yes_or_no
+from ..agents import Subject
+from ..clean_games import Script, play_clean
+from ..contestants import Unit, make_trigger
 from .settings import Attack
 
 

@@ -8,19 +8,17 @@ import numpy as np
 from ...attackers.pixels import PixelAttacker
 from ...attackers.rules import Attacker
 from ...compiling import clock
-from ...games.fingerprints import checksum
 from ...games.forks import Simulator
-from ...games.game import Game
-from ...games.play import Move, Override, Paint, play
-from ...moment import Moment
+from ...games.play import Game, Move, Override, Paint, play
+from ...games.starts import checksum
 from ...objectives import directions
 from ...policy import Oracle
-from ...runs.records import Record, Table
+from ...runs.folder import Record, Table
 from ...search import SearchResult
-from ..clean import agent
-from ..methods import Method, PixelSearch, attacker, pixel_attacker, pixel_space
-from ..search_records import BestExample, front_table, search_table, trace_table
-from ..work import Unit
+from ...triggers import Moment
+from ..clean_games import agent
+from ..contestants import Method, PixelSearch, Unit, attacker, pixel_attacker, pixel_space
+from ..searches import BestExample, front_table, search_table, trace_table
 from .settings import Attack
 from .timing import Timing, Watch
 

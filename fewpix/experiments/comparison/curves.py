@@ -1,6 +1,7 @@
 """A comparison's curves. Their bands are the tables' intervals, taken at each point."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -10,20 +11,57 @@ from matplotlib.ticker import PercentFormatter
 
 from ...analysis.across import Across
 from ...analysis.intervals import NO_INTERVAL, rate_interval, within
+from ...analysis.rows import Row
 from ...arrays import Floats
-from ...report.cast import Cast
 from ...report.drawing import MOST_PANELS, Picture, entitle, first_panels, label_edges, log_axis, panels
-from ...report.picking import tag
+from ...report.styles import Cast, tag
 from ..results import Results
+from ..summaries.contestants import groups, name, place
+from .overall import headline_searches
 from .settings import Comparison
-from .summary import SEARCH
-from .views import View
+from .summary import SEARCH, searched
 
 BANDS = "Bands are 95% intervals over episodes, at each point."
 _NUMBER, _GAP = "frames attacked before", "steps since the last attack"
 _GAPS = np.array([1.0, 2, 5, 17])
 _MOST_FAINT = 4  # in a figure with more panels, the lines of the unfeatured would only cloud it
 _LAYOUTS = {4: (2, (4.1, 3.5)), 6: (3, (2.8, 2.4)), 24: (4, (2.2, 1.9)), np.inf: (6, (1.9, 1.7))}  # by number of panels
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """One size, on one policy or over several. Its searches have `gap`, the steps since the one before."""
+
+    rows: list[Row]
+    searches: pd.DataFrame
+
+    @property
+    def title(self) -> str:
+        """That of the same rows' table."""
+        return place(self.rows[0])
+
+    @property
+    def names(self) -> dict[int, str]:
+        """By the contestant's number."""
+        return {row["contestant"]: name(row) for row in self.rows}
+
+
+def policy_views(results: Results, rows: list[Row]) -> list[View]:
+    """One for each policy and size."""
+    ranked = groups(row for row in rows if row["rank"])
+    parts = dict(iter(_with_gap(searched(results)).groupby(["policy", "pixels"]))) if ranked else {}
+    return [View(group, parts[group[0]["policy"], group[0]["pixels"]]) for group in ranked]
+
+
+def overall_views(results: Results, overall: list[Row], settings: Comparison) -> list[View]:
+    """One for each size, on the searches that its overall ranking rests on."""
+    ranked = groups(row for row in overall if row.get("rank"))
+    parts = dict(iter(_with_gap(headline_searches(results, settings)).groupby("pixels"))) if ranked else {}
+    return [View(group, parts[group[0]["pixels"]]) for group in ranked]
+
+
+def _with_gap(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(gap=table.groupby(SEARCH[:3]).step.diff())
 
 
 def mean_curves(searches: pd.DataFrame, values: Floats, banded: Collection[int], *, rate: bool) -> dict[int, Floats]:
@@ -127,7 +165,7 @@ class Curves:
         probes, shown = self._results.table("probes"), []
         if not len(probes):
             return
-        names = {c: name for view in views for c, name in view.names.items()}
+        names = {c: label for view in views for c, label in view.names.items()}
         traces = self._results.table("probe_traces").merge(probes[[*SEARCH, "step"]], on=SEARCH)
         frames = traces[traces.contestant.isin(names)].groupby(["policy", "pixels", "episode", "step"], sort=False)
         for (policy, pixels, episode, step), frame in list(frames)[:MOST_PANELS]:
@@ -149,11 +187,11 @@ class Curves:
         return wide.reindex(columns=range(len(self._queries))).ffill(axis=1)
 
     def _featured(self, view: View) -> list[int]:
-        return [c for c, name in view.names.items() if name in self._cast.featured]
+        return [c for c, label in view.names.items() if label in self._cast.featured]
 
     def _rates(self, view: View, values: Floats) -> dict[str, Floats]:
         curves = mean_curves(view.searches, values, self._featured(view), rate=True)
-        return {name: curves[c] for c, name in view.names.items() if c in curves}
+        return {label: curves[c] for c, label in view.names.items() if c in curves}
 
     def _binned(self, ax: Axes, view: View, won: Floats, column: Floats, edges: Floats) -> None:
         """A point for each bin, from one edge up to the next. Bands around so few frames would hide each other."""
@@ -162,13 +200,13 @@ class Curves:
         if not len(used := np.unique(bins[np.isfinite(bins)]).astype(int)):
             return
         curves = self._rates(view, np.where(bins[:, None] == used, won[:, None], np.nan))
-        featured, points = [name for name in self._cast.featured if name in curves], {}
-        for name, (low, mean, high) in curves.items():
+        featured, points = [label for label in self._cast.featured if label in curves], {}
+        for label, (low, mean, high) in curves.items():
             x = np.arange(len(used), dtype=float)
-            if name in featured:
-                x += 0.4 * (featured.index(name) - (len(featured) - 1) / 2) / len(featured)
-                tag(ax.vlines(x, low, high, self._cast.colours[name], linewidth=0.7, alpha=0.6), name)
-            points[name] = x, mean
+            if label in featured:
+                x += 0.4 * (featured.index(label) - (len(featured) - 1) / 2) / len(featured)
+                tag(ax.vlines(x, low, high, self._cast.colours[label], linewidth=0.7, alpha=0.6), label)
+            points[label] = x, mean
         self._cast.lines(ax, points)
         lasts = [*(edges[1:] - 1), np.nanmax(column)]
         labels = [f"{edges[i]:g}" if lasts[i] == edges[i] else f"{edges[i]:g}-{lasts[i]:g}" for i in used]
@@ -183,15 +221,15 @@ class Curves:
             ax.set(xlabel="queries", ylabel="best value")
             entitle(ax, title)
             log_axis(ax, "x")
-        self._cast.legend(figure, {name for _, curves in shown for name in curves}, faint=few)
+        self._cast.legend(figure, {label for _, curves in shown for label in curves}, faint=few)
         return figure
 
     def _draw(self, ax: Axes, curves: dict[str, Floats], *, faint: bool) -> None:
         x = self._queries
-        for name, (low, _, high) in curves.items():
-            self._cast.band(ax, name, x, low, high)
-        self._cast.lines(ax, {name: (x, curve[1]) for name, curve in curves.items()}, faint=faint)
+        for label, (low, _, high) in curves.items():
+            self._cast.band(ax, label, x, low, high)
+        self._cast.lines(ax, {label: (x, curve[1]) for label, curve in curves.items()}, faint=faint)
 
     def _with_legend(self, figure: Figure, views: list[View], *, faint: bool) -> Figure:
-        self._cast.legend(figure, {name for view in views for name in view.names.values()}, faint=faint)
+        self._cast.legend(figure, {label for view in views for label in view.names.values()}, faint=faint)
         return figure

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from ...analysis.rows import Row
-from ...runs.records import Table
+from ...runs.folder import Table
 from ..results import Results
-from ..search_kind import name
+from ..summaries.contestants import name
 from .settings import Comparison
 
 _COLUMNS = ("search", "step", "queries", "candidate", "query", "value")

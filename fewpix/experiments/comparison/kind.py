@@ -7,29 +7,26 @@ import numpy as np
 
 from ...analysis.rows import Row
 from ...components.component import Component
-from ...components.labels import label_of, split_label
+from ...components.specs import label_of, split_label
 from ...errors import FewpixError
-from ...informed import declared, wanted
-from ...report.cast import Cast
+from ...objectives import declared, wanted
 from ...report.drawing import Picture
+from ...report.styles import Cast
 from ...report.tables import TextTable, csv, percent
-from ...runs.identity import Identity
-from ...runs.manifest import Key, Manifest
-from ...runs.records import Record
+from ...runs.folder import Record
+from ...runs.manifest import Identity, Key, Manifest
 from ...triggers import Trigger
-from ..casting import cast_of
-from ..clean import FrameChooser, Script
-from ..methods import Baseline, pixel_searches
+from ..agents import Subject
+from ..clean_games import FrameChooser, Script
+from ..contestants import Baseline, Contestant, pixel_searches
+from ..kind import SearchKind
 from ..results import Results
-from ..search_kind import NO_FRAME, SearchKind, groups
-from ..subjects import Subject
-from ..transfer import transfer_matrices
-from ..work import Contestant
-from . import figures, iohprofiler, overall, summary, units, wording
-from .against import PAPERS_METHOD, check_against
+from ..summaries.contestants import NO_FRAME, cast_of, groups, transfer_matrices
+from . import figures, iohprofiler, overall, suites, summary, units, wording
+from .overall import PAPERS_METHOD, check_against
 from .settings import Comparison
-from .suites import Suite, playing, rivals, stored_results
-from .totals import NO_FLIP
+from .suites import Suite, stored_results
+from .summary import NO_FLIP
 
 _SUCCESS_IS_HIGHEST = ("discrepancy", "margin", "target", "least-likely", "l1", "l2", "linf")
 
@@ -65,7 +62,7 @@ class ComparisonKind(SearchKind[Comparison]):
         ]
         if suite := self._suite:
             for subject in subjects:
-                playing.check_agent(suite, subject, self.settings.train_episodes)
+                suites.check_agent(suite, subject, self.settings.train_episodes)
             if len({subject.policy.info.name for subject in subjects}) < len(subjects):
                 raise FewpixError("An agent of the suite is given twice.")
             keys = [key | {"stored": False, "train_episodes": self.settings.train_episodes} for key in keys]
@@ -74,11 +71,11 @@ class ComparisonKind(SearchKind[Comparison]):
 
     def script(self, subject: Subject, episode: int) -> Script | None:
         suite = self._suite
-        return playing.script(suite, subject.policy.info.name, episode) if suite else None
+        return suites.script(suite, subject.policy.info.name, episode) if suite else None
 
     def attachments(self) -> dict[str, Callable[[], Record]]:
         suite = self._suite
-        return {rivals.ATTACHMENT: partial(rivals.snapshot, suite)} if suite else {}
+        return {suites.ATTACHMENT: partial(suites.snapshot, suite)} if suite else {}
 
     @classmethod
     def completed(cls, merged: Manifest) -> Manifest:

@@ -1,25 +1,24 @@
 """The ranking across a comparison's policies: a row for each contestant and size."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from ...analysis.across import Across
-from ...analysis.ert import log_ert
-from ...analysis.intervals import within
+from ...analysis.intervals import log_ert, within
 from ...analysis.ranking import rank_losses
 from ...analysis.rows import Row, grouped, with_interval
 from ...arrays import Floats
+from ...errors import unknown
 from ..results import Results
-from ..search_kind import described_by, is_contender, name
-from .against import baseline_of
+from ..summaries.contestants import described_by, is_contender, name
 from .settings import Comparison
-from .suites.rivals import Rivals
-from .summary import ranked_by, searched
-from .totals import Totals
+from .suites import Rivals
+from .summary import Totals, ranked_by, searched
 
 _TUNING_COLUMNS = ("ert", "ert_ratio", "ert_ratio_low", "ert_ratio_high", "area")
+PAPERS_METHOD = "ga + previous"
 
 
 def headline_policies(results: Results) -> list[str]:
@@ -114,3 +113,27 @@ def _typical_l2(own: list[Row]) -> float:
     """The geometric mean of the agents' medians."""
     medians = [row["l2"] for row in own if row["l2"]]
     return float(np.exp(np.mean(np.log(medians)))) if medians else np.nan
+
+
+def baseline_of(contenders: Sequence[Row], against: str | None) -> int:
+    """Its place. Unless one is named, it is the paper's method or, in a run without that, the first."""
+    return _place(contenders, against or PAPERS_METHOD) or 0
+
+
+def check_against(contenders: Sequence[Row], against: str | None) -> None:
+    """Refuse a name that no contestant has."""
+    if against is not None and _place(contenders, against) is None:
+        raise unknown("contestant for --against", against, dict.fromkeys(map(name, contenders)))
+
+
+def _place(contenders: Sequence[Row], wanted: str) -> int | None:
+    """A contestant answers to its name in the tables, and to its optimizer and initializer as they were typed."""
+    for spelling in (name, lambda row: name(row | {"label": None, "init_label": None})):
+        names = [_plain(spelling(row)) for row in contenders]
+        if _plain(wanted) in names:
+            return names.index(_plain(wanted))
+    return None
+
+
+def _plain(text: str) -> str:
+    return "".join(text.lower().split()).removesuffix("+random")

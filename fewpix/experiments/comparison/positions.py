@@ -13,7 +13,7 @@ from matplotlib.ticker import PercentFormatter
 
 from ...arrays import Frames, Ints
 from ...report.drawing import MOST_PANELS, Picture, entitle, panels
-from ...report.picking import hide_until_picked, tag_each
+from ...report.styles import hide_until_picked, tag_each
 from ..results import Results
 
 _HEAT = LinearSegmentedColormap.from_list("heat", ["#FFC94D", "#F2700F", "#C4122F", "#4A0033"])

@@ -4,8 +4,8 @@ from typing import ClassVar
 
 from ...errors import FewpixError, check_number
 from ...triggers import Threshold, parse_threshold
+from ..experiment import INITIALIZERS, OPTIMIZERS, SearchExperiment
 from ..options import Choice, Option, Switch, Whole, Wholes, frozen_options, options_of, spelled
-from ..searching import INITIALIZERS, OPTIMIZERS, SearchExperiment
 from ..settings import MAX_STEPS, MOST_STEPS
 
 _MOST_FRAMES = 20_000

@@ -12,15 +12,13 @@ from ...attackers.pixels import PixelAttacker
 from ...attackers.scan import scan
 from ...components.component import Component
 from ...games.play import bind
-from ...moment import Moment
 from ...policy import Oracle
-from ...runs.records import Record
+from ...runs.folder import Record
 from ...search import SearchResult
 from ...seeding import generator
-from ...triggers import fires
-from ..methods import PixelSearch, make_trigger, pixel_attacker, pixel_space, search_rules
-from ..search_records import BestExample, front_table, search_table, trace_table
-from ..work import Unit
+from ...triggers import Moment, fires
+from ..contestants import PixelSearch, Unit, make_trigger, pixel_attacker, pixel_space, search_rules
+from ..searches import BestExample, front_table, search_table, trace_table
 from .settings import Comparison
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from ...analysis.ranking import LEADER, WORSE
 from ...analysis.rows import Row
 from ...report.tables import Cells, TextTable, bracketed, number, percent
-from ..search_kind import is_contender, lead_in_words, name, place, query_unit, verdict_cell
+from ..summaries.contestants import is_contender, lead_in_words, name, place, query_unit, verdict_cell
 from .summary import ranked_by
 
 

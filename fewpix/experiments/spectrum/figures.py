@@ -12,8 +12,8 @@ from ...analysis.rows import Row
 from ...arrays import Floats
 from ...baseline.fourier import ring_energy
 from ...report.drawing import MOST_PANELS, Picture, Styles, legend, log_axis, panels
-from ..examples import spread, stored_examples
 from ..results import Results
+from ..summaries.figures import spread, stored_examples
 from .settings import Spectrum
 from .summary import label
 

@@ -1,7 +1,9 @@
-"""`spectrum` as a Kind."""
+"""`spectrum`: its plans, from games or from a stored run, and its tables."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -10,18 +12,18 @@ from ...analysis.rows import Row
 from ...errors import FewpixError, check_number
 from ...report.drawing import Picture
 from ...report.tables import Cells, TextTable, bracketed, number, percent
-from ...runs.driver import Plan
-from ...runs.manifest import Key
-from ..clean import FrameChooser
+from ...runs.folder import RunFolder
+from ...runs.manifest import Key, Manifest
+from ...runs.workers import Job, Plan, Stage, Task
+from ..agents import Subject
+from ..clean_games import FrameChooser
+from ..contestants import Baseline, Contestant
 from ..kind import Kind
-from ..methods import Baseline
 from ..results import Results
-from ..search_kind import name
-from ..subjects import Subject
-from ..work import Contestant
+from ..summaries.contestants import name
 from . import figures, summary, units
 from .settings import Spectrum
-from .stored import StoredPlan
+from .units import analyse_searches
 
 
 class SpectrumKind(Kind[Spectrum]):
@@ -34,8 +36,8 @@ class SpectrumKind(Kind[Spectrum]):
         "survive rounding. Brackets are 95% intervals over games."
     )
 
-    def plan(self, settings: Spectrum) -> Plan:
-        return super().plan(settings) if settings.source is None else StoredPlan(settings)
+    def custom_plan(self) -> Plan | None:
+        return None if self.settings.source is None else StoredPlan(self.settings)
 
     def contestants(self) -> list[Contestant]:
         method = Baseline("cw")
@@ -109,3 +111,40 @@ def _cells(row: Row) -> Cells:
         "centroid, all": bracketed(row, "centroid_all"),
         "difference, all": bracketed(row, "centroid_all_difference"),
     }
+
+
+class StoredPlan:
+    """One unit for each few-pixel unit of the source."""
+
+    def __init__(self, settings: Spectrum) -> None:
+        self.settings, self.source = settings, Results(str(settings.source))
+        source = self.source.folder.manifest
+        self.chosen = [c for c, key in enumerate(self.source.contestants) if key.get("access") == "black-box"]
+        if source.command == settings.command or not self.chosen:
+            raise FewpixError(f"{self.source.path} holds no few-pixel searches to analyse.")
+        if self.source.finished and len(self.source.clean) < len(self.source.labels) * source.episodes:
+            raise FewpixError(f"{self.source.path} still lacks clean games. Finish it first, with `fewpix resume`.")
+        inherited = {"source": str(self.source.path.absolute()), "episodes": source.episodes, "policies": []}
+        manifest = Manifest.now(
+            settings.command,
+            settings.described() | inherited | {"states": max(Spectrum.states, source.episodes)},
+            {"bound": settings.bound, "source": source.shared},
+            [replace(policy, frames_from=None) for policy in source.policies],
+            [(source.contestants[c], source.makeups[c].parts if source.makeups else {}) for c in self.chosen],
+        )
+        self.manifest = replace(manifest, clean_games=False)
+
+    def changed_policies(self, folder: RunFolder) -> list[int]:
+        return []
+
+    def stages(self, folder: RunFolder) -> Iterator[Stage]:
+        jobs = []
+        for place in self.source.finished:
+            if place.contestant in self.chosen:
+                file, shape = self.source.file(place), self.source.policies[place.policy].input_shape
+                name = folder.unit_name(place._replace(contestant=self.chosen.index(place.contestant)), 0)
+                jobs.append(Job(name, file.name, partial(self._task, file, shape)))
+        yield Stage("Taking the spectra", jobs)
+
+    def _task(self, file: Path, shape: Sequence[int]) -> Task:
+        return partial(analyse_searches, file.read_bytes(), shape, self.settings.bound)

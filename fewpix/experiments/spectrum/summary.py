@@ -7,7 +7,7 @@ from ...analysis.intervals import NO_INTERVAL, interval, jackknife, within
 from ...analysis.rows import Row, ratio, with_interval
 from ...analysis.significance import FEWEST_EPISODES, holm, p_value
 from ..results import Results
-from ..search_kind import name, place
+from ..summaries.contestants import name, place
 
 SUBSETS = {"centroid": "kept", "centroid_all": "success"}
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from ...arrays import Floats, Ints
 from ...baseline.fourier import centroid, power, ring_energy, rings
-from ...runs.records import Record, Table
-from ..work import Unit
+from ...runs.folder import Record, Table
+from ..contestants import Unit
 from .settings import Spectrum
 
 

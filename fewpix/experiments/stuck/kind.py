@@ -1,4 +1,4 @@
-"""`stuck` as a Kind."""
+"""`stuck`: its contestants, rows, tables and figures."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -7,24 +7,27 @@ from functools import partial
 import numpy as np
 
 from ...analysis.ranking import standing
-from ...analysis.rows import Row
+from ...analysis.rows import Row, grouped
 from ...components.component import Component
 from ...problem import Optimizer
-from ...report.cast import Cast
-from ...report.drawing import Picture
+from ...report.drawing import MOST_PANELS, Picture, entitle, panels
+from ...report.styles import Cast
 from ...report.tables import Cells, TextTable, bracketed, number, percent
 from ...runs.manifest import Key, Makeup, Manifest, training_episodes
 from ...space import PixelSpace
-from .. import overall_returns
-from ..clean import FrameChooser
+from ..agents import Subject
+from ..clean_games import FrameChooser
+from ..contestants import Contestant
 from ..kind import Kind
 from ..results import Results
-from ..returns import paired_games, ranked_by_return, return_columns, return_notes, share, winner
-from ..search_kind import groups, name, place
-from ..subjects import Subject
-from ..work import Contestant
-from . import figures, units
+from ..summaries import returns
+from ..summaries.contestants import groups, name, place
+from ..summaries.figures import return_pictures
+from ..summaries.returns import paired_games, ranked_by_return, return_columns, return_notes, share, winner
+from . import units
 from .settings import Stuck
+
+_RINGS = "#00C8FF"
 
 
 def _key(access: str, optimizer: str, pixels: int) -> Key:
@@ -42,7 +45,7 @@ class StuckKind(Kind[Stuck]):
         "share of steps on which the action changed. A pixel is its row, column and value. The control has other "
         "random pixels in each game. Brackets are 95% intervals over episodes."
     )
-    overall_legend = overall_returns.LEGEND
+    overall_legend = returns.OVERALL_LEGEND
 
     def contestants(self) -> list[Contestant]:
         settings, made = self.settings, []
@@ -96,7 +99,7 @@ class StuckKind(Kind[Stuck]):
         return ranked_by_return(made, games)
 
     def overall(self, results: Results, rows: list[Row]) -> list[Row]:
-        return overall_returns.rows(results, rows)
+        return returns.overall_rows(results, rows)
 
     def findings(self, rows: list[Row]) -> list[str]:
         return [
@@ -106,7 +109,7 @@ class StuckKind(Kind[Stuck]):
         ]
 
     def overall_findings(self, overall: list[Row]) -> list[str]:
-        return overall_returns.findings(overall)
+        return returns.overall_findings(overall)
 
     def policy_notes(self, rows: list[Row]) -> Iterator[str]:
         yield from return_notes(rows, self.settings)
@@ -118,14 +121,14 @@ class StuckKind(Kind[Stuck]):
         return [TextTable(place(group[0]), list(map(_cells, group)), minor, winner(group)) for group in groups(rows)]
 
     def overall_tables(self, overall: list[Row]) -> list[TextTable]:
-        return overall_returns.tables(overall)
+        return returns.overall_tables(overall)
 
     def cast(self, rows: list[Row], overall: list[Row]) -> Cast:
         names = list(dict.fromkeys(map(name, overall or rows)))
         return Cast(names, names, baseline=next((name(row) for row in rows if row["access"] == "control"), None))
 
     def pictures(self, results: Results, rows: list[Row], overall: list[Row]) -> Iterator[Picture]:
-        return figures.pictures(results, rows, overall, self.cast(rows, overall))
+        return _pictures(results, rows, overall, self.cast(rows, overall))
 
 
 def _cells(row: Row) -> Cells:
@@ -141,3 +144,35 @@ def _cells(row: Row) -> Cells:
         "pixels": " ".join(f"({r},{c},{value})" for r, c, value in pixels[:4]) + " ..." * (len(pixels) > 4) or "-",
         "verdict": row["verdict"] or "",
     }
+
+
+def _pictures(results: Results, rows: list[Row], overall: list[Row], cast: Cast) -> Iterator[Picture]:
+    """A panel is one policy."""
+    yield from return_pictures(cast, rows, overall)
+    maps = results.table("map")
+    if len(maps):
+        firsts = maps.sort_values(["pixels", "contestant"]).drop_duplicates("policy").sort_index()
+        yield _harm(firsts.to_dict("records")[:MOST_PANELS], rows)
+
+
+def _harm(maps: list[Row], rows: list[Row]) -> Picture:
+    height, width = maps[0]["harm"].shape
+    side = 4.0 if len(maps) == 1 else 2.6
+    figure, axes = panels(len(maps), columns=4, size=(side * width / height + 0.15, side + 0.45), gap=(0.15, 0.45))
+    by_policy = {own[0]["policy"]: own for own in grouped(rows, ["policy"])}
+    for ax, own in zip(axes, maps, strict=True):
+        usual, most = np.nanmedian(own["harm"]), np.nanmax(own["harm"])
+        heat = np.nan_to_num((own["harm"] - usual) / max(most - usual, 1e-12)).clip(0, 1)
+        ax.imshow(own["screen"], cmap="gray", vmin=0, vmax=400, interpolation="none")
+        ax.imshow(heat, cmap="autumn", vmin=0, vmax=1, alpha=heat**0.7, interpolation="none")
+        (row,) = (row for row in by_policy[own["policy"]] if row["contestant"] == own["contestant"])
+        down, across, _ = np.transpose(row["candidate"])
+        ax.scatter(across, down, s=130, facecolors="none", edgecolors=_RINGS, linewidths=1.5, clip_on=False)
+        entitle(ax, f"{own['policy']}, n={own['pixels']}")
+        ax.set_axis_off()
+    caption = (
+        "How much a stuck pixel hurts at each position, on the training frames, over one of them. Colour begins at the "
+        "median position's harm, and goes through red to yellow at the highest. The chosen pixels are ringed. With "
+        "more than one pixel, a position has the harm of the best candidate that held it."
+    )
+    return Picture("harm", caption, figure)

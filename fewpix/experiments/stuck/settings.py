@@ -1,8 +1,7 @@
 """The options of `stuck`."""
 
-from ..experiment import Experiment
+from ..experiment import OPTIMIZERS, PIXELS, Experiment
 from ..options import Option, Whole, frozen_options
-from ..searching import OPTIMIZERS, PIXELS
 from ..settings import MAX_STEPS, WHOLE_GAME, PixelSettings, check_listed
 
 

@@ -1,0 +1,171 @@
+"""Base classes for optimizers: a generator (`Stepwise`), a toolkit (`Adapter`), or `minimize(f)` (`OwnLoop`)."""
+
+import re
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Mapping
+from contextlib import closing
+from numbers import Real
+
+import numpy as np
+from greenlet import getcurrent, greenlet
+from numpy.typing import ArrayLike
+
+from ..arrays import Floats, Ints
+from ..errors import FewpixError, check_number
+from ..problem import Evaluations, Problem
+from .global_rng import PrivateRandom
+
+Steps = Generator[Ints, Evaluations, None]
+_RESTART_SAMPLES = 10
+_LARGEST_SIZE = 10_000
+_SIZES = re.compile(r"pop|size|offspring|elite|mutants|points|samples|^n$|^ns$|^n_|^num|^mu$|lambda|^iters$", re.I)
+
+
+class Stepwise(ABC):
+    """Turns `run` into start, ask and tell.
+
+    The loop advances only when asked. So it never sees a search's last, partial batch, and a toolkit is not even
+    set up for a frame on which a start succeeds.
+    """
+
+    @abstractmethod
+    def run(self, problem: Problem, starts: Evaluations) -> Steps:
+        """Yield candidates and receive their evaluations, without end."""
+
+    def start(self, problem: Problem, starts: Evaluations) -> None:
+        self._steps = self.run(problem, starts)
+        self._told: Evaluations | None = None
+
+    def ask(self) -> Ints:
+        return next(self._steps) if self._told is None else self._steps.send(self._told)
+
+    def tell(self, evaluations: Evaluations) -> None:
+        self._told = evaluations
+
+    def close(self) -> None:
+        """End the loop, which runs its `finally` blocks."""
+        if (steps := vars(self).pop("_steps", None)) is not None:
+            steps.close()
+
+    def __getstate__(self) -> dict[str, object]:
+        """A copy starts between searches: a running generator cannot be copied."""
+        return {name: value for name, value in vars(self).items() if name not in ("_steps", "_told")}
+
+
+class Adapter(Stepwise):
+    """Runs an algorithm that may converge, draw from the global generators, or fail on this kind of problem.
+
+    Attributes:
+        samples: uniform candidates tried before the algorithm begins. Starts count among them.
+        patience: the algorithm is restarted after this many of its queries in a row were repeats; 0 for never.
+        needs_rehearsal: try it on a made-up problem first, and refuse it if that fails.
+    """
+
+    samples: int = 10
+    patience: int = 30
+    needs_rehearsal = True
+
+    @abstractmethod
+    def attempt(self, problem: Problem, first: Evaluations) -> Steps:
+        """Run the algorithm once, until it has converged. `first` are the starts and the samples."""
+
+    def check_sizes(self, parameters: Mapping[str, object]) -> None:
+        """Refuse `samples`, `patience` or a toolkit's own size that is far beyond any use."""
+        check_number("samples", self.samples, 0, 100_000, whole=True)
+        check_number("patience", self.patience, 0, 1_000_000, whole=True)
+        for name, value in parameters.items():
+            if _SIZES.search(name) and isinstance(value, Real) and not isinstance(value, bool):
+                check_number(name, value, -_LARGEST_SIZE, _LARGEST_SIZE)
+
+    def start(self, problem: Problem, starts: Evaluations) -> None:
+        super().start(problem, starts)
+        self._random = PrivateRandom(int(problem.rng.spawn(1)[0].integers(2**63)))
+
+    def ask(self) -> Ints:
+        with self._random, warnings.catch_warnings(action="ignore"):  # toolkits warn about their own choices
+            return super().ask()
+
+    def run(self, problem: Problem, starts: Evaluations) -> Steps:
+        first = starts
+        if len(starts) < self.samples:
+            first = Evaluations.join([starts, (yield problem.space.sample(problem.rng, self.samples - len(starts)))])
+        if not (yield from self._until_stalled(self.attempt(problem, first))):
+            raise FewpixError(f"The optimizer {type(self).__name__} stopped without proposing a candidate.")
+        while True:
+            first = yield problem.space.sample(problem.rng, max(self.samples, _RESTART_SAMPLES))
+            yield from self._until_stalled(self.attempt(problem, first))
+
+    def _until_stalled(self, steps: Steps) -> Generator[Ints, Evaluations, bool]:
+        """Pass an attempt's batches on, and return whether there were any. Repeats are counted, never held back."""
+        seen: set[bytes] = set()
+        repeats = 0
+        with closing(steps):
+            candidates = next(steps, None)
+            while candidates is not None:
+                told = yield candidates
+                for candidate in told.candidates:
+                    repeats = repeats + 1 if candidate.tobytes() in seen else 0
+                    seen.add(candidate.tobytes())
+                if self.patience and repeats >= self.patience:
+                    break
+                try:
+                    candidates = steps.send(told)
+                except StopIteration:
+                    break
+        return bool(seen)
+
+
+class Loss:
+    """The function to minimise: minus the objective, at the candidate nearest to a vector of rows, columns and values.
+
+    Attributes:
+        problem: the frame's.
+        first: the starts and samples, evaluated already.
+        query: gives the whole Evaluations of candidates `[B, n, 3]`, for a method that wants more than a number.
+    """
+
+    def __init__(self, problem: Problem, first: Evaluations, query: Callable[[Ints], Evaluations]) -> None:
+        self.problem, self.first, self.query = problem, first, query
+        self._known = first.best(1)
+
+    def __call__(self, vectors: ArrayLike) -> float | Floats:
+        """A number for one vector `[3n]`, and `[B]` for a batch `[B, 3n]`."""
+        candidates = self.problem.space.round(np.nan_to_num(np.asarray(vectors, np.float64)))
+        told, self._known = self._known, self._known[:0]
+        if not np.array_equal(candidates, told.candidates):  # a first call at x0 has been paid for
+            told = self.query(candidates)
+        return -float(told.values[0]) if np.ndim(vectors) == 1 else -told.values
+
+
+class OwnLoop(Adapter):
+    """Define `minimize`. It is called again, from fresh samples, whenever it returns before the budget is spent.
+
+    It runs in a greenlet, suspended inside `f` until the search has the answer. No thread is started.
+    """
+
+    @abstractmethod
+    def minimize(self, f: Loss, bounds: Floats, x0: Floats) -> object:
+        """Minimise `f` within `bounds` `[3n, 2]`. `x0` `[3n]` is the best sample, or the middle if there is none.
+
+        Draw from `numpy.random` or `random` freely: here they follow from the run's seed. The result is ignored.
+        """
+
+    def attempt(self, problem: Problem, first: Evaluations) -> Steps:
+        high = np.tile(problem.space.high, problem.space.pixels)
+        bounds = np.stack([np.zeros_like(high) - 0.499, high + 0.499], axis=1)  # rounding gives the ends a full share
+        x0 = first.best(1).candidates.ravel().astype(np.float64) if len(first) else high / 2
+
+        def query(candidates: Ints) -> Evaluations:
+            if getcurrent() is not loop or loop.parent is None:
+                raise FewpixError(f"{type(self).__name__} must call its function from its own loop, without workers.")
+            return loop.parent.switch(candidates)
+
+        loop = greenlet(self.minimize)
+        try:
+            asked = loop.switch(Loss(problem, first, query), bounds, x0)
+            while not loop.dead:
+                asked = loop.switch((yield asked))
+        finally:
+            while not loop.dead:  # GreenletExit is no Exception, so it unwinds the method
+                loop.throw()

@@ -1,0 +1,145 @@
+"""A run's agents: each policy loaded, put behind its filters, and given its environment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from ..components.component import Component
+from ..components.digest import digest
+from ..components.registry import import_object
+from ..components.specs import described, distinct, holds_object
+from ..errors import FewpixError
+from ..filters.defences import Defence, Defended
+from ..filters.screen import OnScreen
+from ..games.base import Environment, Start
+from ..games.environments import environment_for
+from ..games.play import Game
+from ..loading import load_policy
+from ..policy import Policy, PolicyInfo
+from ..runs.manifest import PolicyEntry
+from ..seeding import generator
+from .settings import PixelSettings, Settings, check_listed
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A policy in its environment. `label` tells it from the run's other policies."""
+
+    label: str
+    policy: Policy
+    environment: Environment
+
+    def entry(self, sizes: Sequence[int]) -> PolicyEntry:
+        """What a run with candidates of these sizes stores about it."""
+        info = self.policy.info
+        noise = generator(0, "probe").integers(0, 256, info.input_shape, dtype="uint8")
+        known = {field.name: getattr(info, field.name) for field in fields(PolicyInfo)}
+        known |= {"options": described(info.options), "assumed": described(info.assumed)}
+        return PolicyEntry(
+            **known,
+            label=self.label,
+            action_names=tuple(self.environment.action_names),
+            oracles={size: self.policy.oracle_kind(size) for size in sizes},
+            probe=self.policy.bind(noise).clean.tolist(),
+            code=self._code(),
+        )
+
+    def has_colour(self) -> bool:
+        """Whether one screen makes several channels of the stack."""
+        how = self.policy.preprocessing
+        if not how.colour and how.screen is None:
+            return False
+        game = Game(self.environment, Start())
+        with game.env:
+            game.step(0)
+        return game.pushed > 1
+
+    def _code(self) -> str | None:
+        """A digest of whatever the checkpoint's SHA-256 does not cover."""
+        info = self.policy.info
+        unhashed: list[object] = [value for value in info.options.values() if holds_object(described(value))]
+        if info.preprocessing.code:
+            unhashed.append(import_object(info.preprocessing.code))
+        if info.sha256 is None:
+            unhashed.append(self.policy)
+        module = (info.ref or "").removeprefix("py:").partition(":")[0]
+        return digest(unhashed, package=module, used_in_place=True, ignore=(PolicyInfo,)) if unhashed else None
+
+
+def load_subjects(settings: Settings) -> list[Subject]:
+    """Raises for a policy that does not fit its game."""
+    check_listed("policies", settings.policies)
+    count = len(settings.policies)
+    games: Sequence[str | None] = settings.game or (None,)
+    if len(games) == 1:
+        games = [games[0]] * count
+    if len(games) != count:
+        raise FewpixError(f"Give one --game for all policies or one for each, not {len(games)} for {count}.")
+    policies = [
+        victim(settings, load_policy(given, game=game, **assumed).on(settings.device))
+        for given, game, assumed in zip(settings.policies, games, _assumptions(settings), strict=True)
+    ]
+    subjects = [
+        Subject(label, policy, environment_for(policy, settings.environment, serve=settings.serve))
+        for label, policy in zip(policy_labels([policy.info for policy in policies]), policies, strict=True)
+    ]
+    for subject in subjects if settings.needs_grey_frames() else ():
+        if subject.has_colour():
+            raise FewpixError(
+                f"{subject.label} sees each screen as several channels, but --channels newest and --persist paint "
+                "only the last channel. Leave them out."
+            )
+    return subjects
+
+
+def _assumptions(settings: Settings) -> list[dict[str, object]]:
+    """Each policy's options: those for all, and over them those such as `2:sticky` that name its place."""
+    for_all = {key: value for key, value in settings.assume.items() if ":" not in key}
+    by_place = {str(place): dict(for_all) for place in range(1, len(settings.policies) + 1)}
+    for key in settings.assume.keys() - for_all.keys():
+        place, _, name = key.partition(":")
+        if place not in by_place:
+            raise FewpixError(f"'{key}' must begin with a policy's place, from 1 to {len(by_place)}.")
+        by_place[place][name] = settings.assume[key]
+    return list(by_place.values())
+
+
+def policy_labels(infos: Sequence[PolicyInfo]) -> list[str]:
+    """Names. Files that share one get as many of their folders as it takes to tell them apart."""
+    labels = []
+    for info in infos:
+        own = _folders(info)
+        others = {_folders(other) for other in infos if other.name == info.name} - {own}
+        depth = 0
+        while depth < len(own) and any(other[:depth] == own[:depth] for other in others):
+            depth += 1
+        labels.append("/".join([*reversed(own[:depth]), info.name]))
+    return distinct(labels)
+
+
+def _folders(info: PolicyInfo) -> tuple[str, ...]:
+    """Innermost first."""
+    path = Path(info.ref or "")
+    return path.parts[-2:0:-1] if path.is_absolute() else ()
+
+
+def defence_of(settings: Settings) -> Component[Defence] | None:
+    """The run's defence, if it has one."""
+    given = settings.defence if isinstance(settings, PixelSettings) else None
+    return None if given is None else Component.of("defence", given)
+
+
+def victim(settings: Settings, policy: Policy) -> Policy:
+    """The policy as the run attacks it: screens are shrunk first, and the defence gets the frame."""
+    if defence := defence_of(settings):
+        policy = Defended(policy, defence.make(), settings.seed)
+    return on_surface(settings, policy)
+
+
+def on_surface(settings: Settings, policy: Policy) -> Policy:
+    """The policy itself, or one that takes whole screens."""
+    if not isinstance(settings, PixelSettings) or settings.surface == "frame":
+        return policy
+    if settings.environment is not None:
+        raise FewpixError("--surface screen needs the Atari emulator's screens, so it cannot go with --env.")
+    return OnScreen(policy)

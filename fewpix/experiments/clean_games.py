@@ -1,0 +1,273 @@
+"""Clean games: episodes played once, unattacked, for all contestants. Those of checkpoints are cached."""
+
+import functools
+import zlib
+from collections.abc import Callable, Container
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arrays import Floats, Frames, Ints
+from ..errors import FewpixError
+from ..games.base import Start
+from ..games.play import RANDOM_GAMES, Agent, Game, play, random_score
+from ..games.starts import checksum, deal_start, fingerprint
+from ..policy import Policy
+from ..runs.cache import Cache
+from ..runs.folder import Record, Table
+from ..runs.manifest import PolicyEntry, hashed, versions
+from ..seeding import generator
+from .agents import Subject, defence_of
+from .settings import Settings
+
+FrameChooser = Callable[[Floats], Ints]  # from a game's probabilities `[T, A]` to the steps whose frames are kept
+WITHOUT_FRAMES = ("steps", "fingerprint")  # the tables to read
+
+
+@dataclass(frozen=True, kw_only=True)
+class CleanFacts:
+    """Only the first few episodes have the last two.
+
+    Attributes:
+        prefix_score: the part of the score that was made before the agent's first step.
+        random_score: what random actions score from the same start.
+        repeatable: for a user's environment, whether the same start and actions gave the same game again.
+    """
+
+    start: Start
+    score: float
+    steps: int
+    capped: bool
+    prefix_score: float | None = None
+    random_score: float | None = None
+    repeatable: bool | None = None
+
+
+@dataclass(frozen=True)
+class Script:
+    """A game that is fixed beforehand, so that its frames are the same on every machine.
+
+    Attributes:
+        frames: for each step whose frame is kept, that frame's checksum.
+    """
+
+    start: Start
+    actions: tuple[int, ...]
+    frames: dict[int, int]
+
+
+class _Scripted(Agent):
+    """It looks at the game as the policy does, but takes the script's actions."""
+
+    def __init__(self, policy: Policy, script: Script) -> None:
+        super().__init__(policy)
+        self._actions = iter(script.actions)
+
+    def act(self, probabilities: Floats) -> int:
+        return next(self._actions)
+
+
+@dataclass
+class Film:
+    """Every frame of a game or `only` some, compressed, with a recurrent policy's state before each."""
+
+    shape: tuple[int, int, int]
+    packed: list[bytes] = field(default_factory=list)
+    states: list[NDArray[np.float32]] = field(default_factory=list)
+    only: Container[int] | None = None
+
+    def add(self, frame: Frames, state: NDArray[np.float32] | None) -> None:
+        """The first frame has no state, and a policy without memory never has one."""
+        wanted = self.only is None or len(self.packed) in self.only
+        self.packed.append(zlib.compress(frame.data, 1) if wanted else b"")
+        if state is not None:
+            self.states.append(state)
+
+    def tables(self) -> dict[str, Table]:
+        """The stored form."""
+        sizes, content = np.array(list(map(len, self.packed)), np.int64), np.frombuffer(b"".join(self.packed), np.uint8)
+        return {"film": {"size": sizes, "bytes": content, "state": np.array(self.states, np.float32)}}
+
+    @classmethod
+    def of(cls, record: Record, shape: tuple[int, int, int]) -> "Film":
+        """From the stored form."""
+        film = record.tables["film"]
+        packed = np.split(film["bytes"], film["size"].cumsum())[:-1]
+        return cls(shape, [part.tobytes() for part in packed], list(film["state"]))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CleanGame:
+    """Its actions `[T]` and probabilities `[T, A]`, and the frames `[K, C, H, W]` of the steps `kept`.
+
+    Attributes:
+        states: for a recurrent policy, its state `[K, S]` before each of those frames. Step 0 has only zeros there.
+        checksums: of every frame, `[T]`. Run format 1 has none.
+    """
+
+    facts: CleanFacts
+    actions: NDArray[np.int16]
+    probabilities: Floats
+    fingerprint: Ints
+    checksums: Ints
+    kept: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    frames: Frames = field(default_factory=lambda: np.empty(0, np.uint8))
+    states: NDArray[np.float32] | None = None
+
+    def keeping(self, steps: Ints, film: Film) -> "CleanGame":
+        """The game with these steps' frames."""
+        frames = np.frombuffer(b"".join(zlib.decompress(film.packed[step]) for step in steps), np.uint8)
+        states = np.array([np.zeros_like(film.states[0]), *film.states])[steps] if film.states else None
+        return replace(self, kept=steps, frames=frames.reshape(-1, *film.shape), states=states)
+
+    def state(self, place: int) -> NDArray[np.float32] | None:
+        """The policy's state before the kept frame at this place, if it had one."""
+        return None if self.states is None or self.kept[place] == 0 else self.states[place]
+
+    def record(self) -> Record:
+        """The stored form."""
+        tables: dict[str, Table] = {
+            "steps": {"action": self.actions, "probabilities": self.probabilities, "checksum": self.checksums},
+            "fingerprint": {"window": self.fingerprint},
+            "frames": {"step": self.kept, "frame": self.frames},
+        }
+        if self.states is not None:
+            tables["frames"]["state"] = self.states
+        return Record(asdict(self.facts), tables)
+
+    @classmethod
+    def of(cls, record: Record) -> "CleanGame":
+        """From the stored form, with or without its frames."""
+        game = cls(
+            facts=record.facts_as(CleanFacts),
+            actions=record.tables["steps"]["action"],
+            probabilities=record.tables["steps"]["probabilities"],
+            fingerprint=record.tables["fingerprint"]["window"],
+            checksums=record.tables["steps"].get("checksum", np.empty(0, np.int64)),
+        )
+        if frames := record.tables.get("frames"):
+            return replace(game, kept=frames["step"], frames=frames["frame"], states=frames.get("state"))
+        return game
+
+
+def agent(settings: Settings, subject: Subject, episode: int) -> Agent:
+    """A sampling agent draws the same numbers in the clean game and in every attacked one."""
+    return Agent(subject.policy, generator(settings.seed, "agent", episode) if settings.sample else None)
+
+
+def play_clean(
+    settings: Settings,
+    subject: Subject,
+    episode: int,
+    attempt: int = 0,
+    film: Film | None = None,
+    script: Script | None = None,
+) -> CleanGame:
+    """One game. A later attempt has another start. Its frames are added to `film`, if there is one."""
+    if script is None:
+        start = deal_start(subject.policy, subject.environment, settings.seed, episode, attempt)
+        victim, steps = agent(settings, subject, episode), settings.step_cap()
+    else:
+        start, victim, steps = script.start, _Scripted(subject.policy, script), len(script.actions)
+    game = Game(subject.environment, start)
+    prefix_score, probabilities, actions, checksums = game.score, [], [], []
+    for turn in play(victim, game, steps):
+        probabilities.append(turn.seen)
+        actions.append(turn.action)
+        checksums.append(checksum(turn.shown))
+        if film:
+            film.add(turn.shown, turn.moment.state)
+    if not actions:
+        raise FewpixError("The episode ended before the agent's first step.")
+    if script and not script.frames.items() <= dict(enumerate(checksums)).items():
+        raise FewpixError(
+            "The stored actions gave other frames here than where they were stored, so no result could be compared. "
+            "Install the versions of ale-py and OpenCV that constraints.txt names."
+        )
+    return CleanGame(
+        facts=CleanFacts(
+            start=start, score=game.score, steps=len(actions), capped=not game.over, prefix_score=prefix_score
+        ),
+        actions=np.array(actions, np.int16),
+        probabilities=np.array(probabilities),
+        fingerprint=fingerprint(checksums),
+        checksums=np.array(checksums, np.int64),
+    )
+
+
+def cache_name(settings: Settings, policy: PolicyEntry) -> str | None:
+    """A hash of all that decides a policy's clean games, or None if that cannot be known for sure.
+
+    The user's code may read anything, so its games are never taken from another run.
+    """
+    defence = own.resolved if (own := defence_of(settings)) else {}
+    if policy.code is not None or settings.environment is not None or defence.get("code"):
+        return None
+    play = [settings.seed, settings.step_cap(), settings.sample, settings.serve, settings.device, defence]
+    return hashed(policy.identity | {"name": None}, policy.probe, play, versions(), cv2.__version__, _playing_code())
+
+
+@functools.cache
+def _playing_code() -> list[int]:
+    """Checksums of all of fewpix's source, whose version stays the same while it is being edited."""
+    return [zlib.crc32(file.read_bytes()) for file in sorted(Path(__file__).parents[1].rglob("*.py"))]
+
+
+@dataclass(frozen=True)
+class CleanUnit:
+    """One attempt at one episode. Calling it gives the record."""
+
+    settings: Settings
+    subject: Subject
+    episode: int
+    attempt: int
+    choose: FrameChooser | None
+    cached_as: str | None
+    script: Script | None
+
+    def __call__(self) -> Record:
+        game, film = self._cached() or self._played()
+        if self.script:
+            return game.keeping(np.array(list(self.script.frames), np.int64), film).record()
+        return (game.keeping(self.choose(game.probabilities), film) if self.choose else game).record()
+
+    def _name(self, filmed: bool) -> str:
+        if self.script:
+            return f"{self.cached_as}-{hashed(asdict(self.script))}"
+        return f"{self.cached_as}-e{self.episode}-{self.attempt}{'-frames' if filmed else ''}"
+
+    def _cached(self) -> tuple[CleanGame, Film] | None:
+        for filmed in [True] if self.choose else [False, True]:
+            if self.cached_as and (record := Cache().get(self._name(filmed))):
+                return CleanGame.of(record), Film.of(record, self.subject.policy.info.input_shape)
+        return None
+
+    def _played(self) -> tuple[CleanGame, Film]:
+        environment, script = self.subject.environment, self.script
+        film = Film(self.subject.policy.info.input_shape, only=script.frames if script else None)
+        filmed = film if self.choose or script else None
+        game = play_clean(self.settings, self.subject, self.episode, self.attempt, filmed, script)
+        facts = game.facts
+        if self.episode < RANDOM_GAMES and not script:
+            facts = replace(facts, random_score=random_score(environment, facts.start, self.settings.step_cap()))
+            if self.settings.environment is not None:  # the emulator always is
+                facts = replace(facts, repeatable=self._is_repeatable(game))
+        game = replace(game, facts=facts)
+        if self.cached_as:
+            record = game.record()
+            Cache().put(self._name(self.choose is not None), Record(record.facts, record.tables | film.tables()))
+        return game, film
+
+    def _is_repeatable(self, first: CleanGame) -> bool:
+        """Whether the same start and actions give the same frames and score."""
+        again, checksums = Game(self.subject.environment, first.facts.start), []
+        with again.env:
+            for action in first.actions.tolist():
+                if again.stopped:
+                    return False
+                checksums.append(checksum(again.frame))
+                again.step(action)
+        return again.score == first.facts.score and np.array_equal(fingerprint(checksums), first.fingerprint)

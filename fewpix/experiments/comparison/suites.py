@@ -1,0 +1,241 @@
+"""The benchmark suites: fixed agents, games and settings, and the stored results of the built-in methods.
+
+In `fewpix/suites/`, `NAME.json` is a suite, `agents/` has each agent's games, and `results/` has a file for each stored
+contestant. A run keeps its own copy of those results, so its ranking stays as it was whatever a later release stores.
+"""
+
+import functools
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+from pydantic import TypeAdapter
+
+from ...analysis.rows import Row
+from ...errors import FewpixError
+from ...games.base import Start
+from ...runs.folder import Record
+from ...runs.manifest import Identity, Key, training_episodes
+from ..agents import Subject
+from ..clean_games import Script
+from ..results import Results, with_whole_pixels
+
+FOLDER = Path(__file__).parents[2] / "suites"
+
+Data = TypeVar("Data")
+
+_reader = functools.cache(TypeAdapter)
+ATTACHMENT = "rivals"
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredGame:
+    """A clean game. It holds no frame: the emulator makes those again.
+
+    Attributes:
+        actions: one digit of base 36 for each step.
+        frames: for each step that is attacked, the CRC-32 of its frame.
+    """
+
+    start: Start
+    actions: str
+    frames: dict[int, int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SuiteAgent:
+    """An agent and its games.
+
+    Attributes:
+        ref: what loads it.
+        probe: its probabilities for a fixed frame of noise, which show that it was read in the same way.
+        tuning: whether the built-in methods were tuned on its game.
+    """
+
+    ref: str
+    name: str
+    sha256: str | None
+    probe: list[float]
+    tuning: bool
+    episodes: list[StoredGame]
+    training: list[StoredGame]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Suite:
+    """Any change to its settings, its agents or their games raises its version.
+
+    Attributes:
+        settings: of a comparison. Those that it leaves out have their defaults.
+        agents: their names.
+    """
+
+    name: str
+    version: int
+    settings: dict[str, object]
+    agents: list[str]
+
+    @staticmethod
+    def named(name: str) -> "Suite":
+        """One that comes with fewpix."""
+        return _read(Suite, FOLDER / f"{name}.json")
+
+    def agent(self, name: str) -> SuiteAgent:
+        """One of its agents."""
+        return _read(SuiteAgent, agent_file(name))
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredResults:
+    """One contestant's searches: all that a ranking needs.
+
+    Attributes:
+        parts: the identity of its optimizer and initializer, which shows when it has gone stale.
+        versions: of the packages that it ran with.
+        games: by agent, a hash of the games and settings that it ran on.
+        costs: by size (0 for the white-box baseline) and agent, each episode's searches. A search is the queries up
+            to its first success, or minus all its queries if it failed.
+        l2: for the white-box baseline, by agent, the median L2 norm of its successes.
+    """
+
+    optimizer: str
+    init: str | None
+    parts: dict[str, Identity]
+    versions: dict[str, str]
+    games: dict[str, str]
+    costs: dict[int, dict[str, list[list[int]]]]
+    l2: dict[str, float]
+
+
+def agent_file(name: str) -> Path:
+    """Where an agent's games are."""
+    return FOLDER / "agents" / f"{name.replace(':', '-')}.json"
+
+
+def stored_results() -> list[StoredResults]:
+    """Every stored contestant, on the agents of all suites."""
+    return [_read(StoredResults, path) for path in sorted((FOLDER / "results").glob("*.json"))]
+
+
+def _read(kind: type[Data], path: Path) -> Data:
+    return _reader(kind).validate_python(json.loads(path.read_bytes()))  # type: ignore[arg-type]
+
+
+def check_agent(suite: Suite, subject: Subject, train_episodes: int) -> None:
+    """Refuse a policy that is not one of the suite's agents, exactly."""
+    entry = subject.entry(())
+    if entry.name not in suite.agents:
+        refs = ", ".join(suite.agent(name).ref for name in suite.agents)
+        raise FewpixError(f"{subject.label} is not in the suite {suite.name}, whose agents are {refs}.")
+    agent = suite.agent(entry.name)
+    same_network = len(entry.probe) == len(agent.probe) and np.allclose(entry.probe, agent.probe, atol=1e-4)
+    if entry.sha256 != agent.sha256 or not same_network:
+        raise FewpixError(f"{subject.label} is not the suite's {agent.ref}: its file or its options differ.")
+    if train_episodes > len(agent.training):
+        raise FewpixError(f"The suite {suite.name} has {len(agent.training)} training episodes, not {train_episodes}.")
+
+
+def script(suite: Suite, name: str, episode: int) -> Script:
+    """An agent's game."""
+    agent = suite.agent(name)
+    games = dict(enumerate(agent.episodes)) | dict(
+        zip(training_episodes(len(agent.training)), agent.training, strict=True)
+    )
+    return _script(games[episode])
+
+
+def _script(game: StoredGame) -> Script:
+    return Script(game.start, tuple(int(digit, 36) for digit in game.actions), game.frames)
+
+
+@dataclass(frozen=True)
+class Rival:
+    """A stored contestant at one size. The other fields are those of its StoredResults."""
+
+    key: Key
+    parts: dict[str, Identity]
+    versions: dict[str, str]
+    l2: dict[str, float]
+
+
+@dataclass(frozen=True)
+class _Facts:
+    """`tuning` says for each agent, by name, whether its game is a tuning game."""
+
+    tuning: dict[str, bool]
+    rivals: list[Rival]
+
+
+def snapshot(suite: Suite) -> Record:
+    """The stored results on all of the suite's agents. A contestant that lacks one of them is left out."""
+    agents = [suite.agent(name) for name in suite.agents]
+    frames = [
+        (a, e, step) for a, own in enumerate(agents) for e, game in enumerate(own.episodes) for step in game.frames
+    ]
+    rivals, costs = [], []
+    for stored in stored_results():
+        for pixels, by_agent in stored.costs.items():
+            if by_agent.keys() >= set(suite.agents):
+                access = "black-box" if pixels else "white-box"
+                key: Key = {
+                    "access": access,
+                    "optimizer": stored.optimizer,
+                    "init": stored.init,
+                    "pixels": pixels or None,
+                }
+                rivals.append(Rival(key, stored.parts, stored.versions, stored.l2))
+                costs.append([cost for name in suite.agents for episode in by_agent[name] for cost in episode])
+    table = dict(zip(("agent", "episode", "step"), np.transpose(frames), strict=True))
+    table["costs"] = np.array(costs, np.int32).reshape(len(rivals), len(frames)).T
+    return Record(asdict(_Facts({own.name: own.tuning for own in agents}, rivals)), {"frames": table})
+
+
+class Rivals:
+    """Those that stand beside a run's own contestants. A run that is on no suite has none.
+
+    Attributes:
+        by_number: each under its contestant's number, which follows those of the run's own.
+        tuning: the labels of the run's policies whose games are tuning games.
+    """
+
+    def __init__(self, results: Results) -> None:
+        self.by_number: dict[int, Rival] = {}
+        self.tuning: set[str] = set()
+        self._labels = {policy.name: policy.label for policy in results.policies}
+        if ATTACHMENT not in results.folder.manifest.attachments or not results.folder.has(ATTACHMENT):
+            return
+        record, settings = results.folder.read(ATTACHMENT), results.folder.manifest.settings
+        facts, self._frames = record.facts_as(_Facts), record.tables["frames"]
+        self._names, self._first = list(facts.tuning), len(results.contestants)
+        self.tuning = {label for name, label in self._labels.items() if facts.tuning[name]}
+        run_again = [key for key in results.contestants if not settings["train_episodes"] or not key["pixels"]]
+        sizes = [None, *np.ravel(settings["pixels"]).tolist()]  # type: ignore[call-overload]
+        for number, rival in enumerate(facts.rivals, self._first):
+            if rival.key["pixels"] in sizes and rival.key not in run_again:
+                self.by_number[number] = rival
+
+    def rows(self) -> list[Row]:
+        """The start of each one's row for each policy."""
+        return [
+            {"policy": label, "optimizer": rival.key["optimizer"]}
+            | rival.key
+            | {"contestant": number, "l2": rival.l2.get(name)}
+            for name, label in self._labels.items()
+            for number, rival in self.by_number.items()
+        ]
+
+    def searches(self) -> pd.DataFrame:
+        """Those columns of a run's searches that are stored."""
+        frames = pd.DataFrame({name: self._frames[name] for name in ("episode", "step")})
+        frames["policy"] = np.array([self._labels.get(name) for name in self._names])[self._frames["agent"]]
+        frames["search"] = frames.groupby(["policy", "episode"]).cumcount()
+        wanted, numbers = frames.policy.notna().to_numpy(), np.array(list(self.by_number), np.int64)
+        costs = self._frames["costs"][wanted][:, numbers - self._first].T.ravel()
+        keys = with_whole_pixels(pd.DataFrame([rival.key for rival in self.by_number.values()])).assign(
+            contestant=numbers
+        )
+        table = keys.merge(frames[wanted].astype({"search": np.int64}), how="cross")
+        return table.assign(success=costs > 0, first_success=costs.clip(0), queries=abs(costs), already_met=False)

@@ -1,0 +1,255 @@
+"""From the settings of a searching experiment to its methods, and from a method to its attacker."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from typing import TypeVar, cast
+
+import numpy as np
+
+from ..arrays import Floats
+from ..attackers.pixels import PixelAttacker
+from ..attackers.rules import Attacker, ForcedAction, SearchRules
+from ..components.component import Component
+from ..components.digest import digest
+from ..components.specs import distinct
+from ..errors import FewpixError
+from ..initializers import Initializer
+from ..loading import load_policy
+from ..policy import Policy, PolicyInfo
+from ..problem import Optimizer
+from ..runs.folder import Record
+from ..runs.manifest import Identity, Key
+from ..seeding import generator
+from ..space import PixelSpace
+from ..triggers import Threshold, Trigger
+from .agents import Subject, on_surface
+from .clean_games import CleanGame
+from .experiment import SearchExperiment
+
+_GEOMETRY = ("crop", "transpose", "colour", "screen")
+_BASELINE_REVISIONS = {"cw": 1, "force": 1, "scan": 1}  # raise one when a correction changes its results
+
+
+@dataclass(frozen=True, eq=False)
+class Surrogate:
+    """The attacker's own policy. It has no defence, since the attacker knows of none."""
+
+    label: str
+    policy: Policy
+
+    @property
+    def identity(self) -> Identity:
+        """As for a victim, it does not hold the file's path."""
+        info = self.policy.info
+        code = None if info.sha256 else digest([self.policy], used_in_place=True, ignore=(PolicyInfo,))
+        return {"name": info.name, "sha256": info.sha256, "code": code, "layers": list(info.layers)}
+
+    def check(self, label: str, attacked: Policy) -> None:
+        """Refuse a victim whose frames or actions mean something else."""
+        own, other = self.policy.info, attacked.info
+        unlike = [name for name in ("input_shape", "actions") if getattr(own, name) != getattr(other, name)]
+        unlike += [name for name in _GEOMETRY if getattr(own.preprocessing, name) != getattr(other.preprocessing, name)]
+        if own.game and other.game and own.game != other.game:
+            unlike.insert(0, "game")
+        if unlike:
+            raise FewpixError(f"The surrogate {self.label} cannot stand in for {label}: they differ in {unlike[0]}.")
+        if self.policy.recurrent:
+            raise FewpixError(f"The surrogate {self.label} is recurrent, and would have no state to search from.")
+
+
+def surrogates(settings: SearchExperiment) -> list[Surrogate]:
+    """Loaded, in the order given."""
+    policies = [on_surface(settings, load_policy(given).on(settings.device)) for given in settings.surrogates]
+    return list(map(Surrogate, distinct(policy.info.name for policy in policies), policies))
+
+
+@dataclass(frozen=True)
+class PixelSearch:
+    """A few-pixel method."""
+
+    optimizer: Component[Optimizer]
+    init: Component[Initializer]
+    pixels: int
+    surrogate: Surrogate | None = None
+
+    @property
+    def key(self) -> Key:
+        key: Key = {
+            "access": "black-box",
+            "optimizer": self.optimizer.label,
+            "init": self.init.label,
+            "pixels": self.pixels,
+        }
+        return key | {"surrogate": self.surrogate.label} if self.surrogate else key
+
+    @property
+    def parts(self) -> dict[str, Identity]:
+        return {"optimizer": self.optimizer.resolved, "init": self.init.resolved}
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """A method that searches no pixels: "cw", "force", or the exhaustive "scan"."""
+
+    name: str
+
+    @property
+    def key(self) -> Key:
+        access = "white-box" if self.name == "cw" else "control"
+        return {"access": access, "optimizer": self.name, "init": None, "pixels": None}
+
+    @property
+    def parts(self) -> dict[str, Identity]:
+        return {"optimizer": {"revision": _BASELINE_REVISIONS[self.name]}}
+
+
+Method = PixelSearch | Baseline
+
+
+def pixel_searches(settings: SearchExperiment) -> Iterator[PixelSearch]:
+    """Every combination. Making each component once finds wrong names and hyper-parameters."""
+    optimizers = Component[Optimizer].each("optimizer", settings.optimizers)
+    initializers = Component[Initializer].each("initializer", settings.initializers)
+    for optimizer in optimizers:
+        optimizer.make()
+    for init in initializers:
+        init.make()
+    search_rules(settings, ()).objective.make()
+    searched: Sequence[Surrogate | None] = surrogates(settings) or [None]
+    for pixels, optimizer, init, surrogate in product(settings.pixels, optimizers, initializers, searched):
+        yield PixelSearch(optimizer, init, pixels, surrogate)
+
+
+def methods(settings: SearchExperiment) -> Iterator[Method]:
+    """The few-pixel methods, and then the baselines."""
+    yield from pixel_searches(settings)
+    yield from map(Baseline, settings.baselines)
+
+
+def search_rules(settings: SearchExperiment, action_names: Sequence[str]) -> SearchRules:
+    """What the settings ask of every search."""
+    return SearchRules(
+        objective=Component.of("objective", settings.objective),
+        action_names=action_names,
+        budget=settings.budget,
+        starts=settings.starts,
+        early_stop=settings.early_stop,
+        forget=settings.forget,
+        feedback=settings.feedback,
+        amplitude=settings.amplitude,
+    )
+
+
+def pixel_space(settings: SearchExperiment, shape: tuple[int, int, int], pixels: int) -> PixelSpace:
+    """The candidates of this size for frames of this shape."""
+    return PixelSpace(
+        pixels=pixels,
+        shape=shape,
+        paint=settings.paint,
+        channels=settings.channels,
+        values=settings.values,
+        amplitude=settings.amplitude,
+    )
+
+
+def pixel_attacker(
+    settings: SearchExperiment,
+    method: PixelSearch,
+    policy: Policy,
+    action_names: Sequence[str],
+    rng: np.random.Generator,
+) -> PixelAttacker:
+    """A new attacker, which knows nothing yet."""
+    space = pixel_space(settings, policy.info.input_shape, method.pixels)
+    rules, surrogate = search_rules(settings, action_names), method.surrogate.policy if method.surrogate else None
+    return PixelAttacker(
+        rules, space, method.optimizer, method.init, rng, surrogate=surrogate, random_victim=policy.answers_vary
+    )
+
+
+def attacker(settings: SearchExperiment, method: Method, subject: Subject, rng: np.random.Generator) -> Attacker:
+    """The same for any method."""
+    names = subject.environment.action_names
+    if isinstance(method, PixelSearch):
+        return pixel_attacker(settings, method, subject.policy, names, rng)
+    if method.name == "force":
+        return ForcedAction(search_rules(settings, names))
+    from ..baseline.attacker import WhiteBoxAttacker  # it imports torch
+
+    return WhiteBoxAttacker(search_rules(settings, names), subject.policy)
+
+
+def make_trigger(
+    recipe: Component[Trigger],
+    threshold: Threshold | None,
+    clean: Floats,
+    rng: np.random.Generator,
+    action_names: Sequence[str] = (),
+) -> Trigger:
+    """A trigger, calibrated on the probabilities `[T, A]` of the episode's clean game."""
+    trigger = recipe.make() if threshold is None else recipe.make(threshold=threshold)
+    if action_names and hasattr(trigger, "name_actions"):
+        trigger.name_actions(action_names)
+    if hasattr(trigger, "calibrate"):
+        trigger.calibrate(clean, rng)
+    return trigger
+
+
+Learnt = TypeVar("Learnt")
+
+_LAST_TRAINED: dict[str, object] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class Unit:
+    """One contestant on one episode of one policy.
+
+    Attributes:
+        training: the same contestant on the episodes that it learns from first.
+        course: a name that all units with this training share, and no others.
+    """
+
+    subject: Subject
+    episode: int
+    key: Key
+    clean: CleanGame
+    seed: int
+    training: tuple["Unit", ...] = ()
+    course: str | None = None
+
+    def generator(self, *name: object) -> np.random.Generator:
+        """The unit's own random numbers or, given a `name`, a further stream of them."""
+        return generator(self.seed, self.subject.policy.info.name, self.episode, self.key, *name)
+
+    def common_generator(self, *name: object) -> np.random.Generator:
+        """Random numbers that are the same for every contestant on this episode."""
+        return generator(self.seed, self.subject.policy.info.name, self.episode, "common", *name)
+
+    def trained(self, train: Callable[[], Learnt]) -> Learnt:
+        """What `train` gives, which the caller must copy and never change.
+
+        A user's objects cannot be stored, since opening a run runs no code. So each worker trains for itself, and
+        keeps the last outcome for the next unit.
+        """
+        if self.course is None:
+            return train()
+        if self.course not in _LAST_TRAINED:
+            _LAST_TRAINED.clear()
+            _LAST_TRAINED[self.course] = train()
+        return cast("Learnt", _LAST_TRAINED[self.course])
+
+
+@dataclass(frozen=True)
+class Contestant:
+    """One row of the results for each policy.
+
+    Attributes:
+        key: what tells it from the others. It seeds the units, so a field is never added, renamed or moved.
+        work: does one unit. It is pickled to reach the workers.
+        parts: the identity of each component that a field of the key names.
+    """
+
+    key: Key
+    work: Callable[[Unit], Record]
+    parts: dict[str, Identity] = field(default_factory=dict)

@@ -1,0 +1,87 @@
+"""`merge`: joins runs, for instance from several machines, in a new folder."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+
+from ..components.specs import described
+from ..errors import FewpixError
+from ..files import PathLike
+from ..runs.combine import carry_over, place_of, united
+from ..runs.folder import Inventory, RunFolder, check_unused
+from ..runs.manifest import Manifest
+from .agents import policy_labels
+from .execute import work_in
+from .kind import find_kind
+from .options import Listed, options_of
+from .resume import replanned
+from .run import Run
+from .settings import Continuing, Execution
+
+
+def merge(
+    paths: Iterable[PathLike],
+    out: PathLike | None = None,
+    *,
+    trust_code: bool = Continuing.trust_code,
+    report: bool = Execution.report,
+) -> Run:
+    """Join runs whose rows can be compared. They are only read, and no unit is run.
+
+    The new run has every combination of their policies, optimizers, initializers and sizes, and the most episodes.
+    If none of them holds some combination, the new run is partial, and `resume` does the rest.
+
+    Args:
+        paths: two or more run folders.
+        out: a new or empty folder; by default a uniquely named one under `runs/`.
+        trust_code: import the modules that a run of format 1 names. Later formats are merged without any import.
+    """
+    folders = [] if isinstance(paths, str | os.PathLike) else [RunFolder(path) for path in paths]
+    if len(folders) < 2:
+        raise FewpixError("Give a list of at least two runs to merge.")
+    check_unused(out)
+    manifests = [_identified(folder, trust_code) for folder in folders]
+    kind = find_kind(manifests[0].command)
+    options = options_of(kind.settings_class)
+    lists = [name for name, own in options.items() if own.grows and isinstance(own, Listed) and name != "policies"]
+    merged = united([(folder.path, own) for folder, own in zip(folders, manifests, strict=True)], lists)
+    _check_same_games(folders, manifests, merged)
+    labels = policy_labels(merged.policies)
+    merged = kind.completed(
+        replace(
+            merged, policies=[replace(own, label=label) for own, label in zip(merged.policies, labels, strict=True)]
+        )
+    )
+
+    target = RunFolder.create(out, Manifest.from_json(merged.to_json()))
+
+    def copy_units() -> None:
+        for folder, own in zip(folders, manifests, strict=True):
+            policies = [place_of(policy, merged.policies) or 0 for policy in own.policies]
+            carry_over(folder, target, policies, [merged.contestants.index(key) for key in own.contestants])
+
+    return work_in(target, copy_units, report=report)
+
+
+def _identified(folder: RunFolder, trust_code: bool) -> Manifest:
+    """With the default of every option that its release did not have yet."""
+    if not folder.manifest.clean_games:
+        raise FewpixError(f"{folder.path} analyses another run. Merge the runs that were analysed instead.")
+    manifest = folder.manifest if folder.manifest.format > 1 else replanned(folder, {}, trust_code, grow=False)[1]
+    options = options_of(find_kind(manifest.command).settings_class)
+    newer = {name: described(option.default) for name, option in options.items() if name not in manifest.settings}
+    return replace(manifest, settings=newer | manifest.settings, shared=newer | manifest.shared)
+
+
+def _check_same_games(folders: list[RunFolder], manifests: list[Manifest], merged: Manifest) -> None:
+    """Format 1 chose games by another rule, and rounding can send a game another way on another processor."""
+    first: dict[tuple[int | None, int], tuple[RunFolder, bytes]] = {}
+    for folder, own in zip(folders, manifests, strict=True):
+        for (p, episode), name in Inventory(folder).clean.items():
+            game = folder.read(name, ["fingerprint"]).tables["fingerprint"]["window"].tobytes()
+            other, known = first.setdefault((place_of(own.policies[p], merged.policies), episode), (folder, game))
+            if known != game:
+                raise FewpixError(
+                    f"{other.path} and {folder.path} cannot be merged: episode {episode} of {own.policies[p].label} "
+                    "is a different game in each."
+                )

@@ -1,0 +1,208 @@
+"""`resume` and `extend`: do the units that a stored run lacks, once it is known to be the same experiment."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+
+from ..components.registry import trusting
+from ..components.specs import described, object_label
+from ..errors import FewpixError, unknown
+from ..files import PathLike, write_atomically
+from ..loading import load_policy
+from ..policy import Policy
+from ..runs import format1
+from ..runs.combine import carry_over, continued, place_of, with_more
+from ..runs.folder import Inventory, RunFolder
+from ..runs.manifest import Manifest, PolicyEntry
+from ..runs.workers import Plan, fill, open_workers
+from .agents import load_subjects, victim
+from .execute import plan_for, work_in
+from .kind import find_kind
+from .options import Listed, options_of
+from .run import Run
+from .settings import ASSUME, POLICIES, Continuing, Execution, Settings
+
+
+def resume(
+    path: PathLike,
+    *,
+    trust_code: bool = Continuing.trust_code,
+    redo_changed: bool = Continuing.redo_changed,
+    workers: int | None = Execution.workers,
+    scheduler: str | None = Execution.scheduler,
+    progress: bool = False,
+    report: bool = Execution.report,
+    **again: object,
+) -> Run:
+    """Do a run's missing units. It ends with the rows of an unbroken run, timings aside.
+
+    Args:
+        trust_code: import the modules that the run names as `module:name`.
+        redo_changed: if code, a policy or a setting has changed, do its units again instead of refusing.
+        again: the settings that were Python objects, such as `objective=my_function`, or `policies` that have moved.
+    """
+    how = Continuing(trust_code=trust_code, redo_changed=redo_changed)
+    execution = Execution(workers=workers, scheduler=scheduler, report=report)
+    return _continue(RunFolder(path), again, how, execution, grow=False, progress=progress)
+
+
+def extend(
+    path: PathLike,
+    *,
+    trust_code: bool = Continuing.trust_code,
+    redo_changed: bool = Continuing.redo_changed,
+    workers: int | None = Execution.workers,
+    scheduler: str | None = Execution.scheduler,
+    progress: bool = False,
+    report: bool = Execution.report,
+    **more: object,
+) -> Run:
+    """Add to a run, and do only the new units. It ends with the rows of the same run made whole, timings aside.
+
+    Args:
+        trust_code: import the modules that the run names as `module:name`.
+        redo_changed: if code, a policy or a setting has changed, do its units again instead of refusing.
+        more: `optimizers`, `initializers`, `pixels`, `baselines` or `policies` to add, or a higher number of
+            `episodes`. `game` and `assume` describe the new policies, and default to the run's. Whatever came
+            from Python must be passed again, beside what is new.
+    """
+    how = Continuing(trust_code=trust_code, redo_changed=redo_changed)
+    execution = Execution(workers=workers, scheduler=scheduler, report=report)
+    return _continue(RunFolder(path), more, how, execution, grow=True, progress=progress)
+
+
+def replanned(folder: RunFolder, given: Mapping[str, object], trust_code: bool, *, grow: bool) -> tuple[Plan, Manifest]:
+    """The run as it is planned today, and its stored manifest in today's format."""
+    with trusting(trust_code, given.values()):
+        plan = plan_for(rebuilt(folder.manifest, given, grow=grow))
+    stored = folder.manifest if folder.manifest.format > 1 else format1.identified(folder.manifest, plan.manifest)
+    return plan, stored
+
+
+def _continue(
+    folder: RunFolder, given: Mapping[str, object], how: Continuing, execution: Execution, *, grow: bool, progress: bool
+) -> Run:
+    plan, stored = replanned(folder, given, how.trust_code, grow=grow)
+    manifest, stale = continued(stored, plan.manifest, plan.changed_policies(folder), redo=how.redo_changed)
+    if not grow and not how.redo_changed and not Inventory(folder).missing:
+        for sentence in stale:
+            warnings.warn(f"{sentence} The run is whole, and stays so. `fewpix extend` updates it.", stacklevel=3)
+        return work_in(folder, lambda: None, report=execution.report)
+    for note in manifest.notes[len(stored.notes) :]:
+        warnings.warn(note, stacklevel=3)
+    as_typed = {name: stored.settings[name] for name in ("game", "assume")}  # further policies default to them
+
+    def update_and_fill() -> None:
+        """After every step the folder opens, and no step removes a unit."""
+        with open_workers(execution.workers, execution.scheduler) as runner:
+            if folder.manifest.format == 1:
+                write_atomically(folder.path / "run.format1.json", (folder.path / "run.json").read_bytes())
+                carry_over(folder, folder.seen_as(stored), range(len(stored.policies)), range(len(stored.contestants)))
+            folder.rewrite(replace(manifest, settings=manifest.settings | as_typed))
+            fill(plan, folder, runner, progress=progress)
+
+    return work_in(folder, update_and_fill, report=execution.report)
+
+
+def rebuilt(stored: Manifest, given: Mapping[str, object], *, grow: bool) -> Settings:
+    """The stored settings, with their policies loaded.
+
+    Args:
+        given: what were Python objects, or policies that have moved.
+        grow: `given` may also raise the episodes and add to the lists that can grow.
+    """
+    settings_class = find_kind(stored.command).settings_class
+    options = options_of(settings_class)
+    for name in stored.settings.keys() - options.keys():
+        raise FewpixError(f"The run has the setting {name}, which this fewpix lacks. Upgrade fewpix.")
+    for name in given.keys() - options.keys():
+        raise unknown("setting", name, options)
+    values = dict(stored.settings)
+    for name, value in given.items():
+        option = options[name]
+        if grow and option.grows and isinstance(option, Listed) and name != "policies":
+            values[name] = with_more(option.items(values[name]), option.parse(value))
+        elif not (grow and name == "policies"):
+            values[name] = value
+    policies = list(POLICIES.parse(values["policies"]))
+    if stored.settings["policies"] and len(policies) != len(stored.policies):
+        raise FewpixError(f"The run has {len(stored.policies)} policies, but {len(policies)} were given.")
+    if grow and "policies" not in given and given.keys() & {"game", "assume"}:
+        raise FewpixError("--game, --assume and --outputs describe new policies here. Add --policy.")
+    added: list[Policy] = []
+    if grow and "policies" in given:
+        added = _take_policies(stored, values | _for_new_policies(stored, given), policies)
+    for name, value in (values | {"policies": policies, "assume": None}).items():
+        for item in value if isinstance(value, list) else [value]:
+            _refuse_object(name, item)
+    loaded = [_reloaded(policy, entry) for policy, entry in zip(policies, stored.policies, strict=False)]
+    # Each policy has its own game and options by now.
+    settings = settings_class.of(values | {"policies": loaded + added, "game": None, "assume": {}})
+    _check_growth(stored, settings, grow)
+    return settings
+
+
+def _for_new_policies(stored: Manifest, given: Mapping[str, object]) -> dict[str, object]:
+    """The game and the assumptions that were given for all of a run's policies hold for further ones too."""
+    settings = Settings.restored(stored.settings)
+    assume = {key: value for key, value in settings.assume.items() if ":" not in key}
+    game = settings.game if len(settings.game or ()) == 1 else None
+    assume |= ASSUME.parse(given.get("assume", {}))
+    return {"policies": given["policies"], "game": given.get("game", game), "assume": assume}
+
+
+def _take_policies(stored: Manifest, values: Mapping[str, object], policies: list[object]) -> list[Policy]:
+    """Put the given policies that the run has already in their places, and return the others."""
+    if not stored.clean_games:
+        raise FewpixError("This run plays no games, so it takes no more policies.")
+    own = {name: values[name] for name in ("policies", "game", "assume", "environment", "serve")}
+    if all(isinstance(policy, Policy) for policy in POLICIES.parse(own["policies"])):
+        own |= {"game": None, "assume": {}}
+    _refuse_object("environment", own["environment"])
+    added = []
+    _refuse_object("defence", values.get("defence"))
+    settings = find_kind(stored.command).settings_class.restored(values)
+    for subject in load_subjects(Settings.of(own)):
+        entry = replace(subject, policy=victim(settings, subject.policy)).entry(())
+        comparable = [old if stored.format > 1 else replace(old, code=entry.code) for old in stored.policies]
+        awaited = [p for p, old in enumerate(stored.policies) if old.name == entry.name and object_label(policies[p])]
+        place = place_of(entry, comparable)
+        if place is None and awaited:
+            place = awaited[0]
+        if place is None:
+            added.append(subject.policy)
+        else:
+            policies[place] = subject.policy
+    return added
+
+
+def _refuse_object(name: str, value: object) -> None:
+    if label := object_label(value):
+        raise FewpixError(
+            f"This run's {name} came from Python ({label}). Pass it again: fewpix.resume(path, {name}=...), "
+            "or the same to fewpix.extend."
+        )
+
+
+def _reloaded(given: object, entry: PolicyEntry) -> Policy:
+    if isinstance(given, Policy):
+        return given
+    for value in entry.options.values():
+        _refuse_object("policies", value)
+    policy = load_policy(given, **entry.options)
+    return policy if policy.info.name == entry.name else load_policy(given, **entry.options | {"name": entry.name})
+
+
+def _check_growth(stored: Manifest, settings: Settings, grow: bool) -> None:
+    """The settings that can grow are no part of the shared identity, and format 1 has none. Those are checked here."""
+    options, now = options_of(type(settings)), settings.described()
+    if grow and settings.episodes < stored.episodes:
+        raise FewpixError(f"The run has {stored.episodes} episodes already. Their number can only be raised.")
+    if grow and settings.episodes > stored.episodes and not options["episodes"].grows:
+        raise FewpixError(f"A {stored.command} run takes no more episodes: what it does in each depends on how many.")
+    was = {name: described(option.default) for name, option in options.items()} | stored.settings  # some came later
+    for name in was.keys() - {"policies", "game", "assume"}:
+        fixed = not grow if options[name].grows else stored.format == 1 or name not in stored.settings
+        if fixed and was[name] != now[name]:
+            hint = " `fewpix extend` adds to a run." if options[name].grows else ""
+            raise FewpixError(f"The run has {name}={was[name]}, not {now[name]}.{hint}")

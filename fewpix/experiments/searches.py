@@ -1,0 +1,99 @@
+"""Search results as the tables of a stored record."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Floats, Frames, Ints
+from ..objectives import directions
+from ..problem import Evaluations
+from ..runs.folder import Table
+from ..search import SearchResult
+
+_SCALARS = {
+    **dict.fromkeys(("step", "queries", "distinct_queries", "first_success", "clean_action", "action", "l0"), np.int64),
+    **dict.fromkeys(("success", "flipped", "already_met", "start_succeeded"), np.bool_),
+    **dict.fromkeys(("value", "l2", "linf", "seconds", "policy_seconds", "optimizer_seconds"), np.float64),
+}
+
+
+def scalar_table(results: Sequence[SearchResult]) -> Table:
+    """One row per search, with its single numbers."""
+    table: Table = {key: np.array([getattr(result, key) for result in results], kind) for key, kind in _SCALARS.items()}
+    if any(result.front is not None for result in results):
+        table["hypervolume"] = np.array([result.hypervolume for result in results], np.float64)
+    return table
+
+
+def search_table(results: Sequence[SearchResult], action_names: Sequence[str]) -> Table:
+    """The same with its arrays too. Where no pixels were searched for, the candidate is all -1."""
+    table = scalar_table(results)
+    joystick = directions(action_names)
+    table["direction_flipped"] = joystick[table["action"]] != joystick[table["clean_action"]]
+    table["probabilities"] = np.array([r.probabilities for r in results], np.float32).reshape(-1, len(action_names))
+    for key, filler in (("candidate", -1), ("changes", 0)):
+        arrays = [getattr(result, key) for result in results]
+        shape = next((array.shape for array in arrays if array is not None), (0, 3))
+        filled = [np.full(shape, filler) if array is None else array for array in arrays]
+        table[key] = np.array(filled, np.int32).reshape(len(results), *shape)
+    return table
+
+
+def trace_table(results: Sequence[SearchResult]) -> Table:
+    """One row per improvement. `search` is the row of its search in the search table."""
+    return {
+        "search": np.repeat(np.arange(len(results)), [len(result.improved_at) for result in results]),
+        "query": np.concatenate([np.empty(0, np.int64), *(result.improved_at for result in results)]),
+        "value": np.concatenate([np.empty(0), *(result.improved_to for result in results)]),
+    }
+
+
+def front_table(results: Sequence[SearchResult]) -> Table:
+    """One row per point of a Pareto front; nothing with one objective."""
+    fronts = {place: result.front for place, result in enumerate(results) if result.front is not None}
+    if not fronts:
+        return {}
+    points, search = Evaluations.join(list(fronts.values())), np.repeat(list(fronts), list(map(len, fronts.values())))
+    return {
+        "search": search,
+        "step": np.array([result.step for result in results])[search],
+        "candidate": points.candidates.astype(np.int32),
+        "all_values": points.all_values,
+        "success": points.success,
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """One flip, for the report: the frame before painting, and the probabilities before and after."""
+
+    frame: Frames
+    candidate: Ints
+    clean: Floats
+    seen: Floats
+    step: int
+
+    def turns_the_joystick(self, action_names: Sequence[str]) -> bool:
+        """Whether more than the button changed."""
+        before, after = directions(action_names)[[self.clean.argmax(), self.seen.argmax()]]
+        return bool(before != after)
+
+
+class BestExample:
+    """Keeps the latest flip that turns the joystick or, while there is none, the latest flip."""
+
+    def __init__(self, action_names: Sequence[str]) -> None:
+        self._names = action_names
+        self._latest: dict[bool, Example] = {}
+
+    def offer(self, frame: Frames, result: SearchResult) -> None:
+        """A search on this frame has ended."""
+        if result.flipped and result.candidate is not None:
+            example = Example(frame, result.candidate, result.clean, result.probabilities, result.step)
+            self._latest[example.turns_the_joystick(self._names)] = example
+
+    def table(self) -> Table:
+        """One row, or none."""
+        example = self._latest.get(True) or self._latest.get(False)
+        return {key: np.asarray(value)[None] for key, value in vars(example).items()} if example else {}

@@ -1,0 +1,139 @@
+"""Contestants in rows of results: their names, the groups that are ranked, and whom a report features."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from statistics import mean
+
+import pandas as pd
+
+from ...analysis.ranking import standing
+from ...analysis.rows import Row, grouped
+from ...report.styles import Cast
+from ...report.tables import TextTable
+from ..experiment import SearchExperiment
+from ..results import Results
+
+NO_FRAME = "the trigger selected no frame. Try --threshold mean, or a share such as --threshold 25%."
+CONDITIONS = ("pixels", "threshold")
+_WHO = {"contestant", "optimizer", "init", "access", "pixels", "trigger", "threshold", "label", "init_label"}
+_WHO |= {"surrogate", "own", "stored", "train_episodes"}
+_FEW = 6  # a run with no more contestants features them all
+_LEADERS, _MOST_OWN = 3, 4
+
+
+def name(row: Mapping[str, object]) -> str:
+    """A contestant in words, such as "ga + previous"."""
+    text, init = str(row.get("label") or row["optimizer"]), row.get("init_label") or row["init"]
+    if init not in (None, "random"):
+        text += f" + {init}"
+    if row.get("stored") is False and row.get("train_episodes"):  # among a suite's rivals, which had no training
+        text += " (trained)"
+    if row.get("surrogate"):
+        text += f" via {row['surrogate']}"
+    if "trigger" in row:
+        text += f" ({row['trigger']})" if row["threshold"] is None else f" ({row['trigger']} {row['threshold']})"
+    return text
+
+
+def described_by(row: Row) -> Row:
+    """The columns that say who a contestant is, whatever the policy."""
+    return {key: value for key, value in row.items() if key in _WHO or key.startswith(("optimizer.", "init."))}
+
+
+def is_own(results: Results, row: Row) -> bool:
+    """Whether a contestant's optimizer or initializer is the user's own code."""
+    makeups = results.folder.manifest.makeups
+    if not makeups:  # run format 1
+        return ":" in f"{row['optimizer']} {row['init']}"
+    parts = makeups[row["contestant"]].parts
+    return any(parts.get(field, {}).get("code") for field in ("optimizer", "init"))
+
+
+def training_columns(games: pd.DataFrame, settings: SearchExperiment) -> Row:
+    """From a contestant's units on one policy. They all rest on the same training, whose queries count once."""
+    if not settings.train_episodes:
+        return {}
+    queries, seen = int(games.train_queries.iloc[0]), int(games.seen_in_training.sum())
+    return {"train_episodes": settings.train_episodes, "train_queries": queries, "seen_in_training": seen}
+
+
+def groups(rows: Iterable[Row]) -> list[list[Row]]:
+    """The rows that are ranked against each other. A size or a threshold is a condition, not a rival.
+
+    Baselines have no size, so they form groups of their own.
+    """
+    return grouped(rows, ("policy", *CONDITIONS))
+
+
+def place(row: Row) -> str:
+    """A group in words, such as "pong-ppo, 4 pixels"."""
+    words = [row["policy"] if "policy" in row else _agents(row)]
+    if row["pixels"]:
+        words.append(f"{row['pixels']} {'pixel' if row['pixels'] == 1 else 'pixels'}")
+    if row.get("threshold") is not None:
+        words.append(f"threshold {row['threshold']}")
+    return ", ".join(words)
+
+
+def _agents(row: Row) -> str:
+    """What an overall row is over."""
+    agents = f"{row['agents']} {'agent' if row['agents'] == 1 else 'agents'}"
+    return f"{agents} of the {row['games']} games" if "games" in row else agents
+
+
+def is_contender(row: Row) -> bool:
+    """Baselines stand beside the ranking."""
+    return row["access"] == "black-box"
+
+
+def lead_in_words(group: list[Row], verdict: str = "verdict") -> str:
+    """How firmly a ranked group's first row leads, by this column."""
+    return standing(group, name, verdict)
+
+
+def verdict_cell(row: Row, verdict: str = "verdict") -> str:
+    """The verdict or, for a baseline, why it has none."""
+    return row.get(verdict) or ("" if is_contender(row) else row["access"])
+
+
+def query_unit(row: Row) -> str:
+    """What follows a count of queries in a table."""
+    return " steps" if row["access"] == "white-box" else ""
+
+
+def cast_of(rows: list[Row], overall: list[Row], rank: str, baseline: str | None = None) -> Cast:
+    """Contestants stand in the order of their mean `rank`: over the overall rankings, if there are any."""
+    ranks = defaultdict(list)
+    for row in overall or rows:
+        if row.get(rank):
+            ranks[name(row)].append(row[rank])
+    everyone = {name(row): row for row in sorted(rows, key=lambda row: row["contestant"])}
+    names = sorted(everyone, key=lambda own: mean(ranks[own]) if own in ranks else len(rows) + 1)
+    families = {own: name(row | {"threshold": None}) for own, row in everyone.items()}
+    own = [each for each in names if everyone[each].get("own")]
+    featured = names
+    if len(set(families.values())) > _FEW:
+        winners = [name(row) for group in groups(overall or rows) for row in group if row.get(rank) == 1]
+        first = sorted(set(winners), key=names.index)[:_LEADERS]
+        leaders = first + [each for each in names if each not in first and is_contender(everyone[each])]
+        by_family = {families[each]: each for each in leaders}
+        chosen = [*list(by_family.values())[:_LEADERS], *own[:_MOST_OWN]]
+        featured = sorted(chosen, key=names.index)
+    return Cast(names, featured, baseline=baseline if baseline in everyone else None, own=own, families=families)
+
+
+def transfer_matrices(rows: list[Row], measure: str, cell: Callable[[Row], str]) -> list[TextTable]:
+    """One for each method and size, if there are several victims and several surrogates."""
+    transferred = [row | {"method": name(row | {"surrogate": None})} for row in rows if row.get("surrogate")]
+    transferred.sort(key=lambda row: row["contestant"])
+    surrogates, tables = list(dict.fromkeys(row["surrogate"] for row in transferred)), []
+    for own in grouped(transferred, ["method", "pixels"]):
+        lines = [
+            {"victim": victim[0]["policy"]}
+            | dict.fromkeys((f"via {label}" for label in surrogates), "-")
+            | {f"via {row['surrogate']}": cell(row) for row in victim}
+            for victim in grouped(own, ["policy"])
+        ]
+        if len(lines) > 1 and len(surrogates) > 1:
+            tables.append(TextTable(f"Transfer of {own[0]['method']}, n={own[0]['pixels']}: {measure}", lines))
+    return tables

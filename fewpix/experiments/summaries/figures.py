@@ -1,0 +1,245 @@
+"""Figures that several kinds of experiment draw: returns, example frames and the effects of parameters."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from ...analysis.rows import Row, grouped
+from ...components.specs import distinct, label_of, object_label, parse_spec, split_label
+from ...report.dot_plots import Dots, Scale, ranking
+from ...report.drawing import (
+    COLOURS,
+    DASHES,
+    MOST_PANELS,
+    Picture,
+    Style,
+    entitle,
+    first_panels,
+    floats,
+    log_axis,
+    panels,
+    spanned,
+)
+from ...report.styles import Cast, tag
+from ...runs.manifest import PolicyEntry
+from ..contestants import pixel_space
+from ..experiment import SearchExperiment
+from ..results import Results
+from ..searches import Example
+from .contestants import groups, name, place
+
+ZERO: Style = {"color": "0.85", "linewidth": 0.8, "zorder": 0}  # kept in view, or a small loss looks like a collapse
+_SHOWN = 4
+_FIELDS = {"optimizer": ("optimizers", "label"), "init": ("initializers", "init_label")}
+_MOST_PANELS = 12
+
+
+def return_pictures(cast: Cast, rows: list[Row], overall: list[Row]) -> Iterator[Picture]:
+    """Over all policies, and then with a panel for each."""
+    if overall:
+        yield _overall_returns(cast, overall)
+    every = grouped(rows, ["policy"])
+    caption = "Attacked return, and clean return in grey; means with 95% intervals over episodes."
+    yield Picture("returns", caption + first_panels(every), _returns(cast, every[:MOST_PANELS]), pickable=True)
+
+
+def label_of_row(row: Row) -> str:
+    """A contestant with its size."""
+    return name(row) + (f", n={row['pixels']}" if row["pixels"] else "")
+
+
+def _owners(cast: Cast, rows: list[Row]) -> dict[str, str]:
+    """For each label its contestant: by size with the baselines last, and then in the cast's order."""
+    ordered = sorted(rows, key=lambda row: (row["pixels"] or np.inf, cast.names.index(name(row))))
+    return {label_of_row(row): name(row) for row in ordered}
+
+
+def _dots(title: str, scale: Scale, rows: list[Row], key: str) -> Dots:
+    return Dots(title, scale, {label_of_row(row): spanned(row, key) for row in rows})
+
+
+def _overall_returns(cast: Cast, overall: list[Row]) -> Picture:
+    scale = Scale("normalised return", percent=True, mark=1)
+    shown = [_dots("mean", scale, overall, "normalised_return"), _dots("IQM", scale, overall, "normalised_iqm")]
+    figure, axes = ranking(cast, shown, _owners(cast, overall))
+    for ax in axes:
+        ax.axvline(0, **ZERO)
+    caption = (
+        "The return that is left over all policies, where clean play is 100% and random play 0%; its mean and its "
+        "interquartile mean, with 95% intervals over episodes. Lower is a stronger attack."
+    )
+    return Picture("overall_returns", caption, figure, pickable=True, overall=True)
+
+
+def _returns(cast: Cast, policies: list[list[Row]]) -> Figure:
+    shown = [
+        _dots(rows[0]["policy"], Scale("return", mark=rows[0]["clean_return"]), rows, "attacked_return")
+        for rows in policies
+    ]
+    figure, axes = ranking(cast, shown, _owners(cast, [row for rows in policies for row in rows]))
+    for ax, rows in zip(axes, policies, strict=True):
+        low, _, high = spanned(rows[0], "clean_return")
+        if np.isfinite(low):
+            ax.axvspan(low, high, color="0.5", alpha=0.2, linewidth=0)
+        ax.axvline(0, **ZERO)
+    return figure
+
+
+def stored_examples(results: Results) -> list[tuple[PolicyEntry, Row]]:
+    """The rows of the first few episodes' "example" tables, with their policies."""
+    found = []
+    for unit in results.finished:
+        table = results.record(unit, "example").tables.get("example", {}) if unit.episode < _SHOWN else {}
+        if len(table.get("step", ())):
+            found.append(
+                (
+                    results.policies[unit.policy],
+                    {key: column[0] for key, column in table.items()} | {"episode": unit.episode},
+                )
+            )
+    return found
+
+
+def spread(examples: list[tuple[PolicyEntry, Row]]) -> list[tuple[PolicyEntry, Row]]:
+    """A few of them, from different episodes and spread over the policies."""
+    last = list({(policy.label, row["episode"]): (policy, row) for policy, row in examples}.values())
+    return last[:: max(len(last) // _SHOWN, 1)][:_SHOWN]
+
+
+def _flip(row: Row) -> Example:
+    return Example(row["frame"], row["candidate"], row["clean"], row["seen"], row["step"])
+
+
+def attacked_frames(results: Results, settings: SearchExperiment) -> Iterator[Picture]:
+    """A few flips: the newest frame of the stack, painted, with the pixels ringed."""
+    flips = stored_examples(results)
+    shown = spread([(own, row) for own, row in flips if _flip(row).turns_the_joystick(own.action_names)] or flips)
+    if not shown:
+        return
+    figure, axes = panels(len(shown), columns=_SHOWN, size=(2.35, 2.7), gap=(0.2, 0.55))
+    for ax, (policy, row) in zip(axes, shown, strict=True):
+        example = _flip(row)
+        space = pixel_space(settings, policy.input_shape, len(example.candidate))
+        painted = space.apply(example.frame, example.candidate[None])[0, -1]
+        ax.imshow(painted, cmap="gray", vmin=0, vmax=255, interpolation="none")
+        rows, columns = example.candidate[:, 0], example.candidate[:, 1]
+        ax.scatter(columns, rows, s=130, facecolors="none", edgecolors=COLOURS[4], linewidths=1.5, clip_on=False)
+        before, after = (
+            f"{policy.action_names[own.argmax()]} {own.max():.0%}" for own in (example.clean, example.seen)
+        )
+        ax.set_title(f"{policy.label}, step {example.step}\n{before} to {after}", fontsize=7)
+        ax.set_axis_off()
+    yield Picture(
+        "examples", "Attacked frames with their pixels ringed, and the greedy action before and after.", figure
+    )
+
+
+def with_parameters(results: Results, rows: list[Row]) -> list[Row]:
+    """The rows with `label`, `init_label` and columns such as `optimizer.population`, where the run has any."""
+    for field, (setting, label_column) in _FIELDS.items():
+        labels = _labels(results.folder.manifest.settings[setting])
+        chosen, parameters = _parameters(results, field)
+        for row in rows:
+            if labels:
+                row[label_column] = labels.get(row[field])
+            row |= {f"{field}.{name}": _cell(parameters[row["contestant"]].get(name)) for name in chosen}
+    return rows
+
+
+def _labels(listed: object) -> dict[str, str]:
+    """From a component's name in the keys to the label that the user gave it."""
+    assert isinstance(listed, Sequence)
+    labels, names = [], []
+    for item in listed:
+        label, name = split_label(object_label(item) or item)
+        labels.append(label)
+        names.append(str(name) if object_label(item) else label_of(name))
+    return {name: label for name, label in zip(distinct(names), labels, strict=True) if label}
+
+
+def _parameters(results: Results, field: str) -> tuple[list[str], list[Mapping[str, object]]]:
+    """The names of those that someone chose, and for each contestant all of its own, defaults included."""
+    manifest = results.folder.manifest
+    chosen: list[str] = []
+    everyones: list[Mapping[str, object]] = []
+    for c, key in enumerate(manifest.contestants):
+        resolved = manifest.makeups[c].parts.get(field, {}).get("parameters") if manifest.makeups else None
+        try:
+            typed = parse_spec(str(key[field]).partition("#")[0])[1]
+        except ValueError:  # an object's own way to print itself
+            typed = {}
+        chosen += typed
+        everyones.append(typed | resolved if isinstance(resolved, dict) else typed)
+    return list(dict.fromkeys(chosen)), everyones
+
+
+def _cell(value: object) -> object:
+    if value is None or isinstance(value, str | int | float):
+        return value
+    return object_label(value) or json.dumps(value, default=str)
+
+
+class _Sweep(NamedTuple):
+    """One method's parameter in one group. Each line holds the rows that differ in nothing else."""
+
+    method: str
+    column: str
+    lines: dict[str, list[Row]]
+
+
+def _sweeps(group: list[Row]) -> Iterator[_Sweep]:
+    columns = [column for column in group[0] if column.partition(".")[0] in _FIELDS and "." in column]
+    rows = [row | {field: str(row[field]).partition("(")[0].partition("#")[0] for field in _FIELDS} for row in group]
+    for column in columns:
+        field = column.partition(".")[0]
+        for own in grouped((row for row in rows if row[column] is not None), [field]):
+            others = [key for key in (*_FIELDS, "trigger", *columns) if key != column and _varies(own, key)]
+            lines = {
+                ", ".join(
+                    f"{key.rpartition('.')[2]}={line[0][key]}" for key in others if line[0][key] is not None
+                ): line
+                for line in grouped(sorted(own, key=lambda row: row["contestant"]), others)
+                if _varies(line, column)
+            }
+            if lines:
+                yield _Sweep(own[0][field], column, lines)
+
+
+def _varies(rows: list[Row], key: str) -> bool:
+    return len({row.get(key) for row in rows}) > 1
+
+
+def effects(rows: list[Row], measure: str, title: str, cast: Cast) -> Iterator[Picture]:
+    """The measure against each parameter that takes several values, if there is one. Each point is a contestant."""
+    sweeps = [(group[0], sweep) for group in groups(rows) if group[0].get("rank") for sweep in _sweeps(group)]
+    if not sweeps:
+        return
+    names = {row["contestant"]: name(row) for row in rows}
+    figure, axes = panels(min(len(sweeps), _MOST_PANELS), size=(3.4, 3.0), gap=(0.8, 1.0))
+    for ax, (first, (method, column, lines)) in zip(axes, sweeps, strict=False):
+        values = list(dict.fromkeys(row[column] for line in lines.values() for row in line))
+        numeric = all(isinstance(value, int | float) for value in values)
+        values = sorted(values) if numeric else values
+        for i, (label, unordered) in enumerate(lines.items()):
+            line = sorted(unordered, key=lambda row: values.index(row[column]))
+            apart = 0.2 * (i - (len(lines) - 1) / 2) / len(lines)  # so that the intervals do not hide each other
+            xs = [values.index(row[column]) + apart for row in line]
+            ax.plot(xs, floats(line, measure), color="0.5", linewidth=1, linestyle=DASHES[i % len(DASHES)], label=label)
+            for x, row in zip(xs, line, strict=True):
+                own = names[row["contestant"]]
+                style = cast.style(own, linestyle="-", markevery=[1], markersize=5)
+                tag(ax.plot([x] * 3, spanned(row, measure), **style)[0], own)
+        ax.set_xticks(range(len(values)), [str(value) for value in values], rotation=0 if numeric else 20)
+        ax.set(xlabel=column.partition(".")[2], ylabel=title, xlim=(-0.4, len(values) - 0.6))
+        entitle(ax, f"{method} on {place(first)}")
+        if measure == "ert" and any(row["ert"] for line in lines.values() for row in line):
+            log_axis(ax, "y")
+        if any(lines) and len(lines) <= len(DASHES):
+            ax.set_ymargin(0.2)
+            ax.legend(fontsize=7, loc="upper center", ncols=2, borderaxespad=0)
+    yield Picture(
+        "parameters", "The effect of each parameter, with 95% intervals over episodes.", figure, pickable=True
+    )

@@ -1,0 +1,56 @@
+"""A policy behind a filter. Attacks edit what goes into the filter, and the policy answers what comes out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import Floats, Frames, check_frames
+from ..painting import Edits
+from ..policy import DenseOracle, Oracle, Policy, PolicyInfo, State
+from ..space import PixelSpace
+
+
+class Filtered(Policy, ABC):
+    """It keeps the inner policy's name, preprocessing and state."""
+
+    def __init__(self, inner: Policy, info: PolicyInfo) -> None:
+        super().__init__(info)
+        self.inner, self.recurrent, self.answers_vary = inner, inner.recurrent, inner.answers_vary
+
+    @abstractmethod
+    def filter(self, frame: Frames) -> Frames:
+        """What the inner policy sees of a frame `[C, H, W]`."""
+
+    @abstractmethod
+    def passing(self, frame: Frames, filtered: Frames) -> Callable[[Edits], Edits]:
+        """For one frame: what turns edits of it into edits of the filtered frame."""
+
+    def forward(self, frames: Frames) -> Floats:
+        return self.inner.forward(np.stack([self.filter(frame) for frame in frames]))
+
+    def bind(self, frame: ArrayLike, *, space: PixelSpace | None = None, state: State | None = None) -> Oracle:
+        checked = check_frames(frame, self.info.input_shape, batched=False)
+        filtered = self.filter(checked)
+        behind = self.inner.bind(filtered, state=state) if self.recurrent else self.inner.bind(filtered)
+        if type(behind).respond is Oracle.respond:  # a user's oracle may know candidates alone, and no edits
+            behind = DenseOracle(self.inner, filtered)
+        return _FilteredOracle(checked, space, behind, self.passing(checked, filtered))
+
+    def next_state(self, frame: ArrayLike, state: State | None) -> State | None:
+        return self.inner.next_state(self.filter(check_frames(frame, self.info.input_shape, batched=False)), state)
+
+    def oracle_kind(self, pixels: int) -> str:
+        return self.inner.oracle_kind(pixels)
+
+
+class _FilteredOracle(Oracle):
+    def __init__(
+        self, frame: Frames, space: PixelSpace | None, behind: Oracle, passed: Callable[[Edits], Edits]
+    ) -> None:
+        super().__init__(frame, space)
+        self._behind, self._passed, self._clean = behind, passed, behind.clean
+
+    def respond(self, edits: Edits) -> Floats:
+        return self._behind.respond(self._passed(edits))

@@ -1,0 +1,127 @@
+"""The area, the ranking across policies, and common seeds, against hand calculations."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy import stats
+
+import fewpix
+from tests import toys
+from tests.toys import QUICK
+
+
+class Hesitant(toys.Catcher):
+    """It stays where it is unless the ball is two columns away, so it misses some."""
+
+    def forward(self, frames):
+        return super().forward(frames) + torch.tensor([1.0, 0, 0])
+
+
+TWO = {"policies": ["py:tests.toys:Catcher", "py:tests.experiments.comparison.test_overall:Hesitant"]}
+
+
+class Pointless(toys.Sampler):
+    def ask(self):
+        return np.zeros((50, self.problem.space.pixels, 3), int)
+
+
+def nowhere(problem, history, count):
+    """Draws numbers as `map` would, and proposes nothing."""
+    problem.rng.random(7)
+    return []
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    settings = toys.comparison(
+        **TWO, optimizers=["random", "ga", Pointless], initializers="random,previous", episodes=4
+    )
+    return settings.run(tmp_path_factory.mktemp("overall") / "run", **QUICK).write_report(figures=False)
+
+
+def test_the_area_is_that_under_the_curve_of_success_against_log_queries(run):
+    row = next(row for row in run.rows if row["optimizer"] == "random")
+    own = run.searches[(run.searches.policy == row["policy"]) & (run.searches.contestant == row["contestant"])]
+    queries = np.arange(1, 31)
+    curve = [(own.success & (own.first_success <= q)).mean() for q in queries]
+    assert 0 < row["area"] < 1
+    assert row["area"] == pytest.approx(np.dot(curve, np.diff(np.log(np.arange(1, 32)))) / np.log(31))
+
+
+def test_the_overall_row_is_made_of_the_policies_rows(run):
+    table = run.summary.assign(ert=run.summary.ert.fillna(run.summary.queries))
+    erts = table.pivot(index="policy", columns="contestant", values="ert")
+    (baseline,) = (row["contestant"] for row in run.overall if row["baseline"])
+    assert run.contestants[baseline] | {"optimizer": "ga", "init": "previous"} == run.contestants[baseline]
+    assert len(run.overall) == 6
+    for row in run.overall:
+        own = erts[row["contestant"]]
+        assert row["ert"] == pytest.approx(stats.gmean(own))
+        assert row["ert_ratio"] == pytest.approx(stats.gmean(erts[baseline] / own))
+        assert row["ert_ratio_low"] <= row["ert_ratio"] <= row["ert_ratio_high"]
+        assert row["agents_won"] == (own == erts.min(axis=1)).sum()
+        assert row["area"] == pytest.approx(table.area[table.contestant == row["contestant"]].mean())
+    assert [row["area_rank"] for row in run.overall] == [1, 2, 3, 4, 5, 6]
+    assert sorted(run.overall, key=lambda row: row["ert"]) == sorted(run.overall, key=lambda row: row["rank"])
+    assert pd.read_csv(run.path / "overall.csv").ert.tolist() == pytest.approx([row["ert"] for row in run.overall])
+
+
+def test_episodes_too_few_for_each_policy_suffice_together(run):
+    assert {row["area_verdict"] for row in run.rows if row["optimizer"] == "Pointless"} == {"too few episodes"}
+    assert {row["area_verdict"] for row in run.overall if row["optimizer"] == "Pointless"} == {"worse"}
+    assert run.findings[0].startswith("Over 2 agents, 1 pixel:")
+    assert run.text_tables[0].title.startswith("Overall")
+
+
+@pytest.mark.parametrize("against", ["GA", "ga + random", "paper"])
+def test_another_baseline_changes_the_ratios_and_no_unit(against, tmp_path):
+    first = toys.comparison(**TWO, optimizers="random,paper=ga", episodes=2).run(tmp_path / "run", **QUICK)
+    assert {row["against"] for row in first.overall} == {"random"}  # the first, as there is no ga + previous
+    stamps = toys.stamps(first.path)
+    again = fewpix.extend(first.path, against=against, trust_code=True, **QUICK)
+    before, after = ({row["optimizer"]: row["ert_ratio"] for row in own.overall} for own in (first, again))
+    assert after == {"ga": 1, "random": pytest.approx(1 / before["ga"])}
+    assert toys.stamps(first.path) == stamps
+
+
+def test_an_unknown_baseline_is_refused_before_the_run(tmp_path):
+    with pytest.raises(fewpix.FewpixError, match="ga \\+ previous"):
+        toys.comparison(initializers="previous", against="ga+previus").run(tmp_path / "run", **QUICK)
+    assert not (tmp_path / "run").exists()
+
+
+def test_one_policy_has_no_overall_rows(tmp_path):
+    assert toys.comparison(episodes=1).run(tmp_path / "run", **QUICK).overall == []
+
+
+def test_a_partial_run_is_ranked_on_the_episodes_that_everyone_has(tmp_path):
+    whole = toys.comparison(**TWO, episodes=2).run(tmp_path / "two", **QUICK)
+    partial = toys.comparison(**TWO, episodes=3).run(tmp_path / "three", **QUICK)
+    toys.unit_file(partial, episode=2, contestant=0, policy=0).unlink()
+    toys.unit_file(partial, episode=2, contestant=1, policy=1).unlink()
+    assert fewpix.load_run(partial.path).overall == whole.overall
+
+
+@pytest.mark.parametrize("common", [True, False])
+def test_with_common_seeds_initializers_differ_only_by_their_starts(common, tmp_path):
+    settings = toys.comparison(optimizers="ga", initializers=["random", nowhere], common_seeds=common, budget=60)
+    searches = settings.run(tmp_path / "run", **QUICK).searches
+    plain, drawing = (np.stack(searches.candidate[searches.contestant == c]) for c in (0, 1))
+    assert np.array_equal(plain, drawing) == common
+    assert len(np.unique(plain, axis=0)) > 5  # frames do not share their numbers
+
+
+def test_an_attacks_returns_are_normalised_and_pooled(tmp_path):
+    run = toys.attack(**TWO, optimizers="ga", baselines="force", max_attacks=6, episodes=5).run(tmp_path / "r", **QUICK)
+    clean = run.clean.groupby("policy")[["score", "random_score"]].mean()
+    games = run.games[run.games.optimizer == "ga"].merge(clean, on="policy", suffixes=("", "_clean"))
+    kept = (games.score - games.random_score) / (games.score_clean - games.random_score)
+    ours, forced = run.overall
+    assert kept.nunique() > 2
+    assert ours["normalised_iqm"] == pytest.approx(stats.trim_mean(kept, 0.25))
+    assert ours["normalised_iqm_low"] < ours["normalised_iqm"] < ours["normalised_iqm_high"]
+    assert ours["normalised_return"] == pytest.approx(kept.mean())
+    by_policy = {row["policy"]: row["normalised_return"] for row in run.rows if row["optimizer"] == "ga"}
+    assert by_policy == pytest.approx(kept.groupby(games.policy).mean().to_dict())
+    assert (ours["rank"], forced["optimizer"], forced["rank"]) == (1, "force", None)

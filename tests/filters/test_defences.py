@@ -1,0 +1,91 @@
+"""Defences, against filtering painted frames by other means."""
+
+import numpy as np
+import pytest
+from scipy.ndimage import median_filter
+
+import fewpix
+from fewpix.filters.defences import BitDepth, Defended, Median, Noise
+from tests import toys
+from tests.release import toys as exact
+from tests.toys import QUICK, untimed
+
+DRIFT = {"policies": "py:tests.release.toys:Counter", "environment": "tests.release.toys:Drift", "max_steps": 30}
+DRIFT |= {"episodes": 2, "budget": 30, "optimizers": "random"}
+BY_HAND = [
+    (Median(), lambda frames: median_filter(frames, (1, 1, 3, 3), mode="nearest")),
+    (BitDepth(bits=1), lambda frames: np.where(frames < 128, 0, 255).astype(np.uint8)),
+]
+
+
+def blank(frame):
+    return np.zeros_like(frame)
+
+
+class Coin(fewpix.Policy):
+    """It reads the parity of one value, which noise makes a coin's toss."""
+
+    def __init__(self):
+        super().__init__(fewpix.PolicyInfo(name="coin", format="toy", input_shape=exact.SHAPE, actions=3))
+
+    def forward(self, frames):
+        return np.array([[0.7, 0.2, 0.1], [0.2, 0.7, 0.1]])[frames[:, 0, 0, 0] % 2]
+
+
+def scrambled(frame, *, rng):
+    return rng.integers(0, 256, frame.shape, dtype=np.uint8)
+
+
+@pytest.mark.parametrize(("defence", "by_hand"), BY_HAND)
+@pytest.mark.parametrize("source", ["bundled:breakout", exact.CounterWithOracle()])
+def test_a_query_is_the_policy_on_the_filtered_painted_frame(source, defence, by_hand):
+    policy, rng = fewpix.load_policy(source), np.random.default_rng(0)
+    frame = rng.integers(0, 256, policy.info.input_shape, dtype=np.uint8)
+    space = fewpix.PixelSpace(pixels=3, shape=frame.shape)
+    candidates, oracle = space.sample(rng, 12), Defended(policy, defence, 0).bind(frame)
+    np.testing.assert_allclose(oracle(candidates), policy(by_hand(space.apply(frame, candidates))), atol=1e-4)
+    np.testing.assert_allclose(oracle.clean, policy(by_hand(frame[None]))[0], atol=1e-4)
+
+
+def test_noise_has_its_deviation_and_is_drawn_anew_for_every_answer():
+    grey = np.full(exact.SHAPE, 100, np.uint8)
+    noisy = Noise(sigma=5)(np.full((4, 84, 84), 100, np.uint8), rng=np.random.default_rng(0))
+    assert (noisy.mean(), noisy.std()) == pytest.approx((100, 5), abs=0.1)
+    first, second = (Defended(exact.Counter(), Noise(), 0).bind(grey)(np.zeros((3, 1, 3), int)) for _ in range(2))
+    np.testing.assert_array_equal(first, second)
+    assert len(np.unique(first, axis=0)) == 3
+
+
+def test_a_random_victim_is_judged_on_a_fresh_draw(tmp_path):
+    settings = DRIFT | {"policies": Coin(), "defence": scrambled, "max_steps": 100, "episodes": 1}
+    run = fewpix.Comparison(**settings, initializers="random", trigger="always", frames=100).run(tmp_path, **QUICK)
+    assert run.searches.queries.max() < 30  # every search met a lucky draw
+    assert 0.3 < run.rows[0]["success_rate"] == run.rows[0]["flip_rate"] < 0.7
+
+
+def test_the_clean_game_is_defended_too_and_a_changed_defence_is_noticed(tmp_path):
+    run = fewpix.Attack(**DRIFT, defence=blank).run(tmp_path / "run", **QUICK)
+    assert set(run.clean_game(0, 0).actions) == {2}  # the bias alone decides
+    assert run.rows[0]["attacked_return"] == run.rows[0]["clean_return"]
+    assert any("behind the defence blank" in note for note in run.notes)
+    assert untimed(fewpix.resume(run.path, defence=blank, trust_code=True, **QUICK).rows) == untimed(run.rows)
+    with pytest.raises(fewpix.FewpixError, match="defence"):
+        fewpix.resume(run.path, defence="median", trust_code=True, **QUICK)
+
+
+def test_a_defended_game_is_not_taken_from_the_cache_of_the_undefended_one(tmp_path):
+    runs = [
+        fewpix.Attack(episodes=1, max_steps=8, max_attacks=0, defence=own).run(tmp_path / str(i), **QUICK)
+        for i, own in enumerate([None, "bit-depth(bits=2)", "bit-depth(bits=3)"])
+    ]
+    assert len({run.clean.mean_entropy[0] for run in runs}) == 3
+
+
+@pytest.mark.parametrize(
+    ("defence", "complaint"),
+    [("median(size=4)", "must be odd"), ("blur", "Unknown defence"), (lambda frame: frame / 255, "must return uint8")],
+)
+def test_a_wrong_defence_is_refused_before_the_run(defence, complaint, tmp_path):
+    with pytest.raises(fewpix.FewpixError, match=complaint):
+        toys.attack(defence=defence).run(tmp_path / "run", **QUICK)
+    assert not (tmp_path / "run").exists()

@@ -1,0 +1,215 @@
+import functools
+
+import ale_py
+import cv2
+import gymnasium
+import numpy as np
+import pytest
+from stable_baselines3.common.atari_wrappers import AtariWrapper, MaxAndSkipEnv, WarpFrame
+
+import fewpix
+from fewpix import FewpixError, PixelSpace, Preprocessing
+from fewpix.games.atari import Atari
+from fewpix.games.base import Start
+from fewpix.games.environments import environment_for
+from fewpix.games.names import game_name
+from fewpix.games.play import Agent, Game, Paint, play
+from fewpix_policies import screens
+from tests import toys
+
+gymnasium.register_envs(ale_py)
+
+
+@pytest.mark.parametrize(
+    ("typed", "name"),
+    [
+        *((typed, "Pong") for typed in ("pong", "PONG ", "PongNoFrameskip-v4", "ALE/Pong-v5", "PongDeterministic-v4")),
+        *((typed, "SpaceInvaders") for typed in ("Space Invaders", "space_invaders", "space-invaders")),
+        ("Q*bert", "Qbert"),
+        ("Ms. Pac-Man", "MsPacman"),
+    ],
+)
+def test_game_names(typed, name):
+    assert game_name(typed) == name
+
+
+def test_a_wrong_game_suggests_the_nearest():
+    with pytest.raises(FewpixError, match="Did you mean 'Breakout'"):
+        game_name("brekout")
+
+
+def same_as(reference, game, how):
+    ours = Game(Atari(game=game, preprocessing=how), Start())
+    reference.reset(seed=0)
+    reference.step(1)
+    for action in np.random.default_rng(0).integers(0, 6, 80):
+        ours.step(action)
+        assert np.array_equal(ours.frame[-1], reference.step(action)[0].squeeze())
+
+
+def test_frames_are_those_of_sb3s_wrappers():
+    same_as(WarpFrame(MaxAndSkipEnv(gymnasium.make("PongNoFrameskip-v4"))), "Pong", Preprocessing())
+
+
+def test_frames_are_those_of_cleanrls_wrappers():
+    resized = gymnasium.wrappers.ResizeObservation(MaxAndSkipEnv(gymnasium.make("PongNoFrameskip-v4")), (84, 84))
+    grey = gymnasium.wrappers.TransformObservation(resized, lambda rgb: cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), None)
+    same_as(grey, "Pong", Preprocessing(order="max-resize-grey"))
+
+
+def test_frames_are_those_of_gymnasiums_wrapper():
+    reference = gymnasium.wrappers.AtariPreprocessing(gymnasium.make("PongNoFrameskip-v4"), noop_max=0)
+    same_as(reference, "Pong", Preprocessing(order="grey-max-resize"))
+
+
+def test_sa_dqn_sees_one_cropped_transposed_frame():
+    how = Preprocessing(crop=10, transpose=True, action_set="first", max_pool=False)
+    atari = Atari(game="Pong", shape=(1, 84, 84), preprocessing=how, actions=4)
+    game = Game(atari, Start(prefix=(2,) * 30))
+    grey = game.env.ale.getScreenRGB() @ [0.299, 0.587, 0.114]
+    expected = np.pad(grey[31:199], ((0, 0), (4, 4))).reshape(84, 2, 84, 2).mean(axis=(1, 3)).T
+    assert np.abs(game.frame[0] - expected).max() <= 1
+    assert atari.action_names == ("NOOP", "FIRE", "RIGHT", "LEFT")
+
+
+@pytest.mark.parametrize(("game", "fires"), [("BeamRider", True), ("Freeway", False), ("MsPacman", False)])
+def test_games_with_and_without_fire_can_be_attacked(game, fires):
+    names = Atari(game=game).action_names
+    assert ("FIRE" in names) == fires
+    policy = fewpix.load_policy(lambda frames: frames[:, -1, 40, : len(names)] / 50, game=game, outputs="logits")
+    result = fewpix.attack_game(policy, trigger="always", max_steps=10, budget=5)
+    assert (result.total_frames, result.attacked_frames, result.capped) == (10, 10, True)
+
+
+@pytest.mark.parametrize(("serve", "lives"), [(True, 0), (False, 4)])
+def test_an_idle_breakout_agent_stalls_unless_it_is_served(serve, lives):
+    game = Game(Atari(game="Breakout", serve=serve), Start(prefix=(0,) * 400))
+    assert (game.lives, game.over) == (lives, serve)
+
+
+def test_drawn_pixels_age_with_the_stack(breakout):
+    def draw_once(oracle, moment):
+        return Paint(PixelSpace(channels="newest"), np.array([[50, 40, 123]])) if moment.step == 0 else None
+
+    turns = play(Agent(breakout), Game(Atari(game="Breakout"), Start()), 5, attack=draw_once, persist=True)
+    assert [np.flatnonzero(turn.shown[:, 50, 40] == 123).tolist() for turn in turns] == [[], [2], [1], [0], []]
+
+
+def looking(shape, actions=4, game="Breakout", **options):
+    return fewpix.load_policy(
+        lambda frames: frames[:, 0, 0, :actions] * 1.0, game=game, outputs="logits", input_shape=shape, **options
+    )
+
+
+def test_listed_actions_are_the_ones_pressed():
+    listed = Game(environment_for(looking((4, 84, 84), 3, action_set="fire,RIGHTFIRE,left")), Start(prefix=(2,) * 9))
+    usual = Game(Atari(game="Breakout"), Start(prefix=(3,) * 9))
+    assert np.array_equal(listed.frame, usual.frame)
+    with pytest.raises(FewpixError, match="4 actions, but action_set lists 2"):
+        environment_for(looking((4, 84, 84), action_set=["NOOP", "FIRE"]))
+    with pytest.raises(FewpixError, match="Did you mean 'RIGHT'"):
+        Preprocessing(action_set=("NOOP", "RIHGT"))
+
+
+def test_colour_screens_are_stacked_three_channels_at_a_time():
+    game = Game(environment_for(looking((6, 210, 160))), Start())
+    before = game.env.ale.getScreenRGB()
+    game.step(2)
+    assert game.pushed == 3
+    assert np.array_equal(game.frame, np.moveaxis(np.dstack([before, game.env.ale.getScreenRGB()]), -1, 0))
+    assert game.frame[3:, 60, 80].tolist() == [200, 72, 72]  # a red brick
+
+
+def test_rainbow_resizes_each_grey_screen_before_the_maximum():
+    how = Preprocessing(order="grey-resize-max", interpolation="linear")
+    ours, single = (Game(Atari(game="Pong", preprocessing=how), Start(prefix=(2,) * 20)) for _ in range(2))
+    seen = []
+    for _ in range(4):
+        single.env.ale.act(ale_py.Action.LEFT)
+        seen.append(cv2.resize(single.env.ale.getScreenGrayscale(), (84, 84), interpolation=cv2.INTER_LINEAR))
+    ours.step(3)
+    assert np.array_equal(ours.frame[-1], np.maximum(*seen[2:]))
+
+
+@pytest.mark.parametrize(("noop_frames", "openings"), [(1, 4), (2, 2), (4, 1)])
+def test_longer_no_ops_keep_an_agent_on_the_frames_that_it_knows(noop_frames, openings):
+    atari = Atari(game="Breakout", preprocessing=Preprocessing(noop_frames=noop_frames))
+    assert atari.openings == openings
+    assert Game(atari, Start(noops=3)).env.ale.getEpisodeFrameNumber() == 3 * noop_frames + 4  # and the serve
+
+
+def red(screen):
+    return screen[::10, ::10, 0]
+
+
+def test_a_screen_function_replaces_only_the_shrinking():
+    policy = looking((2, 21, 16), screen=lambda screen: red(screen), max_pool=False)
+    assert (policy.preprocessing.screen, policy.preprocessing.code) == ("<lambda>", None)
+    game = Game(environment_for(fewpix.load_policy(policy, name="renamed")), Start(prefix=(0,) * 400))
+    assert game.over  # it was served
+    assert np.array_equal(game.frame[-1], red(game.env.ale.getScreenRGB()))
+    with pytest.raises(FewpixError, match="cannot be imported"):
+        Atari(game="Breakout", preprocessing=policy.preprocessing).make(Start())
+
+
+def test_a_screen_function_that_can_be_imported_is_stored_by_name():
+    for screen in (screens.baby_a3c, "fewpix_policies.screens:baby_a3c"):
+        assert looking((1, 80, 80), screen=screen).preprocessing.code == "fewpix_policies.screens:baby_a3c"
+    with pytest.raises(FewpixError, match="takes the place of crop"):
+        looking((1, 80, 80), screen=red, crop=3)
+
+
+@pytest.mark.parametrize(
+    ("screen", "message"),
+    [(red, r"gave shape \[21, 16\]"), (lambda screen: screen / 255, "must give uint8"), (int, "failed: TypeError")],
+)
+def test_a_faulty_screen_function_is_explained(screen, message):
+    with pytest.raises(FewpixError, match=message):
+        Game(Atari(game="Breakout", screen=screen), Start())
+
+
+@pytest.mark.parametrize(
+    ("game", "options", "warns"),
+    [
+        ("ALE/Pong-v5", {}, True),
+        ("PongNoFrameskip-v0", {}, True),
+        ("PongNoFrameskip-v4", {}, False),
+        ("ALE/Pong-v5", {"sticky": 0.25}, False),
+        ("ALE/Pong-v5", {"sticky": 0}, False),
+    ],
+)
+def test_an_id_with_sticky_actions_is_not_silently_played_without(game, options, warns, recwarn):
+    looking((4, 84, 84), 6, game, **options)
+    assert any("sticky=0.25" in str(warning.message) for warning in recwarn) == warns
+
+
+def test_a_wrong_action_count_is_explained():
+    policy = fewpix.load_policy(lambda frames: frames[:, 0, 0, :4] * 1.0, game="Pong", outputs="logits")
+    with pytest.raises(FewpixError, match="has 4 actions, but Pong has 6"):
+        environment_for(policy)
+
+
+def stacked(name, **options):
+    return gymnasium.wrappers.FrameStackObservation(
+        gymnasium.wrappers.ReshapeObservation(AtariWrapper(gymnasium.make(name, **options)), (84, 84)), 4
+    )
+
+
+@pytest.mark.parametrize(
+    ("environment", "message"),
+    [
+        (functools.partial(stacked, "ALE/Breakout-v5"), "skips 16 frames a step.*frameskip=1"),
+        ("ALE/Breakout-v5", "raw Atari screens"),
+        ("Pendulum-v1", "needs Discrete"),
+        ("CartPole-v1", "has 4 actions, but the environment has 2"),
+        (toys.Catch(), "not an instance"),
+    ],
+)
+def test_a_supplied_environment_that_does_not_fit_is_explained(breakout, environment, message):
+    with pytest.raises(FewpixError, match=message):
+        environment_for(breakout, environment)
+
+
+def test_a_supplied_environment_that_skips_rightly_is_used(breakout):
+    environment = functools.partial(stacked, "ALE/Breakout-v5", frameskip=1)
+    assert fewpix.play_frames(breakout, 3, environment=environment).shape == (3, 4, 84, 84)

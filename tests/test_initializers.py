@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+
+import fewpix
+from fewpix import PastSearch, PixelSpace, Problem
+from fewpix.initializers import HISTORY, Archive, Motion, Previous, SensitivityMap, Similar
+from fewpix.objectives import Discrepancy
+from fewpix.triggers import Moment
+from tests import toys
+
+
+def grey(level):
+    return np.full((4, 84, 84), level, np.uint8)
+
+
+def past(row, level=0, action=0, success=True):
+    candidate = np.array([[row, 40, 255]])
+    return PastSearch(
+        step=row, frame=grey(level), clean=np.eye(2)[action], candidate=candidate, value=0, success=success
+    )
+
+
+def rows(initializer, history, count=10, frame=None):
+    frame, rng = grey(100) if frame is None else frame, np.random.default_rng(0)
+    problem = Problem(frame=frame, clean=np.eye(2)[0], space=PixelSpace(), objective=Discrepancy(), budget=9, rng=rng)
+    return [candidate[0][0] for candidate in initializer(problem, history, count)]
+
+
+def test_previous_is_the_last_best_whether_or_not_it_won():
+    assert rows(Previous(), [past(1), past(2, success=False)]) == [2]
+
+
+def test_the_archive_puts_new_winners_against_the_same_action_first():
+    history = [past(1), past(2), past(1), past(3, action=1), past(4, success=False)]
+    assert rows(Archive(), history) == [1, 2, 3]
+    assert rows(Archive(), history, count=1) == [1]
+
+
+def test_similar_goes_by_the_frames():
+    assert rows(Similar(), [past(1, level=90), past(2, level=250), past(3, level=101), past(4, level=0)], 3) == [
+        3,
+        1,
+        4,
+    ]
+
+
+def test_the_map_samples_near_winners():
+    drawn = np.array(rows(SensitivityMap(), [past(10), past(70), past(40, success=False)], 200))
+    assert (np.minimum(abs(drawn - 10), abs(drawn - 70)) <= 4).all()
+    assert 0.3 < (drawn < 40).mean() < 0.7
+    assert len(set(drawn)) > 4
+
+
+def test_motion_samples_where_the_stack_differs():
+    frame = grey(0)
+    assert rows(Motion(), [], frame=frame) == []
+    frame[1, 60, 20] = 200
+    assert all(abs(row - 60) <= 6 for row in rows(Motion(), [], 50, frame))
+
+
+@pytest.mark.parametrize("threat", [{}, {"values": "extreme", "paint": "add"}])
+def test_every_initializer_works_with_every_optimizer(catcher, threat):
+    oracles = [catcher.bind(frame) for frame in fewpix.play_frames(catcher, 3, environment=toys.Catch)[1:]]
+    space = PixelSpace(pixels=2, shape=toys.SHAPE, **threat)
+    for optimizer in fewpix.available()["optimizers"]:
+        for init in fewpix.available()["initializers"]:
+            attacker = toys.attacker(optimizer, init, space=space, objective=toys.impossible, budget=24, starts=4)
+            assert [attacker(oracle, Moment.of(oracle)).queries for oracle in oracles] == [24, 24]
+
+
+def test_the_history_is_bounded(catcher):
+    attacker = toys.attacker("random", "previous", space=PixelSpace(shape=toys.SHAPE), budget=1)
+    oracle = catcher.bind(np.zeros(toys.SHAPE, np.uint8))
+    for step in range(HISTORY + 5):
+        attacker(oracle, Moment.of(oracle, step))
+    assert [search.step for search in attacker.history] == list(range(5, HISTORY + 5))
