@@ -1,4 +1,4 @@
-"""Checks on what a policy answers, so that a fault shows before it reaches a result."""
+"""Checks on a policy's outputs and recurrent state, so that a fault is caught before it reaches a result."""
 
 import functools
 import warnings
@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fewpix import FewpixError, Policy
-from fewpix.plugin import Atari, Floats, Frames, Start, one_line, safe_log
+from fewpix.plugin import Atari, Floats, Frames, Start, State, one_line, safe_log
 
 FLAT = 0.1  # less than any zoo agent varies over real frames, and more than any does if it is scaled twice
 _FRAMES, _APART = 8, 24
@@ -94,3 +94,15 @@ def count_actions(function: Callable[[Frames], Floats], shape: tuple[int, int, i
     elif first.min() >= 0 and np.allclose(first.sum(axis=1), 1, atol=1e-3):
         raise FewpixError(f"Its outputs sum to 1, so they are not {outputs}. Give outputs=probabilities.")
     return first.shape[1]
+
+
+def check_state(state: State | None, size: int) -> State | None:
+    """A float32 copy, so that an oracle's state stays fixed whatever happens to the caller's."""
+    if state is None:
+        return None
+    if size == 0:
+        raise FewpixError("This policy is not recurrent, so it takes no state.")
+    copied = np.array(state, np.float32)
+    if copied.shape != (size,) or not np.isfinite(copied).all():
+        raise FewpixError(f"The state must be {size} finite numbers, as next_state gives them, or None.")
+    return copied

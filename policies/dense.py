@@ -10,10 +10,8 @@ from torch import nn
 from fewpix import FewpixError, Oracle, PixelSpace, Policy, PolicyInfo
 from fewpix.plugin import DenseOracle, Edits, Floats, Frames, State, check_frames, checked_softmax, one_line
 
-from .activations import ACTIVATION_CLASSES, SLOPES, parse_activation
-from .checks import check_probabilities
-from .network import Cell, Layer, Network
-from .states import check_state
+from .checks import check_probabilities, check_state
+from .network import ACTIVATION_CLASSES, SLOPES, Cell, Layer, Network, parse_activation
 
 
 def _activation(text: str) -> nn.Module:

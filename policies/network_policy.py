@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from fewpix import Oracle, PixelSpace, Policy, PolicyInfo
 from fewpix.plugin import Edits, Floats, Frames, State, check_frames
 
+from .checks import check_state
 from .incremental.oracle import Evaluator, IncrementalOracle
 from .network import Network
-from .states import check_state
 
 if TYPE_CHECKING:
     import torch

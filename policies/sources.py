@@ -16,7 +16,7 @@ from fewpix.plugin import game_name, import_object, one_line, registered, unknow
 from .checks import warn_of_doubtful_input
 from .facts import PREPROCESSING, Facts, Value
 from .functions import from_function
-from .readers.files import read_file
+from .readers.detect import read_file
 from .zoo import agents
 from .zoo.fetching import fetch
 

@@ -6,7 +6,7 @@ from fewpix import Evaluations, Problem
 from fewpix.plugin import Ints, Stepwise, check_flag
 
 from .blind import Blind
-from .search import Guided
+from .guided import Guided
 
 __all__ = ["Recall"]
 

@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 
 from fewpix.plugin import Ints
 
-from ..activations import ACTIVATIONS, parse_activation
-from ..network import Layer, Network, Weights
+from ..network import ACTIVATIONS, Layer, Network, Weights, parse_activation
 from .vectors import LANES
 
 STRIP = 4 * LANES

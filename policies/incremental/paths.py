@@ -10,9 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
-from .kernel import softmax
-from .layout import Layout, aligned
-from .steps import (
+from .kernel import (
     IDENTITY,
     INNER,
     RELU,
@@ -27,8 +25,10 @@ from .steps import (
     list_inputs,
     list_touched,
     multiply,
+    softmax,
     step,
 )
+from .layout import Layout, aligned
 from .vectors import LANES, lowest_bit, misfits, tilt
 
 

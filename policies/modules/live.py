@@ -17,9 +17,8 @@ from ..dense import TorchPolicy
 from ..facts import Facts
 from ..functions import USUAL_INPUT
 from ..network_policy import NetworkPolicy
-from .calling import Arranged, FlatState, is_recurrent
-from .libraries import acting_part
 from .tracing import Trace, trace
+from .wrappers import Arranged, FlatState, acting_part, is_recurrent
 
 
 def from_module(source: nn.Module, facts: Facts, *, sha256: str | None = None) -> Policy:

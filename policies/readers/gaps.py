@@ -7,12 +7,11 @@ from dataclasses import dataclass
 
 from fewpix import FewpixError
 
-from ..activations import ACTIVATIONS, parse_activation
 from ..chain import Affine, NotAChain
 from ..facts import Facts
-from .parts import Mark, Part
+from ..network import ACTIVATIONS, parse_activation
 from .saved import OWN_CODE, Saved, parent
-from .stages import Between, Stage
+from .stages import Between, Mark, Part, Stage
 
 _OTHER_ACTIVATIONS = {"sigmoid", "softplus", "softsign", "hardtanh", "hardswish", "relu6", "prelu", "celu", "leakyrelu"}
 _UNUSUAL_NAME = r"tanh|sigmoid|(?<!r)elu|lrelu|leaky|silu|swish|mish"

@@ -12,8 +12,7 @@ from fewpix import FewpixError, Policy
 
 from ..facts import Facts
 from ..functions import from_function
-from .archives import SIZE_LIMIT
-from .pickles import Loaded
+from .unpacking import SIZE_LIMIT, Loaded
 
 _INPUT_TYPES = {"tensor(uint8)": "u1", "tensor(float16)": "f2", "tensor(double)": "f8"}
 _KEEPS_SCALE = {"Cast", "CastLike", "Identity", "Transpose", "Reshape", "Flatten", "Add", "Sub"}

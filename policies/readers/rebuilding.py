@@ -7,9 +7,8 @@ from torch import nn
 
 from fewpix import FewpixError
 
-from .pickles import Loaded
-from .saved import OWN_CODE, Saved, parent
-from .sequences import REBUILT
+from .saved import OWN_CODE, REBUILT, Saved, parent
+from .unpacking import Loaded
 
 _LARGEST_SETTING = 1024
 _SIZES = ("in_features", "out_features", "in_channels", "out_channels", "num_features", "num_channels")

@@ -5,11 +5,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from ..network import Weights
-from .pickles import Loaded
+from .unpacking import Loaded
 
 OWN_CODE = "Build the network in your own code and name it as py:module:name."
 
 Tensors = dict[str, Weights]
+_LAYERS = "Sequential Conv2d Linear Flatten Identity Dropout Dropout2d AlphaDropout Softmax LogSoftmax"
+_NORMS = "BatchNorm1d BatchNorm2d LayerNorm GroupNorm InstanceNorm2d"
+_POOLS = "MaxPool2d AvgPool2d AdaptiveMaxPool2d AdaptiveAvgPool2d ZeroPad2d ReflectionPad2d ReplicationPad2d"
+_ACTIVATIONS = "ReLU ReLU6 LeakyReLU PReLU ELU CELU SELU GELU SiLU Mish Tanh Sigmoid Softplus Softsign Hardswish"
+
+REBUILT = frozenset(f"{_LAYERS} {_NORMS} {_POOLS} {_ACTIVATIONS}".split())  # classes of torch.nn
 
 
 @dataclass(frozen=True)
@@ -84,3 +90,18 @@ def is_under(name: str, container: str) -> bool:
 def words(name: str) -> set[str]:
     """`fc_valueHead2` has the words fc, value and head."""
     return set(re.findall("[a-z]+", re.sub("([a-z])([A-Z][a-z])", r"\1_\2", name).lower()))
+
+
+def is_plain_sequence(saved: Saved) -> bool:
+    """Whether it is an `nn.Sequential` of nothing but those classes, without hooks."""
+    return (
+        bool(saved.modules)
+        and saved.modules.get("") is not None
+        and saved.modules[""].kind == "Sequential"
+        and all(module.is_torchs and module.kind in REBUILT for module in saved.modules.values())
+        and not any(
+            module.settings.get(hooks)
+            for module in saved.modules.values()
+            for hooks in ("_forward_hooks", "_forward_pre_hooks")
+        )
+    )

@@ -1,15 +1,21 @@
-"""Named tensors and whole modules: those of the usual Atari networks, whichever library trained them."""
+"""Reads state dicts and whole modules, and applies the conventions of the library that their layer names indicate."""
+
+import re
+import warnings
 
 from fewpix import FewpixError
 
 from ..facts import Facts
 from ..network import Network
 from .assemble import assemble
-from .conventions import recognise
 from .distributions import take_support, with_scores
 from .path import POLICY_HEADS, find_path, split_branches
-from .saved import OWN_CODE, Saved, Tensors, parent, words
+from .saved import OWN_CODE, Module, Saved, Tensors, parent, words
 from .stages import Stage, check_no_skips, stages_of
+
+_SA_DQN_CROPS = {"Pong": 10, "RoadRunner": 20, "Freeway": 0, "BankHeist": 0}
+_SA_DQN_DUELING = ["cnn.0", "cnn.2", "cnn.4", "advantage.0", "advantage.2"]
+_NUMBERED = ["0", "2", "4", "7", "9"]
 
 
 def read_saved(whole: Saved, facts: Facts) -> Network:
@@ -53,3 +59,95 @@ def _value_path(path: list[Stage], stream: Saved, facts: Facts) -> list[Stage] |
     if fork < 1 or path[fork].inputs != stages[0].inputs or stages[-1].outputs >= path[-1].outputs:
         raise FewpixError(f"Its layer '{stages[-1].name}' is named as a value, but has several outputs. {OWN_CODE}")
     return path[:fork] + stages
+
+
+def recognise(path: list[Stage], saved: Saved, facts: Facts, *, distributional: bool) -> None:
+    """Name the format, and set its conventions."""
+    names = [stage.name for stage in path]
+    facts.conventions["outputs"] = "logits" if words(names[-1]) & POLICY_HEADS else "q-values"
+    if names[:4] == ["network.0", "network.2", "network.4", "network.7"]:
+        facts.format = "CleanRL " + ("PPO" if names[-1] == "actor" else "C51" if distributional else "DQN")
+        facts.conventions["order"] = "max-resize-grey"
+    elif any(re.search(r"(^|\.)(model_old|actor\.preprocess)\.", name) for name in saved.tensors):
+        facts.format, facts.conventions["scale"] = "Tianshou", 1
+    elif names[0].startswith("_convs.0._model."):
+        _rllib(path, facts)
+    elif names[-2:] == ["fc_h_a", "fc_z_a"] and "fc_z_v.bias_mu" in saved.tensors:
+        _rainbow(path, len(saved.tensors["fc_z_v.bias_mu"]), facts)
+    elif names[-1] == "dist.linear" or (
+        names[-1] == "actor_linear" and saved.modules.get("", Module()).kind == "CNNPolicy"
+    ):
+        facts.format = "pytorch-a2c-ppo-acktr"
+    elif _is_radial(path):
+        _radial(facts)
+    elif _is_sa_dqn(path, facts):
+        _sa_dqn(path, facts)
+
+
+def _is_radial(path: list[Stage]) -> bool:
+    names = [stage.name.removeprefix("model.").removeprefix("features.") for stage in path]
+    return names in (_NUMBERED, _SA_DQN_DUELING) and path[0].inputs == 1 and path[3].inputs == path[2].outputs * 6 * 6
+
+
+def _radial(facts: Facts) -> None:
+    facts.format, facts.conventions["input_shape"] = "RADIAL", (1, 80, 80)
+    if not (facts.given("screen") or facts.given("crop")):
+        raise FewpixError(
+            "It takes one 80x80 frame, as RADIAL's agents do, and no option expresses how those are cropped. "
+            "Give the function that made its frames: --assume screen=module:name."
+        )
+
+
+def _is_sa_dqn(path: list[Stage], facts: Facts) -> bool:
+    """Its plain network with a stack of frames looks like anyone's, but for the prefix or the file's name."""
+    names = [stage.name.removeprefix("features.") for stage in path]
+    if (
+        names not in (_NUMBERED, _SA_DQN_DUELING)
+        or path[3].inputs != path[2].outputs * 7 * 7
+        or facts.format != "state dict"
+    ):
+        return False
+    if path[0].inputs == 1 or re.search(r"-(natural|pgd|convex)\b.*\.model$", facts.file_name):
+        return True
+    return (names == _SA_DQN_DUELING or path[0].name == "features.0") and facts.game in (None, *_SA_DQN_CROPS)
+
+
+def _sa_dqn(path: list[Stage], facts: Facts) -> None:
+    facts.format = "SA-DQN"
+    facts.conventions |= {"transpose": True, "action_set": "first"}
+    if facts.game is None:
+        return
+    facts.conventions["crop"] = _SA_DQN_CROPS.get(facts.game)
+    if path[0].inputs > 1 and not (facts.given("crop") or facts.given("screen")):
+        warnings.warn(
+            f"{facts.name} has SA-DQN's layer names, so its frames are cropped and transposed. "
+            "If it is not one of those agents, give --assume crop=none and transpose=false.",
+            stacklevel=2,
+        )
+
+
+def _rllib(path: list[Stage], facts: Facts) -> None:
+    """Its VisionNetwork pads as TensorFlow does, except in the last convolution, which covers all that is left."""
+    facts.format = "RLlib"
+    if not path[-1].name.startswith("_logits."):
+        raise FewpixError(f"It is an RLlib network with more than the usual convolutions and logits. {OWN_CODE}")
+    for stage in path:
+        stage.before, stage.after, stage.sequence = [], [], None
+    kernels = tuple(stage.parts[0].weight.shape[2] for stage in path if stage.is_convolution)
+    padded = len(path) - 2
+    facts.conventions["padding"] = ("same",) * padded + (0,) * (len(kernels) - padded)
+    facts.conventions["scale"] = None  # its wrappers have scaled frames in different ways over the years
+    if kernels[:3] == (8, 4, 11):
+        facts.conventions["strides"] = (4, 2, 1, 1)[: len(kernels)]
+
+
+def _rainbow(path: list[Stage], atoms: int, facts: Facts) -> None:
+    facts.format = "Kaixhin's Rainbow"
+    facts.conventions |= {
+        "support": (-10, 10, atoms),
+        "order": "grey-resize-max",
+        "interpolation": "linear",
+        "first_stack": "zeros",
+    }
+    if [stage.parts[0].weight.shape[2] for stage in path if stage.is_convolution] == [5, 5]:
+        facts.conventions["strides"] = (5, 5)

@@ -9,9 +9,8 @@ from fewpix import FewpixError
 from fewpix.plugin import unknown
 
 from ..facts import Facts
-from .archives import SIZE_LIMIT
-from .pickles import Inert, InertUnpickler, Loaded, as_array, is_array, no_weights, storage_type
 from .saved import OWN_CODE, Module, Saved, Tensors, parent, words
+from .unpacking import SIZE_LIMIT, Inert, InertUnpickler, Loaded, as_array, is_array, no_weights, storage_type
 
 LEGACY_MAGIC = b"\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"
 _NOT_THE_POLICY = {"critic", "value", "qf", "old", "tgt"}

@@ -22,8 +22,7 @@ from fewpix import Policy, load_policy
 from fewpix.plugin import Atari, Floats, Frames, Start, softmax
 
 from .bounds import hinge, propagate, worst_margins
-from .export import export
-from .network import make_network
+from .network import export, make_network
 
 GAMES_AT_ONCE = 16  # one batch is learnt per round of 16 new frames
 BATCH = 64

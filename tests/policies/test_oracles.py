@@ -11,10 +11,9 @@ from hypothesis import strategies as st
 import fewpix
 from fewpix import PixelSpace, PolicyInfo
 from fewpix.arrays import softmax
-from fewpix_policies.activations import ACTIVATIONS
 from fewpix_policies.dense import DeviceOracle
 from fewpix_policies.incremental.oracle import IncrementalOracle
-from fewpix_policies.network import Layer, Network
+from fewpix_policies.network import ACTIVATIONS, Layer, Network
 from fewpix_policies.network_policy import NetworkPolicy
 from fewpix_policies.zoo import agents
 from tests import toys

@@ -18,7 +18,7 @@ from torch import nn
 import fewpix
 from fewpix import FewpixError
 from fewpix.arrays import softmax
-from fewpix_policies.readers import archives
+from fewpix_policies.readers import unpacking
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*hardly depend")  # untrained networks do not
 
@@ -273,7 +273,7 @@ def test_networks_that_cannot_be_read_rightly_are_refused(network, message, tmp_
 
 
 def test_an_archive_that_unpacks_past_the_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(archives, "SIZE_LIMIT", 2**20)
+    monkeypatch.setattr(unpacking, "SIZE_LIMIT", 2**20)
     with zipfile.ZipFile(tmp_path / "big.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("policy.pth", bytes(3 * 2**20))
     with pytest.raises(FewpixError, match="unpacks to 3 MiB, past the limit of 1 MiB"):

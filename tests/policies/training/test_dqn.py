@@ -6,11 +6,10 @@ import pytest
 import torch
 
 import fewpix
-from fewpix_policies.training.dqn import Trainer
-from fewpix_policies.training.export import export
-from fewpix_policies.training.folder import train
+from fewpix_policies.training.command import train
+from fewpix_policies.training.dqn import Recipe, Trainer
 from fewpix_policies.training.games import Teacher
-from fewpix_policies.training.recipe import Recipe
+from fewpix_policies.training.network import export
 
 SHAPE, DOORS, ROOMS = (1, 36, 36), 3, 4
 QUICK = Recipe(

@@ -5,8 +5,7 @@ import torch
 import fewpix
 from fewpix_policies.training.bounds import hinge
 from fewpix_policies.training.distillation import student_margins
-from fewpix_policies.training.export import export
-from fewpix_policies.training.network import QNetwork, make_network
+from fewpix_policies.training.network import QNetwork, export, make_network
 
 SHAPE = (4, 84, 84)
 

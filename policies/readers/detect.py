@@ -1,4 +1,4 @@
-"""Recognises a checkpoint by its content, whatever it is called."""
+"""Detects a checkpoint's format from its content, and reads it or explains why it cannot be read."""
 
 import hashlib
 import io
@@ -16,16 +16,27 @@ from ..chain import NotAChain
 from ..facts import PREPROCESSING, Facts
 from ..network import Network
 from ..network_policy import NetworkPolicy
-from .archives import SIZE_LIMIT, open_archive
 from .onnx_files import read_onnx
-from .other_formats import what_else, what_other_archive
-from .pickles import InertUnpickler, from_bfloat16
-from .saved import Saved, Tensors
-from .sb2 import read_sb2, read_sb2_archive, sb2_arrays
-from .sb3 import is_sb3, read_sb3, read_sb3_archive
-from .sequences import is_plain_sequence
+from .saved import Saved, Tensors, is_plain_sequence
+from .stable_baselines import is_sb3, read_sb2, read_sb2_archive, read_sb3, read_sb3_archive, sb2_arrays
 from .state_dict import read_saved
 from .torch_files import LEGACY_MAGIC, find_network, read_torch_archive, read_torch_legacy
+from .unpacking import SIZE_LIMIT, InertUnpickler, from_bfloat16, open_archive
+
+_EXPORT = "Export the model to ONNX, or wrap it in a function of frames and name that as py:module:name."
+_SIGNATURES = {
+    b"\x89HDF": f"It is HDF5, as Keras writes, which fewpix does not read. {_EXPORT}",
+    b"version https://git-lfs": "It is a Git LFS pointer, not the checkpoint. Run `git lfs pull` in its repository.",
+    b"\x1f\x8b": "It is compressed with gzip. Unpack it.",
+    b"BZh": "It is compressed with bzip2. Unpack it.",
+    b"\xfd7zXZ": "It is compressed with xz. Unpack it.",
+    b"\x28\xb5\x2f\xfd": "It is compressed with zstd. Unpack it.",
+    b"7z\xbc\xaf": "It is a 7z archive. Unpack it.",
+    b"Rar!": "It is a RAR archive. Unpack it.",
+    b"\x93NUMPY": "It is a single numpy array. Save all the weights by name, with numpy.savez.",
+    b"model_checkpoint_path": f"It is the index of a TensorFlow checkpoint, which fewpix does not read. {_EXPORT}",
+}
+_TENSORFLOW_TABLE = bytes.fromhex("57fb808b247547db")
 
 
 def read_file(path: Path, facts: Facts) -> Policy:
@@ -124,3 +135,31 @@ def _read_safetensors(content: bytes, facts: Facts) -> Saved:
             raise FewpixError("It was trained with a screen function. Name that yourself: --assume screen=module:name.")
     by_name = sorted(tensors.items(), key=lambda item: re.sub(r"\d+", lambda digits: digits[0].zfill(9), item[0]))
     return Saved(dict(by_name), ordered=False)
+
+
+def what_else(content: bytes) -> str:
+    """For a file that is no zip archive."""
+    start = content[:512]
+    if not content:
+        return "It is empty. Copy or download it again."
+    for signature, message in _SIGNATURES.items():
+        if start.startswith(signature):
+            return message
+    if b"<!doctype html" in start.lower() or b"<html" in start.lower():
+        return "It is an HTML page, not the checkpoint. Download the raw file, not the page that shows it."
+    if start[257:262] == b"ustar":
+        return "It is a tar archive. Unpack it."
+    if start[4:8] == b"TFL3" or content.endswith(_TENSORFLOW_TABLE):
+        return f"It is a file of TensorFlow's, which fewpix does not read. {_EXPORT}"
+    if 0x81 <= start[0] <= 0x8F and b"params" in start:
+        return f"It is a Flax checkpoint, as CleanRL's JAX agents write, which fewpix does not read. {_EXPORT}"
+    return "It is not a checkpoint: neither torch, safetensors, numpy, Stable-Baselines nor ONNX."
+
+
+def what_other_archive(members: list[str]) -> str:
+    """For a zip archive with these members."""
+    if "model.weights.h5" in members:
+        return f"It is a Keras model, which fewpix does not read. {_EXPORT}"
+    if members and all(name.endswith(".npy") for name in members):
+        return f"Its arrays ({', '.join(members[:3])}) do not have torch's names, such as conv1.weight. {_EXPORT}"
+    return f"It is a zip archive but no checkpoint (it holds {', '.join(members[:3])}). Unpack it."

@@ -1,9 +1,10 @@
-"""Reads pickles without importing or calling anything that they name. Arrays are rebuilt afterwards, from bytes."""
+"""Unpacks zip archives within a size limit, and pickles without importing or calling anything that they name."""
 
 import io
 import math
 import pickle
 import pickletools
+import zipfile
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -13,8 +14,8 @@ import numpy as np
 from fewpix import FewpixError
 
 from ..network import Weights
-from .archives import SIZE_LIMIT
 
+SIZE_LIMIT = 1 << 30
 Loaded = Any  # whatever a pickle or a JSON text held
 
 _STORAGE_TYPES = {
@@ -30,6 +31,18 @@ _STORAGE_TYPES = {
     "Bool": "?",
 }
 _WRAPPERS = ("._rebuild_parameter", ".parameter.Parameter", "._rebuild_device_tensor")
+
+
+def open_archive(content: bytes) -> zipfile.ZipFile:
+    """The archive, if it is whole and within the limit. zipfile never reads past a member's stated size."""
+    try:
+        archive = zipfile.ZipFile(io.BytesIO(content))
+    except zipfile.BadZipFile:
+        raise FewpixError("It is a zip archive that is cut off or damaged. Copy or download it again.") from None
+    size = sum(member.file_size for member in archive.infolist())
+    if size > SIZE_LIMIT:
+        raise FewpixError(f"It unpacks to {size / 2**20:,.0f} MiB, past the limit of {SIZE_LIMIT >> 20:,} MiB.")
+    return archive
 
 
 class Inert:
