@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
+import matplotlib
 import pandas as pd
 
 from ..analysis.rows import Row
 from ..files import write_atomically
 from .drawing import Picture
-from .rendering import house_style, render
+from .rendering import HOUSE_STYLE, render
 from .styles import Cast, key
 from .tables import NAME, TextTable, csv, latex, quantity
 
@@ -68,7 +69,7 @@ def write_report(report: Report, folder: Path) -> None:
     _write(folder / "summary.tex", latex(report.tables, report.legend, report.overall_legend))
     for path, content in report.files:
         _write(folder / path, content)
-    with house_style():
+    with matplotlib.rc_context(HOUSE_STYLE):  # type: ignore[arg-type]
         figures = [_save(picture, folder / "figures") for picture in report.pictures]
     _write(folder / "report.html", _page(report, figures))
 
