@@ -2,11 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import pandas as pd
+from pylatexenc.latexencode import RULE_DICT, UnicodeToLatexConversionRule, UnicodeToLatexEncoder
 
 from ..analysis.rows import Row
 from ..components.specs import distinct
@@ -15,20 +16,18 @@ Cells = dict[str, str]
 NAME = "contestant"  # the heading of the column that says whom a row is about
 _MOST_ROWS = 50  # what a page holds
 _MOST_FLOATS = 12  # LaTeX gives up when too many are waiting
-_SPECIAL = {sign: "\\" + sign for sign in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "`": "{}`",
-    "\N{MULTIPLICATION SIGN}": r"$\times$",
-}
-_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
-_GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi - "
-_GREEK += "pi rho - sigma tau upsilon phi chi psi omega"
-_SPECIAL |= {chr(0x3B1 + i): f"$\\{name}$" for i, name in enumerate(_GREEK.split()) if name != "-"}
+# pylatexenc also encodes other letters, such as Cyrillic ones, but in commands that need further packages.
+_UNPRINTABLE = re.compile("[^ -~°±µÀ-ž\u0391-\u03a1\u03a3-\u03c9]|[ÐÞðþĄąĐđĘęĮįŉŊŋŲų]")
+_SIGNS = UnicodeToLatexConversionRule(RULE_DICT, {ord("|"): r"\textbar{}", ord("`"): "{}`"})
+_ENCODER = UnicodeToLatexEncoder(conversion_rules=[_SIGNS, "defaults"])
+_FLOAT = r"""\begin{table}[tp]
+\centering
+%(caption)s
+\smallskip%(size)s\setlength{\tabcolsep}{4pt}
+\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%%
+%(tabular)s}
+%(note)s\end{table}
+"""
 
 
 @dataclass(frozen=True)
@@ -116,75 +115,58 @@ def _escaped(text: str) -> str:
     return re.sub(r"[\\`*_|#]|(?<=\])[(\[]", r"\\\g<0>", text)
 
 
+@cache
 def escape(text: str) -> str:
-    """Text that prints as it is. A letter that pdfLaTeX lacks is given by its number, such as U+4E2D."""
-    return re.sub("-(?=-)", "-{}", "".join(map(_letter, unicodedata.normalize("NFC", " ".join(text.split())))))
-
-
-def _letter(letter: str) -> str:
-    if letter in _SPECIAL or " " <= letter <= "~":
-        return _SPECIAL.get(letter, letter)
-    base, *marks = list(unicodedata.normalize("NFD", letter))
-    if base.isascii() and len(marks) == 1 and marks[0] in _ACCENTS:
-        return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
-    return f"(U+{ord(letter):04X})"
+    """Return LaTeX that prints the text. A letter that pdfLaTeX lacks is given by its number, such as (U+4E2D)."""
+    text = unicodedata.normalize("NFC", " ".join(text.split()))
+    text = _UNPRINTABLE.sub(lambda letter: f"(U+{ord(letter[0]):04X})", text)
+    return re.sub("-(?=-)", "-{}", _ENCODER.unicode_to_latex(text))  # two hyphens would print as a dash
 
 
 def latex(tables: Sequence[TextTable], legend: str = "", overall_legend: str = "") -> str:
-    """A float for each table, with a caption and a label. The first of each sort has its legend beneath it."""
+    """Return LaTeX floats for the tables. The first overall table, and the first other one, get their legend."""
     slugs = distinct(re.sub("[^a-z0-9]+", "-", table.title.lower()).strip("-") for table in tables)
-    legends, floats = {False: legend, True: overall_legend}, list[str]()
+    unused_legends = {False: legend, True: overall_legend}
+    floats = []
     for table, slug in zip(tables, slugs, strict=True):
-        floats += _floats(table, slug.replace("#", ":"), legends.pop(table.overall, ""))
+        title, note = escape(table.title.rstrip(".")), escape(unused_legends.pop(table.overall, ""))
+        bold = " The leader is in bold." if table.winner is not None else ""
+        caption = f"\\caption{{{title}.{bold}}}\n\\label{{tab:{slug.replace('#', ':')}}}"
+        if note:
+            note = f"\\par\\smallskip\n\\parbox{{\\linewidth}}{{\\scriptsize {note}}}\n"
+        for start in range(0, len(table.rows), _MOST_ROWS):  # a longtable could not shrink to the width of the text
+            shown = range(len(table.rows))[start : start + _MOST_ROWS]
+            size = r"\scriptsize" if len(shown) > 30 else r"\small"
+            floats.append(_FLOAT % {"caption": caption, "size": size, "tabular": _tabular(table, shown), "note": note})
+            caption, note = f"\\caption{{{title}, continued.}}", ""
     pages = ["\n".join(floats[i : i + _MOST_FLOATS]) for i in range(0, len(floats), _MOST_FLOATS)]
     return "% Needs \\usepackage{booktabs,graphicx}\n" + "\n\\clearpage\n\n".join(pages)
 
 
-def _floats(table: TextTable, slug: str, legend: str) -> Iterator[str]:
-    """A table that is too long for a page goes on in further floats."""
-    lines = [_line(list(row.values()), bold=i == table.winner) for i, row in enumerate(table.rows)]
-    columns = "".join("r" if heading in table.numeric else "l" for heading in table.rows[0])
-    headings = [_heading(heading, side) for heading, side in zip(table.rows[0], columns, strict=True)]
-    title = escape(table.title.rstrip("."))
-    for start in range(0, len(lines), _MOST_ROWS):
-        shown = lines[start : start + _MOST_ROWS]
-        if start:
-            caption = f"\\caption{{{title}, continued.}}"
-        else:
-            bold = " The leader is in bold." if table.winner is not None else ""
-            caption = f"\\caption{{{title}.{bold}}}\n\\label{{tab:{slug}}}"
-        note = f"\\par\\smallskip\n\\parbox{{\\linewidth}}{{\\scriptsize {escape(legend)}}}\n"
-        yield "\n".join(
-            [
-                r"\begin{table}[tp]",
-                r"\centering",
-                caption,
-                r"\smallskip" + (r"\scriptsize" if len(shown) > 30 else r"\small"),
-                r"\setlength{\tabcolsep}{4pt}",
-                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-                f"\\begin{{tabular}}{{{columns}}}",
-                r"\toprule",
-                " & ".join(headings) + r" \\",
-                r"\midrule",
-                *shown,
-                r"\bottomrule",
-                r"\end{tabular}}",
-                (note if legend and not start else "") + "\\end{table}\n",
-            ]
-        )
+def _tabular(table: TextTable, shown: range) -> str:
+    """Return a booktabs tabular of the rows with these indices."""
+    sides = {heading: "r" if heading in table.numeric else "l" for heading in table.rows[0]}
+    styler = pd.DataFrame([table.rows[i] for i in shown], shown).style.hide(axis="index")
+    styler.format(_cell).format(_numeric_cell, subset=list(table.numeric))
+    styler.format_index(lambda heading: _heading(heading, sides[heading]), axis="columns")
+    if table.winner in shown:
+        styler.set_properties(pd.IndexSlice[[table.winner], :], textbf="--rwrap")
+    return styler.to_latex(column_format="".join(sides.values()), hrules=True).strip()
 
 
 def _heading(text: str, side: str) -> str:
-    """A long one takes two lines, or it would make the whole table shrink."""
+    """Break a long heading into two lines, since it would make the whole table shrink."""
     spaces = [found.start() for found in re.finditer(" ", text)]
     if len(text) < 10 or not spaces:
-        return escape(text)
+        return _cell(text)
     middle = min(spaces, key=lambda place: abs(place - len(text) / 2))
-    return f"\\shortstack[{side}]{{{escape(text[:middle])}\\\\{{}}{escape(text[middle:])}}}"
+    return f"\\shortstack[{side}]{{{_cell(text[:middle])}\\\\{_cell(text[middle:])}}}"
 
 
-def _line(cells: list[str], *, bold: bool = False) -> str:
-    texts = [escape(cells[0]), *(re.sub(r"(?<![^ \[])-(?=\d)", "$-$", escape(cell)) for cell in cells[1:])]
-    line = " & ".join(f"\\textbf{{{text}}}" if bold and text else text for text in texts)
-    guard = "{}" if line.startswith(("[", "*")) else ""  # or the line before takes it for an argument
-    return f"{guard}{line} \\\\"
+def _cell(text: str) -> str:
+    """Escape a cell. The line before would take a leading `[` or `*` for its argument, so that is guarded."""
+    return "{}" + escape(text) if text.lstrip().startswith(("[", "*")) else escape(text)
+
+
+def _numeric_cell(text: str) -> str:
+    return re.sub(r"(?<![^ \[])-(?=\d)", "$-$", escape(text))

@@ -70,22 +70,40 @@ def test_zero_has_no_sign():
 
 
 def test_latex_has_a_caption_and_a_bold_winner():
-    rows = [{"contestant": "a_b", "success": "5%"}, {"contestant": "c", "success": "-1"}]
+    rows = [{"contestant": "a_b", "success": "5%"}, {"contestant": "-1c", "success": "-1"}]
     lines = latex([TextTable("Pong, 1 pixel", rows, winner=0)]).splitlines()
     assert r"\caption{Pong, 1 pixel. The leader is in bold.}" in lines
     assert r"\label{tab:pong-1-pixel}" in lines
     assert r"\textbf{a\_b} & \textbf{5\%} \\" in lines
-    assert r"c & $-$1 \\" in lines
-    assert escape("é中") == r"\'{e}(U+4E2D)"
+    assert r"-1c & $-$1 \\" in lines
+    assert escape("é中") == r"\'e(U+4E2D)"
+
+
+def compile_latex(body, folder):
+    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (folder / "paper.tex").write_text(f"{preamble}\n{body}\n\\end{{document}}", encoding="ascii")
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+    assert not re.search("Overfull|too large|multiply|Missing character", (folder / "paper.log").read_text())
+
+
+def test_a_long_latex_table_goes_on_in_further_floats():
+    rows = [{"contestant": f"[{i}]", "success": "1"} for i in range(120)]
+    text = latex([TextTable("Long", rows, winner=70)], "Legend")
+    assert [part.count("& 1") for part in text.split(r"\begin{table}")[1:]] == [50, 49, 20]
+    assert re.findall(r"\[(\d+)\]", text) == [str(i) for i in range(120)]
+    assert r"\textbf{{}[70]} & \textbf{1} \\" in text.splitlines()
+    assert [text.count(part) for part in (r"\label", "Legend", "Long, continued")] == [1, 1, 2]
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_compiles_whatever_the_names(run, tmp_path):
     rows = [{"contestant": AWKWARD, f"lead over {AWKWARD}": "1"}] * 120
-    tables = (run.path / "summary.tex").read_text() + latex([TextTable(AWKWARD, rows, winner=0)] * 10, AWKWARD)
-    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
-    (tmp_path / "paper.tex").write_text(f"{preamble}\n{tables}\n\\end{{document}}")
-    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout
-    assert not re.search("Overfull|too large|multiply", done.stdout)
+    tables = latex([TextTable(AWKWARD, rows, winner=0)] * 10, AWKWARD)
+    compile_latex((run.path / "summary.tex").read_text() + tables, tmp_path)
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_every_letter_compiles_without_further_packages(tmp_path):
+    compile_latex("\n\n".join(escape(f"{chr(code)}a") for code in range(0x3000)), tmp_path)
