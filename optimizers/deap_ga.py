@@ -60,7 +60,7 @@ class Deap(Stepwise):
 
     def start(self, problem: Problem, starts: Evaluations) -> None:
         super().start(problem, starts)
-        self._random = PrivateRandom(int(problem.rng.integers(2**63)))
+        self._random = PrivateRandom(int(problem.rng.integers(2**63)))  # not Adapter's seed: stored rows use this one
 
     def ask(self) -> Ints:
         with self._random:

@@ -1,8 +1,8 @@
 """nevergrad's optimizers that have names of their own. They are known to work here, and are never restarted."""
 
 import importlib
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, make_dataclass
+from typing import Any, ClassVar
 
 from fewpix.plugin import check_choice, check_number
 
@@ -19,92 +19,36 @@ class _Preset(Nevergrad):
     needs_rehearsal = False
 
     def __post_init__(self) -> None:
-        settings = {"samples": self.samples, "batch": self.batch, "spread": self.spread, "patience": 0}
-        super().__init__(self.algorithm, **settings, **self.parameters())  # type: ignore[arg-type]
-        self.recentre, self.tell_samples = self.algorithm == "CMA", True
-
-    def parameters(self) -> dict[str, object]:
-        """The algorithm's own."""
-        return {}
-
-
-class _OnePlusOne(_Preset):
-    revision = 2  # 1 spent a query on nevergrad's initial point
+        parameters: dict[str, Any] = {"samples": self.samples, "batch": self.batch, "spread": self.spread}
+        if hasattr(self, "population"):
+            check_number("population", self.population, 4, 10_000, whole=True)
+            parameters["popsize"] = self.population
+        super().__init__(self.algorithm, patience=0, **parameters)
+        self.tell_samples = True
+        self.recentre = self.algorithm == "CMA"  # the others start from the samples that they are told
+        if self.recentre:
+            importlib.import_module("cma")  # nevergrad would do so at its first ask, which is timed
 
 
-class Discrete(_OnePlusOne):
-    """nevergrad's DiscreteOnePlusOne."""
-
-    algorithm = "DiscreteOnePlusOne"
-
-
-class Portfolio(_OnePlusOne):
-    """nevergrad's PortfolioDiscreteOnePlusOne."""
-
-    algorithm = "PortfolioDiscreteOnePlusOne"
+def _preset(name: str, algorithm: str, *, revision: int = 1, **defaults: float) -> type[_Preset]:
+    """Make a preset's dataclass. Its name and the order of its fields are part of the seed of its instances."""
+    fields = [(key, type(value), value) for key, value in defaults.items()]
+    doc = f"nevergrad's {algorithm}."
+    namespace = {"algorithm": algorithm, "revision": revision, "__doc__": doc, "__module__": __name__}
+    return make_dataclass(name, fields, bases=(_Preset,), namespace=namespace)
 
 
-class Lengler(_OnePlusOne):
-    """nevergrad's DiscreteLenglerOnePlusOne."""
-
-    algorithm = "DiscreteLenglerOnePlusOne"
-
-
-class FastGA(_OnePlusOne):
-    """nevergrad's DoubleFastGADiscreteOnePlusOne."""
-
-    algorithm = "DoubleFastGADiscreteOnePlusOne"
-
-
-@dataclass
-class NGOpt(_OnePlusOne):
-    """nevergrad's NGOpt, which picks an optimizer from the problem's size and budget."""
-
-    batch: int = 10
-    algorithm = "NGOpt"
-
-
-@dataclass
-class CMA(_Preset):
-    """nevergrad's CMA-ES, centred on the best of the first candidates."""
-
-    batch: int = 10
-    spread: float = 0.25
-    algorithm = "CMA"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        importlib.import_module("cma")  # nevergrad would do so at its first ask, on the clock
-
-
-@dataclass
-class _Population(_Preset):
-    """nevergrad's populations default to 30 or 40, which a budget of 400 leaves few generations."""
-
-    batch: int = 10
-    population: int = 20
-
-    def parameters(self) -> dict[str, object]:
-        check_number("population", self.population, 4, 10_000, whole=True)
-        return {"popsize": self.population}
-
-
-class DE(_Population):
-    """nevergrad's differential evolution."""
-
-    algorithm = "DifferentialEvolution"
-
-
-class TwoPointsDE(_Population):
-    """nevergrad's differential evolution with two-point crossover."""
-
-    algorithm = "TwoPointsDE"
-
-
-class PSO(_Population):
-    """nevergrad's particle swarm."""
-
-    algorithm = "ConfPSO"
+# Revision 1 of these five spent a query on nevergrad's initial point.
+Discrete = _preset("Discrete", "DiscreteOnePlusOne", revision=2)
+Portfolio = _preset("Portfolio", "PortfolioDiscreteOnePlusOne", revision=2)
+Lengler = _preset("Lengler", "DiscreteLenglerOnePlusOne", revision=2)
+FastGA = _preset("FastGA", "DoubleFastGADiscreteOnePlusOne", revision=2)
+NGOpt = _preset("NGOpt", "NGOpt", revision=2, batch=10)
+CMA = _preset("CMA", "CMA", batch=10, spread=0.25)
+# nevergrad's populations default to 30 or 40, which leaves few generations in a budget of 400.
+DE = _preset("DE", "DifferentialEvolution", batch=10, population=20)
+TwoPointsDE = _preset("TwoPointsDE", "TwoPointsDE", batch=10, population=20)
+PSO = _preset("PSO", "ConfPSO", batch=10, population=20)
 
 
 def nevergrad(algorithm: object = None, **parameters: object) -> Nevergrad:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from fewpix import FewpixError
 from fewpix.plugin import Floats
 
-from .network import Cell, Layer, Network, Weights
+from .network import Cell, Layer, Network
 
 
 class NotAChain(FewpixError):
@@ -92,7 +92,7 @@ class Chain:
         bias = (last.bias * affine.gain + affine.offset).astype(np.float32)
         return replace(self, parts=(*self.parts[:-1], replace(last, weight=weight, bias=bias)))
 
-    def network(self, input_shape: tuple[int, int, int], scale: float, atoms: Weights | None = None) -> Network:
+    def network(self, input_shape: tuple[int, int, int], scale: float) -> Network:
         """The finished Network, for a chain whose input was pixel values times `scale`."""
         count = next((i for i, part in enumerate(self.parts) if isinstance(part, Cell)), len(self.parts))
         layers = tuple(part for part in self.parts[:count] if isinstance(part, Layer))
@@ -100,7 +100,7 @@ class Chain:
             raise NotAChain("It does not lead from a convolution to a plain dense layer.")
         if layers[-1].is_convolution:
             layers = _whole_convolutions_as_dense(layers, input_shape)
-        return Network(input_shape, layers, scale * self.gain, atoms, self.parts[count:])
+        return Network(input_shape, layers, scale * self.gain, tail=self.parts[count:])
 
 
 def _after(affine: Affine, layer: Layer) -> Layer:

@@ -39,9 +39,8 @@ class NetworkPolicy(Policy):
         """The same policy with torch alone: the reference that the incremental oracle is checked against."""
         from .dense import DenseNetwork, TorchPolicy
 
-        return TorchPolicy(
-            self.info, DenseNetwork(self.network), self.network.scale, state_size=self.network.state_size
-        ).on(self.device)
+        module = DenseNetwork(self.network)
+        return TorchPolicy(self.info, module, self.network.scale, state_size=self.network.state_size).on(self.device)
 
     @cached_property
     def evaluator(self) -> Evaluator:
@@ -64,9 +63,8 @@ class NetworkPolicy(Policy):
             return None
         # The kernel's sums, unlike torch's, do not depend on the number of threads: a replay gets the same state.
         checked = check_frames(frame, self.info.input_shape, batched=False)
-        return IncrementalOracle(
-            self.evaluator, checked, None, check_state(state, self.network.state_size)
-        ).next_state()
+        state = check_state(state, self.network.state_size)
+        return IncrementalOracle(self.evaluator, checked, state=state).next_state()
 
     def oracle_kind(self, pixels: int) -> str:
         return "incremental" if pixels <= self.most_incremental_pixels else "dense"

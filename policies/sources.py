@@ -62,9 +62,7 @@ def from_zoo(name: str, options: dict[str, Value]) -> Policy:
         facts.game = facts.game or agent.game
         if agent.loaded:  # the others are read by their format's conventions, which are recorded as assumed
             facts.stated |= PREPROCESSING | {"scale": 1 / 255, "newest_first": False} | agent.trained_with
-        policy = read_file(fetch(agent), facts)
-        _check_game(policy, agent.game)
-        return policy
+        return _for_game(read_file(fetch(agent), facts), agent.game)
 
 
 def from_bundle(name: str, options: dict[str, Value]) -> Policy:
@@ -76,8 +74,7 @@ def from_bundle(name: str, options: dict[str, Value]) -> Policy:
     with _loading(f"bundled:{name}"):
         facts = Facts(options, f"bundled:{name}")
         policy = read_file(Path(str(files(bundled[name].module) / f"{name}.safetensors")), facts)
-        _check_game(policy, facts.stated.get("game"))
-        return policy
+        return _for_game(policy, facts.stated.get("game"))
 
 
 def from_hub(ref: str, options: dict[str, Value]) -> Policy:
@@ -105,16 +102,14 @@ def from_hub(ref: str, options: dict[str, Value]) -> Policy:
             named_game = game_name(spelled[1])
     facts.game = facts.game or named_game
     with _loading(f"hf:{ref}"):
-        policy = read_file(Path(path), facts)
-        _check_game(policy, named_game)
-        return _checked(policy)
+        return _checked(_for_game(read_file(Path(path), facts), named_game))
 
 
-def _check_game(policy: Policy, own_game: str | None) -> None:
-    if own_game not in (None, policy.game):
-        raise FewpixError(
-            f"It plays {own_game} with {policy.info.actions} actions, not {policy.game}. Leave out --game."
-        )
+def _for_game(policy: Policy, game: str | None) -> Policy:
+    """Return the policy, unless the user chose a game other than the one that it was trained on."""
+    if game not in (None, policy.game):
+        raise FewpixError(f"It plays {game} with {policy.info.actions} actions, not {policy.game}. Leave out --game.")
+    return policy
 
 
 def from_import(path: str, options: dict[str, Value]) -> Policy:

@@ -1,7 +1,6 @@
 """Recall's search under probability feedback: replay earlier successes, then improve one pixel at a time."""
 
 import functools
-from collections.abc import Generator
 from itertools import islice
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from fewpix import Evaluations, Problem
 from fewpix.plugin import Floats, Ints, Steps, Stepwise, rate_actions, safe_log
 
-from . import features, model, tuning
+from . import model, tuning
 from .winners import Winners
 
 _SHORTLIST = 256  # options that are ranked in full; the rest are ranked by strength alone, now and then
@@ -25,8 +24,8 @@ class Guide:
 
     def __init__(self, problem: Problem, scores: Floats) -> None:
         _, height, self._width = problem.space.shape
-        self._strength = features.prior(tuning.STRENGTH, height, self._width, 1)
-        self._direction = features.prior(tuning.DIRECTION, height, self._width, len(scores))
+        self._strength = model.prior(tuning.STRENGTH, height, self._width, 1)
+        self._direction = model.prior(tuning.DIRECTION, height, self._width, len(scores))
         self._model = (*self._strength[:2], *self._direction[:2])
         self._unit = scores.std() + 1e-9  # so that DQN's tiny differences and PPO's large ones look alike
         self._shortlist, self._frames = np.empty(0, np.int64), 0
@@ -201,7 +200,7 @@ class Guided(Stepwise):
         self._guide.barred[self._guide.options(new)] = True
         yield new.reshape(pixels, -1, 3).transpose(1, 0, 2)
 
-    def _replace(self, place: int, bases: dict[bytes, tuple[Floats, list[int]]]) -> Generator[Ints, Evaluations, None]:
+    def _replace(self, place: int, bases: dict[bytes, tuple[Floats, list[int]]]) -> Steps:
         """Try other pixels in one place of the best candidate.
 
         One query measures the rest alone, the base. Every trial on it then gives one pixel's exact effect.

@@ -1,24 +1,80 @@
 """A model of every action's response to every pixel: `contrast x exp(strength) x direction`.
 
+An option is a position with a dark or a bright value, numbered `2 * position + bright`. Each feature splits the options
+into groups that share one weight, so that a query about one pixel also informs its neighbours, and the pixels that a
+strided network treats alike.
+
 Strength is a number and direction a vector over actions. Each is a sum of a few shared weights, and each weight
 has a mean and a variance that a diagonal Kalman filter updates with every answer and lets drift between frames.
 `model` is the strength belief's weights and slots, then the direction belief's.
 """
 
+import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
+from numpy.typing import NDArray
 
 from fewpix import plugin
+from fewpix.plugin import Ints
 
+Singles = NDArray[np.float32]
 compiled = plugin.compiled(error_model="numpy")
 inlined = njit(inline="always")
 _NO_WRAPPERS: Any = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # they are slow to compile
 inner = njit(error_model="numpy", **_NO_WRAPPERS)
 
 _FAINT = 0.3  # an option with less than this share of its opposite's contrast is not worth a query
+
+
+class Feature(NamedTuple):
+    """A group is a cell of `rows x columns` (0: the whole axis), and within it every `period`-th row and column."""
+
+    rows: int
+    columns: int
+    variance: float  # of a weight, before any answer
+    persistence: float  # the correlation of a weight from one attacked frame to the next
+    by_value: bool = True
+    period: int = 1
+    offset: int = 0
+
+
+class Belief(NamedTuple):
+    """A Gaussian for every weight."""
+
+    weights: Singles  # [weights, 1 + size]: the variance, then the mean
+    slots: NDArray[np.uint32]  # [options, features]: each option's weights
+    learnt: NDArray[np.int32]  # how many weights have left their prior, a list of them, then a flag for every weight
+    variance: Singles  # per weight, as in Feature
+    persistence: Singles
+
+
+def prior(features: tuple[Feature, ...], height: int, width: int, size: int) -> Belief:
+    """The belief before any answer, about weights of this many numbers each."""
+    slots, variance, persistence = _lay_out(features, height, width)
+    weights = np.zeros((len(variance), 1 + size), np.float32)
+    weights[:, 0] = variance
+    return Belief(weights, slots, np.zeros(1 + 2 * len(weights), np.int32), variance, persistence)
+
+
+@functools.lru_cache(maxsize=8)
+def _lay_out(features: tuple[Feature, ...], height: int, width: int) -> tuple[NDArray[np.uint32], Singles, Singles]:
+    """Number every feature's groups, one feature after another."""
+    row, column, bright = np.indices((height, width, 2)).reshape(3, -1)
+    slots: list[Ints] = []
+    counts: list[int] = []
+    for feature in features:
+        keys = [bright * feature.by_value, row % feature.period, column % feature.period]
+        keys += [(at + feature.offset) // cell for at, cell in ((row, feature.rows), (column, feature.columns)) if cell]
+        sizes = [key.max() + 1 for key in keys]
+        slots.append(sum(counts) + np.ravel_multi_index(keys, sizes))
+        counts.append(int(np.prod(sizes)))
+    variance, persistence = np.repeat(
+        np.array([(f.variance, f.persistence) for f in features], np.float32), counts, 0
+    ).T
+    return np.stack(slots, axis=1).astype(np.uint32), variance.copy(), persistence.copy()
 
 
 @compiled

@@ -1,6 +1,6 @@
 """Recall's constants: one set for all games, tuned on Breakout, Pong and Qbert. See docs/reference/recall.md."""
 
-from .features import Feature
+from .model import Feature
 
 STRENGTH = (
     Feature(0, 0, variance=0.3, persistence=0.998),

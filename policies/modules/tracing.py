@@ -70,7 +70,7 @@ class Units:
         gains, offsets = (torch.as_tensor(x, dtype=torch.float64) for x in (gain, offset))
         if gains.numel() == offsets.numel() == 1 and self.form == "shifted":
             return replace(self, chain=self.chain.then(Affine.of(gains.numpy(), offsets.numpy())))
-        affine = Affine.of(*_same_length(self.exact()._by_unit(gains), self._by_unit(offsets)))
+        affine = Affine.of(self.exact()._by_unit(gains)).then(Affine.of(offset=self._by_unit(offsets)))
         return replace(self, chain=self.chain.then(affine))
 
     def _by_unit(self, values: Tensor) -> np.ndarray:
@@ -145,11 +145,6 @@ def _array(tensor: Tensor) -> Weights:
 
 def _bias(bias: Tensor | None, weight: Weights) -> Weights:
     return np.zeros(len(weight), np.float32) if bias is None else _array(bias)
-
-
-def _same_length(gain: np.ndarray, offset: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    size = max(len(gain), len(offset))
-    return gain.repeat(size // len(gain)), offset.repeat(size // len(offset))
 
 
 def _scatter(values: np.ndarray, index: Tensor, size: int) -> np.ndarray:

@@ -128,19 +128,16 @@ def acting_part(module: Foreign, facts: Facts) -> nn.Module:
     """The part of a library's agent that scores actions. Any other module is returned as it is."""
     if _packages(module) & _SB3:
         return _from_sb3(module, facts)
+    lacks_forward = inspect.getattr_static(module, "forward", None) is nn.Module.forward
     if any("tianshou" in _packages(part) for part in module.modules()):
         facts.format, facts.conventions["scale"] = "Tianshou module", 1
         if hasattr(module, "learn") or hasattr(module, "map_action"):
             raise FewpixError("It is a Tianshou policy, which takes a Batch. Pass its actor or its model.")
-    elif hasattr(module, "network") and hasattr(module, "actor") and _lacks_forward(module):
+    elif hasattr(module, "network") and hasattr(module, "actor") and lacks_forward:
         facts.format, facts.conventions["scale"] = "CleanRL module", 1
         facts.conventions |= {"outputs": "logits", "order": "max-resize-grey"}
         return _CleanRlRecurrent(module) if hasattr(module, "lstm") else _CleanRlActor(module)
     return module
-
-
-def _lacks_forward(module: nn.Module) -> bool:
-    return inspect.getattr_static(module, "forward") is nn.Module.forward
 
 
 class _CleanRlActor(nn.Module):

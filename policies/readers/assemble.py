@@ -1,5 +1,6 @@
 """Builds a Network from the stages on a policy's path, adding the strides and padding that weights do not record."""
 
+import itertools
 import warnings
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ from fewpix.plugin import check_number
 from ..chain import Affine, Chain, NotAChain
 from ..facts import Facts
 from ..network import Layer, Network, SizeMismatch
-from .gaps import fill_gaps, read_gaps
+from .gaps import fill_gaps, read_gap
 from .saved import OWN_CODE, Saved
 from .stages import MAX_PADDING, MAX_STRIDE, Between, Mark, Part, Stage
 
@@ -34,9 +35,9 @@ def assemble(path: list[Stage], loose: list[Part], saved: Saved, facts: Facts) -
     if pooling := [name for name in [*(part.name for part in loose), *saved.code] if "pool" in name.lower()]:
         raise FewpixError(f"It pools ({pooling[0]}), and the file does not say where. {OWN_CODE}")
     shape = facts.input_shape((path[0].inputs, 84, 84))
-    gaps = read_gaps(path, saved)
+    gaps = [read_gap(stage, following, path, saved) for stage, following in itertools.pairwise(path)]
     stated, may_pool = saved.is_whole, any(gap.crowded for gap in gaps)
-    convolutions = with_geometry(convolutions, shape, facts, stated=stated, may_pool=may_pool)
+    convolutions = _with_geometry(convolutions, shape, facts, stated=stated, may_pool=may_pool)
     after = [*fill_gaps(path, gaps, loose, saved, facts), _ending(path[-1], facts)]
     chain = _extended(Chain(), _beginning(path[0], facts))
     for i, stage in enumerate(path):
@@ -46,9 +47,13 @@ def assemble(path: list[Stage], loose: list[Part], saved: Saved, facts: Facts) -
     try:
         network = chain.network(shape, facts.scale())
     except SizeMismatch as error:
-        raise FewpixError(f"{error} {advice(len(convolutions), stated=stated, may_pool=may_pool)}") from None
+        raise FewpixError(f"{error} {_advice(len(convolutions), stated=stated, may_pool=may_pool)}") from None
     if may_pool:
-        warn_of_unnamed_modules(facts)
+        warnings.warn(
+            f"{facts.name} has modules among its convolutions that the file does not name. They are taken for dropout. "
+            "If they are anything else, load it as py:module:name.",
+            stacklevel=2,
+        )
     if facts.newest_first():
         first = replace(network.layers[0], weight=network.layers[0].weight[:, ::-1].copy())
         network = replace(network, layers=(first, *network.layers[1:]))
@@ -86,7 +91,7 @@ def _ending(last: Stage, facts: Facts) -> list[Between]:
     return steps
 
 
-def with_geometry(
+def _with_geometry(
     layers: list[Layer], shape: tuple[int, int, int], facts: Facts, *, stated: bool, may_pool: bool
 ) -> list[Layer]:
     """The convolutions with their strides and padding.
@@ -99,10 +104,10 @@ def with_geometry(
     if facts.given("strides") or not stated:
         usual = _USUAL_STRIDES.get(tuple(layer.weight.shape[2] for layer in layers))
         if not facts.has("strides") and usual is None:
-            raise FewpixError(f"It does not say its strides. {advice(count, stated=False, may_pool=may_pool)}")
+            raise FewpixError(f"It does not say its strides. {_advice(count, stated=False, may_pool=may_pool)}")
         strides = facts.integers("strides", count, 1, MAX_STRIDE, usual)
         if may_pool and strides != usual:
-            raise FewpixError(advice(count, stated=False, may_pool=True))
+            raise FewpixError(_advice(count, stated=False, may_pool=True))
         layers = [replace(layer, stride=(stride, stride)) for layer, stride in zip(layers, strides, strict=True)]
     if facts.given("padding") or not stated:
         padding = facts.listed("padding", (0,) * count)
@@ -125,7 +130,7 @@ def _padded(layer: Layer, pad: int | str, shape: tuple[int, int, int]) -> Layer:
     return replace(layer, padding=(rows // 2, columns // 2), overhang=(rows % 2, columns % 2))
 
 
-def advice(count: int, *, stated: bool, may_pool: bool) -> str:
+def _advice(count: int, *, stated: bool, may_pool: bool) -> str:
     """What to do about sizes that are unknown or do not fit. It names no option that would load another network."""
     if may_pool:
         return f"It has modules between its convolutions that may pool, and strides cannot stand for that. {OWN_CODE}"
@@ -136,13 +141,4 @@ def advice(count: int, *, stated: bool, may_pool: bool) -> str:
     return (
         "Look at its source. If it is a plain chain of layers, give --assume strides=, and padding=, input_shape= and "
         "activation= where they are unusual. If it pools or has skip connections, load it as py:module:name."
-    )
-
-
-def warn_of_unnamed_modules(facts: Facts) -> None:
-    """For a network that may pool, but whose sizes fit without."""
-    warnings.warn(
-        f"{facts.name} has modules among its convolutions that the file does not name. They are taken for dropout. "
-        "If they are anything else, load it as py:module:name.",
-        stacklevel=2,
     )

@@ -93,7 +93,7 @@ def _open(content: bytes, facts: Facts) -> Saved | Network:
         loaded = unpickler.load()
         arrays = sb2_arrays(loaded)
         return read_sb2(arrays, facts) if arrays else find_network(loaded, unpickler.named, {}, facts)
-    raise FewpixError(what_else(content))
+    raise FewpixError(_explain_unreadable(content))
 
 
 def _open_archive(archive: zipfile.ZipFile, facts: Facts) -> Saved | Network:
@@ -106,7 +106,12 @@ def _open_archive(archive: zipfile.ZipFile, facts: Facts) -> Saved | Network:
         return read_torch_archive(archive, facts)
     if any(name.endswith(".weight.npy") for name in members):
         return Saved(_read_npz(archive))
-    raise FewpixError(what_other_archive(members))
+    if "model.weights.h5" in members:
+        raise FewpixError(f"It is a Keras model, which fewpix does not read. {_EXPORT}")
+    listed = ", ".join(members[:3])
+    if members and all(name.endswith(".npy") for name in members):
+        raise FewpixError(f"Its arrays ({listed}) do not have torch's names, such as conv1.weight. {_EXPORT}")
+    raise FewpixError(f"It is a zip archive but no checkpoint (it holds {listed}). Unpack it.")
 
 
 def _read_npz(archive: zipfile.ZipFile) -> Tensors:
@@ -137,7 +142,7 @@ def _read_safetensors(content: bytes, facts: Facts) -> Saved:
     return Saved(dict(by_name), ordered=False)
 
 
-def what_else(content: bytes) -> str:
+def _explain_unreadable(content: bytes) -> str:
     """For a file that is no zip archive."""
     start = content[:512]
     if not content:
@@ -154,12 +159,3 @@ def what_else(content: bytes) -> str:
     if 0x81 <= start[0] <= 0x8F and b"params" in start:
         return f"It is a Flax checkpoint, as CleanRL's JAX agents write, which fewpix does not read. {_EXPORT}"
     return "It is not a checkpoint: neither torch, safetensors, numpy, Stable-Baselines nor ONNX."
-
-
-def what_other_archive(members: list[str]) -> str:
-    """For a zip archive with these members."""
-    if "model.weights.h5" in members:
-        return f"It is a Keras model, which fewpix does not read. {_EXPORT}"
-    if members and all(name.endswith(".npy") for name in members):
-        return f"Its arrays ({', '.join(members[:3])}) do not have torch's names, such as conv1.weight. {_EXPORT}"
-    return f"It is a zip archive but no checkpoint (it holds {', '.join(members[:3])}). Unpack it."

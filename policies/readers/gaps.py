@@ -1,6 +1,5 @@
 """What happens between one layer and the next: what the file says, and where it is silent, a convention."""
 
-import itertools
 import re
 import warnings
 from dataclasses import dataclass
@@ -31,12 +30,8 @@ class Gap:
     bare: bool = False
 
 
-def read_gaps(path: list[Stage], saved: Saved) -> list[Gap]:
-    """One for each stage but the last."""
-    return [_gap(stage, following, path, saved) for stage, following in itertools.pairwise(path)]
-
-
-def _gap(stage: Stage, following: Stage, path: list[Stage], saved: Saved) -> Gap:
+def read_gap(stage: Stage, following: Stage, path: list[Stage], saved: Saved) -> Gap:
+    """The steps between two consecutive stages of the path, as far as the file records them."""
     steps = stage.after + following.before
     if Mark.SOFTMAX in steps or Mark.LOG_SOFTMAX in steps:
         raise NotAChain(f"It has a softmax after the hidden layer '{stage.name}'. {OWN_CODE}")

@@ -33,6 +33,11 @@ class Module:
     def is_torchs(self) -> bool:
         return self.origin.startswith("torch.nn.")
 
+    @property
+    def hooks(self) -> list[Loaded]:
+        keys = ("_forward_hooks", "_forward_pre_hooks")
+        return [hook for key in keys for hook in self.settings.get(key, {}).values()]
+
 
 @dataclass(frozen=True)
 class Saved:
@@ -94,14 +99,6 @@ def words(name: str) -> set[str]:
 
 def is_plain_sequence(saved: Saved) -> bool:
     """Whether it is an `nn.Sequential` of nothing but those classes, without hooks."""
-    return (
-        bool(saved.modules)
-        and saved.modules.get("") is not None
-        and saved.modules[""].kind == "Sequential"
-        and all(module.is_torchs and module.kind in REBUILT for module in saved.modules.values())
-        and not any(
-            module.settings.get(hooks)
-            for module in saved.modules.values()
-            for hooks in ("_forward_hooks", "_forward_pre_hooks")
-        )
-    )
+    if saved.modules.get("", Module()).kind != "Sequential":
+        return False
+    return all(module.is_torchs and module.kind in REBUILT and not module.hooks for module in saved.modules.values())

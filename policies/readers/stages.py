@@ -18,6 +18,7 @@ _NO_EFFECT = r"Identity|(Alpha)?Dropout\w*|Flatten\w*|\w+Loss|Sequential|Module(
 _RESHAPES = {"View", "Reshape"}  # as people call their own Flatten
 _NOISE = {"sigma", "sig", "epsilon", "eps", "noise"}
 _COUNTERS = {"num_batches_tracked", "step", "steps", "epsilon", "log_alpha", "epoch"}
+_SKIP_WORDS = {"res", "shortcut", "skip"}
 _MOST_MISSING = 8
 
 
@@ -46,7 +47,7 @@ class Part:
     sequence: str | None
 
 
-def parts_of(saved: Saved, facts: Facts) -> list[Part]:
+def _parts_of(saved: Saved, facts: Facts) -> list[Part]:
     """The modules in the order of definition. Anything that cannot be accounted for is refused."""
     owned: dict[str, Tensors] = {}
     for name, tensor in saved.tensors.items():
@@ -57,7 +58,10 @@ def parts_of(saved: Saved, facts: Facts) -> list[Part]:
     parts = []
     for name in names:
         module = saved.modules.get(name, Module())
-        _check_hooks(name, module)
+        for hook in module.hooks:
+            owner = next(iter(getattr(hook, "arguments", ())), None)
+            if not getattr(owner, "origin", "").endswith("KFACOptimizer"):  # whose hooks only watch
+                raise FewpixError(f"Its module '{name}' has a hook, which may change what it computes. {OWN_CODE}")
         step = None
         if name in owned:
             step = _from_tensors(name, owned[name], module, facts)
@@ -90,14 +94,6 @@ def _sequence(name: str, saved: Saved) -> str | None:
             break
         name = sequence = parent(name)
     return sequence
-
-
-def _check_hooks(name: str, module: Module) -> None:
-    for key in ("_forward_hooks", "_forward_pre_hooks"):
-        for hook in module.settings.get(key, {}).values():
-            owner = next(iter(getattr(hook, "arguments", ())), None)
-            if not getattr(owner, "origin", "").endswith("KFACOptimizer"):  # whose hooks only watch
-                raise FewpixError(f"Its module '{name}' has a hook, which may change what it computes. {OWN_CODE}")
 
 
 def _from_class(module: Module, facts: Facts) -> Step | None:
@@ -229,7 +225,7 @@ class Stage:
 
 def stages_of(saved: Saved, facts: Facts) -> tuple[list[Stage], list[Part]]:
     """The stages in the order of definition, and the modules without tensors whose place the file does not give."""
-    parts = _without_copies(parts_of(saved, facts))
+    parts = _without_copies(_parts_of(saved, facts))
     stages = {
         part: Stage(part.name, (part.step,) if isinstance(part.step, Layer) else part.step, part.sequence)
         for part in parts
@@ -312,11 +308,7 @@ def check_no_skips(stages: list[Stage], saved: Saved) -> None:
             continue
         module = saved.modules.get(block)
         named = f"{block} {module.kind if module else ''}"
-        says_so = re.search(r"resid|res_?(block|net|layer)", named.lower()) or words(block) & {
-            "res",
-            "shortcut",
-            "skip",
-        }
+        says_so = re.search(r"resid|res_?(block|net|layer)", named.lower()) or words(block) & _SKIP_WORDS
         fits = inside[0].inputs == inside[-1].outputs
         if module is not None and module.origin:
             could_be = fits and not module.is_torchs and all(map(_keeps_size, inside))

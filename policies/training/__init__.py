@@ -1,1 +1,1 @@
-"""How the bundled agents are made: by Double DQN, or by distilling a trained policy. See docs/reference/training.md."""
+"""Trains the bundled agents by Double DQN. See docs/reference/training.md."""

@@ -12,9 +12,8 @@ from torch.nn import functional
 from fewpix import FewpixError
 from fewpix.plugin import Ints, check_flag, check_number
 
-from .bounds import hinge
 from .games import Environment, Teacher, TrainingGame, draw_start
-from .network import QNetwork
+from .network import QNetwork, hinge
 from .replay import Batch, Replay
 
 FIRST_RADIUS = 1e-4  # at one grey level, a plain agent's interval bounds are thousands of times its Q-values

@@ -1,20 +1,18 @@
-"""The bundled agents' network: its layers, its checkpoint file, and the dueling form that Q-learning trains."""
+"""The bundled agents' network: its layers, checkpoint file, dueling form and interval bounds (Zhang et al., 2020)."""
 
 import copy
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from pathlib import Path
 
 import torch
 from safetensors.torch import load_file, save_file
-from torch import nn
+from torch import Tensor, nn
 from torch.nn import functional
 
 from fewpix import FewpixError, Preprocessing
 from fewpix.plugin import one_line
-
-from .bounds import propagate, worst_margins
 
 
 def make_network(shape: tuple[int, int, int], outputs: int) -> nn.Sequential:
@@ -162,3 +160,30 @@ def read_agent(path: Path, shape: tuple[int, int, int], actions: int) -> nn.Sequ
     except Exception as error:  # safetensors and torch each have their own errors
         raise FewpixError(f"{path} is no agent of this trainer with {actions} actions ({one_line(error)}).") from error
     return network
+
+
+def propagate(layers: Iterable[nn.Module], low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
+    """Bounds on the outputs of convolutions, dense layers and monotone ones, given bounds on their inputs."""
+    for layer in layers:
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            centre, spread = layer((high + low) / 2), (high - low) / 2
+            if isinstance(layer, nn.Conv2d):
+                spread = functional.conv2d(spread, layer.weight.abs(), None, layer.stride)
+            else:
+                spread = functional.linear(spread, layer.weight.abs())
+            low, high = centre - spread, centre + spread
+        else:
+            low, high = layer(low), layer(high)
+    return low, high
+
+
+def worst_margins(weight: Tensor, bias: Tensor, low: Tensor, high: Tensor, actions: Tensor) -> Tensor:
+    """Upper bounds `[B, A]` on `score[a] - score[action]` for a last layer whose inputs lie within bounds."""
+    weight, bias = weight - weight[actions, None], bias - bias[actions, None]
+    return (weight.clamp(min=0) @ high[..., None] + weight.clamp(max=0) @ low[..., None])[..., 0] + bias
+
+
+def hinge(margins: Tensor, actions: Tensor, lead: float) -> Tensor:
+    """How far the best rival action can get ahead, but no less than `-lead`, as a mean over the batch."""
+    rivals = margins.scatter(1, actions[:, None], -torch.inf)
+    return rivals.amax(dim=1).clamp(min=-lead).mean()

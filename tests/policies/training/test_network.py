@@ -3,9 +3,8 @@ import pytest
 import torch
 
 import fewpix
-from fewpix_policies.training.bounds import hinge
-from fewpix_policies.training.distillation import student_margins
-from fewpix_policies.training.network import QNetwork, export, make_network
+from fewpix_policies.distill import student_margins
+from fewpix_policies.training.network import QNetwork, export, hinge, make_network
 
 SHAPE = (4, 84, 84)
 
