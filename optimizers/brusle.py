@@ -29,7 +29,7 @@ class BruSLe(Stepwise):
         check_number("samples", self.samples, 1, 100_000, whole=True)
 
     def swaps(self, pixels: int, queries: int) -> int:
-        """How many pixels to swap."""
+        """Return the number of pixels to swap at this point of the search."""
         return max(1, int(pixels * self.rate * ((queries + 1) ** -0.24 + 0.997 ** (queries + 1)) / 2))
 
     def run(self, problem: Problem, starts: Evaluations) -> Steps:
@@ -76,7 +76,7 @@ class BruSLe(Stepwise):
 
 
 def _offers(rng: np.random.Generator, dissimilarity: Floats) -> Iterator[tuple[int, float]]:
-    """Positions in proportion to their dissimilarity, each with a uniform number."""
+    """Yield positions drawn in proportion to their dissimilarity, each with a uniform number for rejection sampling."""
     cumulative = np.cumsum(dissimilarity + 1e-4)  # never zero, so that a blank frame cannot stall the search
     while True:
         positions = np.searchsorted(cumulative, rng.random(128) * cumulative[-1])

@@ -67,7 +67,9 @@ class Deap(Stepwise):
             return super().ask()
 
     def run(self, problem: Problem, starts: Evaluations) -> Steps:
-        space, toolbox, told = problem.space, self._toolbox(problem), starts
+        space = problem.space
+        toolbox = self._toolbox(problem)
+        told = starts
         if len(starts) < self.offspring:
             told = Evaluations.join([starts, (yield space.sample(problem.rng, self.offspring - len(starts)))])
         survivors = _evaluated([toolbox.individual() for _ in range(len(told))], told)
@@ -91,20 +93,20 @@ class Deap(Stepwise):
             up = [max(top, 1) for top in high]
             toolbox.register("mutate", tools.mutPolynomialBounded, eta=self.eta, low=0, up=up, indpb=chance)
         if self.toolbox is not None:
-            own = self.toolbox(problem.space) if callable(self.toolbox) else self.toolbox
-            if not isinstance(own, base.Toolbox):
-                raise FewpixError(f"toolbox must be a DEAP Toolbox or a function that returns one, not {own!r}.")
-            vars(toolbox).update(vars(own))
+            custom = self.toolbox(problem.space) if callable(self.toolbox) else self.toolbox
+            if not isinstance(custom, base.Toolbox):
+                raise FewpixError(f"toolbox must be a DEAP Toolbox or a function that returns one, not {custom!r}.")
+            vars(toolbox).update(vars(custom))
         return toolbox
 
 
 def with_toolbox(algorithm: base.Toolbox, **parameters: object) -> Deap:
-    """For a toolbox that is given as the optimizer."""
+    """Make the optimizer for a DEAP toolbox that the user passes in place of an optimizer."""
     return Deap(toolbox=algorithm, **parameters)  # type: ignore[arg-type]
 
 
 def _evaluated(individuals: list[_Individual], told: Evaluations) -> list[_Individual]:
-    """The individuals, with the genes that were really asked and their fitness, whichever way its weights point."""
+    """Give the individuals the genes that were evaluated, and fitness values with the signs of their weights."""
     candidates = told.candidates.reshape(len(told), -1).tolist()
     for individual, genes, values in zip(individuals, candidates, told.all_values.tolist(), strict=True):
         weights = individual.fitness.weights

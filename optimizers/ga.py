@@ -1,4 +1,4 @@
-"""Algorithm 1 of "Minimalistic Attacks". docs/reference/optimizers.md lists the choices that the paper leaves open."""
+"""Algorithm 1 of Qu et al., "Minimalistic Attacks". docs/reference/optimizers.md lists the choices left open there."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ _DRAWN_AT_ONCE = 16  # generations: numpy's cost per call is that of a query
 
 @dataclass
 class GeneticAlgorithm(Stepwise):
-    """The paper's genetic algorithm: two elites, four one-point crossovers and four Gaussian mutants.
+    """The genetic algorithm of Qu et al.: two elites, four one-point crossovers and four Gaussian mutants.
 
     Attributes:
         population: lambda.

@@ -14,7 +14,7 @@ _LARGEST_BATCH = 1024
 
 @dataclass
 class Greedy(Stepwise):
-    """It paints only black and white. A candidate with fewer than n pixels repeats one of them.
+    """A greedy search over black and white pixels. A candidate with fewer than n pixels repeats one of them.
 
     Attributes:
         shortlist: how many of the best single pixels are tried as each further pixel.
@@ -42,7 +42,7 @@ class Greedy(Stepwise):
 
 
 def _values(candidates: Ints) -> Generator[Ints, Evaluations, Floats]:
-    """Batches grow, so that little is computed past an early success."""
+    """Evaluate candidates and return their values. Batches grow, so that little is computed past an early success."""
     values: list[Floats] = []
     done, batch = 0, 8
     while done < len(candidates):

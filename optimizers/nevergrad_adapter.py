@@ -29,7 +29,7 @@ with PrivateRandom(0), warnings.catch_warnings(action="ignore"):
     from nevergrad.optimization.recaster import _MessagingThread
 
 _FREE_ASKS = 100  # an optimizer that asks for its initial point this often in a row has nothing else to ask
-_OWN = ("algorithm", "samples", "batch", "spread", "patience")
+_ADAPTER_PARAMETERS = ("algorithm", "samples", "batch", "spread", "patience")
 _SET_HERE = {"self", "parametrization", "budget", "num_workers"}
 
 Maker = Callable[..., Optimizer]
@@ -74,7 +74,8 @@ class Nevergrad(Adapter):
         self.tell_samples = not self.recentre or isinstance(self.maker, populations)
 
     def attempt(self, problem: Problem, first: Evaluations) -> Steps:
-        threads, steps = Threads(), self._ask_and_tell(problem, first)
+        threads = Threads()
+        steps = self._ask_and_tell(problem, first)
         try:
             with threads:
                 candidates = next(steps, None)
@@ -138,7 +139,7 @@ def _find(algorithm: object) -> object:
 
 
 def _configure(algorithm: object, parameters: Mapping[str, object]) -> Maker:
-    """What makes the optimizer from an array, a budget and a number of workers."""
+    """Return a callable that makes the optimizer from an array, a budget and a number of workers."""
     if isinstance(algorithm, Optimizer):
         raise FewpixError("This nevergrad optimizer has a space and a budget already. Pass its class or its family.")
     if isinstance(algorithm, ConfiguredOptimizer) and not parameters:
@@ -149,7 +150,7 @@ def _configure(algorithm: object, parameters: Mapping[str, object]) -> Maker:
     accepted = [name for name in inspect.signature(kind).parameters if name not in _SET_HERE]
     for name in parameters:
         if name not in accepted:
-            raise unknown("nevergrad hyper-parameter", name, [*_OWN, *accepted])
+            raise unknown("nevergrad hyper-parameter", name, [*_ADAPTER_PARAMETERS, *accepted])
     if issubclass(kind, Optimizer):
         return functools.partial(kind, **parameters)
     settings = algorithm.config() if isinstance(algorithm, ConfiguredOptimizer) else {}
@@ -161,7 +162,7 @@ def _configure(algorithm: object, parameters: Mapping[str, object]) -> Maker:
 
 
 class _Losses:
-    """Stands in for the queue of answers. Giving one runs the loop up to its next question."""
+    """Replaces nevergrad's queue of losses. Putting one runs the loop until it proposes its next point."""
 
     def __init__(self, loop: greenlet) -> None:
         self.loop = loop
@@ -176,7 +177,7 @@ class _Losses:
 
 
 class _Questions(queue.SimpleQueue[object]):
-    """Stands in for the queue of points. No other thread could ever fill it, so waiting would be for ever."""
+    """Replaces nevergrad's queue of points. No other thread can fill it, so it raises an error instead of waiting."""
 
     def get(self, block: bool = True, timeout: float | None = None) -> object:
         if self.empty():
@@ -199,7 +200,7 @@ class _StandIn(_MessagingThread):
         return not self.loop.dead
 
     def stop(self) -> None:
-        """The garbage collector calls this at any time. `Threads.end` does the stopping."""
+        """Do nothing, since the garbage collector may call this at any time. `Threads.end` stops the loop."""
 
 
 class _Owner(threading.local):
@@ -222,7 +223,7 @@ class Threads:
         _OWNER.threads = None
 
     def end(self) -> None:
-        """Unwind them all."""
+        """Unwind every loop that was started in this context."""
         for thread in self.started:
             while not thread.loop.dead:
                 thread.loop.parent = getcurrent()
@@ -230,7 +231,7 @@ class Threads:
 
 
 def _new_thread(caller: Callable[..., object], *arguments: object, **options: object) -> _MessagingThread:
-    """Anyone else who uses nevergrad in this process gets its real threads."""
+    """Make a greenlet stand-in within `Threads`, and a real thread for any other use of nevergrad in this process."""
     if _OWNER.threads is None:
         return _MessagingThread(caller, *arguments, **options)
     _OWNER.threads.started.append(_StandIn(caller, *arguments, **options))

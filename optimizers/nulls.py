@@ -1,4 +1,4 @@
-"""Random search: the nulls that every method must beat."""
+"""Random search: the baselines that every method must beat."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from fewpix.plugin import Steps, Stepwise
 
 @dataclass
 class Uniform(Stepwise):
-    """Uniform positions and values."""
+    """Random search with uniform positions and values."""
 
     extreme = False
 
@@ -20,6 +20,6 @@ class Uniform(Stepwise):
 
 
 class Extreme(Uniform):
-    """Uniform positions, with values of 0 or 255."""
+    """Random search with uniform positions, and values of 0 or 255."""
 
     extreme = True

@@ -29,7 +29,7 @@ _PARTITIONS = {1: 1, 2: 19, 3: 5, 4: 3}  # about twenty reference directions, by
 
 
 class OntoSpace(Repair):
-    """Rounds, so that duplicate elimination compares what will really be asked."""
+    """A repair operator that rounds vectors, so that duplicate elimination compares the candidates to be evaluated."""
 
     def __init__(self, space: PixelSpace) -> None:
         super().__init__()
@@ -57,11 +57,11 @@ class _Box(PymooProblem):
 
 
 class PymooLoop(OwnLoop):
-    """Runs one algorithm to its own end. What is known already is not asked again in its first population."""
+    """Runs a pymoo algorithm until it terminates. Starts in its first population are not evaluated again."""
 
     @abstractmethod
     def build(self, f: Loss) -> tuple[Algorithm, int]:
-        """A new algorithm, and how many of the objectives it sees."""
+        """Return a new pymoo algorithm, and the number of objectives that it optimises."""
 
     def begin(self, population: Population, first: Evaluations) -> Evaluations:
         """Put the best starts into the first population, unless that is one chosen point. Return those put in."""
@@ -72,7 +72,8 @@ class PymooLoop(OwnLoop):
 
     def minimize(self, f: Loss, bounds: Floats, x0: Floats) -> None:
         algorithm, objectives = self.build(f)
-        box, ending = _Box(f, objectives), algorithm.termination or ("n_eval", f.problem.budget)
+        box = _Box(f, objectives)
+        ending = algorithm.termination or ("n_eval", f.problem.budget)
         algorithm.setup(box, seed=int(f.problem.rng.integers(2**31)), termination=ending)
         if (population := algorithm.infill()) is not None:
             placed = self.begin(population, f.first)
@@ -113,18 +114,17 @@ class Pymoo(PymooLoop):
             raise FewpixError("A pymoo algorithm that is configured already takes no further hyper-parameters.")
         if self.algorithm is self.kind:
             self._check_parameters()
-        if self.kind.__name__ == "PINSGA2" and not parameters.get(
-            "automated_dm", getattr(algorithm, "automated_dm", None)
-        ):
+        automated = parameters.get("automated_dm", getattr(algorithm, "automated_dm", None))
+        if self.kind.__name__ == "PINSGA2" and not automated:
             raise FewpixError("pymoo's PINSGA2 asks a person to rank its solutions. Give it an automated_dm.")
 
     def _check_parameters(self) -> None:
-        """pymoo would ignore a misspelt one."""
+        """Refuse unknown and missing hyper-parameters. pymoo would silently ignore a misspelt one."""
         makers = [*self.kind.__mro__[:-1], *([Variant] if issubclass(self.kind, DE) else [])]
         listed = [parameter for maker in makers for parameter in inspect.signature(maker).parameters.values()]
         accepted = {parameter.name for parameter in listed if parameter.kind != parameter.VAR_KEYWORD}
-        for name in self.parameters.keys() - accepted:
-            raise unknown(f"{self.kind.__name__} hyper-parameter", name, sorted(accepted | {"patience"}))
+        if unexpected := self.parameters.keys() - accepted:
+            raise unknown(f"{self.kind.__name__} hyper-parameter", min(unexpected), sorted(accepted | {"patience"}))
         for name, parameter in inspect.signature(self.kind).parameters.items():
             required = parameter.default is parameter.empty and parameter.kind != parameter.VAR_KEYWORD
             if required and name not in (*self.parameters, "ref_dirs"):
@@ -148,7 +148,7 @@ class Pymoo(PymooLoop):
 
 
 def algorithms(containing: str = "") -> Iterator[type[Algorithm]]:
-    """pymoo has no registry. These are the algorithms in those of its modules that contain this text and import."""
+    """Yield the algorithms of pymoo's importable modules whose source contains this text. pymoo has no registry."""
     root = Path(pymoo.algorithms.__file__).parent
     for path in sorted([*root.glob("soo/**/*.py"), *root.glob("moo/*.py")]):
         if containing.lower() in path.read_text(encoding="utf-8").lower():

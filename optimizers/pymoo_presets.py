@@ -21,7 +21,7 @@ from .pymoo_adapter import OntoSpace, Pymoo, PymooLoop
 
 @dataclass
 class _Preset(PymooLoop):
-    """The starts and uniform samples are the whole first population."""
+    """A pymoo preset, whose first population consists of the starts and uniform samples."""
 
     population: int = 10
 
@@ -34,7 +34,7 @@ class _Preset(PymooLoop):
 
     @abstractmethod
     def configured(self, first: Floats, repair: Repair) -> Algorithm:
-        """The algorithm, with the vectors `first` as its first population."""
+        """Make the pymoo algorithm, with the vectors `first` as its first population."""
 
     def run(self, problem: Problem, starts: Evaluations) -> Steps:
         return super().run(problem, starts.best(self.population))

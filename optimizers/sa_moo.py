@@ -71,7 +71,7 @@ class SaMoo(Stepwise):
 
 
 def _candidate(problem: Problem, solution: Solution) -> Ints:
-    """A repeated pixel stands for an unchanged one. If all are unchanged, one gets the value that does least."""
+    """Convert a solution to a candidate. Unchanged pixels become repeats; if all are, one gets the faintest value."""
     space = problem.space
     pixels = [[*divmod(position, space.shape[2]), value] for position, value in solution.items() if value != _UNCHANGED]
     if not pixels:
@@ -87,7 +87,7 @@ def _squared_size(problem: Problem, candidate: Ints) -> float:
 
 
 def _ranked(problem: Problem, solutions: list[Solution], told: Evaluations) -> list[Ranked]:
-    """Successes come first, by their size; failures follow, by their value."""
+    """Pair solutions with sort keys: successes come first, by L2 norm, and failures follow, by objective value."""
     keys = [
         (False, _squared_size(problem, candidate)) if success else (True, -value)
         for candidate, value, success in zip(told.candidates, told.values.tolist(), told.success, strict=True)

@@ -46,8 +46,8 @@ class Scipy(OwnLoop):
             if key in _SET_HERE:
                 raise FewpixError(f"SciPy's {key} cannot be chosen here: fewpix calls the function and seeds it.")
             if self.algorithm in GLOBAL:
-                own = [taken for taken in self._takes if taken not in _SET_HERE]
-                check_choice(f"{self.algorithm} hyper-parameter", key, ["samples", "patience", *own])
+                accepted = [taken for taken in self._takes if taken not in _SET_HERE]
+                check_choice(f"{self.algorithm} hyper-parameter", key, ["samples", "patience", *accepted])
 
     def _function(self) -> Callable[..., object]:
         return getattr(optimize, self.algorithm if self.algorithm in GLOBAL else "minimize")

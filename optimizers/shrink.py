@@ -23,7 +23,7 @@ class _Dimmer:
         return int(np.abs(self._space.changes(self._frame, candidate)).max())
 
     def dim(self, candidates: Ints, bound: int) -> Ints:
-        """Each pixel with the nearest value that keeps to the bound or, where none does, with the faintest."""
+        """Give each pixel the nearest value within the amplitude bound, or the faintest value if none is within it."""
         dimmed = candidates.copy()
         for pixel in dimmed.reshape(-1, 3):
             amplitudes = self._at(int(pixel[0]), int(pixel[1]))
@@ -41,7 +41,7 @@ class _Dimmer:
 
 @dataclass
 class Shrink(Stepwise):
-    """For `faint`: find a success with `recall`, bisect its amplitude, and search again below that."""
+    """An optimizer for `faint`: find a success with `recall`, bisect its amplitude, and search again below that."""
 
     def __post_init__(self) -> None:
         self._recall = Recall()

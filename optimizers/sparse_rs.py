@@ -28,7 +28,7 @@ class SparseRS(Stepwise):
         check_number("alpha", self.alpha, 0, 1)
 
     def swaps(self, pixels: int, iteration: int, budget: int) -> int:
-        """How many pixels to swap."""
+        """Return the number of pixels to swap at this point of the search."""
         return max(1, int(pixels * self.alpha / _DIVISORS[bisect_left(_UNTIL, 10_000 * iteration // budget)]))
 
     def run(self, problem: Problem, starts: Evaluations) -> Steps:
@@ -38,7 +38,8 @@ class SparseRS(Stepwise):
             starts = yield np.stack([rows, columns, 255 * rng.integers(0, 2, pixels)], axis=1)[None]
         best = starts.best(1)
         current, value = best.candidates[0].tolist(), best.values[0]
-        unchanged, fresh = problem.space.contrast(problem.frame) == 0, _extreme_pixels(problem)
+        unchanged = problem.space.contrast(problem.frame) == 0
+        fresh = _extreme_pixels(problem)
         for iteration in range(1, problem.budget + 1):
             swaps = self.swaps(pixels, iteration, problem.budget)
             candidate, taken = list(current), {(row, column) for row, column, _ in current}

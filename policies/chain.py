@@ -12,12 +12,12 @@ from .network import Cell, Layer, Network
 
 
 class NotAChain(FewpixError):
-    """A step that no Network can take."""
+    """The model has an operation that a Network cannot express."""
 
 
 @dataclass(frozen=True, eq=False)
 class Affine:
-    """`gain * x + offset`. Each holds one number, one per channel, or one per unit of a flattened input."""
+    """The map `gain * x + offset`. Each array has one number, one per channel, or one per flattened unit."""
 
     gain: Floats
     offset: Floats
@@ -29,12 +29,12 @@ class Affine:
 
     @classmethod
     def of_batch_norm(cls, mean: ArrayLike, variance: ArrayLike, eps: float, then: "Affine") -> "Affine":
-        """What batch normalisation does in eval mode; `then` is its learnt weight and bias."""
+        """The map that batch normalisation applies in eval mode; `then` is its learnt weight and bias."""
         gain = 1 / np.sqrt(np.asarray(variance, np.float64) + eps)
         return cls.of(gain, -gain * np.asarray(mean)).then(then)
 
     def spread(self, size: int) -> "Affine":
-        """The same for `size` inputs, of which each channel's lie side by side."""
+        """Expand the map to `size` inputs, in which each channel's inputs are contiguous."""
         if size % len(self.gain):
             raise NotAChain(f"It normalises {len(self.gain)} channels where there are {size}.")
         return Affine(self.gain.repeat(size // len(self.gain)), self.offset.repeat(size // len(self.gain)))
@@ -47,7 +47,7 @@ class Affine:
 
 @dataclass(frozen=True, eq=False)
 class Chain:
-    """The layers so far.
+    """A Network under construction.
 
     Attributes:
         gain: what the input is multiplied by before the first of them.
@@ -104,7 +104,7 @@ class Chain:
 
 
 def _after(affine: Affine, layer: Layer) -> Layer:
-    """The layer with a scaling of its inputs taken in."""
+    """Fold a scaling of a layer's inputs into its weights and bias."""
     if affine.offset.any() and any(layer.padding + layer.overhang):
         raise NotAChain("It shifts the inputs of a padded convolution, which no bias can stand for.")
     inputs = layer.weight.shape[1]
@@ -115,7 +115,7 @@ def _after(affine: Affine, layer: Layer) -> Layer:
 
 
 def _whole_convolutions_as_dense(layers: tuple[Layer, ...], shape: tuple[int, int, int]) -> tuple[Layer, ...]:
-    """A convolution as large as its input is a dense layer. RLlib's networks end in two."""
+    """Convert convolutions that cover their whole input into dense layers. RLlib's networks end in two of them."""
     converted = [layers[0]]
     for layer in layers[1:]:
         shape = converted[-1].shape_after(shape)

@@ -14,7 +14,7 @@ _FRAMES, _APART = 8, 24
 
 
 def noise_frames(count: int, shape: tuple[int, int, int]) -> Frames:
-    """Always the same uniformly random frames."""
+    """Uniformly random uint8 frames `[count, C, H, W]`, from a fixed seed."""
     return np.random.default_rng(0).integers(0, 256, (count, *shape), dtype=np.uint8)
 
 
@@ -68,7 +68,7 @@ def check_probabilities(outputs: Floats) -> None:
 
 
 def count_actions(function: Callable[[Frames], Floats], shape: tuple[int, int, int], outputs: str) -> int:
-    """Try a function on a few frames, to catch wrong shapes, NaNs and outputs that vary."""
+    """Return a function's number of actions, after testing it for wrong shapes, NaNs and outputs that vary."""
     frames = noise_frames(3, shape)
     try:
         first, again, alone = function(frames), function(frames), function(frames[1:2])
@@ -97,7 +97,7 @@ def count_actions(function: Callable[[Frames], Floats], shape: tuple[int, int, i
 
 
 def check_state(state: State | None, size: int) -> State | None:
-    """A float32 copy, so that an oracle's state stays fixed whatever happens to the caller's."""
+    """Validate a recurrent state and return a float32 copy, so that the caller cannot change an oracle's state."""
     if state is None:
         return None
     if size == 0:

@@ -98,7 +98,7 @@ def check_device(device: str) -> None:
 
 
 class TorchPolicy(Policy):
-    """A policy that is a torch module. It is Differentiable.
+    """A differentiable policy that runs a torch module.
 
     Args:
         scale: what the module expects pixel values in 0..255 to be multiplied by.
@@ -161,7 +161,7 @@ class TorchPolicy(Policy):
         return None if after is None else after[0].cpu().numpy()
 
     def _holding(self, state: State | None) -> "TorchPolicy":
-        """This policy, answering every frame from one state."""
+        """A copy of this policy that evaluates every frame from the given recurrent state."""
         if state is None:
             return self
         held = copy.copy(self)

@@ -51,7 +51,7 @@ def _inputs(frames: Frames) -> torch.Tensor:
 def _lessons(
     teacher: Policy, students: list[nn.Sequential], rng: np.random.Generator
 ) -> Iterator[tuple[Frames, Floats]]:
-    """Rounds of frames from games in progress, with the teacher's probabilities."""
+    """Yield batches of frames from games in progress, with the teacher's probabilities."""
     atari = Atari(game=str(teacher.game), preprocessing=teacher.preprocessing, actions=teacher.info.actions)
     games = [atari.make(Start(noops=int(rng.integers(1, 31)))) for _ in range(GAMES_AT_ONCE)]
     frames = np.stack([game.reset()[0] for game in games])
@@ -60,9 +60,9 @@ def _lessons(
         taught = teacher(frames)
         yield frames, taught
         playing = taught.copy()
-        for student, own in zip(students, np.array_split(range(GAMES_AT_ONCE // 2), len(students)), strict=True):
+        for student, played in zip(students, np.array_split(range(GAMES_AT_ONCE // 2), len(students)), strict=True):
             with torch.no_grad():
-                playing[own] = softmax(student(_inputs(frames[own])).numpy())
+                playing[played] = softmax(student(_inputs(frames[played])).numpy())
         actions = rng.multinomial(1, (1 - EXPLORATION) * playing + EXPLORATION / playing.shape[1]).argmax(axis=1)
         steps_left -= 1
         for i, game in enumerate(games):
@@ -72,30 +72,33 @@ def _lessons(
 
 
 def distill(teacher: Policy, *, frames: int, robust: bool, seed: int) -> list[nn.Sequential]:
-    """The plain student and, if asked for, its robust twin."""
+    """Train a student on the teacher's probabilities and, with `robust`, a second one with the hinge regulariser."""
     rng = np.random.default_rng(seed)
     with torch.random.fork_rng():
         torch.manual_seed(seed)
         students = [make_network(teacher.info.input_shape, teacher.info.actions)]
-    students += [copy.deepcopy(students[0])] * robust
+    if robust:
+        students.append(copy.deepcopy(students[0]))
     adam = torch.optim.Adam(nn.ModuleList(students).parameters(), LEARNING_RATE, fused=True)
     size = min(MEMORY, frames)
     seen = np.zeros((size, *teacher.info.input_shape), np.uint8)
     taught = np.zeros((size, teacher.info.actions), np.float32)
-    rounds, lessons = frames // GAMES_AT_ONCE, _lessons(teacher, students, rng)
+    rounds = frames // GAMES_AT_ONCE
+    lessons = _lessons(teacher, students, rng)
     for done in track(range(rounds), description="Distilling"):
         slots = (done * GAMES_AT_ONCE + np.arange(GAMES_AT_ONCE)) % size
         seen[slots], taught[slots] = next(lessons)
         batch = rng.integers(0, min(size, (done + 1) * GAMES_AT_ONCE), BATCH)
-        inputs, targets, progress = _inputs(seen[batch]), torch.from_numpy(taught[batch]), done / rounds
+        inputs = _inputs(seen[batch])
+        targets = torch.from_numpy(taught[batch])
+        progress = done / rounds
         logits = [student(inputs) for student in students]
         loss = torch.stack([functional.cross_entropy(scores, targets) for scores in logits]).sum()
         if robust and progress > 0.2:  # the ball grows slowly, or the loose early bounds flatten the network
             epsilon = EPSILON * min(1, (progress - 0.2) / 0.5) ** 2
             greedy = logits[1].argmax(dim=1)
-            loss = loss + HINGE_WEIGHT * hinge(
-                student_margins(students[1], inputs, greedy, epsilon), greedy, HINGE_LEAD
-            )
+            margins = student_margins(students[1], inputs, greedy, epsilon)
+            loss = loss + HINGE_WEIGHT * hinge(margins, greedy, HINGE_LEAD)
         adam.param_groups[0]["lr"] = LEARNING_RATE * min(1, (1 - progress) / 0.3)
         adam.zero_grad()
         loss.backward()

@@ -33,15 +33,16 @@ _OPTIONS = (
 
 
 class Facts:
-    """The user's word comes first, then the file's (`stated`), then the format's (`conventions`).
+    """A policy's settings: the user's options override the file (`stated`), and that the format's `conventions`.
 
     Every convention that gets used is recorded in `assumed`.
     """
 
     def __init__(self, options: dict[str, Value], name: str) -> None:
-        for key in options.keys() - {*_OPTIONS, *PREPROCESSING}:
-            raise unknown("policy option", key, [*_OPTIONS, *PREPROCESSING])
-        self._options, self._used = options, {"game", "name"}
+        if unexpected := options.keys() - {*_OPTIONS, *PREPROCESSING}:
+            raise unknown("policy option", min(unexpected), [*_OPTIONS, *PREPROCESSING])
+        self._options = options
+        self._used = {"game", "name"}
         self.name: str = str(options.get("name", name))
         self.game: str | None = options.get("game")
         self.format = "state dict"
@@ -52,18 +53,21 @@ class Facts:
 
     def start_again(self, format: str) -> None:
         """Forget what a reading that failed has used and assumed."""
-        self.format, self._used, self.conventions, self.assumed = format, {"game", "name"}, {}, {}
+        self.format = format
+        self._used = {"game", "name"}
+        self.conventions = {}
+        self.assumed = {}
 
     def given(self, key: str) -> bool:
         """Whether the user gave this option."""
         return key in self._options
 
     def has(self, key: str) -> bool:
-        """Whether there is a value for it, from anyone."""
+        """Whether the user, the file or the format's conventions give a value for this option."""
         return key in self._options or key in self.stated or key in self.conventions
 
     def get(self, key: str, usual: Value = None) -> Value:
-        """The best available value. With none at all, an error that says which option is needed."""
+        """Return an option's value from the source with the highest priority, or raise an error that asks for it."""
         self._used.add(key)
         for source in (self._options, self.stated):
             if key in source:
@@ -77,13 +81,13 @@ class Facts:
         return value
 
     def flag(self, key: str) -> bool:
-        """True or false, and usually false."""
+        """Return a boolean option, which defaults to false."""
         value = self.get(key, False)
         check_flag(key, value)
         return bool(value)
 
     def listed(self, key: str, usual: Value = None) -> list[Value]:
-        """The items of a list or of the text `a,b`; anything else is a list of one."""
+        """Return an option as a list. The text `a,b` has two items, and a single value has one."""
         value = self.get(key, usual)
         if isinstance(value, str):
             return [item.strip() for item in value.split(",")]
@@ -91,7 +95,7 @@ class Facts:
         return list(value) if isinstance(value, list | tuple | range) else [value]
 
     def integers(self, key: str, count: int, low: int, high: int, usual: Value = None) -> tuple[int, ...]:
-        """A list of `count` whole numbers in `low..high`."""
+        """Return an option that must be `count` integers in `low..high`."""
         numbers = self.listed(key, usual)
         if len(numbers) != count:
             raise FewpixError(f"{key} must list {count} numbers, not {self.get(key, usual)!r}.")
@@ -100,19 +104,19 @@ class Facts:
         return tuple(map(int, numbers))
 
     def input_shape(self, usual: Value) -> tuple[int, int, int]:
-        """`(channels, height, width)`."""
+        """Return the input shape, `(channels, height, width)`."""
         shape = self.integers("input_shape", 3, 1, MAX_SIDE, usual)
         check_number("The size of input_shape", math.prod(shape), 1, MAX_INPUTS, whole=True)
         return shape[0], shape[1], shape[2]
 
     def scale(self, usual: float = 1 / 255) -> float:
-        """What the network expects pixel values in 0..255 to be multiplied by."""
+        """Return the factor by which pixel values in 0..255 are multiplied before they enter the network."""
         scale = self.get("scale", usual)
         check_number("scale", scale, 1e-6, 1e6)
         return float(scale)
 
     def outputs(self) -> str:
-        """What the network gives."""
+        """Return the kind of the network's outputs, one of OUTPUTS."""
         outputs = str(self.get("outputs")).lower().replace("_", "-")
         check_choice("kind of output", outputs, OUTPUTS)
         return outputs
@@ -131,11 +135,11 @@ class Facts:
         layers: tuple[str, ...] = (),
         sha256: str | None = None,
     ) -> PolicyInfo:
-        """The finished description. An option that nothing asked for is an error."""
+        """Build the PolicyInfo, and refuse any option of the user's that the reader did not use."""
         preprocessing = self._preprocessing(input_shape)
         outputs = self.outputs()
-        for key in self._options.keys() - self._used:
-            raise FewpixError(f"The option {key} does not apply to this kind of policy ({self.format}).")
+        if unused := self._options.keys() - self._used:
+            raise FewpixError(f"The option {min(unused)} does not apply to this kind of policy ({self.format}).")
         if actions < 2:
             raise FewpixError("It has a single output, so it is not a policy over discrete actions.")
         return PolicyInfo(

@@ -53,7 +53,7 @@ class _Adapted:
 def from_function(
     function: Callable[[np.ndarray], object], facts: Facts, *, scale: float = 1, sha256: str | None = None
 ) -> Policy:
-    """A policy from a function of frames, once it has behaved on a few test frames."""
+    """Make a policy from a function of frames, after checking its outputs on a few test frames."""
     shape = facts.input_shape(USUAL_INPUT)
     adapted = _Adapted(function, facts.scale(scale), facts.flag("channels_last"), facts.newest_first())
     return FunctionPolicy(facts.info(shape, count_actions(adapted, shape, facts.outputs()), sha256=sha256), adapted)

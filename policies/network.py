@@ -30,7 +30,7 @@ Weights = NDArray[np.float32]
 
 
 def parse_activation(text: str) -> tuple[str, float]:
-    """Its name and its slope below zero, which is 0 where it has none."""
+    """Split an activation such as `leaky_relu(0.2)` into its name and its negative slope, which is 0 if it has none."""
     sloped = re.fullmatch(r"(elu|leaky_relu)\((-?\d*\.?\d+(?:e[-+]?\d+)?)\)", text)
     if sloped is None:
         check_choice("activation", text, ACTIVATIONS)
@@ -51,7 +51,7 @@ def activation_of(kind: str, settings: Mapping[str, object]) -> str | None:
 
 
 class SizeMismatch(FewpixError):
-    """A layer does not fit what comes before it. Whoever made the Network knows what could mend that."""
+    """A layer does not fit what comes before it. Whoever made the Network knows how to fix that."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +100,7 @@ class Layer:
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    """The memory of a GRU or an LSTM, with gates in torch's order. The dense layer before it is the input's share.
+    """A GRU or LSTM cell, with gates in torch's order. The dense layer before it holds the input-to-gate weights.
 
     Attributes:
         weight, bias: from the previous output `[H]` to the gates: `[3H]` for a GRU, `[4H]` for an LSTM.
@@ -120,7 +120,7 @@ class Cell:
 
     @property
     def state_size(self) -> int:
-        """Its state is its output and, for an LSTM, its cell values after that."""
+        """The length of the cell's state: its hidden output, followed in an LSTM by its cell values."""
         return 2 * self.outputs if self.is_lstm else self.outputs
 
     def __str__(self) -> str:
@@ -130,7 +130,7 @@ class Cell:
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """Convolutions, then dense layers. The softmax of its scores is the policy.
+    """A network of convolutions and then dense layers. The softmax of its scores is the policy.
 
     A dueling network needs only its advantage stream, because the softmax ignores what is added to all actions.
 
@@ -187,12 +187,12 @@ class Network:
 
     @property
     def state_size(self) -> int:
-        """The length of its state, which is that of every cell in turn; 0 unless it is recurrent."""
+        """The total length of all the cells' states; 0 unless the network is recurrent."""
         return sum(part.state_size for part in self.tail if isinstance(part, Cell))
 
     @property
     def multiply_adds(self) -> int:
-        """The arithmetic of one dense forward pass."""
+        """The number of multiply-adds in one dense forward pass."""
         outputs = zip(self.layers, self.shapes[1:], strict=True)
         return sum(layer.weight.size * height * width for layer, (_, height, width) in outputs) + sum(
             part.weight.size for part in self.tail

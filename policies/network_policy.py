@@ -22,7 +22,7 @@ DENSE_SHARE = 0.5
 
 
 class NetworkPolicy(Policy):
-    """It is Differentiable. Torch is imported only when the dense network is first needed."""
+    """A differentiable policy with incremental queries. Torch is imported only when the dense network is needed."""
 
     def __init__(self, info: PolicyInfo, network: Network, device: str = "cpu") -> None:
         super().__init__(info)
@@ -44,7 +44,7 @@ class NetworkPolicy(Policy):
 
     @cached_property
     def evaluator(self) -> Evaluator:
-        """The weights as the kernel wants them."""
+        """The network's weights in the kernel's layout."""
         return Evaluator(self.network)
 
     def forward(self, frames: Frames) -> Floats:
@@ -79,7 +79,7 @@ class NetworkPolicy(Policy):
 
 
 class _SwitchingOracle(IncrementalOracle):
-    """Incremental, except for candidates of so many pixels that the dense network is faster."""
+    """An incremental oracle that uses the dense network for candidates with so many pixels that it is faster."""
 
     def __init__(self, policy: NetworkPolicy, frame: Frames, space: PixelSpace | None, state: State | None) -> None:
         super().__init__(policy.evaluator, frame, space, state)

@@ -35,7 +35,7 @@ def _loading(what: object, fault: str = "It is cut off or damaged") -> Iterator[
 
 
 def from_file(path: str, options: dict[str, Value]) -> Policy:
-    """A checkpoint on disk."""
+    """Load a policy from a checkpoint on disk."""
     file = Path(path)
     if file.is_dir():
         raise FewpixError(f"{path} is a folder. Name the checkpoint file inside it.")
@@ -53,7 +53,7 @@ def _checked(policy: Policy) -> Policy:
 
 
 def from_zoo(name: str, options: dict[str, Value]) -> Policy:
-    """`zoo:NAME`, a public agent. It is named NAME, as its file would be."""
+    """Load the public agent `zoo:NAME`. The policy is named NAME, as it would be if loaded from its file."""
     if name.lower() not in agents():
         raise unknown("zoo agent", name, agents())
     agent = agents()[name.lower()]
@@ -66,7 +66,7 @@ def from_zoo(name: str, options: dict[str, Value]) -> Policy:
 
 
 def from_bundle(name: str, options: dict[str, Value]) -> Policy:
-    """`bundled:NAME`, a checkpoint inside a package."""
+    """Load `bundled:NAME`, a checkpoint inside a package."""
     bundled = registered("bundled")
     if name.lower() not in bundled:
         raise unknown("bundled policy", name, bundled)
@@ -78,7 +78,7 @@ def from_bundle(name: str, options: dict[str, Value]) -> Policy:
 
 
 def from_hub(ref: str, options: dict[str, Value]) -> Policy:
-    """`hf:OWNER/REPO`, if it is laid out as SB3's or CleanRL's are, or `hf:OWNER/REPO/FILE`."""
+    """Load `hf:OWNER/REPO`, if it is laid out as SB3's or CleanRL's are, or `hf:OWNER/REPO/FILE`."""
     from huggingface_hub import errors, hf_hub_download
 
     match = re.fullmatch(r"([^/]+/([^/]+))(?:/(.+))?", ref)
@@ -96,7 +96,8 @@ def from_hub(ref: str, options: dict[str, Value]) -> Policy:
         ) from None
     except Exception as error:
         raise FewpixError(f"Cannot fetch hf:{ref}: {one_line(error)}") from error
-    facts, named_game = Facts(options, f"hf:{ref}"), None
+    facts = Facts(options, f"hf:{ref}")
+    named_game = None
     if spelled := re.search(r"([A-Za-z]+)(NoFrameskip)?-v\d", name):
         with suppress(FewpixError):  # not an Atari game
             named_game = game_name(spelled[1])
@@ -113,7 +114,7 @@ def _for_game(policy: Policy, game: str | None) -> Policy:
 
 
 def from_import(path: str, options: dict[str, Value]) -> Policy:
-    """`py:module:name`: a torch module, a function of frames, a Policy, or something that makes one."""
+    """Load `py:module:name`: a torch module, a function of frames, a Policy, or something that makes one."""
     source = import_object(path)
     if inspect.isclass(source) or inspect.isfunction(source):
         required = [p for p in inspect.signature(source).parameters.values() if p.default is p.empty]
@@ -126,7 +127,7 @@ def from_import(path: str, options: dict[str, Value]) -> Policy:
 
 
 def from_object(source: object, options: dict[str, Value], name: str | None = None) -> Policy:
-    """A torch module or a function of frames."""
+    """Make a policy from a torch module, an SB3 model, a function of frames or another Policy."""
     if isinstance(source, Policy):
         if options.keys() - {"game", "name"} or source.game not in (None, options.get("game", source.game)):
             raise FewpixError(f"{source.info.name} is loaded already. Give the options where it is first loaded.")

@@ -37,7 +37,8 @@ class Recall:
     def start(self, problem: Problem, starts: Evaluations) -> None:
         wanted = problem.space.pixels, problem.space.shape, len(problem.clean), problem.feedback
         if self._made_for != wanted:
-            self._made_for, blind = wanted, problem.feedback == "action"
+            self._made_for = wanted
+            blind = problem.feedback == "action"
             self._search: Stepwise = Blind(problem, self.replay) if blind else Guided(problem, **asdict(self))
         self._search.start(problem, starts)
 

@@ -1,4 +1,4 @@
-"""Recall's search when it sees only the action. A failure then says next to nothing, so there is no model to fit.
+"""Recall's search under hard-label feedback. A failed query then says almost nothing, so there is no model to fit.
 
 It paints blots instead. Neighbouring pixels push the policy the same way, so their effects add up where those of
 scattered pixels cancel out.
@@ -22,15 +22,17 @@ _BATCH = 8
 
 
 class Blind(Stepwise):
-    """It counts the tries and the wins at each position, over all frames."""
+    """A hard-label search that samples positions by their counts of tries and successes over all frames."""
 
     def __init__(self, problem: Problem, replay: bool) -> None:
         self._tries, self._wins = np.zeros((2, *problem.space.shape[1:]))
-        self._winners, self._replay = Winners(problem.space.pixels, len(problem.clean)), replay
+        self._winners = Winners(problem.space.pixels, len(problem.clean))
+        self._replay = replay
 
     def start(self, problem: Problem, starts: Evaluations) -> None:
         super().start(problem, starts)
-        self._clean, self._won = problem.clean, False
+        self._clean = problem.clean
+        self._won = False
         self._count(starts)
 
     def tell(self, evaluations: Evaluations) -> None:
@@ -38,47 +40,50 @@ class Blind(Stepwise):
         self._count(evaluations)
 
     def _count(self, told: Evaluations) -> None:
-        """Up to a frame's first win, so that an easy frame counts no more than a hard one."""
+        """Count tries and successes up to a frame's first success, so that easy frames do not count for more."""
         if self._won:
             return
-        rows, columns, share = told.candidates[:, :, 0], told.candidates[:, :, 1], 1 / told.candidates.shape[1]
+        rows = told.candidates[:, :, 0]
+        columns = told.candidates[:, :, 1]
+        share = 1 / told.candidates.shape[1]
         np.add.at(self._tries, (rows, columns), share)
         if told.success.any():
-            self._won, first = True, told.success.argmax()
+            self._won = True
+            first = told.success.argmax()
             np.add.at(self._wins, (rows[first], columns[first]), share)
             self._winners.add(self._clean, told.candidates[first])
 
     def run(self, problem: Problem, starts: Evaluations) -> Steps:
-        """Earlier winners, in turn with new blots."""
+        """Alternate earlier successful candidates with new blots, and then try only blots."""
         contrast = problem.space.contrast(problem.frame)
         chances = self._chances(contrast.max(axis=2)).cumsum()
-        for winner in islice(self._winners.nearest(problem.clean), tuning.BLIND_REPLAYS * self._replay):
+        for winner in islice(self._winners.nearest(problem.clean), tuning.BLIND_REPLAYS if self._replay else 0):
             yield winner[None].copy()
             yield self._draw(problem, chances, contrast, 1)
         while True:
             yield self._draw(problem, chances, contrast, _BATCH)
 
     def _chances(self, contrast: Floats) -> Floats:
-        """How often each position `[H, W]` is to be drawn: by its contrast, and by the luck of the tries around it."""
+        """Return the sampling weight `[H, W]` of each position, from its contrast and the success rate around it."""
         height, width = contrast.shape
-        edge = np.minimum.outer(
-            *(np.minimum(np.arange(size), np.arange(size)[::-1]) / size for size in (height, width))
-        )
+        rows, columns = (np.minimum(np.arange(size), np.arange(size)[::-1]) / size for size in (height, width))
+        edge = np.minimum.outer(rows, columns)
         chances = (contrast + 1e-3) ** tuning.BLIND_CONTRAST * np.minimum(0.1 + edge / tuning.BLIND_EDGE, 1)
         expected = self._tries * (self._wins.sum() + 1) / (self._tries.sum() + 10)
         for share, doubt, power in tuning.BLIND_SCALES:
             spread = share * height
             wins, due = (
-                2 * np.pi * spread**2 * cv2.GaussianBlur(own, (0, 0), spread) for own in (self._wins, expected)
+                2 * np.pi * spread**2 * cv2.GaussianBlur(counts, (0, 0), spread) for counts in (self._wins, expected)
             )
             chances *= ((wins + doubt) / (due + doubt)) ** power
         return chances
 
     def _draw(self, problem: Problem, chances: Floats, contrast: Floats, count: int) -> Ints:
-        """Candidates of whole blots or, now and then, of scattered pixels. `chances` are cumulative."""
+        """Draw candidates of blots or, occasionally, of scattered pixels. `chances` are cumulative."""
         space, rng, size = problem.space, problem.rng, _BLOTS.shape[1]
         drawn = chances.searchsorted(rng.random((count, space.pixels)) * chances[-1])
-        scattered, place = np.stack(np.divmod(drawn, space.shape[2]), axis=-1), np.arange(space.pixels)
+        scattered = np.stack(np.divmod(drawn, space.shape[2]), axis=-1)
+        place = np.arange(space.pixels)
         blots = scattered[:, place // size] + _BLOTS[rng.integers(len(_BLOTS), size=(count, 1)), place % size]
         positions = np.where(rng.random((count, 1, 1)) < tuning.BLIND_SCATTER, scattered, blots).clip(0, space.high[:2])
         values = 255 * contrast[positions[..., 0], positions[..., 1]].argmax(axis=-1, keepdims=True)

@@ -20,7 +20,7 @@ _WIDEST_BATCH = 12
 
 
 class Guide:
-    """Its size depends on the frame's size and the number of actions, never on the episode's length."""
+    """Learns from an episode's queries and suggests pixels. Its memory use does not grow with the episode's length."""
 
     def __init__(self, problem: Problem, scores: Floats) -> None:
         _, height, self._width = problem.space.shape
@@ -28,16 +28,19 @@ class Guide:
         self._direction = model.prior(tuning.DIRECTION, height, self._width, len(scores))
         self._model = (*self._strength[:2], *self._direction[:2])
         self._unit = scores.std() + 1e-9  # so that DQN's tiny differences and PPO's large ones look alike
-        self._shortlist, self._frames = np.empty(0, np.int64), 0
+        self._shortlist = np.empty(0, np.int64)
+        self._frames = 0
         self._luck = problem.rng.normal(0, tuning.LUCK, 4 * height * self._width).astype(np.float32)
         self.barred = np.zeros(2 * height * self._width, bool)
 
     def begin(self, problem: Problem) -> None:
-        """Turn to a new frame."""
+        """Start on a new frame, letting the model's weights drift towards their prior."""
         for belief in (self._strength, self._direction):
             model.drift(belief.weights, belief.learnt, belief.variance, belief.persistence)
         self._contrast = problem.space.contrast(problem.frame).astype(np.float32).ravel()
-        self._rng, self._pixels, self._utility = problem.rng, problem.space.pixels, _utility(problem)
+        self._rng = problem.rng
+        self._pixels = problem.space.pixels
+        self._utility = _utility(problem)
         self._frames, self._answers = self._frames + 1, 0
         self._stale_at = 0 if self._frames % _FRAMES_PER_SHORTLIST == 1 else 3
         self.barred[:] = False
@@ -49,7 +52,7 @@ class Guide:
         return options.reshape(pixels.shape[:-1])
 
     def learn(self, pixels: Ints, effects: Floats) -> None:
-        """Adding the pixels `[B, k, 3]` changed the scores by `effects` `[B, A]`."""
+        """Update the model: adding the pixels `[B, k, 3]` changed the scores by `effects` `[B, A]`."""
         self._answers += len(pixels)
         learnt = self._strength.learnt, self._direction.learnt
         model.learn(
@@ -63,7 +66,7 @@ class Guide:
         )
 
     def suggest(self, scores: Floats, count: int, *, together: bool = False, cautious: bool = False) -> Ints:
-        """`[count, 3]` extreme pixels that are not barred, to add to a frame with these scores."""
+        """Suggest `[count, 3]` extreme pixels that are not barred, to add to a frame with these scores."""
         if self._answers >= self._stale_at:
             self._draw_shortlist()
         optimism = tuning.OPENING_OPTIMISM if cautious else tuning.OPTIMISM
@@ -82,16 +85,16 @@ class Guide:
         return sorted(range(len(options)), key=lambda i: standing.get(options[i], -1))
 
     def progress(self, clean: Floats, scores: Floats) -> float:
-        """How much of the way from the clean scores to the nearest of the most useful actions these have come."""
+        """Return the share of the clean margin against the most useful actions that these scores have closed."""
         wanted = self._utility > 0.99
-        before, now = (own[~wanted].max() - own[wanted].max() for own in (clean, scores))
+        before, now = (values[~wanted].max() - values[wanted].max() for values in (clean, scores))
         return 1 - now / max(before, 1e-9)
 
     def _some_luck(self) -> NDArray[np.float32]:
         return self._luck[int(self._rng.random() * len(self.barred)) :]
 
     def _draw_shortlist(self) -> None:
-        """The strongest open options. Barred ones that were on it stay: the next frame may want them."""
+        """Shortlist the strongest options that are not barred. Barred ones already listed stay, for the next frame."""
         context = self._model, self._contrast, self.barred, self._some_luck()
         options, sizes = np.empty(len(self.barred), np.int64), np.empty(len(self.barred), np.float32)
         count = model.promise(*context, tuning.SHORTLIST_OPTIMISM, options, sizes)
@@ -117,7 +120,7 @@ def _utility(problem: Problem) -> Floats:
 
 
 class Guided(Stepwise):
-    """The search that the model guides. The switches are Recall's."""
+    """Recall's model-guided search. The keyword arguments are the attributes of `Recall`."""
 
     def __init__(self, problem: Problem, *, extreme: bool, ranking: bool, log: bool, replay: bool) -> None:
         self.extreme, self.ranking, self.log, self.replay = extreme, ranking, log, replay
@@ -143,7 +146,9 @@ class Guided(Stepwise):
         return safe_log(probabilities) if self.log else probabilities.copy()
 
     def _observe(self, told: Evaluations) -> None:
-        scores, (kept, before), best = self._scores(told.probabilities), self._lesson, told.values.argmax()
+        scores = self._scores(told.probabilities)
+        kept, before = self._lesson
+        best = told.values.argmax()
         self._queries += len(told)
         if before is not None:
             self._guide.learn(told.candidates[:, kept:], scores - before)
@@ -154,7 +159,7 @@ class Guided(Stepwise):
             self._winners.add(self._clean, told.candidates[told.success.argmax()])
 
     def _suggest(self, scores: Floats, count: int, **how: bool) -> Ints:
-        """Pixels `[count, 3]`."""
+        """Suggest pixels `[count, 3]`: the model's choice, or random ones without `ranking`."""
         if self.ranking:
             pixels = self._guide.suggest(scores, count, **how)
         else:
@@ -181,8 +186,8 @@ class Guided(Stepwise):
                 yield from self._replace(place, bases)
 
     def _open(self) -> Steps:
-        """In turn, the winner of the most similar frame and the model's best guess."""
-        replays = islice(self._winners.nearest(self._clean), tuning.REPLAYS * self.replay)
+        """Yield a frame's first queries, alternating the successes of similar frames with the model's best guesses."""
+        replays = islice(self._winners.nearest(self._clean), tuning.REPLAYS if self.replay else 0)
         for turn in range(tuning.OPENING):
             candidate = None if turn % 2 else next(replays, None)
             if candidate is None:
@@ -194,8 +199,9 @@ class Guided(Stepwise):
                 yield candidate[None]
 
     def _scout(self) -> Steps:
-        """Candidates of all new pixels. With several pixels each, they cover ground several times faster."""
-        pixels, self._lesson = self._space.pixels, (0, self._clean)
+        """Yield a batch of candidates whose pixels are all new. With n pixels each, they explore n times faster."""
+        pixels = self._space.pixels
+        self._lesson = (0, self._clean)
         new = self._suggest(self._clean, self._batch() * pixels)
         self._guide.barred[self._guide.options(new)] = True
         yield new.reshape(pixels, -1, 3).transpose(1, 0, 2)
@@ -216,10 +222,8 @@ class Guided(Stepwise):
         scores, done = bases[_key(options)]
         guide.barred[:] = False
         guide.barred[np.concatenate([done, options, options ^ 1])] = True
-        self._lesson, until = (
-            (len(base), scores),
-            self._queries + tuning.TRIALS + self._queries // _QUERIES_PER_WIDENING,
-        )
+        self._lesson = (len(base), scores)
+        until = self._queries + tuning.TRIALS + self._queries // _QUERIES_PER_WIDENING
         while self._queries < until:
             candidates = np.empty((self._batch(), len(best), 3), np.int64)
             candidates[:, :-1], candidates[:, -1] = base, self._suggest(scores, len(candidates))

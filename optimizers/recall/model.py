@@ -30,7 +30,7 @@ _FAINT = 0.3  # an option with less than this share of its opposite's contrast i
 
 
 class Feature(NamedTuple):
-    """A group is a cell of `rows x columns` (0: the whole axis), and within it every `period`-th row and column."""
+    """A grouping of options: by cells of `rows x columns` (0: the whole axis), and by position modulo `period`."""
 
     rows: int
     columns: int
@@ -42,7 +42,7 @@ class Feature(NamedTuple):
 
 
 class Belief(NamedTuple):
-    """A Gaussian for every weight."""
+    """An independent Gaussian belief about every weight of the model."""
 
     weights: Singles  # [weights, 1 + size]: the variance, then the mean
     slots: NDArray[np.uint32]  # [options, features]: each option's weights
@@ -52,7 +52,7 @@ class Belief(NamedTuple):
 
 
 def prior(features: tuple[Feature, ...], height: int, width: int, size: int) -> Belief:
-    """The belief before any answer, about weights of this many numbers each."""
+    """Return the belief before any query, about weights of `size` numbers each."""
     slots, variance, persistence = _lay_out(features, height, width)
     weights = np.zeros((len(variance), 1 + size), np.float32)
     weights[:, 0] = variance
@@ -71,10 +71,9 @@ def _lay_out(features: tuple[Feature, ...], height: int, width: int) -> tuple[ND
         sizes = [key.max() + 1 for key in keys]
         slots.append(sum(counts) + np.ravel_multi_index(keys, sizes))
         counts.append(int(np.prod(sizes)))
-    variance, persistence = np.repeat(
-        np.array([(f.variance, f.persistence) for f in features], np.float32), counts, 0
-    ).T
-    return np.stack(slots, axis=1).astype(np.uint32), variance.copy(), persistence.copy()
+    variance = np.array([feature.variance for feature in features], np.float32).repeat(counts)
+    persistence = np.array([feature.persistence for feature in features], np.float32).repeat(counts)
+    return np.stack(slots, axis=1).astype(np.uint32), variance, persistence
 
 
 @compiled

@@ -36,7 +36,7 @@ AGE = 0.25  # the weight of the log of a winner's age, beside the likeness of it
 SCOUTING = 0.3  # the share of the gap that must be closed before all queries go to refining
 TRIALS = 3  # pixels tried in one place before moving to the next, at first
 
-# With the action alone.
+# Under hard-label feedback.
 BLIND_REPLAYS = 4
 BLIND_SCATTER = 0.2  # the share of candidates whose pixels lie apart
 BLIND_CONTRAST = 2  # the power of a position's contrast in its chance of being drawn

@@ -14,7 +14,7 @@ CAPACITY = 256
 
 
 class Winners:
-    """A ring of the last few hundred."""
+    """A ring buffer of the most recent successful candidates."""
 
     def __init__(self, pixels: int, actions: int) -> None:
         self._candidates = np.zeros((CAPACITY, pixels, 3), np.int64)

@@ -41,7 +41,7 @@ GROUP = np.dtype([("position", np.int64), ("channel", np.int64), ("factors", np.
 
 
 class Scratch(NamedTuple):
-    """Between candidates, `shift`, `change`, `changed` and `marked` are all zero."""
+    """The kernel's working memory. Between candidates, `shift`, `change`, `changed` and `marked` are all zero."""
 
     shift: Any  # per sweep slot and unit: what the candidate adds to the pre-activation
     groups: Any  # what changes at a convolution's input
@@ -56,7 +56,7 @@ class Scratch(NamedTuple):
 
 
 def make_scratch(layout: Layout, input_shape: tuple[int, int, int]) -> tuple[Any, ...]:
-    """A plain tuple, which numba passes faster than a named one."""
+    """Allocate the fields of `Scratch` as a plain tuple, which numba passes faster than a named one."""
     slot = len(layout.biases) + LANES
     inputs = max(2 * math.prod(input_shape), slot)
     scratch = Scratch(
@@ -76,7 +76,7 @@ def make_scratch(layout: Layout, input_shape: tuple[int, int, int]) -> tuple[Any
 
 @njit(**INNER)
 def _activate(kind: int, slope: float, x: float) -> float:
-    """Not inlined: it would swell the loops of the networks that only have ReLU."""
+    """Apply an activation to one number. Inlining it would swell the loops of networks that have only ReLU."""
     if kind == ELU and x < 0:
         return slope * math.expm1(x)
     if kind == LEAKY_RELU and x < 0:
@@ -103,7 +103,7 @@ def activate(kind: int, slope: float, values: Any) -> None:
 
 @njit(**INNER)
 def _curved_difference(layer: Any, clean: Any, unit: int, shift: Any, at: int, out: Any, to: int) -> int:
-    """`difference`, for any activation."""
+    """Compute what `vectors.difference` does, for any activation."""
     kind, slope, bits = layer.activation, layer.slope, 0
     for i in range(LANES):
         out[to + i] = _activate(kind, slope, clean[unit + i] + shift[at + i]) - _activate(kind, slope, clean[unit + i])
@@ -122,7 +122,7 @@ def _differ(layer: Any, kind: int, clean: Any, unit: int, shift: Any, at: int, o
 
 @step
 def add_group(groups: Any, count: int, position: int, channel: int, factors: int, bits: int) -> int:
-    """Returns the new count. A group without changes is left out."""
+    """Append a group of changed channels, unless none has changed. Returns the new number of groups."""
     group = groups[index(count)]
     group.position, group.channel, group.factors, group.bits = position, channel, factors, bits
     return count + (bits != 0)
@@ -138,10 +138,8 @@ def convolve(s: Any, layer: Any, reach: Any, weights: Any, groups: int) -> int:
         length = reached.columns * channels
         for row in range(reached.rows):
             at = layer.units + (reached.corner + row * layer.width) * channels
-            base, end = (
-                layer.weights + reached.weights + row * layer.row_step + group.channel * stride - at,
-                at + length,
-            )
+            base = layer.weights + reached.weights + row * layer.row_step + group.channel * stride - at
+            end = at + length
             while end - at >= WIDEST and end - at != 96:
                 add_widest(s.shift, at, 0, weights, base + at, stride, s.amounts, start, bits)
                 at += WIDEST
@@ -206,9 +204,9 @@ def hand_over(s: Any, layer: Any, clean: Any, touched: int, source: int, target:
     for t in range(touched):
         position = s.touched[index(t)] if layer.reach >= 0 else 0
         s.marked[index(position)] = 0
-        for own in range(position * channels, (position + 1) * channels, LANES):
-            bits = _differ(layer, kind, clean, units + own, s.shift, source + units + own, s.change, target + own)
-            s.changed[index(own >> 6)] |= bits << (own & 63)
+        for unit in range(position * channels, (position + 1) * channels, LANES):
+            bits = _differ(layer, kind, clean, units + unit, s.shift, source + units + unit, s.change, target + unit)
+            s.changed[index(unit >> 6)] |= bits << (unit & 63)
             count += count_bits(bits)
     return count
 
@@ -306,7 +304,7 @@ def _settle(s: Any, layer: Any, clean: Any, biases: Any, is_first: bool, is_last
 
 @step
 def softmax(scores: Any) -> None:
-    """In place."""
+    """Replace scores by their softmax, in place."""
     top, total = scores[0], 0.0
     for i in range(len(scores)):
         top = max(top, scores[i])
@@ -340,7 +338,8 @@ def run(network: Any, frame: Any, clean: Any, edits: Any, tile: int, binding: bo
             for b in range(size):
                 touched, source = 1, b
                 if i == convolutions:
-                    groups, source = _list_frame(s, frame) if binding else _list_edits(s, frame, edits[start + b]), 0
+                    groups = _list_frame(s, frame) if binding else _list_edits(s, frame, edits[start + b])
+                    source = 0
                     for j in range(convolutions):
                         work += convolve(s, layers[j], reach, weights, groups)
                         if binding:

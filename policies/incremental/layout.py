@@ -48,7 +48,7 @@ REACH = np.dtype(
 
 
 class Layout(NamedTuple):
-    """What the kernel reads."""
+    """A network's arrays, arranged as the kernel reads them."""
 
     layers: NDArray[np.void]
     reach: NDArray[np.void]

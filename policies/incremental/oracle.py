@@ -43,13 +43,16 @@ class IncrementalOracle(Oracle):
     ) -> None:
         super().__init__(frame, space)
         network = evaluator.network
-        self._arrays, self._units = evaluator.arrays, aligned(len(evaluator.layout.biases))
+        self._arrays = evaluator.arrays
+        self._units = aligned(len(evaluator.layout.biases))
         self._lines = evaluator.lines
-        self._atoms, self._outputs = network.atoms, network.shapes[-1][0]
+        self._atoms = network.atoms
+        self._outputs = network.shapes[-1][0]
         self._tail = Tail(network, state) if network.tail else None
         self._ends_in_scores = self._atoms is None and self._tail is None
         self.multiply_adds = 0
-        self._last_layer, no_edit = np.empty((1, self._outputs)), np.empty((1, 0, 2 + len(frame)), np.int32)
+        self._last_layer = np.empty((1, self._outputs))
+        no_edit = np.empty((1, 0, 2 + len(frame)), np.int32)
         arguments = self._arrays, self.frame, self._units, no_edit, 1, True, self._ends_in_scores, self._last_layer
         self._kernel = evaluator.kernel = evaluator.kernel or _compiled_kernel(arguments)
         self._kernel(*arguments)
@@ -85,7 +88,7 @@ class IncrementalOracle(Oracle):
         return out if normalise else self._probabilities(out)
 
     def _probabilities(self, out: Floats) -> Floats:
-        """From what the kernel gives, which is probabilities already if nothing follows it."""
+        """Convert the kernel's output to probabilities, which it is already unless cells or atoms follow."""
         if self._ends_in_scores:
             return out
         if self._tail is not None:
@@ -96,7 +99,7 @@ class IncrementalOracle(Oracle):
 
 
 def _compiled_kernel(arguments: tuple[object, ...]) -> Callable[..., int]:
-    """The machine code itself. The arguments' types are always the same, and telling them would double a query."""
+    """Return the kernel's machine code. Numba's dispatch on the arguments' types would double the time of a query."""
     if not kernel.run.overloads:
         kernel.run.compile(tuple(map(numba.typeof, arguments)))
     (only,) = kernel.run.overloads.values()
@@ -104,7 +107,7 @@ def _compiled_kernel(arguments: tuple[object, ...]) -> Callable[..., int]:
 
 
 class Tail:
-    """A network's cells, at one state, and the dense layers after them."""
+    """The end of a recurrent network: its cells, at one fixed state, and the dense layers after them."""
 
     def __init__(self, network: Network, state: State | None) -> None:
         self._parts = network.tail
@@ -112,8 +115,8 @@ class Tail:
         left = np.zeros(network.state_size, np.float32) if state is None else state
         for cell in self._parts:
             if isinstance(cell, Cell):
-                own, left = left[: cell.state_size], left[cell.state_size :]
-                self._held[cell] = own, _product(own[None, : cell.outputs], cell.weight)[0] + cell.bias
+                cell_state, left = left[: cell.state_size], left[cell.state_size :]
+                self._held[cell] = cell_state, _product(cell_state[None, : cell.outputs], cell.weight)[0] + cell.bias
 
     def __call__(self, gates: Floats) -> Floats:
         """The last layer's outputs, from the input's share of the first cell's gates `[B, G]`."""
@@ -140,7 +143,7 @@ class Tail:
 
 
 def _product(rows: State, weight: State) -> State:
-    """Not a matrix product, whose sums would depend on the batch and on the number of threads."""
+    """Compute `rows @ weight.T` without BLAS, whose sums would depend on the batch and on the number of threads."""
     return np.einsum("bi,oi->bo", rows, weight)
 
 

@@ -100,13 +100,13 @@ def _adder(each_row: Callable[..., Any], width: int, tile: int) -> Any:
         totals = [[cgutils.alloca_once_value(builder, _ZERO) for _ in offsets] for _ in range(tile)]
         weights, factors = _at(builder, weights, base), _at(builder, factors, start)
         with each_row(builder, *rows) as (row, k):
-            own = [_splat(builder, builder.load(_at(builder, factors, k, t))) for t in range(tile)]
+            vectors = [_splat(builder, builder.load(_at(builder, factors, k, t))) for t in range(tile)]
             for i, offset in enumerate(offsets):
                 vector = _load(builder, weights, builder.mul(row, step), offset)
-                for factor, total in zip(own, totals, strict=True):
+                for factor, total in zip(vectors, totals, strict=True):
                     builder.store(_multiply_add(builder, factor, vector, builder.load(total[i])), total[i])
-        for t, own in enumerate(totals):
-            for total, offset in zip(own, offsets, strict=True):
+        for t, vectors in enumerate(totals):
+            for total, offset in zip(vectors, offsets, strict=True):
                 place = sums, builder.mul(slot, _INT(t)), at, offset
                 _store(builder, builder.fadd(_load(builder, *place), builder.load(total)), *place)
 

@@ -1,1 +1,1 @@
-"""Live torch modules: how to call them, and whether they are a Network in disguise."""
+"""Makes policies from live torch modules, and converts them to Networks where that is possible."""

@@ -22,7 +22,7 @@ from .wrappers import Arranged, FlatState, acting_part, is_recurrent
 
 
 def from_module(source: nn.Module, facts: Facts, *, sha256: str | None = None) -> Policy:
-    """A policy from a copy of the module, in eval mode."""
+    """Make a policy from a copy of a torch module, in eval mode."""
     acting = acting_part(_frozen_copy(source), facts)
     shape = facts.input_shape(USUAL_INPUT)
     module: nn.Module = Arranged(acting, facts.flag("channels_last"), facts.newest_first())
@@ -93,7 +93,7 @@ def _as_network(dense: TorchPolicy, traced: Trace) -> NetworkPolicy | None:
 
 
 def _answers(policy: Policy, frames: Frames) -> Floats:
-    """Its probabilities when it is shown the frames one after another."""
+    """A policy's probabilities `[B, A]` when it is shown the frames one after another."""
     if not policy.recurrent:
         return policy(frames)
     state, answers = None, []

@@ -51,13 +51,13 @@ class Units:
 
     @classmethod
     def of(cls, chain: Chain, shape: tuple[int, int, int], like: Tensor) -> "Units":
-        """All of a chain's outputs, in order."""
+        """Make the Units that hold all of a chain's outputs, in order."""
         if like.numel() != math.prod(shape):
             raise NotAChain("Its batch is not the frames.")
         return cls(chain, shape, torch.arange(like.numel()).view(like.shape))
 
     def exact(self) -> "Units":
-        """Itself, if a layer or an activation can follow."""
+        """Return these units, or raise NotAChain if no layer or activation can follow them."""
         if self.form != "exact" or any(self.padding):
             raise NotAChain("Only the end of a network may be shifted, and only a convolution padded.")
         return self
@@ -66,7 +66,7 @@ class Units:
         return replace(self, chain=self.exact().chain.then(activation))
 
     def scaled(self, gain: Tensor | float, offset: Tensor | float) -> "Units":
-        """After `gain * x + offset`, with constants that broadcast to the tensor."""
+        """Apply `gain * x + offset`, with constants that broadcast to the tensor."""
         gains, offsets = (torch.as_tensor(x, dtype=torch.float64) for x in (gain, offset))
         if gains.numel() == offsets.numel() == 1 and self.form == "shifted":
             return replace(self, chain=self.chain.then(Affine.of(gains.numpy(), offsets.numpy())))
@@ -74,7 +74,7 @@ class Units:
         return replace(self, chain=self.chain.then(affine))
 
     def _by_unit(self, values: Tensor) -> np.ndarray:
-        """A constant as one number, one per channel, or one per unit."""
+        """Reduce a constant to one number, one per channel, or one per unit."""
         if values.numel() == 1:
             return values.numpy().ravel()
         spread = _scatter(values.expand(self.index.shape).numpy().reshape(1, -1), self.index, math.prod(self.shape))
@@ -82,7 +82,7 @@ class Units:
         return by_channel[:, 0] if (by_channel == by_channel[:, :1]).all() else spread[0]
 
     def normalised(self, given: Arguments) -> "Units":
-        """After batch normalisation."""
+        """Apply batch normalisation in eval mode."""
         if given["training"]:
             raise NotAChain("It normalises by the batch.")
         weight, bias = given["weight"], given["bias"]
@@ -121,7 +121,7 @@ class Units:
         return self.exact().chain.then(Layer(full, _bias(bias, full), "identity"))
 
     def through_cells(self, layers: list[list[Tensor | None]], result: Tensor) -> "Units":
-        """After recurrent layers: for each, the input's and the state's weights, and then their biases."""
+        """Apply recurrent layers, each given as its input weights, its state weights, and their two biases."""
         units = self
         for from_input, from_state, input_bias, state_bias in layers:
             if from_input is None or from_state is None or len(from_state) // from_state.shape[1] not in (3, 4):
@@ -132,7 +132,8 @@ class Units:
 
     def scores(self) -> Chain:
         """The chain whose outputs are this tensor's elements, in its order."""
-        last, rows = self.chain.parts[-1] if self.chain.parts else None, self.index.numpy().ravel()
+        last = self.chain.parts[-1] if self.chain.parts else None
+        rows = self.index.numpy().ravel()
         if not isinstance(last, Layer) or self.shape[1:] != (1, 1) or any(self.padding):
             raise NotAChain("It does not end in a dense layer.")
         chosen = replace(last, weight=last.weight[rows], bias=last.bias[rows])
@@ -158,7 +159,7 @@ def _scatter(values: np.ndarray, index: Tensor, size: int) -> np.ndarray:
 
 
 def _padding(padding: str | list[int], kernel: tuple[int, ...]) -> tuple[int, int, int, int]:
-    """Top, left, bottom and right."""
+    """Convert a convolution's padding argument to (top, left, bottom, right)."""
     if padding == "same":
         return (kernel[0] - 1) // 2, (kernel[1] - 1) // 2, kernel[0] // 2, kernel[1] // 2
     if isinstance(padding, str):
@@ -168,7 +169,7 @@ def _padding(padding: str | list[int], kernel: tuple[int, ...]) -> tuple[int, in
 
 @dataclass(frozen=True)
 class Trace:
-    """What one pass showed.
+    """The result of tracing one forward pass.
 
     Attributes:
         chain: from the module's input to scores with the same softmax as its outputs; None if there is none.
@@ -206,11 +207,12 @@ def _tensors(item: object) -> Iterator[Tensor]:
 
 
 class _Tracer(TorchDispatchMode):
-    """Keeps what each tensor holds. One that it does not know is a constant."""
+    """Records what each tensor that depends on the input holds. Any other tensor is a constant."""
 
     def __init__(self, frame: Tensor, state: Tensor | None) -> None:
         super().__init__()
-        self.decides, self.input_gain = False, 1.0
+        self.decides = False
+        self.input_gain = 1.0
         self._known: dict[int, tuple[Tensor, Units | str]] = {}  # the tensor is kept so that its id is not reused
         self._keep(frame, Units.of(Chain(), (frame.shape[1], frame.shape[2], frame.shape[3]), frame))
         if state is not None:
@@ -312,7 +314,7 @@ class _Tracer(TorchDispatchMode):
 
 
 def _apply(name: str, units: Units, given: Arguments, result: Tensor) -> Units | str:
-    """An operation on these units and on constants."""
+    """Apply an operation whose operands are these units and constants."""
     if name in _CONVOLUTIONS:
         return units.convolved(given, result)
     if name == "linear":

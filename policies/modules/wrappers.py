@@ -77,7 +77,8 @@ class FlatState(nn.Module):
 
     def __init__(self, module: nn.Module, sample: Tensor) -> None:
         super().__init__()
-        self.module, self.takes_none = module, True
+        self.module = module
+        self.takes_none = True
         try:
             try:
                 _, one = module(sample[:1], None)
@@ -97,13 +98,13 @@ class FlatState(nn.Module):
         self.size = sum(map(math.prod, self.shapes))
 
     def forward(self, frames: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        own: Memory = None
+        memory: Memory = None
         if state is not None or not self.takes_none:
             flat = frames.new_zeros(self.size) if state is None else state[0]
             pieces = zip(flat.split(list(map(math.prod, self.shapes))), self.shapes, self.axes, strict=True)
             parts = tuple(torch.cat([piece.view(shape)] * len(frames), axis) for piece, shape, axis in pieces)
-            own = parts[0] if self.is_single else parts
-        outputs, after = self.module(frames, own)
+            memory = parts[0] if self.is_single else parts
+        outputs, after = self.module(frames, memory)
         rows = [part.movedim(axis, 0).flatten(1) for part, axis in zip(_parts(after), self.axes, strict=True)]
         return outputs, torch.cat(rows, dim=1)
 
@@ -113,7 +114,7 @@ def _parts(state: Tensor | Sequence[Tensor]) -> Sequence[Tensor]:
 
 
 def _zeros(module: nn.Module, batch: int) -> Memory:
-    """The first state of a module's one recurrent layer."""
+    """The initial, zero state of a module's single recurrent layer."""
     (layer,) = (part for part in module.modules() if isinstance(part, nn.RNNBase | nn.RNNCellBase))
     shape = (layer.num_layers, batch) if isinstance(layer, nn.RNNBase) else (batch,)
     zeros = torch.zeros(*shape, layer.hidden_size)
@@ -141,7 +142,7 @@ def acting_part(module: Foreign, facts: Facts) -> nn.Module:
 
 
 class _CleanRlActor(nn.Module):
-    """CleanRL's PPO agent has no forward. This is the part of its methods that gives the logits."""
+    """Computes the logits of CleanRL's PPO agent, which has no forward method."""
 
     def __init__(self, agent: Foreign) -> None:
         super().__init__()

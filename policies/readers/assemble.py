@@ -19,12 +19,12 @@ _DEEPEST_CHAIN = 5  # a network with more convolutions nearly always has skip co
 
 
 def not_an_image_policy(facts: Facts, inputs: int) -> FewpixError:
-    """The refusal for a network without convolutions."""
+    """Make the error for a network without convolutions."""
     return FewpixError(f"It is a {facts.format} policy that takes a vector of {inputs} numbers, not images.")
 
 
 def assemble(path: list[Stage], loose: list[Part], saved: Saved, facts: Facts) -> Network:
-    """Add what weights alone do not say: strides, padding, the input's size and scale, and activations.
+    """Build a Network, adding what weights lack: strides, padding, the input's size and scale, and activations.
 
     Args:
         loose: modules without tensors whose place is not known.
@@ -36,7 +36,8 @@ def assemble(path: list[Stage], loose: list[Part], saved: Saved, facts: Facts) -
         raise FewpixError(f"It pools ({pooling[0]}), and the file does not say where. {OWN_CODE}")
     shape = facts.input_shape((path[0].inputs, 84, 84))
     gaps = [read_gap(stage, following, path, saved) for stage, following in itertools.pairwise(path)]
-    stated, may_pool = saved.is_whole, any(gap.crowded for gap in gaps)
+    stated = saved.is_whole
+    may_pool = any(gap.crowded for gap in gaps)
     convolutions = _with_geometry(convolutions, shape, facts, stated=stated, may_pool=may_pool)
     after = [*fill_gaps(path, gaps, loose, saved, facts), _ending(path[-1], facts)]
     chain = _extended(Chain(), _beginning(path[0], facts))
@@ -79,11 +80,12 @@ def _beginning(first: Stage, facts: Facts) -> list[Between]:
 
 
 def _ending(last: Stage, facts: Facts) -> list[Between]:
-    """What follows the last layer, less a final softmax: fewpix applies its own to the same scores."""
+    """The steps after the last layer, without a final softmax: fewpix applies its own to the same scores."""
     steps = list(last.after)
     final = steps.pop() if steps and isinstance(steps[-1], Mark) else None
     if final is Mark.UNKNOWN:
-        facts.assumed["last_module"], facts.conventions["outputs"] = "softmax", "probabilities"
+        facts.assumed["last_module"] = "softmax"
+        facts.conventions["outputs"] = "probabilities"
     elif final is not None:
         facts.stated["outputs"] = "probabilities" if final is Mark.SOFTMAX else "logits"
     if not all(isinstance(step, Affine) for step in steps):
@@ -131,7 +133,7 @@ def _padded(layer: Layer, pad: int | str, shape: tuple[int, int, int]) -> Layer:
 
 
 def _advice(count: int, *, stated: bool, may_pool: bool) -> str:
-    """What to do about sizes that are unknown or do not fit. It names no option that would load another network."""
+    """Advice for layer sizes that are unknown or do not fit. It names no option that would load another network."""
     if may_pool:
         return f"It has modules between its convolutions that may pool, and strides cannot stand for that. {OWN_CODE}"
     if stated:

@@ -40,10 +40,11 @@ _TENSORFLOW_TABLE = bytes.fromhex("57fb808b247547db")
 
 
 def read_file(path: Path, facts: Facts) -> Policy:
-    """The policy in a checkpoint."""
+    """Read the policy in a checkpoint file of any supported format."""
     if path.stat().st_size > SIZE_LIMIT:
         raise FewpixError(f"It is larger than the limit of {SIZE_LIMIT >> 20:,} MiB.")
-    content, facts.file_name = path.read_bytes(), path.name
+    content = path.read_bytes()
+    facts.file_name = path.name
     if content[:1] == b"\x08" and content[8:9] != b"{":  # ONNX opens with protobuf's field 1, its version
         return read_onnx(content, path.parent, facts)
     sha256 = hashlib.sha256(content).hexdigest()
@@ -65,7 +66,7 @@ def _policy(network: Network, facts: Facts, sha256: str) -> Policy:
 
 
 def _rebuilt(saved: Saved, facts: Facts, sha256: str) -> Policy:
-    """A sequence that is no Network, such as one that pools."""
+    """Rebuild in torch an `nn.Sequential` that a Network cannot express, such as one with pooling."""
     from ..modules.live import from_module  # these two import torch, which reading otherwise never needs
     from .rebuilding import rebuild
 
@@ -120,7 +121,7 @@ def _read_npz(archive: zipfile.ZipFile) -> Tensors:
 
 
 def _read_safetensors(content: bytes, facts: Facts) -> Saved:
-    """Float32 tensors, sorted by name with numbers in order, since the format keeps no order of its own."""
+    """Read a safetensors file as float32 tensors, in natural order of their names: the format keeps no order."""
     tensors = {}
     for name, entry in safetensors.deserialize(content):
         if entry["dtype"] == "BF16":
@@ -135,7 +136,8 @@ def _read_safetensors(content: bytes, facts: Facts) -> Saved:
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     if described := (header.get("__metadata__") or {}).get("fewpix"):
         facts.stated |= PREPROCESSING | {"newest_first": False} | json.loads(described)
-        facts.format, facts.game = "fewpix student", facts.game or facts.stated["game"]
+        facts.format = "fewpix student"
+        facts.game = facts.game or facts.stated["game"]
         if facts.stated.pop("screen", None) and not facts.given("screen"):  # a file may not choose code to run
             raise FewpixError("It was trained with a screen function. Name that yourself: --assume screen=module:name.")
     by_name = sorted(tensors.items(), key=lambda item: re.sub(r"\d+", lambda digits: digits[0].zfill(9), item[0]))
@@ -143,7 +145,7 @@ def _read_safetensors(content: bytes, facts: Facts) -> Saved:
 
 
 def _explain_unreadable(content: bytes) -> str:
-    """For a file that is no zip archive."""
+    """Explain what a file in no supported format is, and what the user can do about it."""
     start = content[:512]
     if not content:
         return "It is empty. Copy or download it again."

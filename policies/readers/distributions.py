@@ -13,11 +13,11 @@ from .saved import OWN_CODE, Saved
 
 MAX_ATOMS = 10_000
 _SUPPORT_NAMES = {"atoms", "support", "supports", "z", "z_atoms"}
-_MEND = "Give --assume support=LOW,HIGH,ATOMS for C51, or quantiles=N for a quantile network"
+_FIX = "Give --assume support=LOW,HIGH,ATOMS for C51, or quantiles=N for a quantile network"
 
 
 def take_support(saved: Saved) -> tuple[Saved, Weights | None]:
-    """The network without the tensor of C51's atoms, and that tensor if there is one."""
+    """Split off C51's support. Returns the network without that tensor, and the tensor or None."""
     names = [
         name
         for name, tensor in saved.tensors.items()
@@ -29,7 +29,7 @@ def take_support(saved: Saved) -> tuple[Saved, Weights | None]:
 
 
 def with_scores(network: Network, value: Network | None, support: Weights | None, facts: Facts) -> Network:
-    """The network with one score for each action.
+    """Reduce a distributional head, if the network has one, to one score for each action.
 
     Args:
         value: the same trunk with a value stream of several outputs, if there is one.
@@ -40,10 +40,10 @@ def with_scores(network: Network, value: Network | None, support: Weights | None
         support = _support(facts)
     if support is None:
         if value is not None:
-            raise FewpixError(f"Its value stream has {value.actions} outputs, so it is distributional. {_MEND}.")
+            raise FewpixError(f"Its value stream has {value.actions} outputs, so it is distributional. {_FIX}.")
         if network.actions > 51 and (network.actions % 51 == 0 or network.actions % 200 == 0):
             raise FewpixError(
-                f"Its {network.actions} outputs look like a distribution for each action. {_MEND} "
+                f"Its {network.actions} outputs look like a distribution for each action. {_FIX} "
                 "(quantiles=1 if each is an action)."
             )
         return network
@@ -65,7 +65,7 @@ def _support(facts: Facts) -> Weights:
 
 
 def mean_of_quantiles(network: Network, quantiles: int, *, actions_first: bool) -> Network:
-    """The mean is linear, so it folds into the last layer."""
+    """Average each action's quantiles. The mean is linear, so it folds into the last layer."""
     last = network.parts[-1]
     if last.outputs % quantiles:
         raise FewpixError(f"Its {last.outputs} outputs are not {quantiles} quantiles for each action.")
@@ -78,7 +78,7 @@ def mean_of_quantiles(network: Network, quantiles: int, *, actions_first: bool) 
 
 
 def _dueling(advantage: Network, value: Network) -> Network:
-    """Both streams side by side in one chain, whose last layer gives `value + advantage - mean advantage`."""
+    """Join the dueling streams in one chain, whose last layer gives `value + advantage - mean advantage`."""
     if advantage.tail or len(advantage.layers) != len(value.layers):
         raise FewpixError(f"It is dueling and distributional, with streams that cannot be joined. {OWN_CODE}")
     layers, apart = [], False

@@ -1,4 +1,4 @@
-"""What happens between one layer and the next: what the file says, and where it is silent, a convention."""
+"""Determines the activations between layers, from the file where it records them and otherwise by convention."""
 
 import re
 import warnings
@@ -49,7 +49,7 @@ def read_gap(stage: Stage, following: Stage, path: list[Stage], saved: Saved) ->
         kept = [step for i, step in enumerate(steps) if i not in unknown[1:]]
         return Gap(kept, crowded=stage.is_convolution and len(unknown) > 1)
     # Numbered layers with nothing at all between them may be a ModuleList, whose activations are in `forward`.
-    siblings = [other for other in path if other.sequence == stage.sequence is not None]
+    siblings = [other for other in path if stage.sequence is not None and other.sequence == stage.sequence]
     has_modules = any(not isinstance(step, Affine) for other in siblings for step in other.after)
     if stage.is_recurrent or (seen_whole and (saved.is_whole or has_modules)):
         return Gap(steps)
@@ -64,7 +64,7 @@ def fill_gaps(path: list[Stage], gaps: list[Gap], loose: list[Part], saved: Save
     if not facts.given("activation"):
         for stage, gap in zip(path, gaps, strict=False):
             _check_sure(stage, gap, saved, each)
-        if not any(Mark.UNKNOWN in own for own in steps):
+        if not any(Mark.UNKNOWN in gap_steps for gap_steps in steps):
             return steps
         _check_loose(path, loose, saved, each)
         _set_usual(gaps, loose, saved, facts, each)
@@ -72,10 +72,10 @@ def fill_gaps(path: list[Stage], gaps: list[Gap], loose: list[Part], saved: Save
     for name in names:
         parse_activation(name)
     if len(names) == 1:
-        stated = {step for own in steps for step in own if isinstance(step, str)}
-        if not any(Mark.UNKNOWN in own for own in steps) and stated - {names[0]}:
+        stated = {step for gap_steps in steps for step in gap_steps if isinstance(step, str)}
+        if not any(Mark.UNKNOWN in gap_steps for gap_steps in steps) and stated - {names[0]}:
             raise FewpixError(f"The file says that its activations are {', '.join(sorted(stated))}, not {names[0]}.")
-        return [[names[0] if step is Mark.UNKNOWN else step for step in own] for own in steps]
+        return [[names[0] if step is Mark.UNKNOWN else step for step in gap_steps] for gap_steps in steps]
     if len(names) != len(hidden):
         raise FewpixError(f"activation must be one name, or {len(hidden)} names: {each}.")
     for i, name in zip(hidden, names, strict=True):
@@ -99,7 +99,7 @@ def _check_sure(stage: Stage, gap: Gap, saved: Saved, each: str) -> None:
 
 
 def _check_loose(path: list[Stage], loose: list[Part], saved: Saved, each: str) -> None:
-    """An activation that is an attribute of its own need not serve every layer: `forward` may call relu elsewhere."""
+    """Check activations outside any sequence. One need not serve every layer: `forward` may call relu elsewhere."""
     order, layers = list(saved.modules), [stage.name for stage in path]
     for part in loose:
         if part.step is Mark.UNKNOWN and re.search(_UNUSUAL_NAME, part.name.rpartition(".")[2].lower()):
@@ -112,7 +112,7 @@ def _check_loose(path: list[Stage], loose: list[Part], saved: Saved, each: str) 
 
 
 def _set_usual(gaps: list[Gap], loose: list[Part], saved: Saved, facts: Facts, each: str) -> None:
-    """The convention for unnamed activations: the one kind that the file mentions anywhere."""
+    """Set the default for unnamed activations to the single kind that the file mentions anywhere."""
     code = {word.lower().replace("_", "") for word in saved.code}
     kinds = {part.step for part in loose if isinstance(part.step, str)} | (code & set(ACTIVATIONS) - {"identity"})
     kinds = kinds or {step for gap in gaps for step in gap.steps if isinstance(step, str) and saved.is_whole}

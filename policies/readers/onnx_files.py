@@ -45,7 +45,7 @@ class _OnnxModel:
 
 
 def read_onnx(content: bytes, folder: Path, facts: Facts) -> Policy:
-    """A policy from the first output of an ONNX model. Weights in other files are looked for in `folder`."""
+    """Make a policy from the first output of an ONNX model. Weights in other files are looked for in `folder`."""
     if not (find_spec("onnx") and find_spec("onnxruntime")):
         raise FewpixError("ONNX needs the packages onnx and onnxruntime: install fewpix with its [onnx] extra.")
     import onnx
@@ -60,7 +60,8 @@ def read_onnx(content: bytes, folder: Path, facts: Facts) -> Policy:
     ports = model.runtime.get_inputs()
     if len(ports) != 1 or len(ports[0].shape) != 4:
         raise FewpixError("It is recurrent or not an image policy: it must have one input, a batch of frames.")
-    facts.format, sizes = "ONNX", ports[0].shape[1:]
+    facts.format = "ONNX"
+    sizes = ports[0].shape[1:]
     if all(isinstance(size, int) for size in sizes):
         facts.conventions["channels_last"] = sizes[2] < sizes[0]
         facts.stated["input_shape"] = (sizes[2], *sizes[:2]) if facts.flag("channels_last") else sizes
@@ -74,7 +75,7 @@ def read_onnx(content: bytes, folder: Path, facts: Facts) -> Policy:
 
 
 def _tensors(message: Loaded) -> list[Loaded]:
-    """Every tensor in a model, however deep it lies."""
+    """List every tensor in an ONNX message, at any depth."""
     if message.DESCRIPTOR.name == "TensorProto":
         return [message]
     fields = [value for field, value in message.ListFields() if field.message_type is not None]
@@ -115,7 +116,7 @@ def _read_beside(folder: Path, name: str) -> bytes:
 
 
 def _input_gain(graph: Loaded, name: str) -> float:
-    """What the graph multiplies its input by, before anything else is computed from it."""
+    """The factor by which the graph multiplies its input, before anything else is computed from it."""
     from onnx import numpy_helper
 
     constants = {tensor.name: tensor for tensor in graph.initializer}

@@ -19,14 +19,14 @@ _LATE = POLICY_HEADS | _ACTIONS | {"head", "out", "output", "last"}
 
 
 def split_branches(saved: Saved) -> tuple[Saved, Saved]:
-    """By their names: what may lie on the path, and a dueling network's value stream. Critics and targets go."""
+    """Split the layers by name into the policy's path and a dueling value stream. Drop critics and target networks."""
     shared = set.intersection(*map(words, saved.tensors))  # words in every name tell nothing
 
     def branch(name: str) -> str:
-        own = words(re.sub("actor_?critic", "", name, flags=re.IGNORECASE)) - shared
-        if own & _COPIES or (own & _CRITICS and not own & _ACTIONS):
+        name_words = words(re.sub("actor_?critic", "", name, flags=re.IGNORECASE)) - shared
+        if name_words & _COPIES or (name_words & _CRITICS and not name_words & _ACTIONS):
             return "aside"
-        return "value" if own & _VALUES and not own & _ACTIONS else "path"
+        return "value" if name_words & _VALUES and not name_words & _ACTIONS else "path"
 
     return saved.only(lambda name: branch(name) == "path"), saved.only(lambda name: branch(name) == "value")
 
@@ -36,13 +36,13 @@ def _stem(stage: Stage) -> str:
 
 
 def _rank(stage: Stage) -> int:
-    """Where its name says that it lies: 0 early, 2 late, 1 if the name does not say."""
-    own = words(stage.name)
-    return 0 if own & _EARLY else 2 if own & _LATE else 1
+    """A stage's position according to its name: 0 early, 2 late, 1 if the name does not say."""
+    name_words = words(stage.name)
+    return 0 if name_words & _EARLY else 2 if name_words & _LATE else 1
 
 
 def find_path(stages: list[Stage], *, ordered: bool, branched: bool) -> list[Stage]:
-    """Convolutions first, then the other layers chained by their sizes.
+    """Order the stages from frames to actions: convolutions first, then the other layers, matched by their sizes.
 
     Args:
         ordered: the stages are in the order of definition.
@@ -86,7 +86,7 @@ def _is_chained(stages: list[Stage]) -> bool:
 
 
 def _chained(stages: list[Stage]) -> list[Stage]:
-    """Each next layer is the one that fits. Those that keep the size go first, in the order given."""
+    """Order dense layers so that their sizes match. Those that keep the size go first, in the order given."""
     left, path = list(stages), []
     made = {stage.outputs for stage in stages}
     size = next((stage.inputs for stage in stages if stage.inputs not in made), stages[0].inputs)

@@ -1,4 +1,4 @@
-"""A saved `nn.Sequential` of torch's own layers says all that it does, so it can be built again and run dense."""
+"""Rebuilds a saved `nn.Sequential` of standard torch layers, which the file describes fully, to run it dense."""
 
 import inspect
 
@@ -15,7 +15,7 @@ _SIZES = ("in_features", "out_features", "in_channels", "out_channels", "num_fea
 
 
 def rebuild(saved: Saved) -> nn.Module:
-    """The module, from classes on fewpix's list and from plain numbers. Nothing that the file names is imported."""
+    """Rebuild a module from allow-listed classes and plain numbers. Nothing that the file names is imported."""
     built: dict[str, nn.Module] = {}
     for name, module in saved.modules.items():
         kind = getattr(nn, module.kind) if module.kind in REBUILT else None

@@ -41,7 +41,7 @@ class Module:
 
 @dataclass(frozen=True)
 class Saved:
-    """Names are torch's: `conv.0.weight` is a tensor of the module `conv.0`, and the whole network's name is "".
+    """A saved network, with torch's names: `conv.0.weight` belongs to the module `conv.0`, and the root is "".
 
     Attributes:
         modules: every module, with or without tensors, in the order of definition. Empty if the file has no list.
@@ -68,7 +68,7 @@ class Saved:
         )
 
     def unwrapped(self) -> "Saved":
-        """Without the levels that DataParallel, torch.compile and K-FAC's SplitBias put into the names."""
+        """Remove the levels that DataParallel, torch.compile and K-FAC's SplitBias put into the names."""
         tensors = {
             re.sub(r"add_bias\._bias$", "bias", _unwrap(name)): tensor.ravel() if name.endswith("._bias") else tensor
             for name, tensor in self.tensors.items()
@@ -93,12 +93,12 @@ def is_under(name: str, container: str) -> bool:
 
 
 def words(name: str) -> set[str]:
-    """`fc_valueHead2` has the words fc, value and head."""
+    """Split a name into lower-case words: `fc_valueHead2` gives fc, value and head."""
     return set(re.findall("[a-z]+", re.sub("([a-z])([A-Z][a-z])", r"\1_\2", name).lower()))
 
 
 def is_plain_sequence(saved: Saved) -> bool:
-    """Whether it is an `nn.Sequential` of nothing but those classes, without hooks."""
+    """Whether the network is an `nn.Sequential` of only the classes in REBUILT, without hooks."""
     if saved.modules.get("", Module()).kind != "Sequential":
         return False
     return all(module.is_torchs and module.kind in REBUILT and not module.hooks for module in saved.modules.values())

@@ -35,13 +35,13 @@ _NATURE_CNN = "stable_baselines3.common.torch_layers.NatureCNN'"
 
 
 def is_sb3(saved: Saved) -> bool:
-    """Whether these are the names of an SB3 policy."""
+    """Whether the tensors have the names of an SB3 policy."""
     heads = {"action_net.weight", "q_net.q_net.0.weight", "quantile_net.quantile_net.0.weight"}
     return bool(heads & saved.tensors.keys()) and any("features_extractor." in name for name in saved.tensors)
 
 
 def read_sb3_archive(archive: zipfile.ZipFile, facts: Facts) -> Network:
-    """The `.zip` that `model.save` writes."""
+    """Read the `.zip` that SB3's `model.save` writes."""
     content = archive.read("policy.pth")
     if LEGACY_MAGIC in content[:32]:
         saved = read_torch_legacy(content, facts)
@@ -51,7 +51,7 @@ def read_sb3_archive(archive: zipfile.ZipFile, facts: Facts) -> Network:
 
 
 def read_sb3(saved: Saved, data: Loaded, facts: Facts) -> Network:
-    """The network that chooses actions. `data` is an archive's description, or empty for a policy's tensors alone."""
+    """Read the network of an SB3 policy that chooses actions. `data` is the archive's description, or empty."""
     options = data.get("policy_kwargs") or {}
     owner = next((name for name in ("q_net", "quantile_net") if f"{name}.{name}.0.weight" in saved.tensors), None)
     recurrent = any(name.startswith("lstm_actor.") for name in saved.tensors)
@@ -61,11 +61,10 @@ def read_sb3(saved: Saved, data: Loaded, facts: Facts) -> Network:
     facts.conventions["first_stack"] = "zeros"
     if data:
         _read_spaces(data, options, facts)
-    heads: tuple[str, ...]
-    extractor, heads = f"{owner}.features_extractor.", (f"{owner}.{owner}.",)
-    if owner is None:
-        own = any(name.startswith("pi_features_extractor.") for name in saved.tensors)
-        extractor, heads = "pi_features_extractor." if own else "features_extractor.", _ACTOR
+    heads = _ACTOR if owner is None else (f"{owner}.{owner}.",)
+    extractor = "features_extractor." if owner is None else f"{owner}.features_extractor."
+    if owner is None and any(name.startswith("pi_features_extractor.") for name in saved.tensors):
+        extractor = "pi_features_extractor."
     for name in saved.tensors:
         if not name.startswith((extractor, *heads)) and not re.match(rf"({_ASIDE})\.", name):
             raise FewpixError(f"Its tensor '{name}' is no part of SB3's own policies. {_WITH_SB3}")
@@ -86,12 +85,12 @@ def read_sb3(saved: Saved, data: Loaded, facts: Facts) -> Network:
 
 
 def _under(saved: Saved, prefix: str, facts: Facts) -> tuple[list[Stage], list[Part]]:
-    own = saved.only(lambda name: name.startswith(prefix))
-    return stages_of(own, facts) if own.tensors else ([], [])
+    selected = saved.only(lambda name: name.startswith(prefix))
+    return stages_of(selected, facts) if selected.tensors else ([], [])
 
 
 def _trunk(saved: Saved, prefix: str, options: Loaded, facts: Facts) -> tuple[list[Stage], list[Part], Saved]:
-    """The extractor. `options` is None if the file cannot be trusted to name it."""
+    """Read an SB3 policy's feature extractor. `options` is None if the file cannot be trusted to name it."""
     stages, loose = _under(saved, prefix, facts)
     if not stages:
         raise FewpixError(f"It has no convolutions (an MlpPolicy). {_WITH_SB3}")
@@ -170,7 +169,7 @@ def _quantiles(outputs: int, data: Loaded, facts: Facts) -> int:
 
 
 def sb2_arrays(loaded: Loaded) -> list[Weights] | None:
-    """The arrays of a pickled `(data, parameters)`: a list before version 2.6 and a dict since. None if it is not."""
+    """The arrays of an SB2 pickle `(data, parameters)`, or None. Parameters are a list before 2.6, and then a dict."""
     match loaded:
         case (dict(), list() | dict() as parameters) if parameters:
             named = parameters if isinstance(parameters, dict) else {}
@@ -182,7 +181,7 @@ def sb2_arrays(loaded: Loaded) -> list[Weights] | None:
 
 
 def read_sb2_archive(archive: zipfile.ZipFile, facts: Facts) -> Network:
-    """An archive of `data`, `parameter_list` and `parameters`."""
+    """Read a Stable-Baselines 2 archive of `data`, `parameter_list` and `parameters`."""
     content = archive.read("parameters")
     open_archive(content)
     with np.load(io.BytesIO(content), allow_pickle=False) as stored:
@@ -190,7 +189,7 @@ def read_sb2_archive(archive: zipfile.ZipFile, facts: Facts) -> Network:
 
 
 def read_sb2(arrays: list[Weights], facts: Facts) -> Network:
-    """Arrays come as weight, bias: the convolutions, the dense layer, then the heads.
+    """Read a Stable-Baselines 2 policy from pairs of weight and bias: convolutions, the dense layer, then the heads.
 
     DQN leads with its exploration rate, and its first head is the advantage. The others have value, policy, Q.
     """
@@ -198,7 +197,7 @@ def read_sb2(arrays: list[Weights], facts: Facts) -> Network:
     facts.format = "Stable-Baselines 2 " + ("DQN" if dqn else "PPO2/A2C/ACKTR")
     facts.stated["outputs"] = "q-values" if dqn else "logits"
     facts.conventions["first_stack"] = "zeros"
-    arrays = arrays[dqn:]
+    arrays = arrays[1:] if dqn else arrays
     if arrays[0].ndim != 4:
         raise not_an_image_policy(facts, len(arrays[0]))
     trunk = 2 * next(i for i, weight in enumerate(arrays[::2]) if weight.ndim != 4) + 2

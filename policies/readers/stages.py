@@ -36,7 +36,7 @@ Step = Layer | Recurrent | Affine | str | Mark
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """One module that does something.
+    """One module of a saved network that affects its outputs.
 
     Attributes:
         sequence: the outermost of the nested `nn.Sequential`s that it is directly in, if any. Their order is known.
@@ -48,7 +48,7 @@ class Part:
 
 
 def _parts_of(saved: Saved, facts: Facts) -> list[Part]:
-    """The modules in the order of definition. Anything that cannot be accounted for is refused."""
+    """List the modules in the order of definition, and refuse any that cannot be identified."""
     owned: dict[str, Tensors] = {}
     for name, tensor in saved.tensors.items():
         if name.rpartition(".")[2] not in _COUNTERS or tensor.size > 1:
@@ -73,7 +73,7 @@ def _parts_of(saved: Saved, facts: Facts) -> list[Part]:
 
 
 def _with_gaps(owners: list[str]) -> list[str]:
-    """With the modules that the numbering skips: between `net.0` and `net.2` there is a `net.1`."""
+    """Add the module names that the numbering skips: between `net.0` and `net.2` there is a `net.1`."""
     taken = {".".join(name.split(".")[:end]) for name in owners for end in range(name.count(".") + 2)}
     names: dict[str, None] = {}
     for owner in owners:
@@ -97,7 +97,7 @@ def _sequence(name: str, saved: Saved) -> str | None:
 
 
 def _from_class(module: Module, facts: Facts) -> Step | None:
-    """What a module without tensors does; None if nothing."""
+    """The step that a module without tensors performs, or None if it has no effect."""
     if not module.origin:
         return Mark.UNKNOWN
     if re.fullmatch(_NO_EFFECT, module.kind) or (module.kind in _RESHAPES and not module.is_torchs):
@@ -136,17 +136,17 @@ def _from_tensors(name: str, tensors: Tensors, module: Module, facts: Facts) -> 
 
 
 def _without_noise(tensors: Tensors) -> Tensors:
-    """A noisy layer as it is in eval mode: its means."""
+    """Keep only the mean weights of a noisy layer, which are all that it uses in eval mode."""
     if not any(words(key) & {"sigma", "sig"} for key in tensors):
         return tensors
     means = {}
     for key, tensor in tensors.items():
-        own = words(key) - {"mu"}
-        if own in ({"weight"}, {"w"}):
+        key_words = words(key) - {"mu"}
+        if key_words in ({"weight"}, {"w"}):
             means["weight"] = tensor
-        elif own in ({"bias"}, {"b"}):
+        elif key_words in ({"bias"}, {"b"}):
             means["bias"] = tensor
-        elif not own & _NOISE:
+        elif not key_words & _NOISE:
             means[key] = tensor
     return means
 
@@ -235,11 +235,11 @@ def stages_of(saved: Saved, facts: Facts) -> tuple[list[Stage], list[Part]]:
     for i, part in enumerate(parts):
         if isinstance(part.step, Layer | tuple):
             continue
-        own = [] if part.sequence is None else [other for other in stages if is_under(other.name, part.sequence)]
-        if earlier := [other for other in parts[:i] if other in own]:
+        siblings = [] if part.sequence is None else [other for other in stages if is_under(other.name, part.sequence)]
+        if earlier := [other for other in parts[:i] if other in siblings]:
             stages[earlier[-1]].after.append(part.step)
-        elif own:
-            stages[own[0]].before.append(part.step)
+        elif siblings:
+            stages[siblings[0]].before.append(part.step)
         else:
             loose.append(part)
     norms = [part for part in loose if isinstance(part.step, Affine)]
@@ -255,7 +255,7 @@ def _digits(name: str) -> list[str]:
 
 
 def _without_copies(parts: list[Part]) -> list[Part]:
-    """A trunk that several heads share is saved once under each. A layer that a sequence repeats is no such copy."""
+    """Drop the copies of a shared trunk, which is saved once under each head. A layer that a sequence repeats stays."""
     kept: list[Part] = []
     copied: set[str] = set()
     for part in parts:
@@ -289,7 +289,8 @@ def _owners(norms: list[Part], parts: list[Part], saved: Saved) -> list[Part]:
         numbered = [part for part in fitting if _digits(part.name) == _digits(norm.name)]
         if len(numbered) > 1:
             numbered = [part for part in numbered if parent(part.name) == parent(norm.name) != ""]
-        by_number += numbered if len(numbered) == 1 else []
+        if len(numbered) == 1:
+            by_number += numbered
         previous = parts[: parts.index(norm)][-1:]
         by_order += [part for part in previous if saved.ordered and part in fitting]
         if previous and isinstance(previous[0].step, str | Mark) and previous[0].sequence is None:

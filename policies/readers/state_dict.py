@@ -19,7 +19,7 @@ _NUMBERED = ["0", "2", "4", "7", "9"]
 
 
 def read_saved(whole: Saved, facts: Facts) -> Network:
-    """The path from frames to actions. Critics, target networks and copies of a shared trunk are left out."""
+    """Read the network from frames to actions. Critics, target networks and copies of a shared trunk are left out."""
     whole, support = take_support(_with_own_biases(whole))
     saved, value_stream = split_branches(whole)
     stages, loose = stages_of(saved, facts)
@@ -35,7 +35,7 @@ def read_saved(whole: Saved, facts: Facts) -> Network:
 
 
 def _with_own_biases(saved: Saved) -> Saved:
-    """ACKTR keeps each layer's bias in a module of its own, just after the layer. Give it back to the layer."""
+    """Move biases back into their layers. ACKTR keeps each in a separate module, just after the layer."""
     tensors: Tensors = {}
     moved, previous = set(), ""
     for name, tensor in saved.tensors.items():
@@ -44,13 +44,14 @@ def _with_own_biases(saved: Saved) -> Saved:
         if saved.ordered and alone and lacking and tensor.shape == (len(tensors[previous]), 1):
             moved.add(parent(name))
             name, tensor = f"{parent(previous)}.bias", tensor.ravel()
-        tensors[name], previous = tensor, name
+        tensors[name] = tensor
+        previous = name
     modules = {name: module for name, module in saved.modules.items() if name not in moved}
     return Saved(tensors, modules, saved.ordered, saved.code)
 
 
 def _value_path(path: list[Stage], stream: Saved, facts: Facts) -> list[Stage] | None:
-    """The path through a value stream that matters. One with a single output shifts all actions alike."""
+    """The path through a distributional value stream, or None. A scalar value shifts all actions alike."""
     matrices = [tensor for tensor in stream.tensors.values() if tensor.ndim > 1]
     if not matrices or any(len(matrix) == 1 for matrix in matrices) or words(path[-1].name) & POLICY_HEADS:
         return None
@@ -62,7 +63,7 @@ def _value_path(path: list[Stage], stream: Saved, facts: Facts) -> list[Stage] |
 
 
 def recognise(path: list[Stage], saved: Saved, facts: Facts, *, distributional: bool) -> None:
-    """Name the format, and set its conventions."""
+    """Detect the training library from the layer names, and record its format and conventions in `facts`."""
     names = [stage.name for stage in path]
     facts.conventions["outputs"] = "logits" if words(names[-1]) & POLICY_HEADS else "q-values"
     if names[:4] == ["network.0", "network.2", "network.4", "network.7"]:
@@ -99,7 +100,7 @@ def _radial(facts: Facts) -> None:
 
 
 def _is_sa_dqn(path: list[Stage], facts: Facts) -> bool:
-    """Its plain network with a stack of frames looks like anyone's, but for the prefix or the file's name."""
+    """Whether the network is SA-DQN's. With stacked frames, only a layer prefix or the file name reveals that."""
     names = [stage.name.removeprefix("features.") for stage in path]
     if (
         names not in (_NUMBERED, _SA_DQN_DUELING)
@@ -127,7 +128,7 @@ def _sa_dqn(path: list[Stage], facts: Facts) -> None:
 
 
 def _rllib(path: list[Stage], facts: Facts) -> None:
-    """Its VisionNetwork pads as TensorFlow does, except in the last convolution, which covers all that is left."""
+    """Apply RLlib's conventions: TensorFlow's padding, except in the last convolution, which covers its whole input."""
     facts.format = "RLlib"
     if not path[-1].name.startswith("_logits."):
         raise FewpixError(f"It is an RLlib network with more than the usual convolutions and logits. {OWN_CODE}")

@@ -20,7 +20,7 @@ Storages = Mapping[str, bytes]
 
 
 def read_torch_archive(archive: zipfile.ZipFile, facts: Facts) -> Saved:
-    """The format of torch 1.6 and later: a pickle, and a member for each storage."""
+    """Read the format of torch 1.6 and later: a pickle, and a member for each storage."""
     names = archive.namelist()
     if any(name.endswith(("constants.pkl", "archive_format")) for name in names):
         raise FewpixError(
@@ -38,13 +38,14 @@ def read_torch_archive(archive: zipfile.ZipFile, facts: Facts) -> Saved:
 
 
 def read_torch_legacy(content: bytes, facts: Facts) -> Saved:
-    """The older format: three pickles of header, the object, the storages' keys, and then their bytes."""
+    """Read the format before torch 1.6: three header pickles, the object, the storages' keys, and then their bytes."""
     stream = io.BytesIO(content)
     for _ in range(3):
         InertUnpickler(stream).load()
     unpickler = InertUnpickler(stream)
     loaded = unpickler.load()
-    references, storages = {entry[2]: entry for entry in unpickler.storages}, {}
+    references = {entry[2]: entry for entry in unpickler.storages}
+    storages = {}
     for key in InertUnpickler(stream).load():
         size = int.from_bytes(stream.read(8), "little") * storage_type(references[key]).itemsize
         storages[key] = stream.read(size)
@@ -54,7 +55,7 @@ def read_torch_legacy(content: bytes, facts: Facts) -> Saved:
 
 
 def find_network(loaded: Loaded, named: list[str], storages: Storages, facts: Facts) -> Saved:
-    """The network that acts, among whatever else was saved. One that was saved in pieces is put together."""
+    """Find the policy network among everything that was saved, and join it if it was saved in pieces."""
     everything = dict(_contents(loaded, "", set()))
     for item in everything.values():
         if _is_image_statistics(item, storages):
@@ -81,8 +82,8 @@ def find_network(loaded: Loaded, named: list[str], storages: Storages, facts: Fa
 
 
 def _is_aside(path: str) -> bool:
-    own = words(path.lower().replace("actor_critic", ""))
-    return bool(re.search("target|optim", path.lower()) or own & _NOT_THE_POLICY)
+    path_words = words(path.lower().replace("actor_critic", ""))
+    return bool(re.search("target|optim", path.lower()) or path_words & _NOT_THE_POLICY)
 
 
 def _is_module(item: Loaded) -> bool:
@@ -151,7 +152,7 @@ def _open_module(root: Inert, storages: Storages) -> Saved:
 
 
 def _arrays(recorded: dict[str, Loaded], storages: Storages) -> Tensors:
-    """Those that are tensors. Many can be views of one storage, so a small file could fill the memory."""
+    """Rebuild the recorded tensors within the size limit. Views of one storage could let a small file fill memory."""
     tensors, size = {}, 0
     for name, item in recorded.items():
         if is_array(item):
@@ -163,7 +164,7 @@ def _arrays(recorded: dict[str, Loaded], storages: Storages) -> Tensors:
 
 
 def _joined(pieces: dict[str, Saved]) -> Saved:
-    """An encoder and a head, say, as the parts of one module."""
+    """Join networks that were saved separately, such as an encoder and a head, into one module."""
     tensors: Tensors = {}
     modules = {"": Module()}
     for path, piece in pieces.items():

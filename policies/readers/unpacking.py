@@ -34,7 +34,7 @@ _WRAPPERS = ("._rebuild_parameter", ".parameter.Parameter", "._rebuild_device_te
 
 
 def open_archive(content: bytes) -> zipfile.ZipFile:
-    """The archive, if it is whole and within the limit. zipfile never reads past a member's stated size."""
+    """Open a zip archive, unless it is damaged or too large. zipfile never reads past a member's stated size."""
     try:
         archive = zipfile.ZipFile(io.BytesIO(content))
     except zipfile.BadZipFile:
@@ -68,11 +68,11 @@ class Inert:
         self.entries[key] = value
 
     def extend(self, items: object) -> None:
-        """Dropped: pickles fill deques and subclasses of list this way."""
+        """Discard the items. Pickles fill deques and subclasses of list through this method."""
 
 
 class InertUnpickler(pickle.Unpickler):
-    """Gives a new Inert class for every name but OrderedDict.
+    """An unpickler that returns a new Inert class for every name but OrderedDict.
 
     Attributes:
         named: the classes and functions that the pickle asked for.
@@ -111,7 +111,7 @@ class InertUnpickler(pickle.Unpickler):
 
 
 def no_weights(named: Iterable[str]) -> FewpixError:
-    """The error for a pickle that holds no network."""
+    """Make the error for a pickle that holds no network."""
     code = [name for name in dict.fromkeys(named) if not name.startswith(("numpy", "_codecs", "torch", "collections"))]
     if not code:
         return FewpixError("It holds no network weights under torch's names, such as conv1.weight.")
@@ -127,7 +127,7 @@ def storage_type(reference: tuple[Loaded, ...]) -> np.dtype:
 
 
 def is_array(item: object) -> bool:
-    """Whether it stands for a torch tensor, or a numpy array of numbers."""
+    """Whether an unpickled item stands for a torch tensor, or a numpy array of numbers."""
     if not isinstance(item, Inert):
         return False
     if item.origin.endswith("multiarray._reconstruct"):
@@ -138,7 +138,7 @@ def is_array(item: object) -> bool:
 
 
 def as_array(item: Inert, storages: Mapping[str, bytes]) -> Weights:
-    """A tensor, a numpy array or a numpy scalar, as float32."""
+    """Rebuild a pickled tensor, numpy array or numpy scalar as a float32 array."""
     if any(wrapper in item.origin for wrapper in _WRAPPERS):
         return as_array(item.arguments[0], storages)
     if item.origin.endswith("._rebuild_from_type_v2"):  # a tensor with attributes
@@ -184,5 +184,5 @@ def _tensor(storages: Mapping[str, bytes], reference: Loaded, offset: int, shape
 
 
 def from_bfloat16(bits: np.ndarray) -> Weights:
-    """Numpy has no such type. It is the upper half of a float32."""
+    """Convert bfloat16 bits, the upper half of a float32, to float32. NumPy has no bfloat16 type."""
     return np.asarray(bits.astype("<u4", order="C") << 16).view("<f4")

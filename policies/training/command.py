@@ -59,14 +59,15 @@ def train(
         stop = min(trainer.step + save_every, trainer.recipe.steps)
         while trainer.step < stop:
             trainer.advance()
-        seconds, unfinished = time.process_time() - began, folder / f"{STATE}.part"
+        seconds = time.process_time() - began
+        unfinished = folder / f"{STATE}.part"
         torch.save(trainer.state_dict() | {"settings": settings, "seconds": seconds}, unfinished)
         unfinished.replace(folder / STATE)
         yield seconds
 
 
 def _restore(trainer: Trainer, folder: Path, settings: Mapping[str, object], start_from: Path | None) -> float:
-    """Load what there is to go on from, and return the seconds that this run has taken before."""
+    """Load the saved run or the starting point, if any, and return the processor seconds spent on this run so far."""
     if (folder / STATE).exists():
         state = _read(folder, {name: value for name, value in settings.items() if name not in _MAY_CHANGE})
         trainer.load_state_dict(state)
@@ -146,7 +147,7 @@ def _assumption(text: str) -> tuple[str, object]:
 
 
 def _teacher(ref: str, assume: dict[str, object], atari: Atari) -> Teacher:
-    """It may see the screen in its own way, but its emulator must stay in step with the learner's."""
+    """Load a teacher. Its preprocessing may differ from the learner's, but its emulator must stay in step."""
     policy = load_policy(ref, game=atari.game, **assume)
     environment = replace(
         atari, shape=policy.info.input_shape, preprocessing=policy.preprocessing, actions=policy.info.actions

@@ -62,7 +62,7 @@ class Recipe:
             raise FewpixError(f"memory must be at least {least} for {self.games} games, not {self.memory}.")
 
     def learning_rate_at(self, step: int) -> float:
-        """Adam's learning rate."""
+        """Adam's learning rate at this step."""
         return self.learning_rate * _ramp(max(0, self.steps - step), self.anneal_steps)
 
     def exploration_at(self, step: int) -> float:
@@ -83,7 +83,7 @@ def _ramp(step: int, length: int) -> float:
 
 
 class Trainer:
-    """Plays and learns, a round at a time.
+    """A Double DQN trainer that alternates one step in every game with one batch of learning.
 
     Attributes:
         step: agent steps so far.
@@ -135,7 +135,7 @@ class Trainer:
                 self.games[i] = self._new_game()
 
     def _guide(self, actions: Ints) -> None:
-        """Put the teacher's actions in. That is all it does: no loss compares the learner with it."""
+        """Substitute the teacher's actions in its games. The teacher only explores: no loss imitates it."""
         share = 1 - self.recipe.teacher_exploration
         guided = [i for i, game in enumerate(self.games) if game.guided and self.rng.random() < share]
         if self.teacher and guided:
@@ -165,7 +165,8 @@ class Trainer:
         The hinge on the ball is least for a network that ignores the frame. The smooth hinge on the clean frame keeps
         it from becoming one. The bounds are costly, so they take half of the batch.
         """
-        lead, half = self.recipe.hinge_lead, (len(frames) + 1) // 2
+        lead = self.recipe.hinge_lead
+        half = (len(frames) + 1) // 2
         with torch.no_grad():
             greedy = self.target(frames).argmax(dim=1)
         clean = lead * functional.cross_entropy(values / lead, greedy)
@@ -173,7 +174,7 @@ class Trainer:
         return clean + self.recipe.hinge_weight * hinge(margins, greedy[:half], lead)
 
     def state_dict(self) -> dict[str, Any]:
-        """Tensors and plain values, from which training goes on exactly as it would have."""
+        """Return the tensors and plain values from which training resumes exactly."""
         return {
             "step": self.step,
             "scores": self.scores,
@@ -186,7 +187,7 @@ class Trainer:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Go on with a run."""
+        """Resume a run from the result of `state_dict`."""
         self._load_learnt(state)
         self.step, self.scores, self.rng.bit_generator.state = state["step"], state["scores"], state["rng"]
         self.games = [TrainingGame.restore(game, self.environment, self.teacher) for game in state["games"]]

@@ -17,10 +17,10 @@ class Environment(Protocol):
 
     @property
     def action_names(self) -> tuple[str, ...]:
-        """One name per action."""
+        """The name of each action."""
 
     def make(self, start: Start) -> gymnasium.Env[Frames, int]:
-        """A game that is not yet reset, and that the start and the actions decide."""
+        """Make a game that is not yet reset. The start and the actions determine all that happens in it."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Teacher:
     environment: Environment
 
     def choose(self, frames: Frames, names: tuple[str, ...]) -> Ints:
-        """For each of its frames, the action among `names` that it likes best."""
+        """Return, for each frame, the index in `names` of the teacher's most probable action."""
         columns = [self.environment.action_names.index(name) for name in names]
         return self.policy(frames)[:, columns].argmax(axis=1)
 
@@ -45,12 +45,14 @@ class TrainingGame:
     """
 
     def __init__(self, environment: Environment, start: Start, teacher: Teacher | None) -> None:
-        self.start, self.guided = start, teacher is not None
+        self.start = start
+        self.guided = teacher is not None
         self.actions: list[int] = []
         self.score, self.over = 0.0, False
         self._env = environment.make(start)
         self.frame, info = self._env.reset(seed=start.seed)
-        self.teacher_frame, self._lives = self.frame, info.get("lives", 0)
+        self.teacher_frame = self.frame
+        self._lives = info.get("lives", 0)
         self._twin = None
         if teacher is not None and teacher.environment != environment:
             self._twin = teacher.environment.make(start)
@@ -58,7 +60,7 @@ class TrainingGame:
             self.teacher_frame, _ = self._twin.reset(seed=start.seed)
 
     def step(self, action: int) -> tuple[float, bool]:
-        """The reward's sign, and whether the return ends here: with the game, or with a life."""
+        """Take an action. Returns the reward's sign, and whether the game or a life has ended."""
         self.actions.append(action)
         self.frame, reward, over, cut_off, info = self._env.step(action)
         self.teacher_frame = self.frame if self._twin is None else self._twin.step(self._twin_actions[action])[0]
@@ -68,7 +70,7 @@ class TrainingGame:
         return float(np.sign(float(reward))), self.over or self._lives < lives
 
     def state_dict(self) -> dict[str, Any]:
-        """What `restore` needs."""
+        """Return the start and the actions so far, from which `restore` replays the game."""
         return {"seed": self.start.seed, "noops": self.start.noops, "guided": self.guided, "actions": self.actions}
 
     @classmethod
@@ -81,5 +83,5 @@ class TrainingGame:
 
 
 def draw_start(rng: np.random.Generator) -> Start:
-    """A start that no experiment deals."""
+    """Draw a start state with more no-ops than any experiment uses."""
     return Start(seed=int(rng.integers(2**31)), noops=int(rng.choice(NOOPS)))

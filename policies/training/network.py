@@ -38,7 +38,7 @@ def make_network(shape: tuple[int, int, int], outputs: int) -> nn.Sequential:
 
 
 class QNetwork(nn.Module):
-    """Q-values `[B, A]` for uint8 frames `[B, C, H, W]`.
+    """A network that gives Q-values `[B, A]` for uint8 frames `[B, C, H, W]`.
 
     It standardises its input and has a dueling head. Both are linear, so `plain` folds them into ordinary layers.
 
@@ -73,7 +73,7 @@ class QNetwork(nn.Module):
             return functional.conv2d(centred, self.first.weight / self.deviation, self.first.bias, self.first.stride)
 
     def values(self, features: torch.Tensor) -> torch.Tensor:
-        """Q-values `[B, A]`."""
+        """Compute Q-values `[B, A]` from the first convolution's outputs."""
         with self._precision():
             hidden = self.middle(features)
         return functional.linear(hidden.float(), *self._folded_head())
@@ -97,7 +97,7 @@ class QNetwork(nn.Module):
 
     @torch.no_grad()
     def load_plain(self, plain: nn.Sequential) -> None:
-        """Become the function of a network with the layers of `make_network`. This undoes `plain`."""
+        """Load the weights of a network with the layers of `make_network`. This is the inverse of `plain`."""
         first, *middle, head = (layer.state_dict() for layer in plain)
         self.first.load_state_dict(
             {
@@ -153,7 +153,7 @@ def export(
 
 
 def read_agent(path: Path, shape: tuple[int, int, int], actions: int) -> nn.Sequential:
-    """The network that `export` wrote."""
+    """Read a network that `export` wrote."""
     network = make_network(shape, actions)
     try:
         network.load_state_dict(load_file(path))
@@ -184,6 +184,6 @@ def worst_margins(weight: Tensor, bias: Tensor, low: Tensor, high: Tensor, actio
 
 
 def hinge(margins: Tensor, actions: Tensor, lead: float) -> Tensor:
-    """How far the best rival action can get ahead, but no less than `-lead`, as a mean over the batch."""
+    """SA-DQN's hinge regulariser: the batch mean of the best other action's margin, clamped below at `-lead`."""
     rivals = margins.scatter(1, actions[:, None], -torch.inf)
     return rivals.amax(dim=1).clamp(min=-lead).mean()

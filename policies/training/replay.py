@@ -51,7 +51,7 @@ class Replay:
         self.written = np.zeros(games, np.int64)
 
     def add(self, stacks: Frames, actions: Ints, rewards: Floats, ends: list[bool]) -> None:
-        """One step of every game: what was seen `[G, C, H, W]`, done and paid, and whether that ended the return."""
+        """Store one step of every game: its frames `[G, C, H, W]`, action and reward, and whether the return ended."""
         priority = self.priorities.max() or 1.0
         for game, stack in enumerate(stacks):
             if self.ends[game, (self.written[game] - 1) % self.length]:
@@ -71,7 +71,7 @@ class Replay:
         return slot
 
     def sample(self, size: int, rng: np.random.Generator) -> Batch:
-        """Steps drawn in proportion to their priorities."""
+        """Sample a batch of steps in proportion to their priorities."""
         cumulative = self.priorities.cumsum()
         places = cumulative.searchsorted(rng.random(size) * cumulative[-1], side="right")
         games, slots = np.divmod(places, self.length)
@@ -90,18 +90,18 @@ class Replay:
         )
 
     def _stacks(self, games: Ints, slots: Ints) -> torch.Tensor:
-        """Channels-last in memory, which convolutions are fastest on. OpenCV interleaves faster than torch does."""
+        """Gather frame stacks, channels-last for fast convolutions. OpenCV interleaves them faster than torch does."""
         height, width = self.frames.shape[2:]
         planes = [self.frames[games, (slots - age) % self.length] for age in reversed(range(self.depth))]
         merged = cv2.merge([plane.reshape(-1, width) for plane in planes])
         return torch.from_numpy(merged).reshape(-1, height, width, self.depth).permute(0, 3, 1, 2)
 
     def prioritise(self, places: Ints, errors: Floats) -> None:
-        """Draw these steps according to their latest errors."""
+        """Set the priorities of these steps from their latest TD errors."""
         self.priorities.flat[places] = (np.abs(errors) + 1e-4) ** PRIORITY_POWER
 
     def state_dict(self) -> dict[str, torch.Tensor]:
-        """The contents, not copied."""
+        """Return the memory's arrays as tensors, without copying them."""
         return {name: torch.from_numpy(getattr(self, name)) for name in _ARRAYS}
 
     def load_state_dict(self, state: dict[str, torch.Tensor]) -> None:
@@ -110,7 +110,7 @@ class Replay:
             getattr(self, name)[:] = state[name].numpy()
 
     def end_games(self) -> None:
-        """Say that the games in progress will not go on. Their last steps have no return, and are never drawn."""
+        """Mark the games in progress as abandoned. Their last steps have no return, and are never drawn."""
         for game, written in enumerate(self.written):
             self.taken[game, (written - 1 - np.arange(self.horizon)) % self.length] = False
             self.ends[game, (written - 1) % self.length] = True

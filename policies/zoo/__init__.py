@@ -31,18 +31,18 @@ class Agent:
 
     @property
     def loaded(self) -> bool:
-        """Whether fewpix's authors have ever loaded it."""
+        """Whether the agent's file is known to load in fewpix."""
         return self.sha256 is not None
 
     @property
     def trained_with(self) -> dict[str, object]:
-        """Where its preprocessing departs from the usual."""
+        """The agent's preprocessing options that differ from the defaults."""
         return _TRAINED_WITH.get(self.name, {})
 
 
 @functools.cache
 def agents() -> dict[str, Agent]:
-    """Every agent, by its name."""
+    """Return every zoo agent, by name."""
     found = {}
     for row in csv.DictReader(files(__name__).joinpath("agents.tsv").read_text().splitlines(), delimiter="\t"):
         sha256, file = (None if value == "-" else value for value in (row.pop("sha256"), row.pop("file")))

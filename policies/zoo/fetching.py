@@ -13,7 +13,7 @@ GITHUB = "https://raw.githubusercontent.com"
 
 
 def fetch(agent: Agent) -> Path:
-    """A file with exactly the agent's content."""
+    """Return the path of a zoo agent's verified checkpoint, downloading it if necessary."""
     file = agent.file or agent.name + PurePosixPath(agent.path).suffix
     folder = os.environ.get("FEWPIX_CHECKPOINTS")
     if folder and (local := Path(folder, file).expanduser()).is_file():
