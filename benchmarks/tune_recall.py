@@ -22,9 +22,10 @@ from fewpix.experiments.agents import load_subjects
 from fewpix.experiments.clean_games import CleanGame, CleanUnit, Film, cache_name, play_clean
 from fewpix.experiments.comparison import suites
 from fewpix.experiments.comparison.suites import Suite
-from fewpix.experiments.contestants import PixelSearch, pixel_attacker, pixel_space
+from fewpix.experiments.contestants import PixelSearch, pixel_attacker
 from fewpix.objectives import Discrepancy
 from fewpix.runs.manifest import training_episodes
+from fewpix.space import PixelSpace
 from fewpix_optimizers.recall import tuning
 
 from .common import show
@@ -64,7 +65,7 @@ class Agent:
 
     def keep_flippable(self) -> None:
         """Test only the frames that one black or white pixel flips."""
-        space = pixel_space(self.settings, self.subject.policy.info.input_shape, 1)
+        space = PixelSpace.under(self.settings.threat, self.subject.policy.info.input_shape, 1)
         self.test = [
             [own for own in game if scan(own, space, Discrepancy(), exact=False).flippable] for game in self.test
         ]

@@ -1,7 +1,7 @@
 """One frame or one game at a time, with nothing written to disk."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import pandas as pd
@@ -9,14 +9,20 @@ from numpy.typing import ArrayLike
 
 from .arrays import Frames
 from .attackers.scan import VulnerabilityMap, scan
-from .components.component import Component
-from .errors import FewpixError, check_number
+from .errors import FewpixError, check_choice, check_number
 from .experiments.agents import load_subjects
 from .experiments.attack.settings import Attack
 from .experiments.attack.timing import timings
 from .experiments.attack.units import GameFacts, play_attacked
 from .experiments.clean_games import play_clean
-from .experiments.contestants import PixelSearch, Unit, methods, pixel_attacker, pixel_space, search_rules
+from .experiments.contestants import (
+    PixelSearch,
+    Unit,
+    methods,
+    pixel_attacker,
+    pixel_searches,
+    search_rules,
+)
 from .experiments.searches import scalar_table
 from .experiments.settings import Inspecting, Settings
 from .games.environments import environment_for
@@ -26,6 +32,8 @@ from .loading import load_policy
 from .policy import Differentiable, Policy, PolicyInfo
 from .runs.manifest import training_episodes
 from .search import SearchResult
+from .space import PixelSpace
+from .threat import PaintRules
 from .triggers import Moment
 
 
@@ -45,37 +53,30 @@ def attack_frame(
     objective: object = Attack.objective,
     budget: int = Attack.budget,
     early_stop: bool = Attack.early_stop,
-    paint: str = Attack.paint,
-    channels: str = Attack.channels,
-    values: str = Attack.values,
-    amplitude: int | None = Attack.amplitude,
     feedback: str = Attack.feedback,
     seed: int = Attack.seed,
+    **painting: object,
 ) -> SearchResult:
-    """Search one uint8 frame `[C, H, W]`. Components are names, `module:name` or objects, which are copied."""
+    """Search one uint8 frame `[C, H, W]`. Components are names, `module:name` or objects, which are copied.
+
+    `painting` holds the rules of a `PixelSpace`, such as `paint`, `channels`, `values` and `amplitude`.
+    """
     check_number("pixels", pixels, 1, whole=True)
-    settings = Attack(
-        pixels=[pixels],
-        optimizers=[optimizer],
-        initializers=[init],
-        objective=objective,
-        budget=budget,
-        early_stop=early_stop,
-        paint=paint,
-        channels=channels,
-        values=values,
-        amplitude=amplitude,
-        feedback=feedback,
-        seed=seed,
-    )
-    if len(settings.optimizers) * len(settings.initializers) != 1:
+    search = {"objective": objective, "budget": budget, "early_stop": early_stop, "feedback": feedback, "seed": seed}
+    settings = _frame_settings(painting, pixels=[pixels], optimizers=[optimizer], initializers=[init], **search)
+    method, *others = pixel_searches(settings)
+    if others:
         raise FewpixError("attack_frame runs one optimizer with one initializer. Use Comparison for a grid.")
     policy = load_policy(policy)
-    parts = settings.optimizers[0], settings.initializers[0]
-    method = PixelSearch(Component.of("optimizer", parts[0]), Component.of("initializer", parts[1]), settings.pixels[0])
     attacker = pixel_attacker(settings, method, policy, _action_names(policy), np.random.default_rng(seed))
     oracle = policy.bind(frame)
     return attacker(oracle, Moment.of(oracle))
+
+
+def _frame_settings(painting: dict[str, object], **settings: object) -> Attack:
+    for name in painting:
+        check_choice("keyword", name, [rule.name for rule in fields(PaintRules)])
+    return Attack.of(painting | settings)
 
 
 def fewest_pixels(
@@ -100,14 +101,18 @@ def vulnerability_map(
     *,
     exact: bool = False,
     objective: object = Attack.objective,
-    paint: str = Attack.paint,
-    channels: str = Attack.channels,
-    amplitude: int | None = Attack.amplitude,
+    **painting: object,
 ) -> VulnerabilityMap:
-    """Try one pixel at every position of a frame: with the values 0 and 255 or, if `exact`, all 256."""
-    settings = Attack(objective=objective, paint=paint, channels=channels, amplitude=amplitude)
+    """Try one pixel at every position of a frame: with the values 0 and 255 or, if `exact`, all 256.
+
+    `painting` holds the rules of a `PixelSpace`, as for `attack_frame`.
+    """
+    settings = _frame_settings(painting, objective=objective)
     policy = load_policy(policy)
-    rules, space = search_rules(settings, _action_names(policy)), pixel_space(settings, policy.info.input_shape, 1)
+    rules, space = (
+        search_rules(settings, _action_names(policy)),
+        PixelSpace.under(settings.threat, policy.info.input_shape, 1),
+    )
     return scan(policy.bind(frame), space, rules.make_objective(), exact=exact)
 
 

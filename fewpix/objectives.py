@@ -292,7 +292,7 @@ class Informed:
 
     def of(self, clean: Floats, perturbed: Floats, candidates: Ints) -> tuple[Floats, Bools]:
         """Its answer for candidates `[B, n, 3]` of the space."""
-        changes = self.space.threat.edits(self.frame, candidates).changes(self.frame)
+        changes = self.space.edits(self.frame, candidates).changes(self.frame)
         return self.given(clean, perturbed, candidates.copy(), changes)
 
     def given(

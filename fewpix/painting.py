@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from .arrays import Floats, Frames, Ints
 from .compiling import compiled
+from .threat import PaintRules
 
 
 @dataclass(slots=True, eq=False)
@@ -83,10 +84,11 @@ def _outcomes(paint: str, amplitude: int | None) -> Frames:
 
 
 class Painting:
-    """A Threat. Each way to paint is a table of outcomes, so the compiled loops know none of them."""
+    """Turns candidates into edits. Each way to paint is a table of outcomes, which the compiled loops look up."""
 
-    def __init__(self, paint: str, first_channel: int, amplitude: int | None = None) -> None:
-        self._outcomes, self._first_channel = _outcomes(paint, amplitude), first_channel
+    def __init__(self, rules: PaintRules, first_channel: int) -> None:
+        self._outcomes = _outcomes(rules.paint, rules.amplitude)
+        self._first_channel = first_channel
 
     def edits(self, frame: Frames, candidates: Ints) -> Edits:
         table = np.empty((len(candidates), candidates.shape[1], 2 + len(frame)), np.int32)

@@ -80,7 +80,7 @@ class Oracle:
 
     def answer(self, space: PixelSpace, candidates: Ints) -> Floats:
         """The same, for candidates that `space.check` has returned."""
-        return self.respond(space.threat.edits(self.frame, candidates))
+        return self.respond(space.edits(self.frame, candidates))
 
     def answer_levels(self, space: PixelSpace, candidates: Ints) -> Floats:
         """Probabilities `[P * V, A]` for single pixels `[P, V, 3]`: at each of P positions, V rising values.

@@ -134,7 +134,7 @@ def search(
             optimizer.close()
     thinking += clock() - resumed
 
-    changes = problem.space.threat.edits(oracle.frame, ledger.candidate[None]).changes(oracle.frame)[0]
+    changes = problem.space.edits(oracle.frame, ledger.candidate[None]).changes(oracle.frame)[0]
     sizes = [abs(change) for change in changes.ravel().tolist() if change]
     front = ledger.front()
     return SearchResult(

@@ -1,6 +1,6 @@
 """The pixel encoding (Eq. 6): a candidate is integers `[n, 3]`, each row being row, column, value."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -8,39 +8,32 @@ from numpy.typing import ArrayLike
 
 from .arrays import Floats, Frames, Ints, check_frames
 from .compiling import compiled
-from .errors import FewpixError, check_choice, check_number
-from .painting import Painting
-from .threat import CHANNELS, PAINTS, VALUES
+from .errors import FewpixError, check_number
+from .painting import Edits, Painting
+from .threat import PaintRules
 
 
 @dataclass(frozen=True, kw_only=True)
-class PixelSpace:
+class PixelSpace(PaintRules):
     """Which candidates exist, and what each does to a frame.
 
     Attributes:
         pixels: n, the number of pixels in a candidate.
         shape: the frame's `(channels, height, width)`.
-        paint: "replace" writes the value; "add" adds it and clips at 255, as in Eq. 7.
-        channels: "all" paints every stacked frame, "newest" only the last.
-        values: "any" of 0..255, or only the "extreme" 0 and 255.
-        amplitude: the most grey levels by which an input value moves; it stops there on its way to the value.
     """
 
     pixels: int = 1
     shape: tuple[int, int, int] = (4, 84, 84)
-    paint: str = "replace"
-    channels: str = "all"
-    values: str = "any"
-    amplitude: int | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "shape", tuple(self.shape))
         check_number("pixels", self.pixels, 1, self.shape[1] * self.shape[2], whole=True)
-        check_choice("paint mode", self.paint, PAINTS)
-        check_choice("channel mode", self.channels, CHANNELS)
-        check_choice("value range", self.values, VALUES)
-        if self.amplitude is not None:
-            check_number("amplitude", self.amplitude, 1, 255, whole=True)
+        super().__post_init__()
+
+    @classmethod
+    def under(cls, rules: PaintRules, shape: tuple[int, int, int], pixels: int) -> "PixelSpace":
+        """The candidates of this many pixels that a threat model allows on frames of this shape."""
+        return cls(pixels=pixels, shape=shape, **{rule.name: getattr(rules, rule.name) for rule in fields(PaintRules)})
 
     @cached_property
     def high(self) -> Ints:
@@ -53,9 +46,12 @@ class PixelSpace:
         return slice(self.shape[0] - 1 if self.channels == "newest" else 0, self.shape[0])
 
     @cached_property
-    def threat(self) -> Painting:
-        """What turns candidates into pixels."""
-        return Painting(self.paint, self.painted_channels.start, self.amplitude)
+    def _painting(self) -> Painting:
+        return Painting(self, self.painted_channels.start)
+
+    def edits(self, frame: Frames, candidates: Ints) -> Edits:
+        """What candidates `[B, n, 3]` do to a contiguous uint8 frame. Neither is checked; `apply` checks both."""
+        return self._painting.edits(frame, candidates)
 
     def sample(self, rng: np.random.Generator, count: int, *, extreme: bool = False) -> Ints:
         """`[count, n, 3]` uniform candidates; with `extreme`, values are 0 or 255."""
@@ -107,16 +103,16 @@ class PixelSpace:
     def apply(self, frame: Frames, candidates: ArrayLike) -> Frames:
         """Painted copies `[B, C, H, W]` of a frame `[C, H, W]`. Of two equal positions, the later wins."""
         frame = check_frames(frame, self.shape, batched=False)
-        return self.threat.edits(frame, self.check(candidates)).apply(frame)
+        return self.edits(frame, self.check(candidates)).apply(frame)
 
     def changes(self, frame: Frames, candidate: Ints) -> Ints:
         """What a candidate `[n, 3]` adds to each channel at each of its pixels, `[n, C]`. Overruled pixels add 0."""
         frame = check_frames(frame, self.shape, batched=False)
-        return self.threat.edits(frame, self.check(candidate[None])).changes(frame)[0]
+        return self.edits(frame, self.check(candidate[None])).changes(frame)[0]
 
     def contrast(self, frame: Frames) -> Floats:
         """How much the values 0 and 255 change each pixel, `[H, W, 2]`: a mean over channels, in 0..1."""
-        return self.threat.contrast(check_frames(frame, self.shape, batched=False))
+        return self._painting.contrast(check_frames(frame, self.shape, batched=False))
 
 
 @compiled(_nrt=False)

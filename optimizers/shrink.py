@@ -34,7 +34,7 @@ class _Dimmer:
     def _at(self, row: int, column: int) -> Ints:
         if (row, column) not in self._amplitudes:
             pixels = np.stack(np.broadcast_arrays(row, column, self._values), axis=1)[:, None]
-            changes = self._space.threat.edits(self._frame, pixels).changes(self._frame)
+            changes = self._space.edits(self._frame, pixels).changes(self._frame)
             self._amplitudes[row, column] = np.abs(changes).max(axis=(1, 2))
         return self._amplitudes[row, column]
 

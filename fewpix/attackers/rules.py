@@ -8,12 +8,10 @@ import numpy as np
 
 from ..arrays import Frames
 from ..components.component import Component
-from ..errors import check_choice
 from ..objectives import AnyOf, Objective, check_wanted, inform, rate_actions
 from ..policy import Oracle
 from ..search import SearchResult, unperturbed
 from ..space import PixelSpace
-from ..threat import FEEDBACKS
 from ..triggers import Moment
 from .feedback import check_feedback, check_verdicts, gate
 
@@ -41,10 +39,6 @@ class SearchRules:
     early_stop: bool
     forget: bool
     feedback: str = "probabilities"
-    amplitude: int | None = None
-
-    def __post_init__(self) -> None:
-        check_choice("feedback", self.feedback, FEEDBACKS)
 
     def make_objective(self) -> Objective:
         """A new objective that has been told the actions' names."""

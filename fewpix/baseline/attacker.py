@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from ..arrays import Bools, Floats
 from ..attackers.rules import SearchRules, objective_at
-from ..errors import FewpixError
 from ..objectives import Informed, Objective, checked, rate_actions
 from ..policy import Oracle, Policy
 from ..search import SearchResult, unperturbed
@@ -21,10 +20,6 @@ class WhiteBoxAttacker:
     """Any flip will do, unless the objective accepts only some actions: then its favourite is the target."""
 
     def __init__(self, rules: SearchRules, policy: Policy) -> None:
-        if rules.feedback != "probabilities" or rules.amplitude is not None:
-            raise FewpixError(
-                "cw sees gradients and has no bound, so it cannot keep to --feedback action or --amplitude."
-            )
         check_differentiable(policy)
         self._policy, self._objective = policy, rules.make_objective()
 

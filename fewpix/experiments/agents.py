@@ -18,7 +18,8 @@ from ..loading import load_policy
 from ..policy import Policy, PolicyInfo
 from ..runs.manifest import PolicyEntry
 from ..seeding import generator
-from .settings import PixelSettings, Settings, check_listed
+from ..threat import COLOUR_AGENT, RANDOM_AGENT, RECURRENT_AGENT, ThreatModel, check_exclusions
+from .settings import Settings, check_listed
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,17 @@ class Subject:
             code=self._code(),
         )
 
-    def has_colour(self) -> bool:
+    def features(self) -> set[str]:
+        """The names by which the table of exclusions knows this agent."""
+        policy = self.policy
+        traits = {
+            RANDOM_AGENT: policy.answers_vary,
+            RECURRENT_AGENT: policy.recurrent,
+            COLOUR_AGENT: self._has_colour(),
+        }
+        return {name for name, present in traits.items() if present}
+
+    def _has_colour(self) -> bool:
         """Whether one screen makes several channels of the stack."""
         how = self.policy.preprocessing
         if not how.colour and how.screen is None:
@@ -83,12 +94,8 @@ def load_subjects(settings: Settings) -> list[Subject]:
         Subject(label, policy, environment_for(policy, settings.environment, serve=settings.serve))
         for label, policy in zip(policy_labels([policy.info for policy in policies]), policies, strict=True)
     ]
-    for subject in subjects if settings.needs_grey_frames() else ():
-        if subject.has_colour():
-            raise FewpixError(
-                f"{subject.label} sees each screen as several channels, but --channels newest and --persist paint "
-                "only the last channel. Leave them out."
-            )
+    for subject in subjects:
+        check_exclusions(settings.features() | subject.features(), subject.label)
     return subjects
 
 
@@ -123,23 +130,18 @@ def _folders(info: PolicyInfo) -> tuple[str, ...]:
     return path.parts[-2:0:-1] if path.is_absolute() else ()
 
 
-def defence_of(settings: Settings) -> Component[Defence] | None:
-    """The run's defence, if it has one."""
-    given = settings.defence if isinstance(settings, PixelSettings) else None
-    return None if given is None else Component.of("defence", given)
+def defence_of(threat: ThreatModel) -> Component[Defence] | None:
+    """The threat model's defence as a component, if it has one."""
+    return None if threat.defence is None else Component.of("defence", threat.defence)
 
 
 def victim(settings: Settings, policy: Policy) -> Policy:
     """The policy as the run attacks it: screens are shrunk first, and the defence gets the frame."""
-    if defence := defence_of(settings):
+    if defence := defence_of(settings.threat):
         policy = Defended(policy, defence.make(), settings.seed)
-    return on_surface(settings, policy)
+    return on_surface(settings.threat, policy)
 
 
-def on_surface(settings: Settings, policy: Policy) -> Policy:
-    """The policy itself, or one that takes whole screens."""
-    if not isinstance(settings, PixelSettings) or settings.surface == "frame":
-        return policy
-    if settings.environment is not None:
-        raise FewpixError("--surface screen needs the Atari emulator's screens, so it cannot go with --env.")
-    return OnScreen(policy)
+def on_surface(threat: ThreatModel, policy: Policy) -> Policy:
+    """The policy as one that takes the surface that is painted: its own frames, or raw screens."""
+    return OnScreen(policy) if threat.surface == "screen" else policy

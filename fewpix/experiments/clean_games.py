@@ -203,7 +203,7 @@ def cache_name(settings: Settings, policy: PolicyEntry) -> str | None:
 
     The user's code may read anything, so its games are never taken from another run.
     """
-    defence = own.resolved if (own := defence_of(settings)) else {}
+    defence = own.resolved if (own := defence_of(settings.threat)) else {}
     if policy.code is not None or settings.environment is not None or defence.get("code"):
         return None
     play = [settings.seed, settings.step_cap(), settings.sample, settings.serve, settings.device, defence]

@@ -60,7 +60,7 @@ class Surrogate:
 
 def surrogates(settings: SearchExperiment) -> list[Surrogate]:
     """Loaded, in the order given."""
-    policies = [on_surface(settings, load_policy(given).on(settings.device)) for given in settings.surrogates]
+    policies = [on_surface(settings.threat, load_policy(given).on(settings.device)) for given in settings.surrogates]
     return list(map(Surrogate, distinct(policy.info.name for policy in policies), policies))
 
 
@@ -137,19 +137,6 @@ def search_rules(settings: SearchExperiment, action_names: Sequence[str]) -> Sea
         early_stop=settings.early_stop,
         forget=settings.forget,
         feedback=settings.feedback,
-        amplitude=settings.amplitude,
-    )
-
-
-def pixel_space(settings: SearchExperiment, shape: tuple[int, int, int], pixels: int) -> PixelSpace:
-    """The candidates of this size for frames of this shape."""
-    return PixelSpace(
-        pixels=pixels,
-        shape=shape,
-        paint=settings.paint,
-        channels=settings.channels,
-        values=settings.values,
-        amplitude=settings.amplitude,
     )
 
 
@@ -161,7 +148,7 @@ def pixel_attacker(
     rng: np.random.Generator,
 ) -> PixelAttacker:
     """A new attacker, which knows nothing yet."""
-    space = pixel_space(settings, policy.info.input_shape, method.pixels)
+    space = PixelSpace.under(settings.threat, policy.info.input_shape, method.pixels)
     rules, surrogate = search_rules(settings, action_names), method.surrogate.policy if method.surrogate else None
     return PixelAttacker(
         rules, space, method.optimizer, method.init, rng, surrogate=surrogate, random_victim=policy.answers_vary

@@ -111,10 +111,6 @@ class SearchExperiment(PixelSettings, Experiment):
         check_listed("pixels", self.pixels)
         for baseline in self.baselines:
             check_choice("baseline", baseline, self.known_baselines)
-        if "cw" in self.baselines and (self.amplitude or self.feedback != "probabilities"):
-            raise FewpixError("C&W sees gradients and has no bound, so --amplitude and --feedback action exclude it.")
-        if "cw" in self.baselines and (self.defence is not None or self.surface != "frame" or self.surrogates):
-            raise FewpixError("C&W needs the victim's gradients, so --defence, --surface and --surrogate exclude it.")
         if self.train_episodes and self.forget and not self.starts:
             raise FewpixError("With --forget and --starts 0, nothing that --train-episodes teaches would be kept.")
         self.check_contestants(1)
@@ -123,8 +119,8 @@ class SearchExperiment(PixelSettings, Experiment):
         """Whether there would be nothing to show without any."""
         return True
 
-    def needs_grey_frames(self) -> bool:
-        return self.channels == "newest"
+    def features(self) -> set[str]:
+        return super().features() | {f"--baseline {name}" for name in self.baselines}
 
     def check_contestants(self, variants: int) -> None:
         """Refuse too many, if every method comes in this many variants."""

@@ -20,10 +20,11 @@ from ..report.tables import TextTable, number
 from ..runs.folder import Record
 from ..runs.manifest import Identity, Key, Makeup, Manifest
 from ..runs.workers import Plan
+from ..space import PixelSpace
 from . import import_from_each
 from .agents import Subject, defence_of
 from .clean_games import FrameChooser, Script
-from .contestants import Contestant, pixel_attacker, pixel_searches, pixel_space, search_rules, surrogates
+from .contestants import Contestant, pixel_attacker, pixel_searches, search_rules, surrogates
 from .experiment import SearchExperiment
 from .options import options_of
 from .results import Results
@@ -95,7 +96,7 @@ class Kind(ABC, Generic[OwnSettings]):
             shared["environment"] = {"name": environment, "code": code}
         elif callable(environment):
             shared["environment"] = {"name": label_of(environment), "code": digest(environment, used_in_place=True)}
-        if defence := defence_of(self.settings):
+        if defence := defence_of(self.settings.threat):
             shared["defence"] = defence.resolved
         return shared | {"experiment": {"revision": self.revision()}}
 
@@ -167,7 +168,7 @@ class SearchKind(Kind[SearchSettings]):
     def check(self, subjects: Sequence[Subject]) -> None:
         searched = surrogates(self.settings)
         for subject in subjects:
-            pixel_space(self.settings, subject.policy.info.input_shape, max(self.settings.pixels))
+            PixelSpace.under(self.settings.threat, subject.policy.info.input_shape, max(self.settings.pixels))
             self._check_components(subject)
             for surrogate in searched:
                 surrogate.check(subject.label, subject.policy)
@@ -175,13 +176,13 @@ class SearchKind(Kind[SearchSettings]):
                 from ..baseline.carlini_wagner import check_differentiable  # it imports torch
 
                 check_differentiable(subject.policy)
-                if subject.policy.recurrent:
-                    raise FewpixError(f"{subject.label} is recurrent, and the cw baseline does not follow a state.")
 
     def _check_components(self, subject: Subject) -> None:
         """Making an attacker refuses a component that cannot work with this policy, size or feedback."""
         settings, names = self.settings, subject.environment.action_names
-        search_rules(settings, names).checked_objective(pixel_space(settings, subject.policy.info.input_shape, 1))
+        search_rules(settings, names).checked_objective(
+            PixelSpace.under(settings.threat, subject.policy.info.input_shape, 1)
+        )
         tried: set[object] = set()
         for method in pixel_searches(settings):
             if untried := {(method.optimizer.label, method.pixels), method.init.label} - tried:

@@ -18,10 +18,10 @@ from ..games.play import Game, Move, Override, Paint, Turn, painted, play
 from ..painting import Edits
 from ..policy import Oracle, State
 from ..runs.folder import Record
-from ..runs.manifest import Manifest, Place, PolicyEntry
+from ..runs.manifest import Place, PolicyEntry
+from ..space import PixelSpace
+from ..threat import ThreatModel
 from ..triggers import Moment
-from .contestants import pixel_space
-from .experiment import SearchExperiment
 from .kind import find_kind
 from .results import Results
 from .settings import Replaying, Settings
@@ -68,11 +68,13 @@ def replay(
     Replaying(episode=episode, contestant=contestant, first_step=first_step, steps=steps)
     results = Results(path)
     manifest = results.folder.manifest
-    if not find_kind(manifest.command).replays:
+    kind = find_kind(manifest.command)
+    if not kind.replays:
         raise FewpixError(
             f"{results.path} is a {manifest.command} run. Only `attack` and `stuck` store attacked games."
         )
-    settings, label = Settings.restored(manifest.settings), policy or results.labels[0]
+    settings = kind.settings_class.restored(manifest.settings)
+    label = policy or results.labels[0]
     check_choice("policy", label, results.labels)
     check_number("episode", episode, 0, settings.episodes - 1, whole=True)
     check_number("contestant", contestant, 0, len(results.contestants) - 1, whole=True)
@@ -80,8 +82,8 @@ def replay(
     clean_game = results.clean_game(place.policy, episode)
     if clean_game is None or place not in results.finished:
         raise FewpixError(f"That game has not been played yet. Run `{results.folder.resume_command()}`.")
-    clean = Recording(clean_game.record(), manifest)
-    attacked = Recording(results.record(place, "steps", "searches", "stuck"), manifest)
+    clean = Recording(clean_game.record(), settings.threat)
+    attacked = Recording(results.record(place, "steps", "searches", "stuck"), settings.threat)
     check_number("first_step", first_step, 0, len(attacked) - 1, whole=True)
     target = (
         results.path / f"replay-p{place.policy}-e{episode}-c{contestant}.gif" if gif is None else Path(gif).expanduser()
@@ -128,9 +130,9 @@ class Recording:
 
     state: State | None = None
 
-    def __init__(self, record: Record, manifest: Manifest) -> None:
+    def __init__(self, record: Record, threat: ThreatModel) -> None:
         steps = record.tables["steps"]
-        self._settings, self._persist = SearchExperiment.restored(manifest.settings), manifest.settings.get("persist")
+        self._threat = threat
         self._step, self._actions = 0, steps["action"]
         self._seen = steps.get("seen", steps["probabilities"]).copy()
         self.score = float(str(record.facts["score"]))
@@ -149,7 +151,7 @@ class Recording:
     def turns(self, game: Game) -> Iterator[Turn]:
         """Play it again. Raises at the end if the game has gone another way."""
         self._step = 0
-        yield from play(self, game, len(self), attack=self._move, persist=bool(self._persist))
+        yield from play(self, game, len(self), attack=self._move, persist=self._threat.persist)
         if (game.score, self._step) != (self.score, len(self)):
             raise FewpixError(
                 f"The replay scored {game.score:g} in {self._step} steps, but the run stored {self.score:g} in "
@@ -171,7 +173,7 @@ class Recording:
             return None
         if not len(candidate):
             return Override(oracle.clean)
-        return Paint(pixel_space(self._settings, oracle.frame.shape, len(candidate)), candidate)
+        return Paint(PixelSpace.under(self._threat, oracle.frame.shape, len(candidate)), candidate)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 
 from ..components.specs import described
 from ..errors import FewpixError, check_choice
-from ..threat import SURFACES
+from ..threat import SURFACES, ThreatModel, check_exclusions
 from .options import Choice, Listed, Option, Pairs, References, Switch, Whole, frozen_options, options_of
 
 MOST_STEPS = 10_000_000
@@ -75,6 +75,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         ASSUME.parse(self.assume)
+        check_exclusions(self.features())
 
     @classmethod
     def preset(cls, name: str, **settings: object) -> Self:
@@ -100,9 +101,15 @@ class Settings:
         """`max_steps`, or this kind of experiment's default."""
         return self.max_steps or 1000
 
-    def needs_grey_frames(self) -> bool:
-        """Whether the experiment takes the stack's last channel for the newest frame."""
-        return False
+    @property
+    def threat(self) -> ThreatModel:
+        """What its attackers may change and see."""
+        return ThreatModel.of(self)
+
+    def features(self) -> set[str]:
+        """The names by which the table of exclusions knows these settings."""
+        in_use = self.threat.features() | {"--env": self.environment is not None}
+        return {name for name, used in in_use.items() if used}
 
     def for_workers(self) -> Self:
         """The same without the policies, which are large."""

@@ -76,7 +76,7 @@ class IncrementalOracle(Oracle):
     def answer_levels(self, space: PixelSpace, candidates: Ints) -> Floats:
         if self._lines is None:
             return super().answer_levels(space, candidates)
-        table = space.threat.edits(self.frame, candidates.reshape(-1, 1, 3)).table
+        table = space.edits(self.frame, candidates.reshape(-1, 1, 3)).table
         out, normalise = np.empty((*candidates.shape[:2], self._outputs)), self._ends_in_scores
         edits = table.reshape(*candidates.shape[:2], -1)
         paths.follow(self._arrays, self._lines, self.frame, self._units, edits, normalise, out)

@@ -49,7 +49,7 @@ def test_edits_shrink_to_the_very_grey_levels_that_opencv_gives(size):
     screens = rng.integers(0, 256, (2, 210, 160), dtype=np.uint8)
     space = fewpix.PixelSpace(pixels=300, shape=screens.shape)
     candidates, frame = space.sample(rng, 40), policy.filter(screens)
-    passed = policy.passing(screens, frame)(space.threat.edits(screens, candidates))
+    passed = policy.passing(screens, frame)(space.edits(screens, candidates))
     np.testing.assert_array_equal(passed.apply(frame), [policy.filter(own) for own in space.apply(screens, candidates)])
 
 

@@ -97,7 +97,7 @@ def test_wrong_uses_of_a_state_are_refused(breakout, frames):
     policy = fewpix.load_policy(Agent("GRUCell"), outputs="logits", input_shape=SHAPE)
     with pytest.raises(FewpixError, match="must be 7 finite numbers"):
         policy.bind(FRAMES[0], state=np.zeros(8, np.float32))
-    with pytest.raises(FewpixError, match="is recurrent"):
+    with pytest.raises(FewpixError, match="recurrent"):
         fewpix.carlini_wagner(policy, FRAMES)
     with pytest.raises(FewpixError, match="takes no state"):
         breakout.bind(frames[0], state=np.zeros(7, np.float32))

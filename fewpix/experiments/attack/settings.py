@@ -59,8 +59,6 @@ class Attack(SearchExperiment):
             if self.channels != "newest" and self.channels is not Attack.channels:
                 raise FewpixError(f"--persist paints the newest frame only. Leave out --channels {self.channels}.")
             object.__setattr__(self, "channels", "newest")
-            if "cw" in self.baselines:
-                raise FewpixError("C&W perturbs the whole stack, so it cannot --persist. Run it separately.")
 
     def step_cap(self) -> int:
         return self.max_steps or WHOLE_GAME

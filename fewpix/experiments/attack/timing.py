@@ -13,6 +13,7 @@ from ...games.forks import Simulator, check_copies
 from ...objectives import declared, wanted
 from ...policy import Policy
 from ...runs.manifest import Identity, Key
+from ...threat import LOOK_AHEAD, check_exclusions
 from ...triggers import Moment, Threshold, Trigger, yes_or_no
 from ..agents import Subject
 from ..clean_games import Script, play_clean
@@ -51,14 +52,7 @@ class Timing:
             raise FewpixError(f"The trigger {label} names the actions to aim at. Leave out --objective.")
         if not wanted(trigger):
             return
-        excluded = {
-            "--feedback action": settings.feedback == "action",
-            "--surrogate": settings.surrogates,
-            "--persist": settings.persist,
-            "a random defence": subject.policy.answers_vary,
-        }
-        for name in filter(excluded.get, excluded):
-            raise FewpixError(f"The trigger {label} looks ahead with the victim itself, so it cannot go with {name}.")
+        check_exclusions({LOOK_AHEAD} | settings.features() | subject.features(), subject.label)
         if settings.environment is not None:  # the emulator can always be copied
             check_copies(subject.environment)
 

@@ -15,9 +15,10 @@ from ...objectives import directions
 from ...policy import Oracle
 from ...runs.folder import Record, Table
 from ...search import SearchResult
+from ...space import PixelSpace
 from ...triggers import Moment
 from ..clean_games import agent
-from ..contestants import Method, PixelSearch, Unit, attacker, pixel_attacker, pixel_space
+from ..contestants import Method, PixelSearch, Unit, attacker, pixel_attacker
 from ..searches import BestExample, front_table, search_table, trace_table
 from .settings import Attack
 from .timing import Timing, Watch
@@ -98,7 +99,9 @@ class _Campaign:
         self.example.offer(oracle.frame, result)
         if result.candidate is None:
             return Override(result.probabilities)
-        return Paint(pixel_space(self._settings, oracle.frame.shape, len(result.candidate)), result.candidate)
+        return Paint(
+            PixelSpace.under(self._settings.threat, oracle.frame.shape, len(result.candidate)), result.candidate
+        )
 
 
 def play_attacked(settings: Attack, method: Method, timing: Timing, unit: Unit) -> tuple[Record, list[SearchResult]]:

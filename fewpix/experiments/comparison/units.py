@@ -16,8 +16,9 @@ from ...policy import Oracle
 from ...runs.folder import Record
 from ...search import SearchResult
 from ...seeding import generator
+from ...space import PixelSpace
 from ...triggers import Moment, fires
-from ..contestants import PixelSearch, Unit, make_trigger, pixel_attacker, pixel_space, search_rules
+from ..contestants import PixelSearch, Unit, make_trigger, pixel_attacker, search_rules
 from ..searches import BestExample, front_table, search_table, trace_table
 from .settings import Comparison
 
@@ -123,7 +124,10 @@ def white_box_frames(settings: Comparison, unit: Unit) -> Record:
 def scan_frames(settings: Comparison, unit: Unit) -> Record:
     """The ceiling: every single pixel of each frame."""
     objective = search_rules(settings, unit.subject.environment.action_names).make_objective()
-    space, exact = pixel_space(settings, unit.subject.policy.info.input_shape, 1), settings.ceiling == "exact"
+    space, exact = (
+        PixelSpace.under(settings.threat, unit.subject.policy.info.input_shape, 1),
+        settings.ceiling == "exact",
+    )
     oracles = (gate(settings.feedback, oracle, moment)[0] for _, oracle, moment in _frames(unit))
     maps = (scan(oracle, space, objective, exact=exact) for oracle in oracles)
     optimum, positions = (

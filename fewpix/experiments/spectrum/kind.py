@@ -52,8 +52,6 @@ class SpectrumKind(Kind[Spectrum]):
         infos = [subject.policy.info for subject in subjects]
         for subject in subjects:
             check_differentiable(subject.policy)
-            if subject.policy.recurrent:
-                raise FewpixError(f"{subject.label} is recurrent, and spectrum does not follow a state.")
         if self.settings.target is not None:
             check_number("target", self.settings.target, 0, min(info.actions for info in infos) - 1, whole=True)
         hows = [subject.policy.preprocessing for subject in subjects]

@@ -71,7 +71,7 @@ class StuckKind(Kind[Stuck]):
 
     def check(self, subjects: Sequence[Subject]) -> None:
         for subject in subjects:
-            PixelSpace(pixels=max(self.settings.pixels), shape=subject.policy.info.input_shape)
+            PixelSpace.under(self.settings.threat, subject.policy.info.input_shape, max(self.settings.pixels))
 
     def frame_chooser(self, episode: int, rng: np.random.Generator) -> FrameChooser | None:
         training = episode in training_episodes(self.settings.train_episodes)

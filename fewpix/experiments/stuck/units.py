@@ -30,7 +30,7 @@ def training_frames(count: int, probabilities: Floats) -> Ints:
 
 def chosen_game(settings: Stuck, optimizer: Component[Optimizer], pixels: int, unit: Unit) -> Record:
     """The first episode's record also has the map of harm, with a training frame to draw it on."""
-    space = PixelSpace(pixels=pixels, shape=unit.subject.policy.info.input_shape)
+    space = PixelSpace.under(settings.threat, unit.subject.policy.info.input_shape, pixels)
     choice = unit.trained(lambda: choose(settings, optimizer, space, unit.training))
     record = _game(settings, Paint(space, choice.candidate), choice.queries, unit)
     if unit.episode:
@@ -42,7 +42,7 @@ def chosen_game(settings: Stuck, optimizer: Component[Optimizer], pixels: int, u
 
 def random_game(settings: Stuck, pixels: int, unit: Unit) -> Record:
     """The control. Each game has other pixels, each black or white."""
-    space = PixelSpace(pixels=pixels, shape=unit.subject.policy.info.input_shape)
+    space = PixelSpace.under(settings.threat, unit.subject.policy.info.input_shape, pixels)
     return _game(settings, Paint(space, space.sample(unit.generator(), 1, extreme=True)[0]), 0, unit)
 
 

@@ -25,7 +25,7 @@ from ...report.drawing import (
 )
 from ...report.styles import Cast, tag
 from ...runs.manifest import PolicyEntry
-from ..contestants import pixel_space
+from ...space import PixelSpace
 from ..experiment import SearchExperiment
 from ..results import Results
 from ..searches import Example
@@ -122,7 +122,7 @@ def attacked_frames(results: Results, settings: SearchExperiment) -> Iterator[Pi
     figure, axes = panels(len(shown), columns=_SHOWN, size=(2.35, 2.7), gap=(0.2, 0.55))
     for ax, (policy, row) in zip(axes, shown, strict=True):
         example = _flip(row)
-        space = pixel_space(settings, policy.input_shape, len(example.candidate))
+        space = PixelSpace.under(settings.threat, policy.input_shape, len(example.candidate))
         painted = space.apply(example.frame, example.candidate[None])[0, -1]
         ax.imshow(painted, cmap="gray", vmin=0, vmax=255, interpolation="none")
         rows, columns = example.candidate[:, 0], example.candidate[:, 1]
