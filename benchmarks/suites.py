@@ -15,10 +15,10 @@ import pandas as pd
 import fewpix
 from fewpix.components.specs import label_of
 from fewpix.experiments.agents import Subject, load_subjects
+from fewpix.experiments.catalogue import find_kind
 from fewpix.experiments.clean_games import CleanGame, play_clean
 from fewpix.experiments.comparison import suites
 from fewpix.experiments.comparison.suites import StoredGame, StoredResults, Suite, SuiteAgent
-from fewpix.experiments.kind import find_kind
 from fewpix.games.starts import ATTEMPTS, mostly_repeats
 from fewpix.runs.manifest import hashed, training_episodes
 from fewpix.triggers import entropy

@@ -183,7 +183,13 @@ def attack_game(
     if isinstance(method, PixelSearch) and method.surrogate:
         method.surrogate.check(subject.label, subject.policy)
     unit, *training = (
-        Unit(subject, episode, method.key | timing.key, play_clean(attack, subject, episode), attack.seed)
+        Unit(
+            subject,
+            episode,
+            method.key | timing.key,
+            play_clean(attack, subject, episode).record().to_bytes(),
+            attack.seed,
+        )
         for episode in (0, *training_episodes(attack.train_episodes))
     )
     record, searches = play_attacked(attack, method, timing, replace(unit, training=tuple(training)))

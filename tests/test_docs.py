@@ -13,8 +13,8 @@ import pytest
 from click.testing import CliRunner
 
 from fewpix.cli import main
+from fewpix.experiments.catalogue import find_kind
 from fewpix.experiments.experiment import Experiment
-from fewpix.experiments.kind import find_kind
 from tests.toys import ROOT
 
 DOCS = ROOT / "docs"

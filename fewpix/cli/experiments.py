@@ -1,38 +1,58 @@
 """The commands that make, finish or report a run. Each kind of experiment gets one, made from its settings."""
 
 import inspect
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 
 import click
 
 import fewpix
 
-from ..experiments import import_from_each
+from ..experiments.attack.settings import Attack
+from ..experiments.catalogue import EXPERIMENTS
+from ..experiments.comparison.settings import Comparison
 from ..experiments.experiment import Experiment
 from ..experiments.options import options_of
-from ..experiments.settings import Continuing, Execution, Settings
+from ..experiments.settings import Continuing, Execution
 from .options import JSON, OUTPUTS, given, parameter, parameters, with_outputs
-from .printing import show_run
+from .printing import print_run
 
 _FOLDER = click.Argument(["folder"], metavar="DIR")
 _OUT = click.Option(["--out"], metavar="DIR", help="A new folder for the run.  [default: one under runs/]")
 
 
+@contextmanager
+def _working(as_json: bool) -> Iterator[None]:
+    """Keeps what plug-ins print out of the results. If some units fail, it prints the results of the others."""
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except fewpix.IncompleteRun as error:
+        print_run(error.run, as_json)
+        raise
+    except SystemExit as error:
+        raise fewpix.FewpixError(f"A plug-in or a policy called sys.exit({error.code!r}).") from error
+
+
 def command_for(settings_class: type[Experiment]) -> click.Command:
     """The command that runs this kind of experiment."""
 
-    def run(as_json: bool, out: str | None, preset: str | None = None, **options: object) -> None:
+    def callback(as_json: bool, out: str | None, preset: str | None = None, **options: object) -> None:
         chosen = given(options)
         execution = {name: chosen.pop(name) for name in options_of(Execution) if name in chosen}
         chosen = with_outputs(chosen, len(chosen.get("policies", settings_class.policies)))
         experiment = settings_class.preset(preset, **chosen) if preset else settings_class(**chosen)
-        show_run(lambda: experiment.run(out, progress=True, **execution), as_json)
+        with _working(as_json):
+            run = experiment.run(out, progress=True, **execution)
+        print_run(run, as_json)
 
     own = [*parameters(settings_class), OUTPUTS]
     if presets := "|".join(settings_class.presets):
         own.append(click.Option(["--preset"], metavar=presets, help="Start from the settings of the paper's figure."))
     return click.Command(
         settings_class.command,
-        callback=run,
+        callback=callback,
         params=[*own, _OUT, *parameters(Execution), JSON],
         help=inspect.cleandoc(settings_class.__doc__ or "").partition("\n")[0],
         epilog="`fewpix list` shows everything that can be named.",
@@ -52,26 +72,24 @@ def command_for(settings_class: type[Experiment]) -> click.Command:
 )
 def resume(folder: str, as_json: bool, **options: object) -> None:
     """Do the work that a run still lacks."""
-    show_run(lambda: fewpix.resume(folder, progress=True, **given(options)), as_json)
+    with _working(as_json):
+        run = fewpix.resume(folder, progress=True, **given(options))
+    print_run(run, as_json)
 
 
 @click.command(params=[_FOLDER, click.Option(["--figures/--no-figures"], default=True, help="Draw the figures."), JSON])
 def report(folder: str, figures: bool, as_json: bool) -> None:
     """Rebuild a run's tables, figures and report.html from its records."""
-    show_run(lambda: fewpix.load_run(folder).write_report(figures=figures), as_json)
-
-
-def _built_in_experiments() -> list[type[Experiment]]:
-    classes = [
-        item for module in import_from_each("settings") for item in vars(module).values() if inspect.isclass(item)
-    ]
-    return [item for item in classes if issubclass(item, Experiment) and "command" in vars(item)]
+    with _working(as_json):
+        run = fewpix.load_run(folder).write_report(figures=figures)
+    print_run(run, as_json)
 
 
 def _growing() -> list[click.Parameter]:
-    """The options that some kind of experiment lets grow, and those that describe a new policy. None has a default."""
-    options = {name: own for kind in _built_in_experiments() for name, own in options_of(kind).items() if own.grows}
-    options |= {"game": options_of(Settings)["game"], "assume": options_of(Settings)["assume"]}
+    """The options that `extend` adds to, and those that describe a new policy. None has a default here."""
+    options = {name: option for name, option in options_of(Comparison).items() if option.grows}
+    options["baselines"] = options_of(Attack)["baselines"]  # it has one more
+    options |= {name: options_of(Comparison)[name] for name in ("game", "assume")}
     return [parameter(option.but(default=None, shown="")) for option in options.values()]
 
 
@@ -80,7 +98,9 @@ def extend(folder: str, as_json: bool, **options: object) -> None:
     """Add optimizers, initializers, sizes, policies or episodes to a run, and do only the new work."""
     chosen = given(options)
     chosen = with_outputs(chosen, len(chosen.get("policies", ())))
-    show_run(lambda: fewpix.extend(folder, progress=True, **chosen), as_json)
+    with _working(as_json):
+        run = fewpix.extend(folder, progress=True, **chosen)
+    print_run(run, as_json)
 
 
 @click.command(
@@ -94,7 +114,9 @@ def extend(folder: str, as_json: bool, **options: object) -> None:
 )
 def merge(folders: tuple[str, ...], as_json: bool, **options: object) -> None:
     """Join runs whose rows can be compared, for instance from several machines."""
-    show_run(lambda: fewpix.merge(folders, **given(options)), as_json)
+    with _working(as_json):
+        run = fewpix.merge(folders, **given(options))
+    print_run(run, as_json)
 
 
-COMMANDS = (*map(command_for, _built_in_experiments()), resume, extend, merge, report)
+COMMANDS = (*map(command_for, EXPERIMENTS), resume, extend, merge, report)

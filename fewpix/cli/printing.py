@@ -2,17 +2,13 @@
 
 import json
 import re
-import sys
 import textwrap
-from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
+from collections.abc import Sequence
 from itertools import groupby
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
 import click
-
-import fewpix
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -25,20 +21,8 @@ _HEADING = 13  # letters on a line, on a narrow terminal
 _INTERVAL = re.compile(r"(?<=[\d%]) \[[^\[\]]+, [^\[\]]+\](?=( steps)?$)")
 
 
-def show_run(work: Callable[[], "Run"], as_json: bool) -> None:
-    """Do the work and print what there is, even if some units failed."""
-    try:
-        with redirect_stdout(sys.stderr):  # whatever a plug-in prints stays out of the results
-            run = work()
-    except fewpix.IncompleteRun as error:
-        _print(error.run, as_json)
-        raise
-    except SystemExit as error:
-        raise fewpix.FewpixError(f"A plug-in or a policy called sys.exit({error.code!r}).") from error
-    _print(run, as_json)
-
-
-def _print(run: "Run", as_json: bool) -> None:
+def print_run(run: "Run", as_json: bool) -> None:
+    """Print a run's tables and findings, or its rows as JSON, with its notes on stderr."""
     if as_json:
         results = {"rows": run.rows, "overall": run.overall} if run.overall else {"rows": run.rows}
         click.echo(json.dumps(results, allow_nan=False))

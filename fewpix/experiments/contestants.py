@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import product
 from typing import TypeVar, cast
 
@@ -193,6 +194,7 @@ class Unit:
     """One contestant on one episode of one policy.
 
     Attributes:
+        stored_game: the episode's clean game as stored, which is small enough to send to a worker.
         training: the same contestant on the episodes that it learns from first.
         course: a name that all units with this training share, and no others.
     """
@@ -200,10 +202,15 @@ class Unit:
     subject: Subject
     episode: int
     key: Key
-    clean: CleanGame
+    stored_game: bytes
     seed: int
     training: tuple["Unit", ...] = ()
     course: str | None = None
+
+    @cached_property
+    def clean(self) -> CleanGame:
+        """The episode's clean game."""
+        return CleanGame.of(Record.read(self.stored_game))
 
     def generator(self, *name: object) -> np.random.Generator:
         """The unit's own random numbers or, given a `name`, a further stream of them."""

@@ -6,7 +6,7 @@ from ..errors import FewpixError
 from ..files import PathLike
 from ..runs.folder import RunFolder, check_unused
 from ..runs.workers import Plan, fill, open_workers
-from .kind import find_kind
+from .catalogue import find_kind
 from .plan import EpisodePlan
 from .run import Run
 from .settings import Execution, Settings

@@ -13,7 +13,6 @@ from ..analysis.rows import Row
 from ..components.digest import digest
 from ..components.registry import import_object
 from ..components.specs import label_of
-from ..errors import FewpixError
 from ..report.drawing import Picture
 from ..report.styles import Cast
 from ..report.tables import TextTable, number
@@ -21,7 +20,6 @@ from ..runs.folder import Record
 from ..runs.manifest import Identity, Key, Makeup, Manifest
 from ..runs.workers import Plan
 from ..space import PixelSpace
-from . import import_from_each
 from .agents import Subject, defence_of
 from .clean_games import FrameChooser, Script
 from .contestants import Contestant, pixel_attacker, pixel_searches, search_rules, surrogates
@@ -36,7 +34,7 @@ SearchSettings = TypeVar("SearchSettings", bound=SearchExperiment)
 
 
 class Kind(ABC, Generic[OwnSettings]):
-    """A subclass sets `settings_class`, and defines `contestants` and `rows`. Defining it is all that registers it.
+    """A subclass sets `settings_class`, and defines `contestants` and `rows`. `catalogue.py` lists it.
 
     Attributes:
         settings: without the policies. They travel with every unit, which needs one policy at most.
@@ -50,11 +48,6 @@ class Kind(ABC, Generic[OwnSettings]):
     legend: ClassVar[str] = ""
     overall_legend: ClassVar[str] = ""
     replays: ClassVar[bool] = False
-
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        if "settings_class" in vars(cls):
-            _KINDS[cls.settings_class.command] = cls  # type: ignore[assignment]
 
     def __init__(self, settings: OwnSettings) -> None:
         self.settings = settings.for_workers()
@@ -252,15 +245,3 @@ class SearchKind(Kind[SearchSettings]):
         if "cw" not in self.settings.baselines:
             return {}
         return {"L0": number(row["l0"]), "L2": number(row["l2"]), "Linf": number(row["linf"])}
-
-
-_KINDS: dict[str, type[Kind[Settings]]] = {}
-
-
-def find_kind(command: str) -> type[Kind[Settings]]:
-    """The kind that a command makes. The name in a stored run never causes an import of its own."""
-    if command not in _KINDS:
-        import_from_each("kind")
-    if command not in _KINDS:
-        raise FewpixError(f"This fewpix has no '{command}' experiment. Upgrade it, or import the module that has one.")
-    return _KINDS[command]

@@ -11,8 +11,8 @@ from ..runs.combine import carry_over, place_of, united
 from ..runs.folder import Inventory, RunFolder, check_unused
 from ..runs.manifest import Manifest
 from .agents import policy_labels
+from .catalogue import find_kind
 from .execute import work_in
-from .kind import find_kind
 from .options import Listed, options_of
 from .resume import replanned
 from .run import Run

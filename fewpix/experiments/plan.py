@@ -1,7 +1,7 @@
 """Splits an experiment into units: first the clean games, then every contestant on each of them."""
 
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from operator import attrgetter
@@ -12,8 +12,8 @@ import numpy as np
 
 from ..games.play import Game
 from ..games.starts import WINDOW, checksum, fingerprint
-from ..runs.folder import Inventory, Record, RunFolder, chosen_attempts
-from ..runs.manifest import Key, Manifest, Place
+from ..runs.folder import Inventory, RunFolder, chosen_attempts
+from ..runs.manifest import Manifest, Place
 from ..runs.workers import Job, Stage, Task
 from ..seeding import generator
 from .agents import Subject, load_subjects
@@ -90,10 +90,14 @@ class EpisodePlan(Generic[OwnSettings]):
         return CleanUnit(self.settings.for_workers(), subject, episode, attempt, choose, self._cache_names[p], script)
 
     def _contest_task(self, place: Place, files: list[Path]) -> Task:
-        games = dict(zip([place.episode, *self.manifest.training], map(Path.read_bytes, files), strict=True))
-        course = f"{self._token}-{place.policy}-{place.contestant}"
+        """`files` holds the clean game of the unit's own episode, and then those of its training."""
         subject, contestant = self.subjects[place.policy], self.contestants[place.contestant]
-        return partial(_contest_unit, contestant.work, subject, contestant.key, games, self.settings.seed, course)
+        unit, *training = (
+            Unit(subject, episode, contestant.key, file.read_bytes(), self.settings.seed)
+            for episode, file in zip([place.episode, *self.manifest.training], files, strict=True)
+        )
+        course = f"{self._token}-{place.policy}-{place.contestant}"
+        return partial(contestant.work, replace(unit, training=tuple(training), course=course))
 
     def changed_policies(self, folder: RunFolder) -> list[int]:
         """The places of those that answer the first frames of a stored game differently now.
@@ -123,13 +127,3 @@ class EpisodePlan(Generic[OwnSettings]):
                 game.step(action)
         same_frames = np.isin(fingerprint(checksums), stored.fingerprint).all()
         return bool(same_frames) and not np.allclose(answers, stored.probabilities[: len(answers)], 1e-3, 1e-12)
-
-
-def _contest_unit(
-    work: Callable[[Unit], Record], subject: Subject, key: Key, games: dict[int, bytes], seed: int, course: str
-) -> Record:
-    """`games` holds the clean game of the unit's own episode, and then those of its training."""
-    own, *training = (
-        Unit(subject, number, key, CleanGame.of(Record.read(game)), seed) for number, game in games.items()
-    )
-    return work(replace(own, training=tuple(training), course=course) if training else own)

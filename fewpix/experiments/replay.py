@@ -22,7 +22,7 @@ from ..runs.manifest import Place, PolicyEntry
 from ..space import PixelSpace
 from ..threat import ThreatModel
 from ..triggers import Moment
-from .kind import find_kind
+from .catalogue import find_kind
 from .results import Results
 from .settings import Replaying, Settings
 

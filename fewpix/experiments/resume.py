@@ -16,8 +16,8 @@ from ..runs.folder import Inventory, RunFolder
 from ..runs.manifest import Manifest, PolicyEntry
 from ..runs.workers import Plan, fill, open_workers
 from .agents import load_subjects, victim
+from .catalogue import find_kind
 from .execute import plan_for, work_in
-from .kind import find_kind
 from .options import Listed, options_of
 from .run import Run
 from .settings import ASSUME, POLICIES, Continuing, Execution, Settings

@@ -16,7 +16,8 @@ from ..report.styles import Cast
 from ..report.tables import TextTable, csv, markdown
 from ..report.writer import Report, write_report
 from ..runs.manifest import Manifest, PolicyEntry
-from .kind import Kind, find_kind
+from .catalogue import find_kind
+from .kind import Kind
 from .options import options_of
 from .results import Results, with_whole_pixels
 from .settings import Settings

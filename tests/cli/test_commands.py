@@ -224,3 +224,8 @@ def test_a_wide_table_fits_a_narrow_terminal():
         ["contestant", "area", "lead over ga\n+ previous"],
         ["ga", "0.5", "2.0 [1.5, 2.5]"],
     ]
+
+
+def test_extend_describes_its_options_as_the_comparison_and_attack_do():
+    text = " ".join(CliRunner().invoke(main, ["extend", "--help"]).stdout.split())
+    assert "force makes the agent" in text and "choose the pixels" not in text

@@ -11,6 +11,7 @@ import fewpix
 from fewpix.analysis.intervals import mean_interval
 from fewpix.analysis.rows import with_interval
 from fewpix.cli.experiments import command_for
+from fewpix.experiments import catalogue
 from fewpix.experiments.contestants import Contestant
 from fewpix.experiments.experiment import Experiment
 from fewpix.experiments.kind import Kind
@@ -51,6 +52,11 @@ class DitheringKind(Kind[Dithering]):
         figure, (axes,) = panels(1)
         axes.plot([row["lag"] for row in rows], [row["changes"] for row in rows])
         yield Picture("changes", "Changes against the lag.", figure)
+
+
+@pytest.fixture(autouse=True)
+def listed(monkeypatch):
+    monkeypatch.setattr(catalogue, "kinds", lambda: [DitheringKind])
 
 
 def test_it_runs_resumes_and_reports(tmp_path):
