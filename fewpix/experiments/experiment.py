@@ -42,10 +42,6 @@ class Experiment(Settings):
         return start(self, out, Execution(workers=workers, scheduler=scheduler, report=report), progress=progress)
 
 
-class UnlessGiven(str):
-    """A default that can be told from the same word given by the user."""
-
-
 class _Contenders(Listed[object]):
     """Components, with each grid spread out."""
 
@@ -93,7 +89,7 @@ class SearchExperiment(PixelSettings, Experiment):
         0, 0, 1000, "Other games that each contestant learns from first. Every test game starts from a copy of that."
     )
     paint: Option[str] = Choice("replace", PAINTS, "How a value changes a pixel. The paper adds it.")
-    channels: Option[str] = Choice[str](UnlessGiven("all"), CHANNELS, "Which of the stacked frames are painted.")
+    channels: Option[str] = Choice("all", CHANNELS, "Which of the stacked frames are painted.")
     values: Option[str] = Choice("any", VALUES, "With extreme, every contestant is limited to 0 and 255.")
     amplitude: Option[int | None] = Whole(None, 1, 255, "No input value moves by more than this many grey levels.")
     feedback: Option[str] = Choice("probabilities", FEEDBACKS, "What an attacker learns from a query.")

@@ -20,6 +20,24 @@ Value = TypeVar("Value")
 LONGEST_LIST = 1000
 
 
+class _Default:
+    """Marks an option's default, so that it can be told from the same value given by the user."""
+
+
+class _DefaultInt(_Default, int): ...
+
+
+class _DefaultStr(_Default, str): ...
+
+
+class _DefaultTuple(_Default, tuple[object, ...]): ...
+
+
+def _marked(default: Value) -> Value:
+    marking = {int: _DefaultInt, str: _DefaultStr, tuple: _DefaultTuple}.get(type(default))
+    return default if marking is None else marking(default)
+
+
 class Option(Generic[Value]):
     """A field of a frozen dataclass. Whatever is assigned to it passes through `parse`.
 
@@ -37,7 +55,8 @@ class Option(Generic[Value]):
     def __init__(
         self, default: Value, help: str, *, flags: Sequence[str] = (), shown: str = "", metavar: str = ""
     ) -> None:
-        self.default, self.help, self.flags, self.shown = default, help, flags, shown
+        self.default = _marked(default)
+        self.help, self.flags, self.shown = help, flags, shown
         self.metavar = metavar or self.metavar
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -47,13 +66,17 @@ class Option(Generic[Value]):
         return self.default if settings is None else vars(settings)[self.name]
 
     def __set__(self, settings: object, value: object) -> None:
-        unset = value is None and self.default is None
-        vars(settings)[self.name] = None if unset else self.parse(_plain(value))
+        vars(settings)[self.name] = value if value is self.default else self.parse(_plain(value))
+
+    def was_given(self, value: object) -> bool:
+        """Whether the caller chose this value. A number, word or list counts even if it equals the default."""
+        return not isinstance(value, _Default) if isinstance(self.default, _Default) else value != self.default
 
     def but(self, **changes: object) -> Self:
         """A copy with other attributes, such as another `default` for another kind of experiment."""
         changed = copy.copy(self)
         vars(changed).update(changes)
+        changed.default = _marked(changed.default)
         return changed
 
     def parse(self, value: object) -> Value:

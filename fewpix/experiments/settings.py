@@ -64,14 +64,9 @@ class Settings:
     command: ClassVar[str]
     presets: ClassVar[dict[str, dict[str, object]]] = {}
 
-    def __new__(cls, **given: object) -> Self:
-        settings = super().__new__(cls)
-        vars(settings)["_given"] = frozenset(given)
-        return settings
-
     def was_given(self, name: str) -> bool:
-        """Whether the caller set this option, even if only to its default."""
-        return name in vars(self)["_given"]
+        """Whether the caller set this option. Some defaults depend on other options, and some options exclude others."""
+        return options_of(type(self))[name].was_given(getattr(self, name))
 
     def __post_init__(self) -> None:
         ASSUME.parse(self.assume)
@@ -91,7 +86,7 @@ class Settings:
     @classmethod
     def restored(cls, stored: Mapping[str, object]) -> Self:
         """A stored run's settings, for reading. They are not checked again, so every run that was valid opens."""
-        settings = cls.__new__(cls, **stored)
+        settings = cls.__new__(cls)
         for name, option in options_of(cls).items():
             value = stored.get(name, option.default)
             vars(settings)[name] = tuple(value) if isinstance(value, list) else value

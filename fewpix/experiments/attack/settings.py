@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from ...errors import FewpixError
 from ...triggers import Threshold, parse_threshold
-from ..experiment import BASELINES, OPTIMIZERS, SearchExperiment, UnlessGiven
+from ..experiment import BASELINES, OPTIMIZERS, SearchExperiment
 from ..options import Distinct, Listed, Option, Switch, Whole, frozen_options
 from ..settings import MAX_STEPS, MOST_STEPS, WHOLE_GAME, check_listed
 
@@ -26,7 +26,7 @@ class Attack(SearchExperiment):
         help=f"{BASELINES.help} force makes the agent take the action, with no pixels."
     )
     triggers: Option[tuple[object, ...]] = Listed(
-        (UnlessGiven("entropy"),),
+        ("entropy",),
         "When to attack: entropy, gap, always, random or lookahead.",
         flags=["--trigger"],
         shown="entropy, or always with --feedback action",
@@ -52,11 +52,11 @@ class Attack(SearchExperiment):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_listed("triggers", self.triggers)
-        if self.feedback == "action" and isinstance(self.triggers[0], UnlessGiven):
+        if self.feedback == "action" and not self.was_given("triggers"):
             object.__setattr__(self, "triggers", ("always",))
         self.check_contestants(len(self.triggers) * max(len(self.thresholds), 1))
         if self.persist:
-            if self.channels != "newest" and self.channels is not Attack.channels:
+            if self.channels != "newest" and self.was_given("channels"):
                 raise FewpixError(f"--persist paints the newest frame only. Leave out --channels {self.channels}.")
             object.__setattr__(self, "channels", "newest")
 

@@ -113,7 +113,6 @@ class Comparison(SearchExperiment):
         defaults = {
             "policies": [suite.agent(agent).ref for agent in suite.agents],
             "pixels": fixed.pixels,
-            "assume": fixed.assume,
             "optimizers": "ga" if self.was_given("initializers") else (),
             "initializers": "random",
         }

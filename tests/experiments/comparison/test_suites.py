@@ -1,5 +1,6 @@
 """Suites: a toy one that is made as the real ones are, and the data of the real ones."""
 
+import dataclasses
 import json
 import shutil
 from dataclasses import replace
@@ -187,3 +188,9 @@ def test_the_real_data_is_small_and_no_attacked_frame_comes_twice():
     for agent in map(full.agent, full.agents):
         checksums = [checksum for game in agent.episodes + agent.training for checksum in game.frames.values()]
         assert len(set(checksums)) == len(checksums) == (6 + 3) * 10
+
+
+def test_a_default_is_not_a_choice_even_in_a_copy_of_the_settings():
+    assert dataclasses.replace(fewpix.Comparison(), suite="quick") == fewpix.Comparison(suite="quick")
+    with pytest.raises(fewpix.FewpixError, match="has episodes=6, not 10"):
+        dataclasses.replace(fewpix.Comparison(episodes=10), suite="quick")
