@@ -186,7 +186,7 @@ def attack_game(
         Unit(
             subject,
             episode,
-            method.key | timing.key,
+            timing.key(method),
             play_clean(attack, subject, episode).record().to_bytes(),
             attack.seed,
         )

@@ -38,7 +38,8 @@ class Objective(Protocol):
     """Any callable of this form. It may also name `changes`, `candidates` or `frame` as keyword-only parameters.
 
     These attributes are optional: a method `name_actions(names)`, which is called first; `spends_budget`, to search on
-    after a success; `needs_probabilities`, to be refused under action feedback; and a hypervolume's `reference`.
+    after a success; `needs_probabilities`, to be refused under action feedback; a hypervolume's `reference`; and
+    `ranked_by = "amplitude"`, to rank contestants by the amplitude of their successes instead of their queries.
     """
 
     def __call__(self, clean: Floats, perturbed: Floats) -> tuple[Floats, Bools]:
@@ -229,6 +230,7 @@ class Faint:
     """
 
     spends_budget = True
+    ranked_by = "amplitude"
 
     def __call__(self, clean: Floats, perturbed: Floats, *, changes: Ints) -> tuple[Floats, Bools]:
         margin, flipped = Margin()(clean, perturbed)

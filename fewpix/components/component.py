@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Generic, TypeVar, cast
 
-from ..errors import FewpixError, one_line, unknown
+from ..errors import FewpixError, check_choice, one_line, unknown
+from ..objectives import declared
 from .digest import digest, is_built_in
 from .registry import import_object, load_entry, registered
 from .specs import described, distinct, holds_object, label_of, parse_spec, split_label, toolkit_of
@@ -70,8 +71,8 @@ class Component(Generic[Made]):
         if inspect.isclass(target) or inspect.isfunction(target):
             known = is_built_in(target)
             chooses_class = known and self.role == "optimizer"  # as `pymoo` does, whose defaults depend on that
-            declared = inspect.signature(type(made) if chooses_class else target).parameters.values()
-            parameters = {own.name: own.default for own in declared if own.default is not own.empty}
+            accepted = inspect.signature(type(made) if chooses_class else target).parameters.values()
+            parameters = {own.name: own.default for own in accepted if own.default is not own.empty}
         else:
             parameters = (
                 {own.name: getattr(target, own.name) for own in fields(target) if own.init}
@@ -84,12 +85,16 @@ class Component(Generic[Made]):
         if known:  # a built-in may be told of the user's code by name
             foreign += [import_object(text) for text in parameters.values() if isinstance(text, str) and ":" in text]
         package = getattr(target, "__module__", "") if isinstance(self.given, str) else ""
-        return {
+        identity = {
             "name": label_of(self.given).partition("(")[0].lower(),
             "parameters": described(parameters),
-            "revision": described(getattr(made, "revision", 1)),
+            "revision": described(declared(made, "revision") or 1),
             "code": None if known and not foreign else digest([target, foreign], package=package),
         }
+        if measure := declared(made, "ranked_by"):
+            check_choice("ranked_by", measure, ("ert", "amplitude"))
+            identity["ranked_by"] = measure
+        return identity
 
     def _construct(self, target: Callable[..., object], settings: dict[str, object]) -> object:
         try:

@@ -8,12 +8,13 @@ from typing import TypeVar, cast
 
 import numpy as np
 
+from ..analysis.rows import Row
 from ..arrays import Floats
 from ..attackers.pixels import PixelAttacker
 from ..attackers.rules import Attacker, ForcedAction, SearchRules
 from ..components.component import Component
 from ..components.digest import digest
-from ..components.specs import distinct
+from ..components.specs import distinct, split_label
 from ..errors import FewpixError
 from ..initializers import Initializer
 from ..loading import load_policy
@@ -29,7 +30,71 @@ from .clean_games import CleanGame
 from .experiment import SearchExperiment
 
 _GEOMETRY = ("crop", "transpose", "colour", "screen")
-_BASELINE_REVISIONS = {"cw": 1, "force": 1, "scan": 1}  # raise one when a correction changes its results
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contestant:
+    """Whom a row of results is about. Each field is the column of the same name.
+
+    Attributes:
+        access: "black-box" for a few-pixel search. A baseline is "white-box", a "control" or the "ceiling".
+        optimizer, init, surrogate, trigger: the components' labels.
+        label, init_label: the user's own names for the first two.
+        own: its optimizer or initializer is the user's code, or it is new to a suite.
+        stored: on a suite, whether its results came with fewpix; None in any other run.
+    """
+
+    access: str = "black-box"
+    optimizer: str
+    init: str | None = None
+    pixels: int | None = None
+    surrogate: str | None = None
+    trigger: str | None = None
+    threshold: Threshold | None = None
+    label: str | None = None
+    init_label: str | None = None
+    own: bool = False
+    stored: bool | None = None
+    train_episodes: int | None = None
+
+    @classmethod
+    def of(cls, row: Row) -> "Contestant":
+        """The contestant of a row or a key. Whatever its kind of experiment has no column for keeps its default."""
+        return cls(**{name: row[name] for name in cls.__dataclass_fields__.keys() & row.keys()})
+
+    @property
+    def key(self) -> Key:
+        """What tells it from the other contestants. It seeds the units, so no field is ever renamed or moved."""
+        key: Key = {"access": self.access, "optimizer": self.optimizer, "init": self.init, "pixels": self.pixels}
+        if self.surrogate:
+            key["surrogate"] = self.surrogate
+        if self.trigger:
+            key |= {"trigger": self.trigger, "threshold": self.threshold}
+        return key
+
+    @property
+    def is_ranked(self) -> bool:
+        """Whether it is a few-pixel search. Baselines stand beside the ranking."""
+        return self.access == "black-box"
+
+    @property
+    def is_newcomer(self) -> bool:
+        """Whether it was run to be ranked among a suite's stored results."""
+        return self.stored is False
+
+    @property
+    def name(self) -> str:
+        """Its name in tables, such as "ga + previous"."""
+        text, init = self.label or self.optimizer, self.init_label or self.init
+        if init not in (None, "random"):
+            text += f" + {init}"
+        if self.is_newcomer and self.train_episodes:
+            text += " (trained)"
+        if self.surrogate:
+            text += f" via {self.surrogate}"
+        if self.trigger:
+            text += f" ({self.trigger})" if self.threshold is None else f" ({self.trigger} {self.threshold})"
+        return text
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,14 +140,15 @@ class PixelSearch:
     surrogate: Surrogate | None = None
 
     @property
-    def key(self) -> Key:
-        key: Key = {
-            "access": "black-box",
-            "optimizer": self.optimizer.label,
-            "init": self.init.label,
-            "pixels": self.pixels,
-        }
-        return key | {"surrogate": self.surrogate.label} if self.surrogate else key
+    def contestant(self) -> Contestant:
+        return Contestant(
+            optimizer=self.optimizer.label,
+            init=self.init.label,
+            pixels=self.pixels,
+            surrogate=self.surrogate.label if self.surrogate else None,
+            label=split_label(self.optimizer.given)[0],
+            init_label=split_label(self.init.given)[0],
+        )
 
     @property
     def parts(self) -> dict[str, Identity]:
@@ -91,18 +157,19 @@ class PixelSearch:
 
 @dataclass(frozen=True)
 class Baseline:
-    """A method that searches no pixels: "cw", "force", or the exhaustive "scan"."""
+    """A method that stands beside the few-pixel searches. Its `revision` rises as a component's does."""
 
-    name: str
-
-    @property
-    def key(self) -> Key:
-        access = "white-box" if self.name == "cw" else "control"
-        return {"access": access, "optimizer": self.name, "init": None, "pixels": None}
+    contestant: Contestant
+    revision: int = 1
 
     @property
     def parts(self) -> dict[str, Identity]:
-        return {"optimizer": {"revision": _BASELINE_REVISIONS[self.name]}}
+        return {"optimizer": {"revision": self.revision}}
+
+
+CARLINI_WAGNER = Baseline(Contestant(access="white-box", optimizer="cw"))
+FORCE = Baseline(Contestant(access="control", optimizer="force"))
+CEILING = Baseline(Contestant(access="ceiling", optimizer="scan", pixels=1), revision=2)
 
 
 Method = PixelSearch | Baseline
@@ -125,7 +192,7 @@ def pixel_searches(settings: SearchExperiment) -> Iterator[PixelSearch]:
 def methods(settings: SearchExperiment) -> Iterator[Method]:
     """The few-pixel methods, and then the baselines."""
     yield from pixel_searches(settings)
-    yield from map(Baseline, settings.baselines)
+    yield from ({"cw": CARLINI_WAGNER, "force": FORCE}[name] for name in settings.baselines)
 
 
 def search_rules(settings: SearchExperiment, action_names: Sequence[str]) -> SearchRules:
@@ -161,7 +228,7 @@ def attacker(settings: SearchExperiment, method: Method, subject: Subject, rng: 
     names = subject.environment.action_names
     if isinstance(method, PixelSearch):
         return pixel_attacker(settings, method, subject.policy, names, rng)
-    if method.name == "force":
+    if method == FORCE:
         return ForcedAction(search_rules(settings, names))
     from ..baseline.attacker import WhiteBoxAttacker  # it imports torch
 
@@ -235,11 +302,11 @@ class Unit:
 
 
 @dataclass(frozen=True)
-class Contestant:
-    """One row of the results for each policy.
+class Assignment:
+    """A contestant's work on every episode of every policy.
 
     Attributes:
-        key: what tells it from the others. It seeds the units, so a field is never added, renamed or moved.
+        key: what tells the contestant from the others, and seeds its units.
         work: does one unit. It is pickled to reach the workers.
         parts: the identity of each component that a field of the key names.
     """

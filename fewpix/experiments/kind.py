@@ -22,12 +22,12 @@ from ..runs.workers import Plan
 from ..space import PixelSpace
 from .agents import Subject, defence_of
 from .clean_games import FrameChooser, Script
-from .contestants import Contestant, pixel_attacker, pixel_searches, search_rules, surrogates
+from .contestants import Assignment, Contestant, pixel_attacker, pixel_searches, search_rules, surrogates
 from .experiment import SearchExperiment
 from .options import options_of
 from .results import Results
 from .settings import Settings
-from .summaries.contestants import is_contender, name
+from .summaries.contestants import is_ranked, name
 
 OwnSettings = TypeVar("OwnSettings", bound=Settings)
 SearchSettings = TypeVar("SearchSettings", bound=SearchExperiment)
@@ -53,7 +53,7 @@ class Kind(ABC, Generic[OwnSettings]):
         self.settings = settings.for_workers()
 
     @abstractmethod
-    def contestants(self) -> list[Contestant]:
+    def contestants(self) -> list[Assignment]:
         """The same for every policy."""
 
     def check(self, subjects: Sequence[Subject]) -> None:
@@ -75,8 +75,9 @@ class Kind(ABC, Generic[OwnSettings]):
         """The place of the policy whose clean games all contestants get; None if each policy's get its own."""
         return None
 
+    @property
     def revision(self) -> int:
-        """Raise it when a correction changes what the units compute. Stored runs then do them again."""
+        """It rises when a correction changes what the units compute. Stored runs then rerun them."""
         return 1
 
     def shared(self) -> Identity:
@@ -91,11 +92,11 @@ class Kind(ABC, Generic[OwnSettings]):
             shared["environment"] = {"name": label_of(environment), "code": digest(environment, used_in_place=True)}
         if defence := defence_of(self.settings.threat):
             shared["defence"] = defence.resolved
-        return shared | {"experiment": {"revision": self.revision()}}
+        return shared | {"experiment": {"revision": self.revision}}
 
     def name(self, key: Key) -> str:
-        """A contestant in words."""
-        return " ".join(map(str, key.values()))
+        """The name of the contestant with this key, for messages."""
+        return name(key)
 
     def custom_plan(self) -> Plan | None:
         """A plan in place of the usual one, which plays clean games and gives each to every contestant."""
@@ -193,7 +194,7 @@ class SearchKind(Kind[SearchSettings]):
     def completed(cls, merged: Manifest) -> Manifest:
         """Every size with every optimizer and initializer, in each variant. Then the baselines, and last the scan."""
         known = list(zip(merged.contestants, merged.makeups, strict=True))
-        searches = [(key, makeup) for key, makeup in known if is_contender(key)]
+        searches = [(key, makeup) for key, makeup in known if is_ranked(key)]
         optimizers, inits = ({key[name]: own.parts[name] for key, own in searches} for name in ("optimizer", "init"))
         axes = dict.fromkeys(("pixels", "optimizer", "init"))
         variants = {tuple((key | axes).values()): (key, makeup.parts) for key, makeup in searches}
@@ -204,13 +205,8 @@ class SearchKind(Kind[SearchSettings]):
                 key = variant | {"pixels": pixels, "optimizer": optimizer, "init": init}
                 makeup = Makeup.of(key, parts | {"optimizer": optimizers[optimizer], "init": inits[init]})
                 made.append((key, stored.get(tuple(key.values()), makeup)))
-        made += sorted(
-            (own for own in known if not is_contender(own[0])), key=lambda own: own[0]["access"] == "ceiling"
-        )
+        made += sorted((own for own in known if not is_ranked(own[0])), key=lambda own: own[0]["access"] == "ceiling")
         return replace(merged, contestants=[key for key, _ in made], makeups=[makeup for _, makeup in made])
-
-    def name(self, key: Key) -> str:
-        return name(key)
 
     def notes(self, rows: list[Row]) -> Iterator[str]:
         if "cw" in self.settings.baselines:
@@ -219,7 +215,7 @@ class SearchKind(Kind[SearchSettings]):
             yield "Every query went to a surrogate. Only the victim's answer to the best candidate counts as a success."
         if self.settings.feedback == "action":
             yield "The attackers saw only the action, so the objective's values are those of probabilities 0 and 1."
-        if self.settings.train_episodes and (trained := [row for row in rows if row.get("train_episodes")]):
+        if self.settings.train_episodes and (trained := [row for row in rows if Contestant.of(row).train_episodes]):
             by_policy = {
                 row["policy"]: row["seen_in_training"] for row in sorted(trained, key=itemgetter("seen_in_training"))
             }
@@ -236,7 +232,7 @@ class SearchKind(Kind[SearchSettings]):
             | {key: str(row[key] or "-") for key in ("policy", "pixels", "oracle")}
             | {heading: f"{row[key]:.2f}" for heading, key in times.items()}
             for row in rows
-            if not row.get("stored")
+            if not Contestant.of(row).stored
         ]
         return [TextTable("Where the time went", cells)] if cells else []
 

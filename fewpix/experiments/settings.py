@@ -65,7 +65,7 @@ class Settings:
     presets: ClassVar[dict[str, dict[str, object]]] = {}
 
     def was_given(self, name: str) -> bool:
-        """Whether the caller set this option. Some defaults depend on other options, and some options exclude others."""
+        """Whether the caller set this option, even if only to its default."""
         return options_of(type(self))[name].was_given(getattr(self, name))
 
     def __post_init__(self) -> None:

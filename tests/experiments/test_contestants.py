@@ -131,3 +131,16 @@ def test_attack_refuses_a_trigger_that_reads_hidden_probabilities(tmp_path):
     assert toys.attack(feedback="action").triggers == ("always",)
     with pytest.raises(fewpix.FewpixError, match="trigger entropy needs probabilities"):
         toys.attack(feedback="action", triggers="entropy").run(tmp_path / "run", **QUICK)
+
+
+def faint(clean, perturbed):
+    return fewpix.objectives.Margin()(clean, perturbed)
+
+
+@pytest.mark.parametrize(
+    ("objective", "measure"), [(faint, "ert"), ("faint", "amplitude"), ("fewpix.objectives:Faint", "amplitude")]
+)
+def test_the_objective_declares_the_measure_whatever_it_is_called(objective, measure, tmp_path):
+    settings = toys.settings(objective=objective, optimizers="random", initializers="random", episodes=1, frames=2)
+    (row,) = fewpix.Comparison(budget=5, **settings).run(tmp_path, workers=1, report=False).rows
+    assert row["ranked_by"] == measure and row[measure] != 0

@@ -12,7 +12,7 @@ from fewpix.analysis.intervals import mean_interval
 from fewpix.analysis.rows import with_interval
 from fewpix.cli.experiments import command_for
 from fewpix.experiments import catalogue
-from fewpix.experiments.contestants import Contestant
+from fewpix.experiments.contestants import Assignment
 from fewpix.experiments.experiment import Experiment
 from fewpix.experiments.kind import Kind
 from fewpix.experiments.options import Option, Wholes, frozen_options
@@ -39,7 +39,10 @@ class DitheringKind(Kind[Dithering]):
     settings_class = Dithering
 
     def contestants(self):
-        return [Contestant({"lag": lag}, partial(count_changes, lag)) for lag in self.settings.lags]
+        return [Assignment({"lag": lag}, partial(count_changes, lag)) for lag in self.settings.lags]
+
+    def name(self, key):
+        return f"lag {key['lag']}"
 
     def rows(self, results):
         parts = results.by_contestant(results.games)

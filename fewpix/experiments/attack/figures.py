@@ -13,7 +13,7 @@ from ...report.drawing import DASHES, MOST_PANELS, Picture, entitle, error_bars,
 from ...report.styles import Cast, tag
 from ...triggers import entropy
 from ..results import Results
-from ..summaries.contestants import name
+from ..summaries.contestants import name, title
 from ..summaries.figures import ZERO, attacked_frames, effects, label_of_row, return_pictures
 from .settings import Attack
 from .units import GameFacts
@@ -45,7 +45,7 @@ def pictures(results: Results, rows: list[Row], overall: list[Row], settings: At
             caption = f"Fig. {number}: {_AXES[y]} against {_AXES[x]}; means with 95% intervals over episodes."
             file = f"fig{number}_{_AXES[y]}_vs_{_AXES[x]}".replace(" ", "_")
             yield Picture(file, caption + first_panels(every), _sweep(cast, policies, varied, x, y), pickable=True)
-    yield from effects(rows, "attacked_return", "attacked return", cast)
+    yield from effects(rows, title, "attacked_return", "attacked return", cast)
     yield _entropy(results, settings, policies)
     yield from attacked_frames(results, settings)
 
@@ -98,8 +98,8 @@ def _entropy(results: Results, settings: Attack, policies: list[list[Row]]) -> P
         if clean is None:
             continue
         values = entropy(clean.probabilities)
-        level, text = results.record(place).facts_as(GameFacts).level, "threshold"
-        if level is None or row["trigger"] != "entropy" or len(settings.thresholds) > 1:
+        level, text = results.record(place).facts_as(GameFacts).entropy_level, "threshold"
+        if level is None or len(settings.thresholds) > 1:
             level, text = values.mean(), "mean of the game"
         shown = values[:_ENTROPY_STEPS]
         ax.plot(shown, color="0.45", linewidth=0.8, label="entropy")

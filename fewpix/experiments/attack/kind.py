@@ -13,7 +13,7 @@ from ...report.drawing import Picture
 from ...report.styles import Cast
 from ...report.tables import Cells, TextTable, bracketed, number, percent
 from ..agents import Subject
-from ..contestants import Contestant, methods
+from ..contestants import Assignment, methods
 from ..kind import SearchKind
 from ..results import Results
 from ..summaries import returns
@@ -24,8 +24,8 @@ from ..summaries.contestants import (
     is_own,
     lead_in_words,
     name,
-    place,
     query_unit,
+    title,
     training_columns,
     transfer_matrices,
     verdict_cell,
@@ -51,8 +51,9 @@ class AttackKind(SearchKind[Attack]):
     overall_legend = returns.OVERALL_LEGEND
     replays = True
 
+    @property
     def revision(self) -> int:
-        """In revision 1, --persist judged flips against a frame that already held earlier pixels."""
+        """The games of --persist have a revision of their own."""
         return 2 if self.settings.persist else 1
 
     def check(self, subjects: Sequence[Subject]) -> None:
@@ -60,14 +61,13 @@ class AttackKind(SearchKind[Attack]):
         for timing, subject in product(timings(self.settings), subjects):
             timing.check(self.settings, subject)
 
-    def contestants(self) -> list[Contestant]:
-        timed = [(timing, timing.key, timing.parts) for timing in timings(self.settings)]
+    def contestants(self) -> list[Assignment]:
+        settings = self.settings
+        timed = [(timing, timing.parts) for timing in timings(settings)]
         return [
-            Contestant(
-                method.key | key, partial(units.attacked_game, self.settings, method, timing), method.parts | parts
-            )
-            for method in methods(self.settings)
-            for timing, key, parts in timed
+            Assignment(timing.key(method), partial(units.attacked_game, settings, method, timing), method.parts | parts)
+            for method in methods(settings)
+            for timing, parts in timed
         ]
 
     def rows(self, results: Results) -> list[Row]:
@@ -81,7 +81,7 @@ class AttackKind(SearchKind[Attack]):
 
     def findings(self, rows: list[Row]) -> list[str]:
         return [
-            f"On {place(row)}: {name(row)} takes the mean return from {row['clean_return']:z,.1f} to "
+            f"On {title(row)}: {name(row)} takes the mean return from {row['clean_return']:z,.1f} to "
             f"{row['attacked_return']:z,.1f}, attacking {row['attacked_frames']:,.1f} of {row['total_frames']:,.0f} "
             f"frames a game.{lead_in_words(group)}"
             for group in groups(rows)
@@ -94,7 +94,7 @@ class AttackKind(SearchKind[Attack]):
         yield from return_notes(rows, self.settings)
 
     def notes(self, rows: list[Row]) -> Iterator[str]:
-        if any(row.get("simulator") for row in rows):
+        if any(row["simulator"] for row in rows):
             yield (
                 "An attacker that looks ahead has a simulator of the game, which is far more than a black box gives. "
                 "Its simulated steps are counted apart from its queries."
@@ -102,15 +102,17 @@ class AttackKind(SearchKind[Attack]):
         yield from super().notes(rows)
 
     def tables(self, rows: list[Row]) -> list[TextTable]:
+        simulated = any(row["simulator"] for row in rows)
         minor = ("IQM", "distinct", "queries", "turned", "flips")
         return [
-            TextTable(place(group[0]), list(map(self._cells, group)), minor, winner(group)) for group in groups(rows)
+            TextTable(title(group[0]), [self._cells(row, simulated) for row in group], minor, winner(group))
+            for group in groups(rows)
         ] + transfer_matrices(rows, "attacked return", lambda row: number(row["attacked_return"]))
 
     def overall_tables(self, overall: list[Row]) -> list[TextTable]:
         return returns.overall_tables(overall)
 
-    def _cells(self, row: Row) -> Cells:
+    def _cells(self, row: Row, simulated: bool) -> Cells:
         return {
             "contestant": name(row),
             "clean": number(row["clean_return"]),
@@ -121,8 +123,8 @@ class AttackKind(SearchKind[Attack]):
             "turned": percent(row["direction_flip_rate"]),
             "queries": number(row["queries"]) + query_unit(row),
             "distinct": number(row["distinct_queries"]),
-            **({"training queries": number(row["train_queries"])} if "train_queries" in row else {}),
-            **({"simulated steps": number(row["simulated_steps"])} if "simulator" in row else {}),
+            **({"training queries": number(row["train_queries"])} if self.settings.train_episodes else {}),
+            **({"simulated steps": number(row["simulated_steps"])} if simulated else {}),
             **self.norm_cells(row),
             "verdict": verdict_cell(row),
         }
@@ -140,8 +142,7 @@ def _rows(results: Results, settings: Attack) -> list[Row]:
     for row, games in results.by_contestant(paired):
         row |= return_columns(results, games, settings) | _counts(games, row["access"], settings)
         row |= training_columns(games, settings)
-        if "simulated_steps" in paired and paired.simulated_steps.any():
-            row |= {"simulator": bool(games.simulated_steps.any()), "simulated_steps": games.simulated_steps.mean()}
+        row |= {"simulator": bool(games.simulated_steps.any()), "simulated_steps": games.simulated_steps.mean()}
         oracle = results.policy(row["policy"]).oracles.get(row["pixels"])
         made.append(row | {"oracle": oracle, "own": is_own(results, row)})
     return ranked_by_return(made, paired)

@@ -7,17 +7,16 @@ import numpy as np
 
 from ...attackers.feedback import check_feedback, seen_with
 from ...components.component import Component
-from ...components.specs import label_of
 from ...errors import FewpixError
 from ...games.forks import Simulator, check_copies
-from ...objectives import declared, wanted
+from ...objectives import Discrepancy, declared, wanted
 from ...policy import Policy
 from ...runs.manifest import Identity, Key
 from ...threat import LOOK_AHEAD, check_exclusions
 from ...triggers import Moment, Threshold, Trigger, yes_or_no
 from ..agents import Subject
 from ..clean_games import Script, play_clean
-from ..contestants import Unit, make_trigger
+from ..contestants import Method, Unit, make_trigger
 from .settings import Attack
 
 
@@ -28,11 +27,11 @@ class Timing:
     trigger: Component[Trigger]
     threshold: Threshold | None
 
-    @property
-    def key(self) -> Key:
-        """It states the trigger's own threshold if the run gives none."""
+    def key(self, method: Method) -> Key:
+        """The key of a method with this timing. It states the trigger's own threshold if the run gives none."""
         stated = getattr(self.trigger.make(), "threshold", None) if self.threshold is None else self.threshold
-        return {"trigger": self.trigger.label, "threshold": stated if isinstance(stated, str | int | float) else None}
+        threshold = stated if isinstance(stated, str | int | float) else None
+        return replace(method.contestant, trigger=self.trigger.label, threshold=threshold).key
 
     @property
     def parts(self) -> dict[str, Identity]:
@@ -48,7 +47,8 @@ class Timing:
         trigger, label = self.trigger.make(), self.trigger.label
         if unknown := [name for name in wanted(trigger) if name != "moment"]:
             raise FewpixError(f"The trigger {label} needs '{unknown[0]}'. It may ask for moment, and nothing else.")
-        if declared(trigger, "names_actions") and label_of(settings.objective).lower() != Attack.objective:
+        objective = Component[object].of("objective", settings.objective).make()
+        if declared(trigger, "names_actions") and type(objective) is not Discrepancy:
             raise FewpixError(f"The trigger {label} names the actions to aim at. Leave out --objective.")
         if not wanted(trigger):
             return

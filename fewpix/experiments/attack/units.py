@@ -16,7 +16,7 @@ from ...policy import Oracle
 from ...runs.folder import Record, Table
 from ...search import SearchResult
 from ...space import PixelSpace
-from ...triggers import Moment
+from ...triggers import LowEntropy, Moment
 from ..clean_games import agent
 from ..contestants import Method, PixelSearch, Unit, attacker, pixel_attacker
 from ..searches import BestExample, front_table, search_table, trace_table
@@ -32,6 +32,7 @@ class GameFacts:
         flipped: the steps at which the greedy action was not that of the unattacked frame.
         lingering: those of them that were not attacked themselves, but still held pixels from earlier steps.
         level: the trigger's threshold as a number, if it has one.
+        entropy_level: the same, if the trigger attacks frames whose entropy is below it.
         simulated_steps: those that the trigger took in forks of the game.
         seen_in_training: the triggered frames that were left alone, because they occurred in a training game.
     """
@@ -58,6 +59,7 @@ class GameFacts:
     seen_in_training: int = 0
     train_queries: int = 0
     simulated_steps: int = 0
+    entropy_level: float | None = None
 
 
 @dataclass(frozen=True)
@@ -154,7 +156,9 @@ def _play(
         if settings.train_episodes:
             checksums.append(checksum(turn.moment.frame))
     before, after, joystick = np.argmax(clean, axis=1), np.argmax(seen, axis=1), directions(names)
-    searches, level = search_table(campaign.results, names), getattr(watch.trigger, "level", None)
+    level = getattr(watch.trigger, "level", None)
+    level = float(level) if isinstance(level, int | float | np.number) and np.isfinite(level) else None
+    searches = search_table(campaign.results, names)
     searches["shown"] = shown = np.array(campaign.shown, bool)
     totals = (
         "success",
@@ -175,7 +179,8 @@ def _play(
         direction_flipped=int(np.sum((joystick[before] != joystick[after]) & moved)),
         **{key: searches[key][shown].sum(dtype=float).item() for key in ("l0", "l2", "linf")},
         **{key: searches[key].sum().item() for key in totals},
-        level=float(level) if isinstance(level, int | float | np.number) and np.isfinite(level) else None,
+        level=level,
+        entropy_level=level if isinstance(watch.trigger, LowEntropy) else None,
         seconds=clock() - began,
         seen_in_training=campaign.seen_in_training,
         train_queries=training.queries,

@@ -16,8 +16,8 @@ from ...arrays import Floats
 from ...report.drawing import MOST_PANELS, Picture, entitle, first_panels, label_edges, log_axis, panels
 from ...report.styles import Cast, tag
 from ..results import Results
-from ..summaries.contestants import groups, name, place
-from .overall import headline_searches
+from ..summaries.contestants import groups, name, title
+from .overall import group_title, headline_searches
 from .settings import Comparison
 from .summary import SEARCH, searched
 
@@ -32,13 +32,9 @@ _LAYOUTS = {4: (2, (4.1, 3.5)), 6: (3, (2.8, 2.4)), 24: (4, (2.2, 1.9)), np.inf:
 class View:
     """One size, on one policy or over several. Its searches have `gap`, the steps since the one before."""
 
+    title: str
     rows: list[Row]
     searches: pd.DataFrame
-
-    @property
-    def title(self) -> str:
-        """That of the same rows' table."""
-        return place(self.rows[0])
 
     @property
     def names(self) -> dict[int, str]:
@@ -50,14 +46,14 @@ def policy_views(results: Results, rows: list[Row]) -> list[View]:
     """One for each policy and size."""
     ranked = groups(row for row in rows if row["rank"])
     parts = dict(iter(_with_gap(searched(results)).groupby(["policy", "pixels"]))) if ranked else {}
-    return [View(group, parts[group[0]["policy"], group[0]["pixels"]]) for group in ranked]
+    return [View(title(group[0]), group, parts[group[0]["policy"], group[0]["pixels"]]) for group in ranked]
 
 
 def overall_views(results: Results, overall: list[Row], settings: Comparison) -> list[View]:
     """One for each size, on the searches that its overall ranking rests on."""
-    ranked = groups(row for row in overall if row.get("rank"))
+    ranked = groups(row for row in overall if row["rank"])
     parts = dict(iter(_with_gap(headline_searches(results, settings)).groupby("pixels"))) if ranked else {}
-    return [View(group, parts[group[0]["pixels"]]) for group in ranked]
+    return [View(group_title(group[0], settings), group, parts[group[0]["pixels"]]) for group in ranked]
 
 
 def _with_gap(table: pd.DataFrame) -> pd.DataFrame:
@@ -215,11 +211,11 @@ class Curves:
     def _values(self, shown: list[tuple[str, dict[str, Floats]]]) -> Figure:
         few = len(shown) <= _MOST_FAINT
         figure, axes = panels(len(shown), columns=2 if few else 4, size=None if few else (2.6, 2.4), gap=(0.75, 0.95))
-        for ax, (title, curves) in zip(axes, shown, strict=True):
+        for ax, (heading, curves) in zip(axes, shown, strict=True):
             self._draw(ax, curves, faint=few)
             ax.axhline(0, color="0.6", linewidth=0.7)
             ax.set(xlabel="queries", ylabel="best value")
-            entitle(ax, title)
+            entitle(ax, heading)
             log_axis(ax, "x")
         self._cast.legend(figure, {label for _, curves in shown for label in curves}, faint=few)
         return figure

@@ -1,6 +1,7 @@
 """The figures of `compare-optimizers`. A panel is one size, on one policy or over all of them."""
 
 from collections.abc import Iterator
+from functools import partial
 from string import ascii_uppercase
 
 import numpy as np
@@ -12,12 +13,13 @@ from ...report.dot_plots import Dots, Scale, ranking, strips
 from ...report.drawing import MOST_PANELS, Picture, entitle, first_panels, panels, spanned
 from ...report.styles import Cast, tag
 from ..results import Results
-from ..summaries.contestants import name, place
+from ..summaries.contestants import conditions, name, title
 from ..summaries.figures import attacked_frames, effects
 from .curves import BANDS, Curves, View, overall_views, policy_views
+from .overall import group_title
 from .positions import positions
 from .settings import Comparison
-from .summary import ranked_by, win_rates
+from .summary import win_rates
 
 _MOST_APART = 6  # groups. With more, a figure of dots has a row for each policy
 _MOST_CURVES = 60  # panels: enough for the full suite
@@ -39,7 +41,7 @@ def pictures(
     each, across = policy_views(results, rows), overall_views(results, overall, settings)[:MOST_PANELS]
     if not each:
         return
-    by, curves = ranked_by(rows[0]), Curves(results, settings, cast)
+    by, curves = rows[0]["ranked_by"], Curves(results, settings, cast)
     crowded = len(results.labels) > 1 and len(each) > _MOST_APART and bool(across)
     success = f"The share of frames on which a search has succeeded, against queries. {BANDS}"
     if across:
@@ -53,7 +55,8 @@ def pictures(
     caption = success + first_panels(each, _MOST_CURVES)
     yield Picture("success_vs_queries", caption, curves.success(each[:_MOST_CURVES]), pickable=True)
     yield _dots(cast, each, "ert", "Expected running time", crowded=crowded)
-    yield from effects(overall if crowded else rows, by, _SCALES[by].label, cast)
+    swept, titled = (overall, partial(group_title, settings=settings)) if crowded else (rows, title)
+    yield from effects(swept, titled, by, _SCALES[by].label, cast)
     yield curves.history(_at_most(2, each, across))
     yield from positions(results, _by_title(each, crowded=crowded), {row["contestant"]: name(row) for row in rows})
     if len(each[0].rows) > 1:
@@ -97,7 +100,7 @@ def _dots(cast: Cast, each: list[View], key: str, what: str, *, crowded: bool) -
         return Picture(key, f"{what}, {_INTERVALS}.{first_panels(each)}", figure, pickable=True)
     sizes: dict[str, dict[str, dict[str, Floats]]] = {}
     for view in each:
-        size = place(view.rows[0] | {"policy": ""}).removeprefix(", ")
+        size = ", ".join(conditions(view.rows[0]))
         sizes.setdefault(size, {})[view.rows[0]["policy"]] = _spans(view, key)
     figure = strips(cast, dict(list(sizes.items())[:MOST_PANELS]), _SCALES[key])
     missing = " A contestant with no success has no dot." * (key == "ert")
@@ -160,7 +163,7 @@ def fronts(results: Results, ranked: list[list[Row]], cast: Cast) -> Iterator[Pi
             cast.lines(ax, lines, drawstyle="steps-post", markevery=None)
         else:
             cast.lines(ax, lines, linestyle="none", markevery=None)
-        ax.set(title=f"{place(group[0])}\nepisode {episode}, step {step}", xlabel=names[0], ylabel=names[1])
+        ax.set(title=f"{title(group[0])}\nepisode {episode}, step {step}", xlabel=names[0], ylabel=names[1])
     cast.legend(figure, {name(row) for group, *_ in shown for row in group})
     caption = "Pareto fronts on the frames at the quartiles of the mean hypervolume. Up and to the right is better."
     caption += " Only the first two objectives are shown." * (len(names) > 2)

@@ -1,24 +1,24 @@
 """`compare-optimizers` as a Kind."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from ...analysis.rows import Row
 from ...components.component import Component
-from ...components.specs import label_of, split_label
 from ...errors import FewpixError
 from ...objectives import declared, wanted
 from ...report.drawing import Picture
 from ...report.styles import Cast
 from ...report.tables import TextTable, csv, percent
 from ...runs.folder import Record
-from ...runs.manifest import Identity, Key, Manifest
+from ...runs.manifest import Identity, Manifest
 from ...triggers import Trigger
 from ..agents import Subject
 from ..clean_games import FrameChooser, Script
-from ..contestants import Baseline, Contestant, pixel_searches
+from ..contestants import CARLINI_WAGNER, CEILING, Assignment, Contestant, Method, Unit, pixel_searches
 from ..kind import SearchKind
 from ..results import Results
 from ..summaries.contestants import NO_FRAME, cast_of, groups, transfer_matrices
@@ -28,11 +28,9 @@ from .settings import Comparison
 from .suites import Suite, stored_results
 from .summary import NO_FLIP
 
-_SUCCESS_IS_HIGHEST = ("discrepancy", "margin", "target", "least-likely", "l1", "l2", "linf")
-
 
 class ComparisonKind(SearchKind[Comparison]):
-    """Rows are ranked by ERT; with several objectives by hypervolume, and with `faint` by amplitude."""
+    """Rows are ranked by ERT, by the measure that the objective declares, or with several objectives by hypervolume."""
 
     settings_class = Comparison
     activity = "Searching the frames"
@@ -56,18 +54,15 @@ class ComparisonKind(SearchKind[Comparison]):
 
     def check(self, subjects: Sequence[Subject]) -> None:
         super().check(subjects)
-        keys: list[Row] = [
-            own.key | {"label": split_label(own.optimizer.given)[0], "init_label": split_label(own.init.given)[0]}
-            for own in pixel_searches(self.settings)
-        ]
+        ranked = [method.contestant for method in pixel_searches(self.settings)]
         if suite := self._suite:
             for subject in subjects:
                 suites.check_agent(suite, subject, self.settings.train_episodes)
             if len({subject.policy.info.name for subject in subjects}) < len(subjects):
                 raise FewpixError("An agent of the suite is given twice.")
-            keys = [key | {"stored": False, "train_episodes": self.settings.train_episodes} for key in keys]
-            keys += [{"optimizer": own.optimizer, "init": own.init} for own in stored_results() if own.init]
-        check_against(keys, self.settings.against)
+            ranked = [replace(new, stored=False, train_episodes=self.settings.train_episodes) for new in ranked]
+            ranked += [Contestant(optimizer=old.optimizer, init=old.init) for old in stored_results() if old.init]
+        check_against(ranked, self.settings.against)
 
     def script(self, subject: Subject, episode: int) -> Script | None:
         suite = self._suite
@@ -94,21 +89,16 @@ class ComparisonKind(SearchKind[Comparison]):
             shared["suite"] = {"name": suite.name, "version": suite.version}
         return shared | {"trigger": trigger.identity() if threshold is None else trigger.identity(threshold=threshold)}
 
-    def contestants(self) -> list[Contestant]:
-        settings, white_box, scan = self.settings, Baseline("cw"), Baseline("scan")
-        made = [
-            Contestant(own.key, partial(units.search_frames, settings, own), own.parts)
-            for own in pixel_searches(settings)
+    def contestants(self) -> list[Assignment]:
+        settings = self.settings
+        work: list[tuple[Method, Callable[[Unit], Record]]] = [
+            (method, partial(units.search_frames, settings, method)) for method in pixel_searches(settings)
         ]
         if "cw" in settings.baselines:
-            made.append(Contestant(white_box.key, partial(units.white_box_frames, settings), white_box.parts))
+            work.append((CARLINI_WAGNER, partial(units.white_box_frames, settings)))
         if settings.ceiling:
-            key: Key = {"access": "ceiling", "optimizer": scan.name, "init": None, "pixels": 1}
-            parts = scan.parts
-            if label_of(settings.objective).partition("(")[0].lower() not in _SUCCESS_IS_HIGHEST:
-                parts["optimizer"]["revision"] = 2  # in 1, a failure with a higher value outranked a success
-            made.append(Contestant(key, partial(units.scan_frames, settings), parts))
-        return made
+            work.append((CEILING, partial(units.scan_frames, settings)))
+        return [Assignment(method.contestant.key, job, method.parts) for method, job in work]
 
     def frame_chooser(self, episode: int, rng: np.random.Generator) -> FrameChooser:
         return partial(units.choose_frames, self.settings, rng)
@@ -123,17 +113,17 @@ class ComparisonKind(SearchKind[Comparison]):
         return [] if self.settings.suite else [wording.finding(group) for group in groups(rows)]
 
     def overall_findings(self, overall: list[Row]) -> list[str]:
-        return [sentence for group in groups(overall) for sentence in wording.overall_findings(group)]
+        return [sentence for group in groups(overall) for sentence in wording.overall_findings(group, self.settings)]
 
     def notes(self, rows: list[Row]) -> Iterator[str]:
-        if any(row.get("ceiling") == "lower bound" for row in rows):
+        if self.settings.ceiling and any(row["ceiling"] == "lower bound" for row in rows):
             yield "The ceiling is a lower bound: frames that the one-pixel scan does not flip may still be flippable."
-        if rows and summary.ranked_by(rows[0]) == "amplitude":
+        if rows and rows[0]["ranked_by"] == "amplitude":
             yield (
                 f"Contestants are ranked by their mean amplitude in grey levels, in which a failure counts as "
                 f"{NO_FLIP}. The median is of the successes alone."
             )
-        if rows and summary.ranked_by(rows[0]) == "hypervolume":
+        if rows and rows[0]["ranked_by"] == "hypervolume":
             yield "Contestants are ranked by the mean hypervolume of their Pareto fronts. Higher is better."
         if len({row["policy"] for row in rows}) > 1 and any(row["ert"] is None and row["searches"] for row in rows):
             yield "In an overall ERT, a policy on which a contestant never succeeded counts as if it had done so once."
@@ -143,7 +133,11 @@ class ComparisonKind(SearchKind[Comparison]):
 
     def policy_notes(self, rows: list[Row]) -> Iterator[str]:
         row = rows[0]
-        taken = row["searches"] + row["already_met"] + (row.get("seen_in_training") or 0)
+        taken = (
+            row["searches"]
+            + row["already_met"]
+            + ((row["seen_in_training"] or 0) if self.settings.train_episodes else 0)
+        )
         wanted = row["episodes"] * self.settings.frames
         if not taken:
             yield NO_FRAME
@@ -158,14 +152,14 @@ class ComparisonKind(SearchKind[Comparison]):
 
     def tables(self, rows: list[Row]) -> list[TextTable]:
         matrices = transfer_matrices(rows, "success", lambda row: percent(row["success_rate"]))
-        return [wording.table(group, self.norm_cells) for group in groups(rows)] + matrices
+        return [wording.table(group, self.settings, self.norm_cells) for group in groups(rows)] + matrices
 
     def overall_tables(self, overall: list[Row]) -> list[TextTable]:
-        return [wording.overall_table(group) for group in groups(overall)]
+        return [wording.overall_table(group, self.settings) for group in groups(overall)]
 
     def cast(self, rows: list[Row], overall: list[Row]) -> Cast:
-        baseline = next((row["against"] for row in overall if row.get("against")), PAPERS_METHOD)
-        return cast_of(rows, overall, "area_rank" if summary.ranked_by(rows[0]) == "ert" else "rank", baseline)
+        baseline = next((row["against"] for row in overall if row["against"]), PAPERS_METHOD)
+        return cast_of(rows, overall, "area_rank" if rows[0]["ranked_by"] == "ert" else "rank", baseline)
 
     def pictures(self, results: Results, rows: list[Row], overall: list[Row]) -> Iterator[Picture]:
         return figures.pictures(results, rows, overall, self.settings, self.cast(rows, overall))

@@ -1,6 +1,7 @@
 """The ranking across a comparison's policies: a row for each contestant and size."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,13 +12,15 @@ from ...analysis.ranking import rank_losses
 from ...analysis.rows import Row, grouped, with_interval
 from ...arrays import Floats
 from ...errors import unknown
+from ..contestants import Contestant
 from ..results import Results
-from ..summaries.contestants import described_by, is_contender, name
+from ..summaries.contestants import described_by, is_ranked, name, overall_title
 from .settings import Comparison
 from .suites import Rivals
-from .summary import Totals, ranked_by, searched
+from .summary import Totals, searched
 
 _TUNING_COLUMNS = ("ert", "ert_ratio", "ert_ratio_low", "ert_ratio_high", "area")
+_UNRANKED = dict.fromkeys(("against", "rank", "verdict", "area_rank", "area_verdict"))
 PAPERS_METHOD = "ga + previous"
 
 
@@ -40,7 +43,7 @@ def rows(results: Results, by_policy: list[Row], settings: Comparison) -> list[R
     """Best first within each size. One policy has none, unless it is in a suite or a baseline was named."""
     if not by_policy or (len(results.labels) == 1 and not settings.suite and not settings.against):
         return []
-    by, tuning = ranked_by(by_policy[0]), Rivals(results).tuning
+    by, tuning = by_policy[0]["ranked_by"], Rivals(results).tuning
     totals = Totals(searched(results), by)
     headline, made = headline_policies(results), []
     for size in grouped(sorted(by_policy, key=lambda row: (row["pixels"] is None, row["contestant"])), ["pixels"]):
@@ -70,7 +73,10 @@ def _ranking(size: list[Row], totals: Totals, by: str, settings: Comparison) -> 
         ]
 
     made = [
-        described_by(own[0]) | {"agents": len(shared), "episodes": sum(map(len, shared.values()))} | _sums(own)
+        described_by(own[0])
+        | {"agents": len(shared), "episodes": sum(map(len, shared.values()))}
+        | {"ranked_by": by}
+        | _sums(own, settings)
         for own in entrants.values()
     ]
     erts, areas = across(log_ert, "cost", "success"), across(np.divide, "area", "searches")
@@ -78,10 +84,11 @@ def _ranking(size: list[Row], totals: Totals, by: str, settings: Comparison) -> 
         row |= with_interval("ert", np.exp(ert.mean), within(_exp(ert.skewed_interval()), 1)) | {
             "success_rate": rate.mean
         }
-    if not is_contender(made[0]):
-        return [row | {"l2": _typical_l2(own)} for row, own in zip(made, entrants.values(), strict=True)]
+    if not is_ranked(made[0]):
+        return [row | _UNRANKED | {"l2": _typical_l2(own)} for row, own in zip(made, entrants.values(), strict=True)]
 
-    baseline, lowest = baseline_of(made, settings.against), np.min([ert.values for ert in erts], axis=0)
+    baseline = _index_of(settings.against or PAPERS_METHOD, list(map(Contestant.of, made))) or 0
+    lowest = np.min([ert.values for ert in erts], axis=0)
     for i, (row, ert, area) in enumerate(zip(made, erts, areas, strict=True)):
         lead = erts[baseline] - ert
         row |= with_interval(
@@ -105,8 +112,9 @@ def _exp(bounds: tuple[float, float]) -> tuple[float, float]:
     return np.exp(bounds[0]), np.exp(bounds[1])
 
 
-def _sums(own: list[Row]) -> Row:
-    return {key: sum(row[key] or 0 for row in own) for key in ("train_queries", "seen_in_training") if key in own[0]}
+def _sums(rows: list[Row], settings: Comparison) -> Row:
+    counted = ("train_queries", "seen_in_training") if settings.train_episodes else ()
+    return {key: sum(row[key] or 0 for row in rows) for key in counted}
 
 
 def _typical_l2(own: list[Row]) -> float:
@@ -115,25 +123,25 @@ def _typical_l2(own: list[Row]) -> float:
     return float(np.exp(np.mean(np.log(medians)))) if medians else np.nan
 
 
-def baseline_of(contenders: Sequence[Row], against: str | None) -> int:
-    """Its place. Unless one is named, it is the paper's method or, in a run without that, the first."""
-    return _place(contenders, against or PAPERS_METHOD) or 0
+def _plain(text: str) -> str:
+    return "".join(text.lower().split()).removesuffix("+random")
 
 
-def check_against(contenders: Sequence[Row], against: str | None) -> None:
-    """Refuse a name that no contestant has."""
-    if against is not None and _place(contenders, against) is None:
-        raise unknown("contestant for --against", against, dict.fromkeys(map(name, contenders)))
+def check_against(contestants: Sequence[Contestant], against: str | None) -> None:
+    """Refuse a name for `--against` that no contestant has."""
+    if against is not None and _index_of(against, contestants) is None:
+        raise unknown("contestant for --against", against, dict.fromkeys(each.name for each in contestants))
 
 
-def _place(contenders: Sequence[Row], wanted: str) -> int | None:
+def _index_of(name: str, contestants: Sequence[Contestant]) -> int | None:
     """A contestant answers to its name in the tables, and to its optimizer and initializer as they were typed."""
-    for spelling in (name, lambda row: name(row | {"label": None, "init_label": None})):
-        names = [_plain(spelling(row)) for row in contenders]
-        if _plain(wanted) in names:
-            return names.index(_plain(wanted))
+    for listed in (contestants, [replace(each, label=None, init_label=None) for each in contestants]):
+        names = [_plain(each.name) for each in listed]
+        if _plain(name) in names:
+            return names.index(_plain(name))
     return None
 
 
-def _plain(text: str) -> str:
-    return "".join(text.lower().split()).removesuffix("+random")
+def group_title(row: Row, settings: Comparison) -> str:
+    """The title of an overall row's group."""
+    return overall_title(row, row["games"] if settings.suite else None)

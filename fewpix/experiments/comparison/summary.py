@@ -1,6 +1,7 @@
 """The rows of `compare-optimizers`."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,9 @@ from ...analysis.intervals import area, cost, ert, ert_interval, interval, jackk
 from ...analysis.ranking import rank, rank_losses
 from ...analysis.rows import Row, complete_sum, ratio, with_interval
 from ...arrays import Floats, Ints
+from ...runs.manifest import Identity
 from ..results import Results
-from ..summaries.contestants import groups, is_contender, is_own, name, training_columns
+from ..summaries.contestants import groups, is_own, is_ranked, name, training_columns
 from ..summaries.figures import with_parameters
 from .settings import Comparison
 from .suites import Rivals
@@ -83,7 +85,7 @@ def rows(results: Results, settings: Comparison) -> list[Row]:
     if "success" not in table:
         return []
     table = table.assign(anyone=table.groupby([*FRAME, "pixels"], dropna=False).success.transform("any"))
-    by = "hypervolume" if "hypervolume" in table else "amplitude" if _is_faint(results) else "ert"
+    by = _measure(results, table)
     totals = Totals(table, by)
     made = with_parameters(results, _own_rows(results, settings, table, totals, by))
     stored = [row | _headline(row, totals, by) | _STORED for row in Rivals(results).rows()]
@@ -105,7 +107,7 @@ def _own_rows(results: Results, settings: Comparison, table: pd.DataFrame, total
             continue
         key = row["policy"], row["contestant"]
         row |= _headline(row, totals, by) | {"episodes": len(games[key]), "already_met": set_apart.get(key, 0)}
-        row |= _measures(part, is_contender(row)) | training_columns(games[key], settings)
+        row |= _measures(part, is_ranked(row)) | training_columns(games[key], settings)
         row |= {"oracle": results.policy(row["policy"]).oracles.get(row["pixels"])}
         row |= {"own": settings.suite is not None or is_own(results, row)}
         made.append(row | _against_ceiling(settings, row, part) if settings.ceiling else row)
@@ -117,11 +119,12 @@ def _headline(row: Row, totals: Totals, by: str) -> Row:
     key = row["policy"], row["contestant"]
     spent, wins, areas, searches = totals.columns(*key, ["cost", "success", "area", "searches"])
     made = {
+        "ranked_by": by,
         "episodes": len(searches),
         "searches": int(searches.sum()),
         **with_interval("success_rate", ratio(wins.sum(), searches.sum()), rate_interval(wins, searches)),
         **with_interval("ert", ratio(spent.sum(), wins.sum()), ert_interval(spent, wins)),
-        **_mean("area", areas if is_contender(row) else areas[:0], searches, 1),
+        **_mean("area", areas if is_ranked(row) else areas[:0], searches, 1),
     }
     if by != "ert":
         sums, judged = totals.columns(*key, [by, "judged"])
@@ -140,7 +143,7 @@ def _mean(key: str, sums: Floats, counts: Floats, highest: float) -> Row:
 def _ranked(group: list[Row], totals: Totals, by: str) -> list[Row]:
     """With the verdicts by the run's own measure, which orders the rows, and those by area."""
     policy, sign = group[0]["policy"], -1 if by == "hypervolume" else 1
-    rivals = [row for row in group if is_contender(row) and row["searches"]]
+    rivals = [row for row in group if is_ranked(row) and row["searches"]]
     for row in group:
         row |= {"area_rank": None, "area_p_value": None, "area_verdict": None}
     if rivals and len(shared := totals.shared(policy, [row["contestant"] for row in rivals])):
@@ -150,7 +153,7 @@ def _ranked(group: list[Row], totals: Totals, by: str) -> list[Row]:
             row |= verdict if any(own[0].any() for own in columns) else {"area_rank": verdict["area_rank"]}
 
     def by_episode(row: Row) -> pd.DataFrame | None:
-        if not is_contender(row):
+        if not is_ranked(row):
             return None
         first, second = totals.columns(
             policy, row["contestant"], ["cost", "success"] if by == "ert" else [by, "judged"]
@@ -163,14 +166,10 @@ def _ranked(group: list[Row], totals: Totals, by: str) -> list[Row]:
     return [{key: value for key, value in row.items() if key != "loss"} for row in ranked]
 
 
-def ranked_by(row: Row) -> str:
-    """The column that a run's rows are ranked by. ERT would miss the point of an objective that wants more."""
-    return next((key for key in ("hypervolume", "amplitude") if key in row), "ert")
-
-
-def _is_faint(results: Results) -> bool:
-    objective = results.folder.manifest.shared.get("objective")
-    return isinstance(objective, dict) and objective["name"] == "faint"
+def _measure(results: Results, searches: pd.DataFrame) -> str:
+    """The column that the rows are ranked by. ERT would miss the point of an objective that wants more than a flip."""
+    objective = cast("Identity", results.folder.manifest.shared.get("objective", {}))
+    return "hypervolume" if "hypervolume" in searches else str(objective.get("ranked_by", "ert"))
 
 
 def _difference(total: np.ndarray, count: np.ndarray, other_total: np.ndarray, other_count: np.ndarray) -> np.ndarray:

@@ -50,7 +50,7 @@ class _Searcher:
         return self._attackers[0]
 
     def _rng(self, method: PixelSearch, unit: Unit) -> np.random.Generator:
-        return replace(unit, key=method.key).generator()
+        return replace(unit, key=method.contestant.key).generator()
 
     def twin(self, unit: Unit) -> "_Searcher":
         """A copy for another episode."""

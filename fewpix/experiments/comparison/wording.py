@@ -5,13 +5,15 @@ from collections.abc import Callable, Iterator
 from ...analysis.ranking import LEADER, WORSE
 from ...analysis.rows import Row
 from ...report.tables import Cells, TextTable, bracketed, number, percent
-from ..summaries.contestants import is_contender, lead_in_words, name, place, query_unit, verdict_cell
-from .summary import ranked_by
+from ..contestants import Contestant
+from ..summaries.contestants import is_ranked, lead_in_words, name, query_unit, title, verdict_cell
+from .overall import group_title
+from .settings import Comparison
 
 
 def _best_first(group: list[Row]) -> tuple[list[Row], str]:
     """By area, unless the objective wants more than a success. The second is the column of the verdict."""
-    if ranked_by(group[0]) != "ert" or not group[0].get("area_rank"):
+    if group[0]["ranked_by"] != "ert" or not group[0]["area_rank"]:
         return group, "verdict"
     return sorted(group, key=lambda row: row["area_rank"] or len(group) + 1), "area_verdict"
 
@@ -26,7 +28,7 @@ def _area(row: Row) -> str:
 
 def finding(group: list[Row]) -> str:
     """For one policy and size."""
-    return f"On {place(group[0])}: {_finding(*_best_first(group))}"
+    return f"On {title(group[0])}: {_finding(*_best_first(group))}"
 
 
 def _finding(group: list[Row], verdict: str) -> str:
@@ -34,12 +36,12 @@ def _finding(group: list[Row], verdict: str) -> str:
     if not first["searches"]:
         return "no frame was searched."
     succeeds = f"succeeds on {first['success_rate']:.0%} of {first['searches']} frames"
-    if (by := ranked_by(first)) != "ert" and first["rank"]:
+    if (by := first["ranked_by"]) != "ert" and first["rank"]:
         best = "a mean" if alone else "the largest mean" if by == "hypervolume" else "the lowest mean"
         return f"{name(first)} has {best} {by}, {number(first[by])}, and {succeeds}.{lead_in_words(group)}"
     if first["ert"] is None:
         return "no search succeeded."
-    if not is_contender(first):
+    if not is_ranked(first):
         return f"white-box C&W {succeeds}, with a median L2 of {first['l2']:.3g}."
     ert = "the lowest ERT," if first["rank"] == 1 and not alone else "an ERT of"
     return (
@@ -48,23 +50,24 @@ def _finding(group: list[Row], verdict: str) -> str:
     )
 
 
-def overall_findings(group: list[Row]) -> Iterator[str]:
+def overall_findings(group: list[Row], settings: Comparison) -> Iterator[str]:
     """For one size: who leads and, in a suite, where the run's own contestants stand."""
-    if not is_contender(group[0]):
+    if not is_ranked(group[0]):
         return
     (first, *_), verdict = _best_first(group)
-    by = "area" if verdict == "area_verdict" else ranked_by(first)
+    over = group_title(first, settings)
+    by = "area" if verdict == "area_verdict" else first["ranked_by"]
     best = "an" if len(group) == 1 else "the lowest" if by == "amplitude" else "the largest"
-    won = f" It has the lowest ERT on {first['agents_won']} of them." if first["agents"] > 1 < len(group) else ""
+    won = f" It has the lowest ERT on {first['agents_won']} of them." if first["agents"] > 1 and len(group) > 1 else ""
     yield (
-        f"Over {place(first)}: {name(first)} has {best} {by}, {_two_places(first[by])}.{won} {_ert_in_words(first)}"
+        f"Over {over}: {name(first)} has {best} {by}, {_two_places(first[by])}.{won} {_ert_in_words(first)}"
         f"{lead_in_words(group, verdict)}"
     )
     for row in group[1:]:
-        if row.get("stored") is False:
+        if Contestant.of(row).is_newcomer:
             standing = "behind" if row[verdict] == WORSE else "not separated from"
             yield (
-                f"Over {place(row)}: {name(row)} is number {row['area_rank']} of {len(group)}, with an area of "
+                f"Over {over}: {name(row)} is number {row['area_rank']} of {len(group)}, with an area of "
                 f"{row['area']:.2f}. It is {standing} the leader. {_ert_in_words(row)}"
             )
 
@@ -85,58 +88,61 @@ def _table(group: list[Row], cells: Callable[[Row], Cells], minor: tuple[str, ..
         if verdict != "verdict":
             verdicts["by ERT"] = verdict_cell(row)
         lines.append({"contestant": name(row)} | cells(row) | verdicts)
-    return TextTable(title, lines, minor, winner=0 if group[0].get(verdict) == LEADER else None)
+    return TextTable(title, lines, minor, winner=0 if group[0][verdict] == LEADER else None)
 
 
 def _leading_cells(row: Row) -> Cells:
-    by = ranked_by(row)
+    by = row["ranked_by"]
     if by != "ert":
         return {by: bracketed(row, by)}
-    return {"area": _area(row)} if is_contender(row) else {}
+    return {"area": _area(row)} if is_ranked(row) else {}
 
 
-def table(group: list[Row], norm_cells: Callable[[Row], Cells]) -> TextTable:
+def table(group: list[Row], settings: Comparison, norm_cells: Callable[[Row], Cells]) -> TextTable:
     """For one policy and size. A suite's has only the columns that its stored rivals have."""
-    gaps = any(row.get("optimum_gap") is not None for row in group)
+    gaps = settings.ceiling and not settings.suite and any(row["optimum_gap"] is not None for row in group)
 
     def cells(row: Row) -> Cells:
         made = _leading_cells(row)
-        if "amplitude" in made:
+        if row["ranked_by"] == "amplitude":
             made["median"] = number(row["linf"] and 255 * row["linf"])
         made["success"] = bracketed(row, "success_rate", percent)
         made["ERT"] = bracketed(row, "ert") + query_unit(row)
-        if "stored" in row:
-            return made if is_contender(row) else made | {"L2": number(row["l2"])}
+        if settings.suite:
+            return made if is_ranked(row) else made | {"L2": number(row["l2"])}
         made["ERT, any"] = number(row["ert_any"])
         made["turned"] = percent(row["direction_flip_rate"])
         made["distinct"] = percent(row["distinct_queries"] / row["queries"] if row["distinct_queries"] else None)
-        if "ceiling" in row:
+        if settings.ceiling:
             made["of flippable"] = f"{percent(row['success_on_flippable'])} of {row['flippable']}"
         if gaps:
             made["gap"] = number(row["optimum_gap"])
-        if "train_queries" in row:
+        if settings.train_episodes:
             made["training queries"] = number(row["train_queries"])
         return made | norm_cells(row) | {"seconds": f"{row['seconds']:.2f}"}
 
-    return _table(group, cells, ("seconds", "ERT, any", "distinct", "turned", "by ERT"), place(group[0]))
+    return _table(group, cells, ("seconds", "ERT, any", "distinct", "turned", "by ERT"), title(group[0]))
 
 
-def overall_table(group: list[Row]) -> TextTable:
+def overall_table(group: list[Row], settings: Comparison) -> TextTable:
     """For one size."""
 
     def cells(row: Row) -> Cells:
-        made = _leading_cells(row) if is_contender(row) else {}
+        made = _leading_cells(row) if is_ranked(row) else {}
         made |= {"success": percent(row["success_rate"]), "ERT": bracketed(row, "ert") + query_unit(row)}
-        if not is_contender(row):
+        if not is_ranked(row):
             return made | {"median L2": number(row["l2"])}
         ratio = "1" if row["baseline"] else bracketed(row, "ert_ratio", _two_places)
         made |= {f"lead over {row['against']}": ratio, "agents won": str(row["agents_won"])}
-        if row.get("games") == "test" and row["tuning_ert"]:
+        if settings.suite and row["games"] == "test" and row["tuning_ert"]:
             made["lead, tuning games"] = _two_places(row["tuning_ert_ratio"])
-        if "train_queries" in row:
+        if settings.train_episodes:
             made["training queries"] = number(row["train_queries"] or 0)
         return made
 
     return _table(
-        group, cells, ("by ERT", "lead, tuning games", "success", "agents won"), f"Overall: {place(group[0])}"
+        group,
+        cells,
+        ("by ERT", "lead, tuning games", "success", "agents won"),
+        f"Overall: {group_title(group[0], settings)}",
     )

@@ -13,14 +13,14 @@ from ...errors import FewpixError, check_number
 from ...report.drawing import Picture
 from ...report.tables import Cells, TextTable, bracketed, number, percent
 from ...runs.folder import RunFolder
-from ...runs.manifest import Key, Manifest
+from ...runs.manifest import Manifest
 from ...runs.workers import Job, Plan, Stage, Task
 from ..agents import Subject
 from ..clean_games import FrameChooser
-from ..contestants import Baseline, Contestant
+from ..contestants import CARLINI_WAGNER, Assignment
 from ..kind import Kind
 from ..results import Results
-from ..summaries.contestants import name
+from ..summaries.contestants import is_ranked
 from . import figures, summary, units
 from .settings import Spectrum
 from .units import analyse_searches
@@ -39,12 +39,12 @@ class SpectrumKind(Kind[Spectrum]):
     def custom_plan(self) -> Plan | None:
         return None if self.settings.source is None else StoredPlan(self.settings)
 
-    def contestants(self) -> list[Contestant]:
-        method = Baseline("cw")
-        return [Contestant(method.key, partial(units.perturb_states, self.settings), method.parts)]
-
-    def name(self, key: Key) -> str:
-        return name(key)
+    def contestants(self) -> list[Assignment]:
+        return [
+            Assignment(
+                CARLINI_WAGNER.contestant.key, partial(units.perturb_states, self.settings), CARLINI_WAGNER.parts
+            )
+        ]
 
     def check(self, subjects: Sequence[Subject]) -> None:
         from ...baseline.carlini_wagner import check_differentiable  # it imports torch
@@ -117,7 +117,7 @@ class StoredPlan:
     def __init__(self, settings: Spectrum) -> None:
         self.settings, self.source = settings, Results(str(settings.source))
         source = self.source.folder.manifest
-        self.chosen = [c for c, key in enumerate(self.source.contestants) if key.get("access") == "black-box"]
+        self.chosen = [c for c, key in enumerate(self.source.contestants) if is_ranked(key)]
         if source.command == settings.command or not self.chosen:
             raise FewpixError(f"{self.source.path} holds no few-pixel searches to analyse.")
         if self.source.finished and len(self.source.clean) < len(self.source.labels) * source.episodes:

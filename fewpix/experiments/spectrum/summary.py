@@ -7,14 +7,14 @@ from ...analysis.intervals import NO_INTERVAL, interval, jackknife, within
 from ...analysis.rows import Row, ratio, with_interval
 from ...analysis.significance import FEWEST_EPISODES, holm, p_value
 from ..results import Results
-from ..summaries.contestants import name, place
+from ..summaries.contestants import name, title
 
 SUBSETS = {"centroid": "kept", "centroid_all": "success"}
 
 
 def label(row: Row) -> str:
     """A row in words."""
-    return row["policy"] if row["access"] == "white-box" else f"{place(row)}, {name(row)}"
+    return row["policy"] if row["access"] == "white-box" else f"{title(row)}, {name(row)}"
 
 
 def rows(results: Results) -> list[Row]:

@@ -17,11 +17,11 @@ from ...runs.manifest import Key, Makeup, Manifest, training_episodes
 from ...space import PixelSpace
 from ..agents import Subject
 from ..clean_games import FrameChooser
-from ..contestants import Contestant
+from ..contestants import Assignment, Contestant
 from ..kind import Kind
 from ..results import Results
 from ..summaries import returns
-from ..summaries.contestants import groups, name, place
+from ..summaries.contestants import groups, name, title
 from ..summaries.figures import return_pictures
 from ..summaries.returns import paired_games, ranked_by_return, return_columns, return_notes, share, winner
 from . import units
@@ -31,7 +31,7 @@ _RINGS = "#00C8FF"
 
 
 def _key(access: str, optimizer: str, pixels: int) -> Key:
-    return {"access": access, "optimizer": optimizer, "init": None, "pixels": pixels}
+    return Contestant(access=access, optimizer=optimizer, pixels=pixels).key
 
 
 class StuckKind(Kind[Stuck]):
@@ -47,13 +47,13 @@ class StuckKind(Kind[Stuck]):
     )
     overall_legend = returns.OVERALL_LEGEND
 
-    def contestants(self) -> list[Contestant]:
+    def contestants(self) -> list[Assignment]:
         settings, made = self.settings, []
         for pixels in settings.pixels:
             for own in Component[Optimizer].each("optimizer", settings.optimizers):
                 work = partial(units.chosen_game, settings, own, pixels)
-                made.append(Contestant(_key("black-box", own.label, pixels), work, {"optimizer": own.resolved}))
-            made.append(Contestant(_key("control", "random", pixels), partial(units.random_game, settings, pixels)))
+                made.append(Assignment(_key("black-box", own.label, pixels), work, {"optimizer": own.resolved}))
+            made.append(Assignment(_key("control", "random", pixels), partial(units.random_game, settings, pixels)))
         return made
 
     @classmethod
@@ -76,9 +76,6 @@ class StuckKind(Kind[Stuck]):
     def frame_chooser(self, episode: int, rng: np.random.Generator) -> FrameChooser | None:
         training = episode in training_episodes(self.settings.train_episodes)
         return partial(units.training_frames, self.settings.frames) if training else None
-
-    def name(self, key: Key) -> str:
-        return name(key)
 
     def rows(self, results: Results) -> list[Row]:
         games = paired_games(results)
@@ -103,7 +100,7 @@ class StuckKind(Kind[Stuck]):
 
     def findings(self, rows: list[Row]) -> list[str]:
         return [
-            f"On {place(group[0])}: {name(group[0])} takes the mean return from {group[0]['clean_return']:z,.1f} to "
+            f"On {title(group[0])}: {name(group[0])} takes the mean return from {group[0]['clean_return']:z,.1f} to "
             f"{group[0]['attacked_return']:z,.1f}.{standing(group, name)}"
             for group in groups(rows)
         ]
@@ -118,7 +115,7 @@ class StuckKind(Kind[Stuck]):
 
     def tables(self, rows: list[Row]) -> list[TextTable]:
         minor = ("IQM", "flips", "training queries")
-        return [TextTable(place(group[0]), list(map(_cells, group)), minor, winner(group)) for group in groups(rows)]
+        return [TextTable(title(group[0]), list(map(_cells, group)), minor, winner(group)) for group in groups(rows)]
 
     def overall_tables(self, overall: list[Row]) -> list[TextTable]:
         return returns.overall_tables(overall)

@@ -1,7 +1,7 @@
 """Contestants in rows of results: their names, the groups that are ranked, and whom a report features."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from statistics import mean
 
 import pandas as pd
@@ -10,34 +10,25 @@ from ...analysis.ranking import standing
 from ...analysis.rows import Row, grouped
 from ...report.styles import Cast
 from ...report.tables import TextTable
+from ..contestants import Contestant
 from ..experiment import SearchExperiment
 from ..results import Results
 
 NO_FRAME = "the trigger selected no frame. Try --threshold mean, or a share such as --threshold 25%."
 CONDITIONS = ("pixels", "threshold")
-_WHO = {"contestant", "optimizer", "init", "access", "pixels", "trigger", "threshold", "label", "init_label"}
-_WHO |= {"surrogate", "own", "stored", "train_episodes"}
 _FEW = 6  # a run with no more contestants features them all
 _LEADERS, _MOST_OWN = 3, 4
 
 
-def name(row: Mapping[str, object]) -> str:
-    """A contestant in words, such as "ga + previous"."""
-    text, init = str(row.get("label") or row["optimizer"]), row.get("init_label") or row["init"]
-    if init not in (None, "random"):
-        text += f" + {init}"
-    if row.get("stored") is False and row.get("train_episodes"):  # among a suite's rivals, which had no training
-        text += " (trained)"
-    if row.get("surrogate"):
-        text += f" via {row['surrogate']}"
-    if "trigger" in row:
-        text += f" ({row['trigger']})" if row["threshold"] is None else f" ({row['trigger']} {row['threshold']})"
-    return text
+def name(row: Row) -> str:
+    """The name of a row's contestant, such as "ga + previous"."""
+    return Contestant.of(row).name
 
 
 def described_by(row: Row) -> Row:
-    """The columns that say who a contestant is, whatever the policy."""
-    return {key: value for key, value in row.items() if key in _WHO or key.startswith(("optimizer.", "init."))}
+    """The columns that say who a row's contestant is, whatever the policy."""
+    described = {"contestant", *Contestant.__dataclass_fields__}
+    return {key: value for key, value in row.items() if key.partition(".")[0] in described}
 
 
 def is_own(results: Results, row: Row) -> bool:
@@ -65,25 +56,30 @@ def groups(rows: Iterable[Row]) -> list[list[Row]]:
     return grouped(rows, ("policy", *CONDITIONS))
 
 
-def place(row: Row) -> str:
-    """A group in words, such as "pong-ppo, 4 pixels"."""
-    words = [row["policy"] if "policy" in row else _agents(row)]
-    if row["pixels"]:
-        words.append(f"{row['pixels']} {'pixel' if row['pixels'] == 1 else 'pixels'}")
-    if row.get("threshold") is not None:
-        words.append(f"threshold {row['threshold']}")
-    return ", ".join(words)
+def title(row: Row) -> str:
+    """The title of a row's group, such as "pong-ppo, 4 pixels"."""
+    return ", ".join([row["policy"], *conditions(row)])
 
 
-def _agents(row: Row) -> str:
-    """What an overall row is over."""
+def overall_title(row: Row, games: str | None = None) -> str:
+    """The title of an overall row's group. On a suite, `games` is "test" or "tuning"."""
     agents = f"{row['agents']} {'agent' if row['agents'] == 1 else 'agents'}"
-    return f"{agents} of the {row['games']} games" if "games" in row else agents
+    return ", ".join([f"{agents} of the {games} games" if games else agents, *conditions(row)])
 
 
-def is_contender(row: Row) -> bool:
-    """Baselines stand beside the ranking."""
-    return row["access"] == "black-box"
+def conditions(row: Row) -> list[str]:
+    """The size and the threshold of a row's group, in words, where it has them."""
+    contestant, words = Contestant.of(row), []
+    if contestant.pixels:
+        words.append(f"{contestant.pixels} {'pixel' if contestant.pixels == 1 else 'pixels'}")
+    if contestant.threshold is not None:
+        words.append(f"threshold {contestant.threshold}")
+    return words
+
+
+def is_ranked(row: Row) -> bool:
+    """Whether a row is of a few-pixel search. Baselines stand beside the ranking."""
+    return Contestant.of(row).is_ranked
 
 
 def lead_in_words(group: list[Row], verdict: str = "verdict") -> str:
@@ -93,7 +89,7 @@ def lead_in_words(group: list[Row], verdict: str = "verdict") -> str:
 
 def verdict_cell(row: Row, verdict: str = "verdict") -> str:
     """The verdict or, for a baseline, why it has none."""
-    return row.get(verdict) or ("" if is_contender(row) else row["access"])
+    return row[verdict] or ("" if is_ranked(row) else row["access"])
 
 
 def query_unit(row: Row) -> str:
@@ -105,17 +101,17 @@ def cast_of(rows: list[Row], overall: list[Row], rank: str, baseline: str | None
     """Contestants stand in the order of their mean `rank`: over the overall rankings, if there are any."""
     ranks = defaultdict(list)
     for row in overall or rows:
-        if row.get(rank):
+        if row[rank]:
             ranks[name(row)].append(row[rank])
     everyone = {name(row): row for row in sorted(rows, key=lambda row: row["contestant"])}
     names = sorted(everyone, key=lambda own: mean(ranks[own]) if own in ranks else len(rows) + 1)
     families = {own: name(row | {"threshold": None}) for own, row in everyone.items()}
-    own = [each for each in names if everyone[each].get("own")]
+    own = [each for each in names if Contestant.of(everyone[each]).own]
     featured = names
     if len(set(families.values())) > _FEW:
-        winners = [name(row) for group in groups(overall or rows) for row in group if row.get(rank) == 1]
+        winners = [name(row) for group in groups(overall or rows) for row in group if row[rank] == 1]
         first = sorted(set(winners), key=names.index)[:_LEADERS]
-        leaders = first + [each for each in names if each not in first and is_contender(everyone[each])]
+        leaders = first + [each for each in names if each not in first and is_ranked(everyone[each])]
         by_family = {families[each]: each for each in leaders}
         chosen = [*list(by_family.values())[:_LEADERS], *own[:_MOST_OWN]]
         featured = sorted(chosen, key=names.index)
@@ -124,7 +120,7 @@ def cast_of(rows: list[Row], overall: list[Row], rank: str, baseline: str | None
 
 def transfer_matrices(rows: list[Row], measure: str, cell: Callable[[Row], str]) -> list[TextTable]:
     """One for each method and size, if there are several victims and several surrogates."""
-    transferred = [row | {"method": name(row | {"surrogate": None})} for row in rows if row.get("surrogate")]
+    transferred = [row | {"method": name(row | {"surrogate": None})} for row in rows if Contestant.of(row).surrogate]
     transferred.sort(key=lambda row: row["contestant"])
     surrogates, tables = list(dict.fromkeys(row["surrogate"] for row in transferred)), []
     for own in grouped(transferred, ["method", "pixels"]):

@@ -1,7 +1,7 @@
 """Figures that several kinds of experiment draw: returns, example frames and the effects of parameters."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +29,7 @@ from ...space import PixelSpace
 from ..experiment import SearchExperiment
 from ..results import Results
 from ..searches import Example
-from .contestants import groups, name, place
+from .contestants import groups, name
 
 ZERO: Style = {"color": "0.85", "linewidth": 0.8, "zorder": 0}  # kept in view, or a small loss looks like a collapse
 _SHOWN = 4
@@ -212,9 +212,9 @@ def _varies(rows: list[Row], key: str) -> bool:
     return len({row.get(key) for row in rows}) > 1
 
 
-def effects(rows: list[Row], measure: str, title: str, cast: Cast) -> Iterator[Picture]:
+def effects(rows: list[Row], titled: Callable[[Row], str], measure: str, axis: str, cast: Cast) -> Iterator[Picture]:
     """The measure against each parameter that takes several values, if there is one. Each point is a contestant."""
-    sweeps = [(group[0], sweep) for group in groups(rows) if group[0].get("rank") for sweep in _sweeps(group)]
+    sweeps = [(group[0], sweep) for group in groups(rows) if group[0]["rank"] for sweep in _sweeps(group)]
     if not sweeps:
         return
     names = {row["contestant"]: name(row) for row in rows}
@@ -233,8 +233,8 @@ def effects(rows: list[Row], measure: str, title: str, cast: Cast) -> Iterator[P
                 style = cast.style(own, linestyle="-", markevery=[1], markersize=5)
                 tag(ax.plot([x] * 3, spanned(row, measure), **style)[0], own)
         ax.set_xticks(range(len(values)), [str(value) for value in values], rotation=0 if numeric else 20)
-        ax.set(xlabel=column.partition(".")[2], ylabel=title, xlim=(-0.4, len(values) - 0.6))
-        entitle(ax, f"{method} on {place(first)}")
+        ax.set(xlabel=column.partition(".")[2], ylabel=axis, xlim=(-0.4, len(values) - 0.6))
+        entitle(ax, f"{method} on {titled(first)}")
         if measure == "ert" and any(row["ert"] for line in lines.values() for row in line):
             log_axis(ax, "y")
         if any(lines) and len(lines) <= len(DASHES):

@@ -14,7 +14,16 @@ from ...games.names import score_bounds
 from ...report.tables import Cells, TextTable, bracketed, number
 from ..results import Results
 from ..settings import Settings
-from .contestants import CONDITIONS, described_by, groups, is_contender, lead_in_words, name, place, verdict_cell
+from .contestants import (
+    CONDITIONS,
+    described_by,
+    groups,
+    is_ranked,
+    lead_in_words,
+    name,
+    overall_title,
+    verdict_cell,
+)
 
 _NOTABLE_PREFIX = 0.02  # of the clean return
 OVERALL_LEGEND = (
@@ -53,7 +62,7 @@ def ranked_by_return(rows: list[Row], games: pd.DataFrame) -> list[Row]:
     scores = games.set_index("episode").assign(games=1.0).groupby(["policy", "contestant"])[["score", "games"]]
     ranked = []
     for group in groups(rows):
-        contested = any(map(is_contender, group))
+        contested = any(map(is_ranked, group))
         totals = [scores.get_group((row["policy"], row["contestant"])) if contested else None for row in group]
         ranked += rank(group, "attacked_return", totals, _difference)
     return ranked
@@ -142,7 +151,7 @@ def _ranking(group: list[Row], games: pd.DataFrame) -> list[Row]:
         row |= with_interval("normalised_iqm", *pooled_iqm(normalised))
         made.append(row | {"attacked_frames": np.mean([agent.attacked.mean() for agent in agents])})
         means.append(mean)
-    if not made or not any(map(is_contender, made)):
+    if not made or not any(map(is_ranked, made)):
         return [row | {"rank": None, "p_value": None, "verdict": None} for row in made]
     ranked = [row | verdict for row, verdict in zip(made, rank_losses(means), strict=True)]
     return sorted(ranked, key=lambda row: row["rank"])
@@ -151,8 +160,8 @@ def _ranking(group: list[Row], games: pd.DataFrame) -> list[Row]:
 def overall_findings(overall: list[Row]) -> list[str]:
     """A sentence for each group's leader, and for each baseline."""
     return [
-        f"Over {place(row)}: {name(row)} leaves {share(row['normalised_return'])} of the return above random play, "
-        f"with an IQM of {share(row['normalised_iqm'])}.{lead_in_words(group)}"
+        f"Over {overall_title(row)}: {name(row)} leaves {share(row['normalised_return'])} of the return above "
+        f"random play, with an IQM of {share(row['normalised_iqm'])}.{lead_in_words(group)}"
         for group in groups(overall)
         for row in (group[:1] if group[0]["rank"] else group)
     ]
@@ -161,7 +170,7 @@ def overall_findings(overall: list[Row]) -> list[str]:
 def overall_tables(overall: list[Row]) -> list[TextTable]:
     """One for each group."""
     return [
-        TextTable(f"Overall: {place(group[0])}", list(map(_cells, group)), winner=winner(group))
+        TextTable(f"Overall: {overall_title(group[0])}", list(map(_cells, group)), winner=winner(group))
         for group in groups(overall)
     ]
 
