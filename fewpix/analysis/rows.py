@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 Row = dict[str, Any]
 
@@ -21,11 +20,6 @@ def grouped(rows: Iterable[Row], conditions: Sequence[str]) -> list[list[Row]]:
 def ratio(numerator: float, denominator: float) -> float:
     """NaN where there is nothing to divide by."""
     return numerator / denominator if denominator else np.nan
-
-
-def complete_sum(table: pd.DataFrame, column: str) -> float:
-    """NaN if any row lacks the column, as those of an earlier release may."""
-    return table[column].sum(skipna=False) if column in table else np.nan
 
 
 def with_interval(key: str, value: float, bounds: tuple[float, float]) -> Row:

@@ -107,7 +107,11 @@ def extend(folder: str, as_json: bool, **options: object) -> None:
     params=[
         click.Argument(["folders"], metavar="DIR DIR...", nargs=-1),
         _OUT,
-        parameter(options_of(Continuing)["trust_code"].but(help="Import the modules that a run of format 1 names.")),
+        parameter(
+            options_of(Continuing)["trust_code"].but(
+                help="Import the modules that a run names, if it stores no identities."
+            )
+        ),
         parameter(options_of(Execution)["report"]),
         JSON,
     ]

@@ -105,7 +105,7 @@ class CleanGame:
 
     Attributes:
         states: for a recurrent policy, its state `[K, S]` before each of those frames. Step 0 has only zeros there.
-        checksums: of every frame, `[T]`. Run format 1 has none.
+        checksums: of every frame, `[T]`.
     """
 
     facts: CleanFacts
@@ -146,7 +146,7 @@ class CleanGame:
             actions=record.tables["steps"]["action"],
             probabilities=record.tables["steps"]["probabilities"],
             fingerprint=record.tables["fingerprint"]["window"],
-            checksums=record.tables["steps"].get("checksum", np.empty(0, np.int64)),
+            checksums=record.tables["steps"]["checksum"],
         )
         if frames := record.tables.get("frames"):
             return replace(game, kept=frames["step"], frames=frames["frame"], states=frames.get("state"))

@@ -9,7 +9,8 @@ from ..errors import FewpixError
 from ..files import PathLike
 from ..runs.combine import carry_over, place_of, united
 from ..runs.folder import Inventory, RunFolder, check_unused
-from ..runs.manifest import Manifest
+from ..runs.formats import open_folder
+from ..runs.manifest import FORMAT, Manifest
 from .agents import policy_labels
 from .catalogue import find_kind
 from .execute import work_in
@@ -34,9 +35,9 @@ def merge(
     Args:
         paths: two or more run folders.
         out: a new or empty folder; by default a uniquely named one under `runs/`.
-        trust_code: import the modules that a run of format 1 names. Later formats are merged without any import.
+        trust_code: import the modules that a run names, if it is so old that it stores no identities.
     """
-    folders = [] if isinstance(paths, str | os.PathLike) else [RunFolder(path) for path in paths]
+    folders = [] if isinstance(paths, str | os.PathLike) else [open_folder(path) for path in paths]
     if len(folders) < 2:
         raise FewpixError("Give a list of at least two runs to merge.")
     check_unused(out)
@@ -53,7 +54,7 @@ def merge(
         )
     )
 
-    target = RunFolder.create(out, Manifest.from_json(merged.to_json()))
+    target = RunFolder.create(out, replace(merged, format=FORMAT))
 
     def copy_units() -> None:
         for folder, own in zip(folders, manifests, strict=True):
@@ -67,14 +68,14 @@ def _identified(folder: RunFolder, trust_code: bool) -> Manifest:
     """With the default of every option that its release did not have yet."""
     if not folder.manifest.clean_games:
         raise FewpixError(f"{folder.path} analyses another run. Merge the runs that were analysed instead.")
-    manifest = folder.manifest if folder.manifest.format > 1 else replanned(folder, {}, trust_code, grow=False)[1]
+    manifest = folder.manifest if folder.manifest.shared else replanned(folder, {}, trust_code, grow=False)[1]
     options = options_of(find_kind(manifest.command).settings_class)
     newer = {name: described(option.default) for name, option in options.items() if name not in manifest.settings}
     return replace(manifest, settings=newer | manifest.settings, shared=newer | manifest.shared)
 
 
 def _check_same_games(folders: list[RunFolder], manifests: list[Manifest], merged: Manifest) -> None:
-    """Format 1 chose games by another rule, and rounding can send a game another way on another processor."""
+    """Refuse runs whose games differ: rounding can send a game another way on another processor."""
     first: dict[tuple[int | None, int], tuple[RunFolder, bytes]] = {}
     for folder, own in zip(folders, manifests, strict=True):
         for (p, episode), name in Inventory(folder).clean.items():

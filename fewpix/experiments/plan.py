@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from operator import attrgetter
-from pathlib import Path
 from typing import Generic
 
 import numpy as np
@@ -77,7 +76,7 @@ class EpisodePlan(Generic[OwnSettings]):
             if all(map(folder.has, games)):
                 name = self.kind.name(self.contestants[place.contestant].key)
                 description = f"{self.subjects[place.policy].label}, episode {place.episode}, {name}"
-                load = partial(self._contest_task, place, list(map(folder.file, games)))
+                load = partial(self._contest_task, place, folder, games)
                 yield Job(folder.unit_name(place, attempt), description, load)
 
     @cached_property
@@ -89,12 +88,12 @@ class EpisodePlan(Generic[OwnSettings]):
         subject, script = self.subjects[p], self.kind.script(self.subjects[p], episode)
         return CleanUnit(self.settings.for_workers(), subject, episode, attempt, choose, self._cache_names[p], script)
 
-    def _contest_task(self, place: Place, files: list[Path]) -> Task:
-        """`files` holds the clean game of the unit's own episode, and then those of its training."""
+    def _contest_task(self, place: Place, folder: RunFolder, games: list[str]) -> Task:
+        """`games` names the clean game of the unit's own episode, and then those of its training."""
         subject, contestant = self.subjects[place.policy], self.contestants[place.contestant]
         unit, *training = (
-            Unit(subject, episode, contestant.key, file.read_bytes(), self.settings.seed)
-            for episode, file in zip([place.episode, *self.manifest.training], files, strict=True)
+            Unit(subject, episode, contestant.key, folder.content(game), self.settings.seed)
+            for episode, game in zip([place.episode, *self.manifest.training], games, strict=True)
         )
         course = f"{self._token}-{place.policy}-{place.contestant}"
         return partial(contestant.work, replace(unit, training=tuple(training), course=course))
@@ -102,7 +101,7 @@ class EpisodePlan(Generic[OwnSettings]):
     def changed_policies(self, folder: RunFolder) -> list[int]:
         """The places of those that answer the first frames of a stored game differently now.
 
-        A digest cannot see what a user's code reads as it runs, and format 1 kept no digests.
+        A digest cannot see what a user's code reads as it runs.
         """
         first_games: dict[int, tuple[int, str]] = {}
         for (p, episode), name in Inventory(folder).clean.items():

@@ -134,16 +134,14 @@ class Recording:
         steps = record.tables["steps"]
         self._threat = threat
         self._step, self._actions = 0, steps["action"]
-        self._seen = steps.get("seen", steps["probabilities"]).copy()
+        self._seen = steps.get("seen", steps["probabilities"])  # a clean game has only the second
         self.score = float(str(record.facts["score"]))
         self._candidates: dict[int, Ints] = {}
         if stuck := record.tables.get("stuck"):
             self._candidates = dict.fromkeys(range(len(self)), stuck["candidate"][0])
         if searches := record.tables.get("searches"):
-            for i in np.flatnonzero(searches.get("shown", ~searches["already_met"])):
+            for i in np.flatnonzero(searches["shown"]):
                 self._candidates[int(searches["step"][i])] = searches["candidate"][i]
-                if "seen" not in steps:  # run format 1
-                    self._seen[searches["step"][i]] = searches["probabilities"][i]
 
     def __len__(self) -> int:
         return len(self._actions)

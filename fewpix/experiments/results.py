@@ -11,7 +11,8 @@ from ..analysis.rows import Row
 from ..arrays import Ints
 from ..files import PathLike
 from ..games.starts import mostly_repeats
-from ..runs.folder import Inventory, Record, RunFolder
+from ..runs.folder import Inventory, Record
+from ..runs.formats import open_folder
 from ..runs.manifest import Place, PolicyEntry
 from ..triggers import entropy
 from .clean_games import WITHOUT_FRAMES, CleanGame
@@ -31,7 +32,7 @@ class Results:
     """
 
     def __init__(self, path: PathLike) -> None:
-        self.folder = RunFolder(path)
+        self.folder = open_folder(path)
         self.path = self.folder.path
         manifest = self.folder.manifest
         self.policies, self.contestants = manifest.policies, manifest.contestants
@@ -85,7 +86,7 @@ class Results:
         keys = with_whole_pixels(pd.DataFrame([self._key(place) for place, _ in found]))
         table = keys.loc[keys.index.repeat(lengths)].reset_index(drop=True)
         for key in dict.fromkeys(key for part in parts for key in part):
-            # Units that an earlier release stored may lack a column.
+            # A baseline may lack a column that the searches have.
             pieces = [part.get(key, np.full(length, np.nan)) for part, length in zip(parts, lengths, strict=True)]
             if all(piece.ndim == 1 for piece in pieces):
                 table[key] = np.concatenate(pieces)

@@ -7,12 +7,12 @@ from dataclasses import replace
 from ..components.registry import trusting
 from ..components.specs import described, object_label
 from ..errors import FewpixError, unknown
-from ..files import PathLike, write_atomically
+from ..files import PathLike
 from ..loading import load_policy
 from ..policy import Policy
-from ..runs import format1
-from ..runs.combine import carry_over, continued, place_of, with_more
+from ..runs.combine import continued, place_of, with_more
 from ..runs.folder import Inventory, RunFolder
+from ..runs.formats import open_folder
 from ..runs.manifest import Manifest, PolicyEntry
 from ..runs.workers import Plan, fill, open_workers
 from .agents import load_subjects, victim
@@ -43,7 +43,7 @@ def resume(
     """
     how = Continuing(trust_code=trust_code, redo_changed=redo_changed)
     execution = Execution(workers=workers, scheduler=scheduler, report=report)
-    return _continue(RunFolder(path), again, how, execution, grow=False, progress=progress)
+    return _continue(open_folder(path), again, how, execution, grow=False, progress=progress)
 
 
 def extend(
@@ -68,15 +68,14 @@ def extend(
     """
     how = Continuing(trust_code=trust_code, redo_changed=redo_changed)
     execution = Execution(workers=workers, scheduler=scheduler, report=report)
-    return _continue(RunFolder(path), more, how, execution, grow=True, progress=progress)
+    return _continue(open_folder(path), more, how, execution, grow=True, progress=progress)
 
 
 def replanned(folder: RunFolder, given: Mapping[str, object], trust_code: bool, *, grow: bool) -> tuple[Plan, Manifest]:
-    """The run as it is planned today, and its stored manifest in today's format."""
+    """The run as it is planned today, and its stored manifest with all identities."""
     with trusting(trust_code, given.values()):
         plan = plan_for(rebuilt(folder.manifest, given, grow=grow))
-    stored = folder.manifest if folder.manifest.format > 1 else format1.identified(folder.manifest, plan.manifest)
-    return plan, stored
+    return plan, folder.identified(plan.manifest)
 
 
 def _continue(
@@ -95,11 +94,8 @@ def _continue(
     def update_and_fill() -> None:
         """After every step the folder opens, and no step removes a unit."""
         with open_workers(execution.workers, execution.scheduler) as runner:
-            if folder.manifest.format == 1:
-                write_atomically(folder.path / "run.format1.json", (folder.path / "run.json").read_bytes())
-                carry_over(folder, folder.seen_as(stored), range(len(stored.policies)), range(len(stored.contestants)))
-            folder.rewrite(replace(manifest, settings=manifest.settings | as_typed))
-            fill(plan, folder, runner, progress=progress)
+            updated = folder.continue_as(stored, replace(manifest, settings=manifest.settings | as_typed))
+            fill(plan, updated, runner, progress=progress)
 
     return work_in(folder, update_and_fill, report=execution.report)
 
@@ -164,9 +160,8 @@ def _take_policies(stored: Manifest, values: Mapping[str, object], policies: lis
     settings = find_kind(stored.command).settings_class.restored(values)
     for subject in load_subjects(Settings.of(own)):
         entry = replace(subject, policy=victim(settings, subject.policy)).entry(())
-        comparable = [old if stored.format > 1 else replace(old, code=entry.code) for old in stored.policies]
         awaited = [p for p, old in enumerate(stored.policies) if old.name == entry.name and object_label(policies[p])]
-        place = place_of(entry, comparable)
+        place = place_of(entry, stored.policies)
         if place is None and awaited:
             place = awaited[0]
         if place is None:
@@ -194,7 +189,7 @@ def _reloaded(given: object, entry: PolicyEntry) -> Policy:
 
 
 def _check_growth(stored: Manifest, settings: Settings, grow: bool) -> None:
-    """The settings that can grow are no part of the shared identity, and format 1 has none. Those are checked here."""
+    """Refuse a change in a setting that the stored identity does not cover, unless the setting may grow."""
     options, now = options_of(type(settings)), settings.described()
     if grow and settings.episodes < stored.episodes:
         raise FewpixError(f"The run has {stored.episodes} episodes already. Their number can only be raised.")
@@ -202,7 +197,7 @@ def _check_growth(stored: Manifest, settings: Settings, grow: bool) -> None:
         raise FewpixError(f"A {stored.command} run takes no more episodes: what it does in each depends on how many.")
     was = {name: described(option.default) for name, option in options.items()} | stored.settings  # some came later
     for name in was.keys() - {"policies", "game", "assume"}:
-        fixed = not grow if options[name].grows else stored.format == 1 or name not in stored.settings
+        fixed = not grow if options[name].grows else not stored.shared or name not in stored.settings
         if fixed and was[name] != now[name]:
             hint = " `fewpix extend` adds to a run." if options[name].grows else ""
             raise FewpixError(f"The run has {name}={was[name]}, not {now[name]}.{hint}")

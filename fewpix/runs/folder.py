@@ -1,6 +1,5 @@
 """A run on disk: `run.json`, one file per finished unit under `units/`, and what is derived from those."""
 
-import copy
 import functools
 import io
 import json
@@ -23,11 +22,10 @@ from numpy.lib.npyio import NpzFile
 from pydantic import TypeAdapter
 
 from ..arrays import Ints
-from ..errors import FewpixError, one_line
+from ..errors import FewpixError
 from ..files import PathLike, write_atomically
-from ..games.starts import ATTEMPTS, choose_games
-from . import format1
-from .manifest import FORMAT, Manifest, Place
+from ..games.starts import choose_games
+from .manifest import Manifest, Place
 
 Table = dict[str, np.ndarray]
 Facts = TypeVar("Facts")
@@ -68,13 +66,14 @@ class Record:
 
 
 def check_unused(path: PathLike | None) -> None:
-    """Refuse a place that holds anything."""
+    """Refuse a place for a new run that holds anything."""
     folder = Path(path or "").expanduser()
     if path is not None and folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
-        mend = ""
-        with suppress(FewpixError):  # it may be no run at all
-            mend = f"finish it with `{RunFolder(folder).resume_command()}`, add to it with `fewpix extend`, or "
-        raise FewpixError(f"{folder} exists and is never overwritten: {mend}choose a new or empty --out.")
+        resume = shlex.join(["fewpix", "resume", str(folder)])
+        advice = (
+            f"finish it with `{resume}`, add to it with `fewpix extend`, or " if (folder / "run.json").exists() else ""
+        )
+        raise FewpixError(f"{folder} exists and is never overwritten: {advice}choose a new or empty --out.")
 
 
 @dataclass(frozen=True)
@@ -87,24 +86,11 @@ class FailedUnit:
 
 
 class RunFolder:
-    """An existing run. Opening it reads `run.json` and imports nothing that it names."""
+    """A run on disk. `formats.open_folder` opens one, and `create` makes one."""
 
-    def __init__(self, path: PathLike) -> None:
-        self.path = Path(path).expanduser()
-        if not (self.path / "run.json").is_file():
-            raise FewpixError(f"{self.path} is not a run folder: it has no run.json.")
-        self._content = (self.path / "run.json").read_bytes()
-        try:
-            version = int(json.loads(self._content)["format"])
-            if version <= FORMAT:
-                stored = Manifest.from_json(self._content)
-                self.manifest = format1.completed(stored) if version == 1 else stored
-        except (ValueError, KeyError, TypeError, OverflowError) as error:
-            raise FewpixError(f"{self.path / 'run.json'} is damaged ({one_line(error)}).") from None
-        if version > FORMAT:
-            raise FewpixError(
-                f"{self.path} is in run format {version}, newer than this fewpix's {FORMAT}. Upgrade fewpix."
-            )
+    def __init__(self, path: Path, manifest: Manifest, content: bytes) -> None:
+        self.path, self.manifest = path, manifest
+        self._content = content  # of run.json, to notice a change by another process
 
     @classmethod
     def create(cls, path: PathLike | None, manifest: Manifest) -> "RunFolder":
@@ -126,7 +112,7 @@ class RunFolder:
         except OSError:
             (folder / "units").rmdir()
             raise
-        return cls(folder)
+        return cls(folder, manifest, content)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -140,21 +126,19 @@ class RunFolder:
                 raise FewpixError(f"Another process has just changed {self.path}. Try again.")
             yield
 
-    def rewrite(self, manifest: Manifest) -> None:
-        """Replace `run.json`."""
+    def identified(self, now: Manifest) -> Manifest:
+        """Its manifest, with any identities that it lacks taken from the same experiment as it is planned `now`."""
+        return self.manifest
+
+    def continue_as(self, stored: Manifest, manifest: Manifest) -> "RunFolder":
+        """Replace `run.json`, and return the folder to work in. `stored` is what `identified` gave."""
         self.manifest, self._content = manifest, manifest.to_json()
         write_atomically(self.path / "run.json", self._content)
-
-    def seen_as(self, manifest: Manifest) -> "RunFolder":
-        """The same folder, with the units' names of another manifest."""
-        other = copy.copy(self)
-        other.manifest = manifest
-        return other
+        return self
 
     def clean_name(self, policy: int, episode: int, attempt: int) -> str:
-        """A clean unit's name. No user's text reaches a file name."""
-        owner = f"p{policy}" if self.manifest.format == 1 else self.manifest.policies[policy].id
-        return f"{owner}-e{episode}-clean{attempt}"
+        """The name of a clean game's unit. No user's text reaches a file name."""
+        return f"{self.manifest.policies[policy].id}-e{episode}-clean{attempt}"
 
     def training_names(self, policy: int) -> list[str]:
         """Those of a policy's training games."""
@@ -162,12 +146,8 @@ class RunFolder:
 
     def unit_name(self, place: Place, attempt: int) -> str:
         """The name of a contestant's unit on this attempt at its episode."""
-        manifest, (p, episode, c) = self.manifest, place
-        if manifest.format > 1:
-            return f"{manifest.policies[p].id}-{manifest.makeups[c].id}-e{episode}-game{attempt}"
-        # Format 1 did not name the game. It was the last attempt, so on any other the unit does not exist.
-        played = [own for own in range(ATTEMPTS) if self.has(self.clean_name(manifest.games_of(p), episode, own))]
-        return f"p{p}-e{episode}-c{c}" + ("" if attempt == max(played, default=0) else f"-game{attempt}")
+        policy, contestant = self.manifest.policies[place.policy], self.manifest.makeups[place.contestant]
+        return f"{policy.id}-{contestant.id}-e{place.episode}-game{attempt}"
 
     def has(self, name: str) -> bool:
         """Whether a unit is finished."""
@@ -176,6 +156,10 @@ class RunFolder:
     def file(self, name: str) -> Path:
         """Where a unit's record is, once it is finished."""
         return self.path / "units" / f"{name}.npz"
+
+    def content(self, name: str) -> bytes:
+        """A finished unit's record, as `Record.read` takes it."""
+        return self.file(name).read_bytes()
 
     def store(self, name: str, content: bytes) -> None:
         """Keep a finished unit."""
@@ -204,14 +188,15 @@ class RunFolder:
             write_atomically(self.path / "failures.json", json.dumps(list(map(asdict, failures)), indent=1).encode())
 
     def resume_command(self) -> str:
-        """What a user types to do the missing units."""
-        settings = self.manifest.settings
-        texts = json.dumps(
-            [value for name, value in settings.items() if name not in ("policies", "assume")], separators=(", ", ": ")
+        """The command that does the missing units. It has `--trust-code` only if the run names code to import."""
+        settings, policies = self.manifest.settings, self.manifest.policies
+        components = [value for name, value in settings.items() if name not in ("policies", "assume", "surrogates")]
+        names_code = (
+            re.search(r"\w:[A-Za-z_]", json.dumps(components))
+            or '"py:' in json.dumps([settings.get("surrogates"), [policy.ref for policy in policies]])
+            or any(policy.preprocessing.code for policy in policies)
         )
-        names_code = re.search(r"\w:[A-Za-z_]", texts)
-        imported = any((own.ref or "").startswith("py:") or own.preprocessing.code for own in self.manifest.policies)
-        return shlex.join(["fewpix", "resume", str(self.path), *(["--trust-code"] if names_code or imported else [])])
+        return shlex.join(["fewpix", "resume", str(self.path), *(["--trust-code"] if names_code else [])])
 
 
 def chosen_attempts(folder: RunFolder, policy: int) -> list[int]:

@@ -15,7 +15,8 @@ from ..errors import FewpixError
 from ..policy import PolicyInfo
 
 Identity = dict[str, object]
-FORMAT = 2
+FORMAT = 3
+UNKNOWN = "unknown"  # in place of a digest that was not stored. It differs from nothing
 MOST_UNITS = 1_000_000
 _FIRST_TRAINING_EPISODE = 1_000_000  # beyond any test episode, so that neither sort depends on how many the other has
 
@@ -62,7 +63,9 @@ def differences(
         own, other = old[key], new[key]
         if isinstance(own, dict) and isinstance(other, dict) and own.get("name") == other.get("name"):
             yield from differences(own, other, (*path, f"{key} {own['name']}" if "name" in own else key))
-        elif own != other and repr(own) != repr(other):  # NaN is the same setting as NaN
+        elif (
+            own != other and UNKNOWN not in (own, other) and repr(own) != repr(other)
+        ):  # NaN is the same setting as NaN
             yield Difference((*path, key), _name(own), _name(other))
 
 
@@ -129,7 +132,7 @@ class Makeup:
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
-    """Format 1 has the fields down to `machine`.
+    """The content of `run.json`.
 
     Attributes:
         settings: every field of the experiment's settings class, as JSON.
@@ -137,7 +140,7 @@ class Manifest:
         shared: the resolved settings that every unit depends on.
         makeups: one for each contestant.
         clean_games: whether its units rest on clean games of its own.
-        dealt_together: how many of its episodes were chosen by the rule of format 1; see `choose_games`.
+        dealt_together: how many of its episodes were chosen together, and not one by one; see `choose_games`.
         attachments: the names of the units that belong to the whole run, and to no policy or contestant.
         notes: what has happened to the run that a reader should know.
     """
@@ -176,19 +179,18 @@ class Manifest:
             versions=versions(),
             machine=platform.machine(),
         )
-        return cls.from_json(manifest.to_json())
+        return cls.from_dict(json.loads(manifest.to_json()))
 
     @staticmethod
-    def from_json(content: bytes) -> "Manifest":
+    def from_dict(stored: Mapping[str, object]) -> "Manifest":
         """Raises ValueError if anything is missing, of the wrong type or out of bounds."""
-        manifest = _READER.validate_python(json.loads(content))
+        manifest = _READER.validate_python(stored)
         if not isinstance(manifest.settings.get("episodes"), int) or "policies" not in manifest.settings:
             raise ValueError("its settings are incomplete")
-        if manifest.format > 1:
-            ids = [policy.id for policy in manifest.policies] + [makeup.id for makeup in manifest.makeups]
-            ids += manifest.attachments
-            if len(manifest.makeups) != len(manifest.contestants) or not all(own.isalnum() for own in ids):
-                raise ValueError("its units have no proper names")
+        ids = [policy.id for policy in manifest.policies] + [makeup.id for makeup in manifest.makeups]
+        ids += manifest.attachments
+        if len(manifest.makeups) != len(manifest.contestants) or not all(own.isalnum() for own in ids):
+            raise ValueError("its units have no proper names")
         games = manifest.episodes + len(manifest.training)
         units = max(len(manifest.policies), 1) * games * max(len(manifest.contestants), 1)
         if units > MOST_UNITS:

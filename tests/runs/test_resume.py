@@ -18,7 +18,6 @@ import pytest
 import fewpix
 from fewpix import FewpixError
 from fewpix.games.starts import deal_start
-from fewpix.runs.folder import RunFolder
 from tests import toys
 
 SETTINGS = {"optimizers": "tests.toys:Slow,deap,recall", "initializers": "random,previous", "episodes": 4}
@@ -71,7 +70,7 @@ def test_a_killed_run_resumes(blow, launch, unbroken, tmp_path):
         "fewpix", "compare-optimizers", *toys.CLI, *OPTIONS, "--workers", 2, "--out", folder, stderr=subprocess.PIPE
     )
     wait_for(lambda: attacks_done(folder) >= 2)
-    with pytest.raises(FewpixError, match="Another process is working"), RunFolder(folder).locked():
+    with pytest.raises(FewpixError, match="Another process is working"), open_folder(folder).locked():
         pass
     driver.send_signal(blow)
     complaint = driver.communicate()[1].decode()  # it returns only once the workers, which share the pipe, have gone

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ...analysis.intervals import rate_interval
-from ...analysis.rows import Row, complete_sum, ratio, with_interval
+from ...analysis.rows import Row, ratio, with_interval
 from ...report.drawing import Picture
 from ...report.styles import Cast
 from ...report.tables import Cells, TextTable, bracketed, number, percent
@@ -150,7 +150,7 @@ def _rows(results: Results, settings: Attack) -> list[Row]:
 
 def _counts(games: pd.DataFrame, access: str, settings: Attack) -> Row:
     attacked, cap = games.attacked.sum(), settings.step_cap()
-    flips = games.flipped - games.lingering.fillna(0) if "lingering" in games else games.flipped
+    flips = games.flipped - games.lingering
     perturbed = 0 if access == "control" else attacked
     return {
         **mean_columns(
@@ -165,7 +165,9 @@ def _counts(games: pd.DataFrame, access: str, settings: Attack) -> Row:
         "direction_flip_rate": ratio(games.direction_flipped.sum(), attacked),
         "success_rate": ratio(games.success.sum(), attacked),
         **mean_columns("queries", games.queries, 0),
-        "distinct_queries": complete_sum(games, "distinct_queries") / len(games) if access == "black-box" else np.nan,
+        "distinct_queries": games.distinct_queries.astype(float).mean(skipna=False)
+        if access == "black-box"
+        else np.nan,
         **{key: ratio(games[key].sum(), perturbed) for key in ("l0", "l2", "linf")},
         **{key: games[key].sum() for key in ("seconds", "policy_seconds", "optimizer_seconds")},
     }

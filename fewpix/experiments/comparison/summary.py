@@ -9,7 +9,7 @@ import pandas as pd
 from ...analysis.across import Across
 from ...analysis.intervals import area, cost, ert, ert_interval, interval, jackknife, log_ert, rate_interval, within
 from ...analysis.ranking import rank, rank_losses
-from ...analysis.rows import Row, complete_sum, ratio, with_interval
+from ...analysis.rows import Row, ratio, with_interval
 from ...arrays import Floats, Ints
 from ...runs.manifest import Identity
 from ..results import Results
@@ -206,7 +206,7 @@ def _measures(part: pd.DataFrame, black_box: bool) -> Row:
         "ert_any": _ert(part[part.anyone]),
         **{f"queries_q{q}": won.cost.quantile(q / 100) for q in (25, 50, 75)},
         "queries": part.queries.sum(),
-        "distinct_queries": complete_sum(part, "distinct_queries") if black_box else np.nan,
+        "distinct_queries": part.distinct_queries.sum(skipna=False) if black_box else np.nan,
         "start_success_rate": part.start_succeeded.mean(),
         "flip_rate": part.flipped.mean(),
         "direction_flip_rate": part.direction_flipped.mean(),

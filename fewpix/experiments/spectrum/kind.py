@@ -128,7 +128,7 @@ class StoredPlan:
             settings.described() | inherited | {"states": max(Spectrum.states, source.episodes)},
             {"bound": settings.bound, "source": source.shared},
             [replace(policy, frames_from=None) for policy in source.policies],
-            [(source.contestants[c], source.makeups[c].parts if source.makeups else {}) for c in self.chosen],
+            [(source.contestants[c], source.makeups[c].parts) for c in self.chosen],
         )
         self.manifest = replace(manifest, clean_games=False)
 

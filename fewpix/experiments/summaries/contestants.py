@@ -33,10 +33,7 @@ def described_by(row: Row) -> Row:
 
 def is_own(results: Results, row: Row) -> bool:
     """Whether a contestant's optimizer or initializer is the user's own code."""
-    makeups = results.folder.manifest.makeups
-    if not makeups:  # run format 1
-        return ":" in f"{row['optimizer']} {row['init']}"
-    parts = makeups[row["contestant"]].parts
+    parts = results.folder.manifest.makeups[row["contestant"]].parts
     return any(parts.get(field, {}).get("code") for field in ("optimizer", "init"))
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from ...analysis.across import Across, pooled_iqm
 from ...analysis.intervals import NO_INTERVAL, interval, iqm, iqm_interval, jackknife, mean_interval, within
 from ...analysis.ranking import LEADER, rank, rank_losses
-from ...analysis.rows import Row, complete_sum, grouped, with_interval
+from ...analysis.rows import Row, grouped, with_interval
 from ...arrays import Floats
 from ...games.names import score_bounds
 from ...report.tables import Cells, TextTable, bracketed, number
@@ -108,7 +108,7 @@ def _returns(games: pd.DataFrame, lowest: float, highest: float) -> Row:
         **mean_columns("clean_return", games.score_clean, lowest, highest),
         **mean_columns("attacked_return", games.score, lowest, highest),
         **mean_columns("return_lost", games.score_clean - games.score, lowest - highest, highest - lowest),
-        "prefix_return": complete_sum(games, "prefix_score") / len(games),
+        "prefix_return": games.prefix_score.mean(skipna=False),
         "clean_iqm": iqm(games.score_clean),
         **with_interval("attacked_iqm", iqm(games.score), within(iqm_interval(games.score), lowest, highest)),
     }

@@ -1,0 +1,125 @@
+"""Opens a run folder of any format. Earlier formats are translated here, on reading, and no other module knows them.
+
+Format 1 named its units by their places, stored no identities, and lacked some columns. Format 2 did not store the
+measure that an objective is ranked by.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import FewpixError, one_line
+from ..files import PathLike, write_atomically
+from ..games.starts import ATTEMPTS
+from .combine import carry_over
+from .folder import Record, RunFolder
+from .manifest import FORMAT, UNKNOWN, Identity, Makeup, Manifest, Place, hashed
+
+_LATER_FACTS = {"lingering": 0, "distinct_queries": None, "simulated_steps": 0}  # of an attacked game
+
+
+def open_folder(path: PathLike) -> RunFolder:
+    """An existing run. Opening it reads `run.json`, and imports nothing that it names."""
+    file = Path(path).expanduser() / "run.json"
+    if not file.is_file():
+        raise FewpixError(f"{file.parent} is not a run folder: it has no run.json.")
+    content = file.read_bytes()
+    try:
+        stored = json.loads(content)
+        version = int(stored["format"])
+        if version <= FORMAT:
+            manifest = Manifest.from_dict(_TRANSLATIONS.get(version, dict)(stored))
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
+        raise FewpixError(f"{file} is damaged ({one_line(error)}).") from None
+    if version > FORMAT:
+        raise FewpixError(
+            f"{file.parent} is in run format {version}, newer than this fewpix's {FORMAT}. Upgrade fewpix."
+        )
+    folder_class = _Format1Folder if version == 1 else _BegunInFormat1 if manifest.dealt_together else RunFolder
+    return folder_class(file.parent, manifest, content)
+
+
+def _from_format1(stored: dict[str, Any]) -> dict[str, Any]:
+    settings = stored["settings"]
+    implicit = {"code": UNKNOWN, "frames_from": 0 if settings.get("same_states") else None}
+    return stored | {
+        "policies": [policy | implicit | {"id": f"p{p}"} for p, policy in enumerate(stored["policies"])],
+        "makeups": [{"id": f"c{c}", "parts": _users_parts(key)} for c, key in enumerate(stored["contestants"])],
+        "clean_games": settings.get("source") is None,
+        "dealt_together": settings["episodes"],
+    }
+
+
+def _users_parts(key: dict[str, Any]) -> dict[str, Identity]:
+    return {field: {"code": UNKNOWN} for field in ("optimizer", "init") if ":" in str(key[field])}
+
+
+def _from_format2(stored: dict[str, Any]) -> dict[str, Any]:
+    objective = stored["shared"].get("objective")
+    if objective and objective["name"] in ("faint", "fewpix.objectives:faint") and objective["code"] is None:
+        objective["ranked_by"] = "amplitude"
+    return stored
+
+
+_TRANSLATIONS = {1: _from_format1, 2: _from_format2}
+
+
+class _BegunInFormat1(RunFolder):
+    """A folder that may hold units of format 1. Their missing columns are filled in as they are read."""
+
+    def read(self, name: str, only: Sequence[str] | None = None) -> Record:
+        record = super().read(name, [*only, "searches"] if only and "steps" in only else only)
+        steps, searches = record.tables.get("steps"), record.tables.get("searches")
+        if searches:
+            searches.setdefault("distinct_queries", np.full(len(searches["step"]), np.nan))
+        if "start" in record.facts and steps:  # a clean game
+            steps.setdefault("checksum", np.empty(0, np.int64))
+        if "triggered" not in record.facts:
+            return record
+        if searches:
+            shown = searches.setdefault("shown", ~searches["already_met"])
+            if steps and "seen" not in steps:
+                steps["seen"] = steps["probabilities"].copy()
+                steps["seen"][searches["step"][shown]] = searches["probabilities"][shown]
+        return Record(_LATER_FACTS | record.facts, record.tables)
+
+    def content(self, name: str) -> bytes:
+        return self.read(name).to_bytes()
+
+
+class _Format1Folder(_BegunInFormat1):
+    def unit_name(self, place: Place, attempt: int) -> str:
+        """The game was not named. It was the last attempt, so on any other the unit does not exist."""
+        player = self.manifest.games_of(place.policy)
+        played = [tried for tried in range(ATTEMPTS) if self.has(self.clean_name(player, place.episode, tried))]
+        suffix = "" if attempt == max(played, default=0) else f"-game{attempt}"
+        return f"p{place.policy}-e{place.episode}-c{place.contestant}{suffix}"
+
+    def identified(self, now: Manifest) -> Manifest:
+        """Today's identities stand in for those that were not stored. Every method was then at its first revision."""
+        stored, shared = self.manifest, _first_revision(now.shared)
+        policies = []
+        for old, new in zip(stored.policies, now.policies, strict=False):
+            policy = replace(old, code=new.code)
+            policies.append(replace(policy, id=hashed(stored.command, shared, policy.identity)))
+        makeups = []
+        for key in stored.contestants:
+            parts = now.makeups[now.contestants.index(key)].parts if key in now.contestants else {}
+            makeups.append(Makeup.of(key, {name: _first_revision(part) for name, part in parts.items()}))
+        return replace(stored, shared=shared, policies=policies, makeups=makeups)
+
+    def continue_as(self, stored: Manifest, manifest: Manifest) -> RunFolder:
+        """Its units are copied under today's names first. After every step the folder opens."""
+        write_atomically(self.path / "run.format1.json", (self.path / "run.json").read_bytes())
+        renamed = _BegunInFormat1(self.path, stored, b"")
+        carry_over(self, renamed, range(len(stored.policies)), range(len(stored.contestants)))
+        return renamed.continue_as(stored, manifest)
+
+
+def _first_revision(identity: Identity) -> Identity:
+    first = {key: _first_revision(value) if isinstance(value, dict) else value for key, value in identity.items()}
+    return first | {"revision": 1} if "revision" in first else first
