@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, final, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -45,8 +45,8 @@ class PolicyInfo:
     sha256: str | None = None
 
 
-class Oracle:
-    """Answers candidates for one frame. A subclass sets `_clean`, and defines `respond` or else `answer`.
+class Oracle(ABC):
+    """Answers candidates for one frame. A subclass sets `_clean`, and defines `respond`.
 
     Attributes:
         frame: the unperturbed frame, uint8 `[C, H, W]`, read-only.
@@ -78,8 +78,9 @@ class Oracle:
         self._space = space
         return self.answer(space, space.check(array))
 
+    @final
     def answer(self, space: PixelSpace, candidates: Ints) -> Floats:
-        """The same, for candidates that `space.check` has returned."""
+        """Probabilities `[B, A]` for candidates `[B, n, 3]` that `space.check` has returned."""
         return self.respond(space.edits(self.frame, candidates))
 
     def answer_levels(self, space: PixelSpace, candidates: Ints) -> Floats:
@@ -89,9 +90,9 @@ class Oracle:
         """
         return self.answer(space, candidates.reshape(-1, 1, 3))
 
+    @abstractmethod
     def respond(self, edits: Edits) -> Floats:
-        """Probabilities `[B, A]` for the frame with each candidate's edits."""
-        raise NotImplementedError(f"{type(self).__name__} must define respond or answer.")
+        """Probabilities `[B, A]` for the frame with each candidate's edits. `edits.apply(frame)` gives those frames."""
 
 
 class Policy(ABC):

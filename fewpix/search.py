@@ -4,18 +4,18 @@ import functools
 import math
 from collections.abc import Sequence, Sized
 from dataclasses import dataclass, field, replace
-from typing import cast
+from typing import Protocol, cast
 
 import moocore
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .arrays import Floats, Ints
+from .arrays import Floats, Frames, Ints
 from .compiling import clock, compiled
 from .errors import FewpixError
 from .objectives import Informed, Objective, answer, checked, declared, evaluate, inform
-from .policy import Oracle
 from .problem import Evaluations, Optimizer, Problem
+from .space import PixelSpace
 
 _BYTES_PER_DIGEST = 2**20
 _BATCHES_PER_FRONT = 256  # dominated candidates are dropped this often, which keeps memory flat
@@ -81,6 +81,19 @@ class SearchResult:
         return self.action != self.clean_action
 
 
+class BlackBox(Protocol):
+    """What a search queries: an Oracle, or something that answers candidates in its place."""
+
+    frame: Frames
+
+    @property
+    def clean(self) -> Floats:
+        """The probabilities `[A]` with no candidate."""
+
+    def answer(self, space: PixelSpace, candidates: Ints) -> Floats:
+        """The probabilities `[B, A]` with each of the candidates `[B, n, 3]`."""
+
+
 def unperturbed(objective: Objective, clean: Floats, shown: Floats, step: int) -> SearchResult:
     """The result of leaving a frame alone. `shown` differs from `clean` where earlier pixels persist."""
     values, met = evaluate(objective, clean, shown[None])
@@ -88,7 +101,7 @@ def unperturbed(objective: Objective, clean: Floats, shown: Floats, step: int) -
 
 
 def search(
-    oracle: Oracle,
+    oracle: BlackBox,
     problem: Problem,
     optimizer: Optimizer,
     starts: Sequence[ArrayLike] | Ints = (),
@@ -179,7 +192,7 @@ def no_starts(pixels: int, actions: int) -> Evaluations:
 class Ledger:
     """Batches are small, so it counts in plain Python."""
 
-    def __init__(self, oracle: Oracle, problem: Problem, early_stop: bool) -> None:
+    def __init__(self, oracle: BlackBox, problem: Problem, early_stop: bool) -> None:
         self.oracle, self.problem, self.early_stop = oracle, problem, early_stop
         self.spent, self.first_success, self.finished, self.policy_seconds = 0, 0, False, 0.0
         self.improved_at: list[int] = []

@@ -16,7 +16,6 @@ from .attackers.rules import SearchRules
 from .components.component import Component
 from .initializers import Initializer, PastSearch
 from .objectives import Discrepancy, Objective, answer, checked, evaluate, inform, rate_actions
-from .policy import Oracle
 from .problem import Evaluations, Optimizer, Problem
 from .search import no_starts, search
 from .space import PixelSpace
@@ -33,14 +32,14 @@ _SPACES = (
 _Number = TypeVar("_Number", bound=np.generic)
 
 
-class _Planted(Oracle):
+class _Planted:
     """A made-up policy on a black frame. Bright pixels near the spots raise action 1; with no spots it is flat."""
 
     def __init__(self, space: PixelSpace, spots: Ints, radius: float, needed: float) -> None:
-        super().__init__(np.zeros(space.shape, np.uint8), space)
+        self.frame = _read_only(np.zeros(space.shape, np.uint8))
         self.space, self.spots, self.radius, self.needed = space, spots, radius, needed
         self.asked: list[Ints] = []
-        self._clean = self._probabilities(np.zeros((1, 1, 3), np.int64))[0]
+        self.clean = _read_only(self._probabilities(np.zeros((1, 1, 3), np.int64))[0])
 
     def reached(self, candidates: Ints) -> Floats:
         """Per candidate, from 0 to the number of spots."""
@@ -200,7 +199,7 @@ def _asks(recipe: Component[Optimizer], seed: int) -> Generator[list[object], No
         for _ in range(8):
             candidates = problem.space.check(optimizer.ask())
             yield candidates.tolist()
-            probabilities = planted(candidates)
+            probabilities = planted.answer(problem.space, candidates)
             values, success = evaluate(problem.objective, problem.clean, probabilities)
             optimizer.tell(Evaluations(candidates, values, probabilities, success))
     finally:

@@ -38,7 +38,11 @@ class Stepwise(ABC):
         self._told: Evaluations | None = None
 
     def ask(self) -> Ints:
-        return next(self._steps) if self._told is None else self._steps.send(self._told)
+        try:
+            return next(self._steps) if self._told is None else self._steps.send(self._told)
+        except StopIteration:
+            name = type(self).__name__
+            raise FewpixError(f"The optimizer {name} returned from run. It must yield until the search ends.") from None
 
     def tell(self, evaluations: Evaluations) -> None:
         self._told = evaluations

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Floats, Ints, softmax
+from ..arrays import Floats, softmax
 from ..errors import FewpixError
 from ..objectives import Objective, declared, evaluate
+from ..painting import Edits
 from ..policy import Oracle
-from ..space import PixelSpace
 from ..triggers import Moment
 
 
@@ -29,8 +29,8 @@ class _ActionOracle(Oracle):
         super().__init__(oracle.frame, None)
         self._oracle, self._clean = oracle, action_only(oracle.clean)
 
-    def answer(self, space: PixelSpace, candidates: Ints) -> Floats:
-        return action_only(self._oracle.answer(space, candidates))
+    def respond(self, edits: Edits) -> Floats:
+        return action_only(self._oracle.respond(edits))
 
 
 def gate(feedback: str, oracle: Oracle, moment: Moment) -> tuple[Oracle, Moment]:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Floats, Frames, check_frames
 from ..painting import Edits
-from ..policy import DenseOracle, Oracle, Policy, PolicyInfo, State
+from ..policy import Oracle, Policy, PolicyInfo, State
 from ..space import PixelSpace
 
 
@@ -33,9 +33,7 @@ class Filtered(Policy, ABC):
     def bind(self, frame: ArrayLike, *, space: PixelSpace | None = None, state: State | None = None) -> Oracle:
         checked = check_frames(frame, self.info.input_shape, batched=False)
         filtered = self.filter(checked)
-        behind = self.inner.bind(filtered, state=state) if self.recurrent else self.inner.bind(filtered)
-        if type(behind).respond is Oracle.respond:  # a user's oracle may know candidates alone, and no edits
-            behind = DenseOracle(self.inner, filtered)
+        behind = self.inner.bind(filtered, state=state)
         return _FilteredOracle(checked, space, behind, self.passing(checked, filtered))
 
     def next_state(self, frame: ArrayLike, state: State | None) -> State | None:

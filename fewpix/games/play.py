@@ -96,7 +96,7 @@ class Agent:
         self.state: State | None = None
 
     def look(self, frame: Frames) -> Oracle:
-        return bind(self._policy, frame, self.state)
+        return self._policy.bind(frame, state=self.state)
 
     def act(self, probabilities: Floats) -> int:
         if self._sample is None:
@@ -106,11 +106,6 @@ class Agent:
     def remember(self, frame: Frames, move: Move) -> None:
         if self._policy.recurrent:
             self.state = self._policy.next_state(painted(frame, move), self.state)
-
-
-def bind(policy: Policy, frame: Frames, state: State | None) -> Oracle:
-    """A policy without memory is not told of states, which a user's own `bind` need not know about."""
-    return policy.bind(frame, state=state) if policy.recurrent else policy.bind(frame)
 
 
 def painted(frame: Frames, move: Move) -> Frames:

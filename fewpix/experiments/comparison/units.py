@@ -11,7 +11,6 @@ from ...attackers.feedback import gate
 from ...attackers.pixels import PixelAttacker
 from ...attackers.scan import scan
 from ...components.component import Component
-from ...games.play import bind
 from ...policy import Oracle
 from ...runs.folder import Record
 from ...search import SearchResult
@@ -155,7 +154,7 @@ def _frames(unit: Unit) -> Iterator[tuple[int, Oracle, Moment]]:
     """Each with its place among the kept frames."""
     for place in _unseen(unit).tolist():
         state = unit.clean.state(place)
-        oracle = bind(unit.subject.policy, unit.clean.frames[place], state)
+        oracle = unit.subject.policy.bind(unit.clean.frames[place], state=state)
         yield place, oracle, Moment.of(oracle, int(unit.clean.kept[place]), state)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...arrays import Bools, Floats, Ints, safe_log, softmax
 from ...components.component import Component
-from ...games.play import Game, Paint, bind, play
+from ...games.play import Game, Paint, play
 from ...games.starts import mostly_repeats
 from ...policy import Oracle
 from ...problem import Optimizer, Problem
@@ -64,7 +64,7 @@ def _game(settings: Stuck, move: Paint, train_queries: int, unit: Unit) -> Recor
     return Record(facts, {"steps": steps, "stuck": {"candidate": move.candidate[None]}})
 
 
-class Regret(Oracle):
+class Regret:
     """Answers a candidate with the harm that it does on many frames, as the probabilities `[1 - harm, harm]`.
 
     An action's regret is how far its clean log-probability lies below the best one's, in units of the policy's mean
@@ -76,11 +76,11 @@ class Regret(Oracle):
     """
 
     def __init__(self, oracles: Sequence[Oracle]) -> None:
-        super().__init__(oracles[0].frame, None)
+        self.frame = oracles[0].frame
         scores = safe_log(np.array([oracle.clean for oracle in oracles]))
         self._oracles, self._range = oracles, float(np.ptp(scores, axis=1).mean()) or 1.0
         self._regrets = (scores.max(axis=1, keepdims=True) - scores) / self._range
-        self._clean = np.array([1.0, 0.0])
+        self.clean = np.array([1.0, 0.0])
         self.candidates: list[Ints] = []
         self.harms: list[Floats] = []
 
@@ -115,7 +115,7 @@ def choose(settings: Stuck, optimizer: Component[Optimizer], space: PixelSpace, 
     """From the training games alone."""
     policy = training[0].subject.policy
     oracles = [
-        bind(policy, frame, lesson.clean.state(place))
+        policy.bind(frame, state=lesson.clean.state(place))
         for lesson in training
         for place, frame in enumerate(lesson.clean.frames)
     ]
