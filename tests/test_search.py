@@ -6,10 +6,12 @@ import numba
 import numpy as np
 import pytest
 
+import fewpix
 from fewpix import FewpixError, Oracle, PixelSpace, Problem
 from fewpix.attackers.rules import ForcedAction
 from fewpix.attackers.scan import scan
 from fewpix.objectives import L1, Discrepancy, Target
+from fewpix.plugin import Edits
 from fewpix.search import search
 from fewpix.triggers import Moment
 from tests import toys
@@ -20,8 +22,8 @@ class Threshold(Oracle):
         super().__init__(np.zeros((4, 84, 84), np.uint8), None)
         self._clean = np.array([0.9, 0.1])
 
-    def answer(self, space, candidates):
-        second = 0.1 + 0.4 * candidates[:, 0, 2] / 200
+    def respond(self, edits):
+        second = 0.1 + 0.4 * edits.table[:, 0, 2] / 200
         return np.stack([1 - second, second], axis=1)
 
 
@@ -106,8 +108,8 @@ def test_in_a_scan_a_success_outranks_a_higher_failure():
         return perturbed[:, 0], perturbed[:, 1] > 0.5
 
     class OneSpot(Threshold):
-        def answer(self, space, candidates):
-            return super().answer(space, candidates * (candidates[:, :, :2] == (3, 5)).all(axis=2, keepdims=True))
+        def respond(self, edits):
+            return super().respond(Edits(edits.table * (edits.table[:, :, :2] == (3, 5)).all(axis=2, keepdims=True)))
 
     found = scan(OneSpot(), PixelSpace(), dark_is_best, exact=False)
     assert (found.best.tolist(), found.paint[3, 5], found.success.sum()) == ([[3, 5, 255]], 255, 1)
@@ -161,3 +163,21 @@ def test_an_optimizer_cannot_rewrite_its_results():
 def test_a_bad_optimizer_is_named(batch, message):
     with pytest.raises(FewpixError, match=message):
         run(Scripted(batch))
+
+
+def test_an_oracle_that_cannot_answer_edits_is_refused():
+    class CandidatesOnly(Oracle):
+        def answer(self, space, candidates):
+            return np.full((len(candidates), 2), 0.5)
+
+    with pytest.raises(TypeError, match="respond"):
+        CandidatesOnly(np.zeros((1, 2, 2), np.uint8), None)
+
+
+def test_a_stepwise_loop_that_returns_is_named():
+    class Once(fewpix.plugin.Stepwise):
+        def run(self, problem, starts):
+            yield pixels(0)
+
+    with pytest.raises(fewpix.FewpixError, match="Once returned from run"):
+        fewpix.attack_frame(toys.load(), np.zeros(toys.SHAPE, np.uint8), optimizer=Once)

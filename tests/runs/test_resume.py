@@ -18,6 +18,7 @@ import pytest
 import fewpix
 from fewpix import FewpixError
 from fewpix.games.starts import deal_start
+from fewpix.runs.formats import open_folder
 from tests import toys
 
 SETTINGS = {"optimizers": "tests.toys:Slow,deap,recall", "initializers": "random,previous", "episodes": 4}
