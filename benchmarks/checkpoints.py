@@ -11,7 +11,8 @@ import pandas as pd
 
 import fewpix
 from fewpix import PixelSpace
-from fewpix.plugin import Atari, Start
+from fewpix.games.atari import Atari
+from fewpix.games.base import Start
 from fewpix_policies.network_policy import NetworkPolicy
 from fewpix_policies.zoo import agents
 from tests.policies import architectures

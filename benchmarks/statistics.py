@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fewpix.analysis.across import Across
+from fewpix.analysis.across import MeanOverAgents
 from fewpix.analysis.intervals import ert_interval, iqm, iqm_interval, log_ert, mean_interval, rate_interval
 from fewpix.analysis.ranking import WORSE, rank, rank_losses
 from fewpix.arrays import Floats, Ints
@@ -46,8 +46,8 @@ def overall_verdicts(
     """The verdicts by area and by ERT, over agents from easy to hard. With one agent, the first is a policy's own."""
     chances = [difficulty(rng, episodes, hardness) for hardness in np.linspace(5, 2.5, agents)]
     totals = [[area_totals(rng, chance * advantage) for chance in chances] for advantage in advantages]
-    areas = [-Across.of(np.divide, [agent[[0, 3]] for agent in own]) for own in totals]
-    erts = [Across.of(log_ert, [agent[[1, 2]] for agent in own]) for own in totals]
+    areas = [-MeanOverAgents.of(np.divide, [agent[[0, 3]] for agent in own]) for own in totals]
+    erts = [MeanOverAgents.of(log_ert, [agent[[1, 2]] for agent in own]) for own in totals]
     return [row["verdict"] for row in rank_losses(areas)], [row["verdict"] for row in rank_losses(erts)]
 
 
@@ -56,14 +56,18 @@ def overall_coverage(rng: np.random.Generator, runs: int, agents: int = 4, episo
     chances = [difficulty(rng, runs * episodes, hardness) for hardness in np.linspace(5, 2.5, agents)]
     ours, theirs = (np.array([area_totals(rng, np.minimum(own * by, 1)) for own in chances]) for by in (2, 1))
 
-    def estimates(part: slice) -> dict[str, Across]:
-        ert = Across.of(log_ert, list(ours[:, 1:3, part]))
-        lead = Across.of(log_ert, list(theirs[:, 1:3, part])) - ert
-        return {"ERT": ert, "ERT ratio": lead, "area": Across.of(np.divide, list(ours[:, [0, 3], part]))}
+    def estimates(part: slice) -> dict[str, MeanOverAgents]:
+        ert = MeanOverAgents.of(log_ert, list(ours[:, 1:3, part]))
+        lead = MeanOverAgents.of(log_ert, list(theirs[:, 1:3, part])) - ert
+        return {"ERT": ert, "ERT ratio": lead, "area": MeanOverAgents.of(np.divide, list(ours[:, [0, 3], part]))}
 
     found = [estimates(slice(first, first + episodes)) for first in range(0, runs * episodes, episodes)]
     truths = estimates(slice(None))
-    intervals = {"ERT": Across.skewed_interval, "ERT ratio": Across.skewed_interval, "area": Across.interval}
+    intervals = {
+        "ERT": MeanOverAgents.skewed_interval,
+        "ERT ratio": MeanOverAgents.skewed_interval,
+        "area": MeanOverAgents.interval,
+    }
     return {key: covered([intervals[key](own[key]) for own in found], truths[key].mean) for key in truths}
 
 

@@ -14,7 +14,7 @@ import pandas as pd
 
 import fewpix
 from fewpix.components.specs import label_of
-from fewpix.experiments.agents import Subject, load_subjects
+from fewpix.experiments.agents import Agent, load_agents
 from fewpix.experiments.catalogue import find_kind
 from fewpix.experiments.clean_games import CleanGame, play_clean
 from fewpix.experiments.comparison import suites
@@ -56,12 +56,12 @@ def write(path: Path, data: "SuiteAgent | StoredResults") -> None:
 def make_agent(suite: Suite, ref: str) -> SuiteAgent:
     """No game repeats an earlier one if that can be helped, and no attacked frame occurs in an earlier game."""
     settings = fewpix.Comparison.of(suite.settings | {"policies": [ref]})
-    (subject,) = load_subjects(settings)
+    (agent,) = load_agents(settings)
     played: list[CleanGame] = []
     for episode in [*training_episodes(TRAINING_EPISODES), *range(settings.episodes)]:
-        played.append(_new_game(settings, subject, episode, played))
+        played.append(_new_game(settings, agent, episode, played))
     games = [_stored(game, played[:i], settings.frames) for i, game in enumerate(played)]
-    entry = subject.entry(())
+    entry = agent.entry(())
     return SuiteAgent(
         ref=ref,
         name=entry.name,
@@ -73,11 +73,11 @@ def make_agent(suite: Suite, ref: str) -> SuiteAgent:
     )
 
 
-def _new_game(settings: fewpix.Comparison, subject: Subject, episode: int, earlier: list[CleanGame]) -> CleanGame:
+def _new_game(settings: fewpix.Comparison, agent: Agent, episode: int, earlier: list[CleanGame]) -> CleanGame:
     """The first that repeats no earlier one, or else the one with the most new frames. Two seeds are tried."""
     tried = []
     for seed, attempt in np.ndindex(2, ATTEMPTS):
-        game = play_clean(replace(settings, seed=settings.seed + seed), subject, episode, attempt)
+        game = play_clean(replace(settings, seed=settings.seed + seed), agent, episode, attempt)
         tried.append((len(_fresh_steps(game, earlier)), game))
         if tried[-1][0] >= settings.frames and not mostly_repeats(
             game.fingerprint, [own.fingerprint for own in earlier]

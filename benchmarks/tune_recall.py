@@ -18,8 +18,8 @@ from fewpix.analysis.intervals import ert
 from fewpix.attackers.pixels import PixelAttacker
 from fewpix.attackers.scan import scan
 from fewpix.components.component import Component
-from fewpix.experiments.agents import load_subjects
-from fewpix.experiments.clean_games import CleanGame, CleanUnit, Film, cache_name, play_clean
+from fewpix.experiments.agents import load_agents
+from fewpix.experiments.clean_games import CleanGame, CleanUnit, FrameLog, cache_name, play_clean
 from fewpix.experiments.comparison import suites
 from fewpix.experiments.comparison.suites import Suite
 from fewpix.experiments.contestants import PixelSearch, pixel_attacker
@@ -48,37 +48,37 @@ class Agent:
     def __init__(self, suite: Suite, name: str, threat: str) -> None:
         self.suite, self.name, self.tuning = suite, name, suite.agent(name).tuning
         self.settings = fewpix.Comparison.of(suite.settings | {"policies": suite.agent(name).ref} | THREATS[threat])
-        (self.subject,) = load_subjects(self.settings)
+        (self.agent,) = load_agents(self.settings)
         self.training = [self._episode(number) for number in training_episodes(TRAINING_EPISODES)]
         self.test = [self._episode(number) for number in range(self.settings.episodes)]
 
     def _episode(self, number: int) -> Episode:
         script = suites.script(self.suite, self.name, number)
         if self.settings.surface == "screen":  # the suite's checksums are those of frames, not of screens
-            film = Film(self.subject.policy.info.input_shape, only=script.frames)
-            game = play_clean(self.settings, self.subject, number, film=film, script=replace(script, frames={}))
+            film = FrameLog(self.agent.policy.info.input_shape, only=script.frames)
+            game = play_clean(self.settings, self.agent, number, film=film, script=replace(script, frames={}))
             game = game.keeping(np.array(list(script.frames)), film)
         else:
-            cached_as = cache_name(self.settings, self.subject.entry(()))
-            game = CleanGame.of(CleanUnit(self.settings, self.subject, number, 0, None, cached_as, script)())
-        return [self.subject.policy.bind(frame) for frame in game.frames]
+            cached_as = cache_name(self.settings, self.agent.entry(()))
+            game = CleanGame.of(CleanUnit(self.settings, self.agent, number, 0, None, cached_as, script)())
+        return [self.agent.policy.bind(frame) for frame in game.frames]
 
     def keep_flippable(self) -> None:
         """Test only the frames that one black or white pixel flips."""
-        space = PixelSpace.under(self.settings.threat, self.subject.policy.info.input_shape, 1)
+        space = PixelSpace.under(self.settings.threat, self.agent.policy.info.input_shape, 1)
         self.test = [
             [own for own in game if scan(own, space, Discrepancy(), exact=False).flippable] for game in self.test
         ]
 
     def ert(self, contestant: "Contestant", pixels: int, seed: int) -> float:
         """Over all test episodes. With no success it counts one."""
-        rng, names = np.random.default_rng(seed), self.subject.environment.action_names
+        rng, names = np.random.default_rng(seed), self.agent.environment.action_names
         optimizer, _, init = contestant.name.partition("+")
         method = PixelSearch(
             Component.of("optimizer", optimizer), Component.of("initializer", init or "random"), pixels
         )
         with patch.dict(vars(tuning), contestant.constants):
-            attacker = pixel_attacker(self.settings, method, self.subject.policy, names, rng)
+            attacker = pixel_attacker(self.settings, method, self.agent.policy, names, rng)
             for game in self.training if contestant.trained else ():
                 _search(attacker, game)
             found = [result for game in self.test for result in _search(attacker.twin(rng), game)]

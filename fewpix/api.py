@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from .arrays import Frames
 from .attackers.scan import VulnerabilityMap, scan
 from .errors import FewpixError, check_choice, check_number
-from .experiments.agents import load_subjects
+from .experiments.agents import load_agents
 from .experiments.attack.settings import Attack
 from .experiments.attack.timing import timings
 from .experiments.attack.units import GameFacts, play_attacked
@@ -26,7 +26,7 @@ from .experiments.contestants import (
 from .experiments.searches import scalar_table
 from .experiments.settings import Inspecting, Settings
 from .games.environments import environment_for
-from .games.play import RANDOM_GAMES, Agent, Game, no_better_than_random, play, random_score
+from .games.play import RANDOM_GAMES, Game, Player, no_better_than_random, play, random_score
 from .games.starts import deal_start
 from .loading import load_policy
 from .policy import Differentiable, Policy, PolicyInfo
@@ -124,7 +124,7 @@ def play_frames(
     policy = load_policy(policy)
     world = environment_for(policy, environment)
     game = Game(world, deal_start(policy, world, seed, 0))
-    return np.stack([turn.shown for turn in play(Agent(policy), game, steps)])
+    return np.stack([turn.shown for turn in play(Player(policy), game, steps)])
 
 
 def to_frame(results: Iterable[SearchResult]) -> pd.DataFrame:
@@ -178,16 +178,16 @@ def attack_game(
     contestants = [(method, timing) for method in methods(attack) for timing in timings(attack)]
     if len(contestants) != 1:
         raise FewpixError("attack_game plays one game. Use Attack for lists of sizes or thresholds, and for baselines.")
-    (method, timing), (subject,) = contestants[0], load_subjects(attack)
-    timing.check(attack, subject)
+    (method, timing), (agent,) = contestants[0], load_agents(attack)
+    timing.check(attack, agent)
     if isinstance(method, PixelSearch) and method.surrogate:
-        method.surrogate.check(subject.label, subject.policy)
+        method.surrogate.check(agent.label, agent.policy)
     unit, *training = (
         Unit(
-            subject,
+            agent,
             episode,
             timing.key(method),
-            play_clean(attack, subject, episode).record().to_bytes(),
+            play_clean(attack, agent, episode).record().to_bytes(),
             attack.seed,
         )
         for episode in (0, *training_episodes(attack.train_episodes))
@@ -241,11 +241,11 @@ def inspect_policy(
     scores: list[float] = []
     random_scores: list[float] = []
     if policy.game is not None or environment is not None:
-        (subject,) = load_subjects(settings)
-        scores = [play_clean(settings, subject, episode).facts.score for episode in range(episodes)]
+        (agent,) = load_agents(settings)
+        scores = [play_clean(settings, agent, episode).facts.score for episode in range(episodes)]
         for episode in range(RANDOM_GAMES):
-            start = deal_start(policy, subject.environment, settings.seed, episode)
-            random_scores.append(random_score(subject.environment, start, settings.step_cap()))
+            start = deal_start(policy, agent.environment, settings.seed, episode)
+            random_scores.append(random_score(agent.environment, start, settings.step_cap()))
     return Inspection(
         info=policy.info,
         oracle=policy.oracle_kind(1),

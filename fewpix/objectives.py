@@ -48,11 +48,11 @@ class Objective(Protocol):
 
 def evaluate(objective: Objective, clean: Floats, perturbed: Floats) -> tuple[Floats, Bools]:
     """The objective's values `[B]` and successes `[B]`, checked. Of several objectives, the first one's values."""
-    values, success = checked(objective(clean, perturbed), len(perturbed))
+    values, success = check_values(objective(clean, perturbed), len(perturbed))
     return (values if values.ndim == 1 else values[:, 0]), success
 
 
-def checked(answer: object, count: int) -> tuple[Floats, Bools]:
+def check_values(answer: object, count: int) -> tuple[Floats, Bools]:
     """An answer about `count` candidates, as values `[B]` or `[B, m]` and successes `[B]`.
 
     `success` may be a single False for an objective that has no such point.
@@ -278,14 +278,14 @@ class LInfinity(_Distance):
     order = np.inf
 
 
-class Informed:
+class FrameObjective:
     """Such an objective on one frame, as an ordinary one.
 
     Called with probabilities alone, as by whoever rates made-up ones, it is told that no pixel has changed.
     """
 
     def __init__(self, objective: Callable[..., tuple[Floats, Bools]], space: PixelSpace, frame: Frames) -> None:
-        self.objective, self.space, self.frame, self._wanted = objective, space, frame, wanted(objective)
+        self.objective, self.space, self.frame, self._wanted = objective, space, frame, required_keywords(objective)
 
     def __call__(self, clean: Floats, perturbed: Floats) -> tuple[Floats, Bools]:
         shape = len(perturbed), self.space.pixels
@@ -305,36 +305,38 @@ class Informed:
         return self.objective(clean, perturbed, **{name: extras[name] for name in self._wanted})
 
 
-def inform(objective: Objective, space: PixelSpace, frame: Frames) -> Objective:
-    """The objective itself if it asks for nothing more, and otherwise an Informed."""
-    return Informed(objective, space, frame) if wanted(objective) else objective
+def on_frame(objective: Objective, space: PixelSpace, frame: Frames) -> Objective:
+    """The objective itself if it asks for nothing more, and otherwise an FrameObjective."""
+    return FrameObjective(objective, space, frame) if required_keywords(objective) else objective
 
 
-def answer(objective: Objective, clean: Floats, perturbed: Floats, candidates: Ints) -> object:
-    """What an objective from `inform` says of candidates, unchecked."""
-    return objective.of(clean, perturbed, candidates) if type(objective) is Informed else objective(clean, perturbed)
+def score_candidates(objective: Objective, clean: Floats, perturbed: Floats, candidates: Ints) -> object:
+    """What an objective from `on_frame` says of candidates, unchecked."""
+    return (
+        objective.of(clean, perturbed, candidates) if type(objective) is FrameObjective else objective(clean, perturbed)
+    )
 
 
-def declared(component: object, name: str) -> object:
+def optional_attribute(component: object, name: str) -> object:
     """An optional attribute of a component as its author wrote it, or None."""
-    if isinstance(component, Informed):
+    if isinstance(component, FrameObjective):
         component = component.objective
     if isinstance(component, functools.partial):
         component = component.func
     return getattr(component, name, None)
 
 
-def wanted(objective: Callable[..., object]) -> tuple[str, ...]:
+def required_keywords(objective: Callable[..., object]) -> tuple[str, ...]:
     """Which of the extras an objective asks for."""
     if isinstance(objective, functools.partial):
-        return tuple(name for name in wanted(objective.func) if name not in objective.keywords)
+        return tuple(name for name in required_keywords(objective.func) if name not in objective.keywords)
     if isinstance(objective, MethodType):
-        return _required_keywords(objective.__func__)
-    return _required_keywords(objective if isinstance(objective, FunctionType) else type(objective).__call__)
+        return _keywords_of(objective.__func__)
+    return _keywords_of(objective if isinstance(objective, FunctionType) else type(objective).__call__)
 
 
 @functools.lru_cache(maxsize=64)  # reading a signature takes as long as several queries
-def _required_keywords(function: Callable[..., object]) -> tuple[str, ...]:
+def _keywords_of(function: Callable[..., object]) -> tuple[str, ...]:
     try:
         parameters = inspect.signature(function).parameters.values()
     except ValueError:  # compiled code may have none
@@ -342,9 +344,9 @@ def _required_keywords(function: Callable[..., object]) -> tuple[str, ...]:
     return tuple(p.name for p in parameters if p.kind == p.KEYWORD_ONLY and p.default is p.empty)
 
 
-def check_wanted(objective: Objective) -> None:
+def check_keywords(objective: Objective) -> None:
     """Refuse an objective that asks for what nobody will give it."""
-    for name in wanted(objective):
+    for name in required_keywords(objective):
         if name not in EXTRAS:
             raise FewpixError(
                 f"The objective needs '{name}'. It may ask for {', '.join(EXTRAS)}; give any other parameter a value."

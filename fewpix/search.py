@@ -13,7 +13,15 @@ from numpy.typing import ArrayLike, NDArray
 from .arrays import Floats, Frames, Ints
 from .compiling import clock, compiled
 from .errors import FewpixError
-from .objectives import Informed, Objective, answer, checked, declared, evaluate, inform
+from .objectives import (
+    FrameObjective,
+    Objective,
+    check_values,
+    evaluate,
+    on_frame,
+    optional_attribute,
+    score_candidates,
+)
 from .problem import Evaluations, Optimizer, Problem
 from .space import PixelSpace
 
@@ -117,29 +125,31 @@ def search(
     `preparation` is the time that the starts took to propose, which counts as the optimizer's.
     """
     began = clock() - preparation
-    objective = inform(problem.objective, problem.space, problem.frame)
-    values, met = checked(objective(problem.clean, oracle.clean[None]), 1)
+    objective = on_frame(problem.objective, problem.space, problem.frame)
+    values, met = check_values(objective(problem.clean, oracle.clean[None]), 1)
     if met[0]:
         return unperturbed(objective, problem.clean, oracle.clean, problem.step)
     if objective is not problem.objective or values.size != problem.objectives:
         problem = replace(problem, objective=objective, objectives=values.size)
-    ledger = Ledger(oracle, problem, early_stop and values.ndim == 1 and not declared(objective, "spends_budget"))
+    account = QueryAccount(
+        oracle, problem, early_stop and values.ndim == 1 and not optional_attribute(objective, "spends_budget")
+    )
     told = (
-        ledger.charge(cast("ArrayLike", starts), "The initializer")
+        account.charge(cast("ArrayLike", starts), "The initializer")
         if len(starts)
         else no_starts(problem.space.pixels, len(problem.clean))
     )
-    start_succeeded, thinking = ledger.first_success > 0, preparation
+    start_succeeded, thinking = account.first_success > 0, preparation
 
     resumed = clock()
     try:
         optimizer.start(problem, told)
-        while not ledger.finished:
+        while not account.finished:
             asked = optimizer.ask()
             thinking += clock() - resumed
             if not isinstance(asked, np.ndarray) or not asked.size:
                 _check_proposal(asked, optimizer)
-            told = ledger.charge(asked, optimizer)
+            told = account.charge(asked, optimizer)
             resumed = clock()
             optimizer.tell(told)
     finally:
@@ -147,30 +157,30 @@ def search(
             optimizer.close()
     thinking += clock() - resumed
 
-    changes = problem.space.edits(oracle.frame, ledger.candidate[None]).changes(oracle.frame)[0]
+    changes = problem.space.edits(oracle.frame, account.candidate[None]).changes(oracle.frame)[0]
     sizes = [abs(change) for change in changes.ravel().tolist() if change]
-    front = ledger.front()
+    front = account.front()
     return SearchResult(
         step=problem.step,
         clean=problem.clean,
-        probabilities=ledger.seen,
-        success=ledger.best[0],
-        value=ledger.best[1],
+        probabilities=account.seen,
+        success=account.best[0],
+        value=account.best[1],
         start_succeeded=start_succeeded,
-        queries=ledger.spent,
-        distinct_queries=ledger.distinct(),
-        first_success=ledger.first_success,
-        candidate=ledger.candidate,
+        queries=account.spent,
+        distinct_queries=account.distinct(),
+        first_success=account.first_success,
+        candidate=account.candidate,
         changes=changes,
         l0=len(sizes),
         l2=math.hypot(*sizes) / 255,
         linf=max(sizes, default=0) / 255,
-        improved_at=np.array(ledger.improved_at, np.int64),
-        improved_to=np.array(ledger.improved_to, float),
+        improved_at=np.array(account.improved_at, np.int64),
+        improved_to=np.array(account.improved_to, float),
         front=front,
         hypervolume=None if front is None else hypervolume(front.all_values, reference_point(problem)),
         seconds=clock() - began,
-        policy_seconds=ledger.policy_seconds,
+        policy_seconds=account.policy_seconds,
         optimizer_seconds=thinking,
     )
 
@@ -189,7 +199,7 @@ def no_starts(pixels: int, actions: int) -> Evaluations:
     return Evaluations(np.empty((0, pixels, 3), np.int64), np.empty(0), np.empty((0, actions)), np.empty(0, bool))
 
 
-class Ledger:
+class QueryAccount:
     """Batches are small, so it counts in plain Python."""
 
     def __init__(self, oracle: BlackBox, problem: Problem, early_stop: bool) -> None:
@@ -199,7 +209,7 @@ class Ledger:
         self.improved_to: list[float] = []
         self.best = (False, -math.inf)  # success, then value: the order in which candidates rank
         self._asked, self._fingerprints = bytearray(), bytearray()
-        self._contenders: list[Evaluations] = []
+        self._front_candidates: list[Evaluations] = []
 
     def charge(self, asked: ArrayLike, asker: object) -> Evaluations:
         """The evaluations that the asker may see. `asker` is an optimizer, or words for whoever else it is."""
@@ -218,7 +228,9 @@ class Ledger:
         probabilities = self.oracle.answer(problem.space, candidates)
         self.policy_seconds += clock() - began
         probabilities.setflags(False)  # type: ignore[call-arg]  # read-only; by keyword it is three times slower
-        values, success = checked(answer(problem.objective, problem.clean, probabilities, candidates), len(candidates))
+        values, success = check_values(
+            score_candidates(problem.objective, problem.clean, probabilities, candidates), len(candidates)
+        )
         if values.ndim == 1:
             batch = Evaluations(candidates, values, probabilities, success)
         else:
@@ -255,7 +267,7 @@ class Ledger:
 
     def front(self) -> Evaluations | None:
         """The Pareto front of all that was charged; None with one objective."""
-        return pareto_front(Evaluations.join(self._contenders)) if self._contenders else None
+        return pareto_front(Evaluations.join(self._front_candidates)) if self._front_candidates else None
 
     def _digest(self) -> None:
         """Candidates are fingerprinted many batches at a time, since a call costs as much as a tenth of a query."""
@@ -264,9 +276,9 @@ class Ledger:
         self._asked = bytearray()
 
     def _contend(self, batch: Evaluations) -> None:
-        self._contenders.append(Evaluations.join([batch]))  # a copy, which the optimizer cannot rewrite
-        if len(self._contenders) == _BATCHES_PER_FRONT:
-            self._contenders = [pareto_front(Evaluations.join(self._contenders))]
+        self._front_candidates.append(Evaluations.join([batch]))  # a copy, which the optimizer cannot rewrite
+        if len(self._front_candidates) == _BATCHES_PER_FRONT:
+            self._front_candidates = [pareto_front(Evaluations.join(self._front_candidates))]
 
 
 @compiled()
@@ -300,17 +312,17 @@ def reference_point(problem: Problem) -> Floats:
     probabilities as they are: one that changes nothing, and one that changes its pixels as much as any may.
     """
     objective, space, clean = problem.objective, problem.space, problem.clean
-    corners = checked(objective(clean, clean[None]), 1)[0]
-    if (own := declared(objective, "reference")) is not None:
+    corners = check_values(objective(clean, clean[None]), 1)[0]
+    if (own := optional_attribute(objective, "reference")) is not None:
         point = np.array(own, np.float64)
         if point.shape != corners.shape[1:] or not np.isfinite(point).all():
             raise FewpixError(f"The objective's reference must be {corners.shape[1]} finite numbers, not {own!r}.")
         return point
-    if isinstance(objective, Informed):
+    if isinstance(objective, FrameObjective):
         largest = np.zeros((1, space.pixels, space.shape[0]), np.int64)
         largest[:, :, space.painted_channels] = space.amplitude or 255
         glaring = objective.given(clean, clean[None], np.tile(space.high, (1, space.pixels, 1)), largest)
-        corners = np.concatenate([corners, checked(glaring, 1)[0]])
+        corners = np.concatenate([corners, check_values(glaring, 1)[0]])
     return corners.min(axis=0)
 
 

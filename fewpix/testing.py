@@ -15,7 +15,7 @@ from .arrays import Floats, Ints, softmax
 from .attackers.rules import SearchRules
 from .components.component import Component
 from .initializers import Initializer, PastSearch
-from .objectives import Discrepancy, Objective, answer, checked, evaluate, inform, rate_actions
+from .objectives import Discrepancy, Objective, check_values, evaluate, on_frame, rate_actions, score_candidates
 from .problem import Evaluations, Optimizer, Problem
 from .search import no_starts, search
 from .space import PixelSpace
@@ -94,7 +94,7 @@ def check_objective(objective: object, *, actions: Sequence[str] = ("NOOP", "FIR
     before, rng = _global_state(), np.random.default_rng(0)
     for space in _SPACES:
         frame = _read_only(rng.integers(0, 256, space.shape, np.uint8))
-        informed = inform(rules.make_objective(), space, frame)
+        informed = on_frame(rules.make_objective(), space, frame)
         for sharpness in (0, 0.01, 1, 10_000):  # ties, a DQN's flat softmax, and probabilities of exactly 0
             probabilities = _read_only(softmax(rng.normal(0, sharpness, (8, len(actions)))))
             _check_answers(informed, probabilities, space.sample(rng, 8))
@@ -103,8 +103,8 @@ def check_objective(objective: object, *, actions: Sequence[str] = ("NOOP", "FIR
 
 def _check_answers(objective: Objective, probabilities: Floats, candidates: Ints) -> None:
     def judged(rows: Ints) -> Floats:
-        given = answer(objective, probabilities[0], _read_only(probabilities[rows]), candidates[rows])
-        return np.column_stack(checked(given, len(rows)))
+        given = score_candidates(objective, probabilities[0], _read_only(probabilities[rows]), candidates[rows])
+        return np.column_stack(check_values(given, len(rows)))
 
     every = np.arange(len(candidates))
     together = judged(every)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from deap import algorithms, base, tools
 
 from fewpix import Evaluations, FewpixError, Problem
-from fewpix.plugin import Ints, PrivateRandom, Steps, Stepwise, check_choice, check_number, import_object
+from fewpix.components.registry import import_object
+from fewpix.plugin import Ints, PrivateRandom, Steps, Stepwise, check_choice, check_number
 
 
 @functools.cache

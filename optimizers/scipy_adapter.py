@@ -7,7 +7,8 @@ from collections.abc import Callable
 from scipy import optimize
 
 from fewpix import FewpixError
-from fewpix.plugin import Floats, Loss, OwnLoop, check_choice, unknown
+from fewpix.errors import unknown
+from fewpix.plugin import Floats, Loss, OwnLoop, check_choice
 
 GLOBAL = ("dual_annealing", "differential_evolution", "basinhopping", "direct", "shgo")
 LOCAL = ("Nelder-Mead", "Powell", "COBYLA", "COBYQA", "L-BFGS-B", "SLSQP", "TNC", "trust-constr", "BFGS", "CG")

@@ -7,7 +7,10 @@ from collections.abc import Callable
 import numpy as np
 
 from fewpix import FewpixError, Policy
-from fewpix.plugin import Atari, Floats, Frames, Start, State, one_line, safe_log
+from fewpix.errors import one_line
+from fewpix.games.atari import Atari
+from fewpix.games.base import Start
+from fewpix.plugin import Floats, Frames, State, safe_log
 
 FLAT = 0.1  # less than any zoo agent varies over real frames, and more than any does if it is scaled twice
 _FRAMES, _APART = 8, 24

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 from torch import nn
 
 from fewpix import FewpixError, Oracle, PixelSpace, Policy, PolicyInfo
-from fewpix.plugin import DenseOracle, Edits, Floats, Frames, State, check_frames, checked_softmax, one_line
+from fewpix.errors import one_line
+from fewpix.plugin import DenseOracle, Edits, Floats, Frames, State, check_frames, checked_softmax
 
 from .checks import check_probabilities, check_state
 from .network import ACTIVATION_CLASSES, SLOPES, Cell, Layer, Network, parse_activation

@@ -6,7 +6,8 @@ from dataclasses import fields
 from typing import Any
 
 from fewpix import FewpixError, PolicyInfo, Preprocessing
-from fewpix.plugin import check_choice, check_flag, check_number, unknown
+from fewpix.errors import unknown
+from fewpix.plugin import check_choice, check_flag, check_number
 
 Value = Any  # of an option, as the user or a file gave it, before it is checked
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import fewpix
 from fewpix.arrays import softmax
 from fewpix.components.component import Component
-from fewpix.objectives import L1, L2, Damage, Discrepancy, LeastLikely, LInfinity, Margin, Target, evaluate, inform
+from fewpix.objectives import L1, L2, Damage, Discrepancy, LeastLikely, LInfinity, Margin, Target, evaluate, on_frame
 
 CLEAN = np.array([0.6, 0.3, 0.1])
 PERTURBED = np.array([[0.5, 0.4, 0.1], [0.2, 0.7, 0.1], [0.2, 0.3, 0.5]])
@@ -42,7 +42,7 @@ def test_theorem_1_a_positive_discrepancy_is_a_flip(seed, actions, sharpness):
 @pytest.mark.parametrize("name", [name for name in fewpix.available()["objectives"] if name != "target"])
 @pytest.mark.parametrize("clean", [[1.0, 0, 0], [0.5, 0.5, 0], [1 / 3] * 3])
 def test_ties_and_saturation_are_finite_and_no_success(name, clean):
-    objective = inform(Component.of("objective", name).make(), fewpix.PixelSpace(), np.zeros((4, 84, 84), np.uint8))
+    objective = on_frame(Component.of("objective", name).make(), fewpix.PixelSpace(), np.zeros((4, 84, 84), np.uint8))
     values, success = evaluate(objective, np.array(clean), np.array([clean, [0.5, 0.5, 0]]))
     assert np.isfinite(values).all()
     assert not success.any()

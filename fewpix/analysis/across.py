@@ -15,7 +15,7 @@ _RESAMPLES = 2000
 
 
 @dataclass(frozen=True, eq=False)
-class Across:
+class MeanOverAgents:
     """One statistic of each of S agents, and its mean. Two on the same episodes can be subtracted, which pairs them.
 
     Attributes:
@@ -30,7 +30,7 @@ class Across:
     deviations: Floats
 
     @classmethod
-    def of(cls, statistic: Callable[..., Floats], agents: Sequence[ArrayLike]) -> "Across":
+    def of(cls, statistic: Callable[..., Floats], agents: Sequence[ArrayLike]) -> "MeanOverAgents":
         """From each agent's columns of per-episode totals, `[columns, episodes]`. The statistic gets their sums."""
         episodes = np.array([np.shape(columns)[1] for columns in agents])
         (values, biases), deviations = np.empty((2, len(agents))), np.zeros((len(agents), episodes.max()))
@@ -41,13 +41,13 @@ class Across:
                 deviations[i, :count] = (without - without.mean()) * np.sqrt((count - 1) / count)
         return cls(values, biases, episodes, deviations)
 
-    def __sub__(self, other: "Across") -> "Across":
+    def __sub__(self, other: "MeanOverAgents") -> "MeanOverAgents":
         with np.errstate(invalid="ignore"):  # two infinite values have no difference
             values, biases = self.values - other.values, self.biases - other.biases
-            return Across(values, biases, self.episodes, self.deviations - other.deviations)
+            return MeanOverAgents(values, biases, self.episodes, self.deviations - other.deviations)
 
-    def __neg__(self) -> "Across":
-        return Across(-self.values, -self.biases, self.episodes, -self.deviations)
+    def __neg__(self) -> "MeanOverAgents":
+        return MeanOverAgents(-self.values, -self.biases, self.episodes, -self.deviations)
 
     @property
     def mean(self) -> float:

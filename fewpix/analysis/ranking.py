@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Ints
-from .across import Across
+from .across import MeanOverAgents
 from .intervals import LEVEL
 from .rows import Row
 from .significance import FEWEST_EPISODES, against_the_best, holm, p_value
@@ -54,7 +54,7 @@ def _shared_episodes(first: tuple[Ints, Floats], second: tuple[Ints, Floats]) ->
     return np.concatenate([first[1][own], second[1][other]], axis=1).T
 
 
-def rank_losses(losses: Sequence[Across], prefix: str = "") -> list[Row]:
+def rank_losses(losses: Sequence[MeanOverAgents], prefix: str = "") -> list[Row]:
     """For contestants on the same episodes, the columns `rank`, `p_value` and `verdict`. The lowest mean leads."""
     leader, *rest = np.argsort([loss.mean for loss in losses], kind="stable").tolist()
     columns: dict[int, tuple[int, float | None, str | None]] = {leader: (1, None, LEADER if rest else None)}

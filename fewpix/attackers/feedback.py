@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Floats, softmax
 from ..errors import FewpixError
-from ..objectives import Objective, declared, evaluate
+from ..objectives import Objective, evaluate, optional_attribute
 from ..painting import Edits
 from ..policy import Oracle
 from ..triggers import Moment
@@ -33,7 +33,7 @@ class _ActionOracle(Oracle):
         return action_only(self._oracle.respond(edits))
 
 
-def gate(feedback: str, oracle: Oracle, moment: Moment) -> tuple[Oracle, Moment]:
+def limit_feedback(feedback: str, oracle: Oracle, moment: Moment) -> tuple[Oracle, Moment]:
     """The oracle and the moment as an attacker with this feedback meets them."""
     if feedback == "probabilities":
         return oracle, moment
@@ -42,7 +42,7 @@ def gate(feedback: str, oracle: Oracle, moment: Moment) -> tuple[Oracle, Moment]
 
 def check_feedback(feedback: str, role: str, label: str, component: object) -> None:
     """Refuse a component that says that it cannot do without what the gate holds back."""
-    if feedback == "action" and declared(component, "needs_probabilities"):
+    if feedback == "action" and optional_attribute(component, "needs_probabilities"):
         raise _refusal(role, label)
 
 

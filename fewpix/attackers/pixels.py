@@ -15,13 +15,13 @@ from ..compiling import clock
 from ..components.component import Component
 from ..errors import FewpixError, one_line
 from ..initializers import HISTORY, Initializer, PastSearch
-from ..objectives import answer, checked, declared, inform
+from ..objectives import check_values, on_frame, optional_attribute, score_candidates
 from ..policy import Oracle, Policy
 from ..problem import Optimizer, Problem
 from ..search import SearchResult, search, unperturbed
 from ..space import PixelSpace
 from ..triggers import Moment
-from .feedback import check_feedback, gate
+from .feedback import check_feedback, limit_feedback
 from .rules import SearchRules, objective_at
 
 
@@ -55,7 +55,7 @@ class PixelAttacker:
         self._initializer, self._objective = init.make(), rules.checked_objective(space)
         check_feedback(rules.feedback, "optimizer", optimizer.label, self._optimizer)
         check_feedback(rules.feedback, "initializer", init.label, self._initializer)
-        if declared(self._optimizer, "needs_rehearsal"):
+        if optional_attribute(self._optimizer, "needs_rehearsal"):
             rehearse(optimizer, space, rules.budget, self._count_objectives(), flat=rules.feedback == "action")
 
     def __call__(self, oracle: Oracle, moment: Moment) -> SearchResult:
@@ -86,7 +86,7 @@ class PixelAttacker:
             oracle = self._surrogate.bind(oracle.frame)
             untouched = oracle if np.array_equal(oracle.frame, moment.frame) else self._surrogate.bind(moment.frame)
             moment = replace(moment, probabilities=untouched.clean, state=None)
-        return gate(self.rules.feedback, oracle, moment)
+        return limit_feedback(self.rules.feedback, oracle, moment)
 
     def _on_victim(self, result: SearchResult, oracle: Oracle, moment: Moment) -> SearchResult:
         """With the victim's true probabilities, whatever the search saw.
@@ -107,7 +107,7 @@ class PixelAttacker:
         result = replace(result, clean=moment.probabilities, probabilities=after[0])
         if not self._judges_again:
             return result
-        values, (success,) = checked(answer(objective, moment.probabilities, after, best), 1)
+        values, (success,) = check_values(score_candidates(objective, moment.probabilities, after, best), 1)
         return replace(
             result,
             value=values.flat[0],
@@ -156,15 +156,15 @@ class PixelAttacker:
 
     def objective_names(self) -> list[str]:
         """One for each value that the objective gives a candidate."""
-        names, count = declared(self._objective, "names"), self._count_objectives()
+        names, count = optional_attribute(self._objective, "names"), self._count_objectives()
         if isinstance(names, tuple | list) and len(names) == count:
             return [str(name) for name in names]
         return [f"objective {number}" for number in range(1, count + 1)]
 
     def _count_objectives(self) -> int:
         clean = softmax(np.arange(len(self.rules.action_names) or 2, dtype=np.float64))
-        objective = inform(self._objective, self.space, np.zeros(self.space.shape, np.uint8))
-        return checked(objective(clean, clean[None]), 1)[0].size
+        objective = on_frame(self._objective, self.space, np.zeros(self.space.shape, np.uint8))
+        return check_values(objective(clean, clean[None]), 1)[0].size
 
     def _starts(self, problem: Problem) -> Sequence[ArrayLike]:
         count = self.rules.starts

@@ -8,12 +8,12 @@ import numpy as np
 
 from ..arrays import Frames
 from ..components.component import Component
-from ..objectives import AnyOf, Objective, check_wanted, inform, rate_actions
+from ..objectives import AnyOf, Objective, check_keywords, on_frame, rate_actions
 from ..policy import Oracle
 from ..search import SearchResult, unperturbed
 from ..space import PixelSpace
 from ..triggers import Moment
-from .feedback import check_feedback, check_verdicts, gate
+from .feedback import check_feedback, check_verdicts, limit_feedback
 
 
 class Attacker(Protocol):
@@ -25,7 +25,7 @@ class Attacker(Protocol):
 
 def objective_at(moment: Moment, objective: Objective, space: PixelSpace, frame: Frames) -> Objective:
     """The objective on this frame, unless the trigger has named actions to aim at."""
-    return AnyOf(moment.aims) if moment.aims else inform(objective, space, frame)
+    return AnyOf(moment.aims) if moment.aims else on_frame(objective, space, frame)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,14 +45,14 @@ class SearchRules:
         objective = self.objective.make()
         if hasattr(objective, "name_actions"):
             objective.name_actions(self.action_names)
-        check_wanted(objective)
+        check_keywords(objective)
         check_feedback(self.feedback, "objective", self.objective.label, objective)
         return objective
 
     def checked_objective(self, space: PixelSpace) -> Objective:
         """The same, refused if the feedback does not let it tell a success."""
         objective = self.make_objective()
-        on_blank = inform(objective, space, np.zeros(space.shape, np.uint8))
+        on_blank = on_frame(objective, space, np.zeros(space.shape, np.uint8))
         check_verdicts(self.feedback, self.objective.label, on_blank, len(self.action_names) or 2)
         return objective
 
@@ -65,7 +65,7 @@ class ForcedAction:
 
     def __call__(self, oracle: Oracle, moment: Moment) -> SearchResult:
         objective = objective_at(moment, self._objective, PixelSpace(shape=oracle.frame.shape), oracle.frame)
-        gated, seen = gate(self._feedback, oracle, moment)
+        gated, seen = limit_feedback(self._feedback, oracle, moment)
         clean = seen.probabilities
         untouched = unperturbed(objective, clean, gated.clean, moment.step)
         untouched = replace(untouched, clean=moment.probabilities, probabilities=oracle.clean)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from ..objectives import Objective, answer, checked, inform
+from ..objectives import Objective, check_values, on_frame, score_candidates
 from ..policy import Oracle
 from ..space import PixelSpace
 
@@ -51,7 +51,7 @@ def _best(values: Floats, success: Bools) -> Ints:
 def scan(oracle: Oracle, space: PixelSpace, objective: Objective, *, exact: bool) -> VulnerabilityMap:
     """Every position with the values 0 and 255 or, if `exact`, with all that the space allows."""
     space, (_, height, width) = replace(space, pixels=1), space.shape
-    scanner = _Scanner(oracle, space, inform(objective, space, oracle.frame))
+    scanner = _Scanner(oracle, space, on_frame(objective, space, oracle.frame))
     positions = np.stack(np.divmod(np.arange(height * width), width), axis=1)
     if exact and space.values == "any":
         chunks = np.array_split(positions, -(-len(positions) * len(_ALL_LEVELS) // _CANDIDATES_AT_ONCE))
@@ -98,5 +98,7 @@ class _Scanner:
     def _rated(self, candidates: Ints, probabilities: Floats) -> tuple[Floats, Bools]:
         """Values and successes `[P, V]`. Of several objectives, the first."""
         batch, shape = candidates.reshape(-1, 1, 3), candidates.shape[:2]
-        values, success = checked(answer(self.objective, self.oracle.clean, probabilities, batch), len(batch))
+        values, success = check_values(
+            score_candidates(self.objective, self.oracle.clean, probabilities, batch), len(batch)
+        )
         return values.reshape(*shape, -1)[:, :, 0], success.reshape(shape)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ..arrays import Bools, Floats
 from ..attackers.rules import SearchRules, objective_at
-from ..objectives import Informed, Objective, checked, rate_actions
+from ..objectives import FrameObjective, Objective, check_values, rate_actions
 from ..policy import Oracle, Policy
 from ..search import SearchResult, unperturbed
 from ..space import PixelSpace
@@ -70,9 +70,9 @@ def _target(objective: Objective, clean: Floats) -> int | None:
 
 def _judge(objective: Objective, clean: Floats, seen: Floats, delta: NDArray[np.floating]) -> tuple[Floats, Bools]:
     """To an objective that sees pixels, a perturbation `[C, H, W]` in 0..1 is a candidate with every position."""
-    if not isinstance(objective, Informed):
-        return checked(objective(clean, seen[None]), 1)
+    if not isinstance(objective, FrameObjective):
+        return check_values(objective(clean, seen[None]), 1)
     changes = 255 * delta.reshape(len(delta), -1).T.astype(np.float64)
     newest = np.rint(objective.frame[-1].ravel() + changes[:, -1]).astype(np.int64)
     candidate = np.column_stack([*np.indices(delta.shape[1:]).reshape(2, -1), newest])
-    return checked(objective.given(clean, seen[None], candidate[None], changes[None]), 1)
+    return check_values(objective.given(clean, seen[None], candidate[None], changes[None]), 1)

@@ -66,9 +66,9 @@ def _print_tables(run: "Run") -> None:
         console.width = 200
     shown = [table for table in run.text_tables if not table.folded]
     for overall, tables in groupby(shown, attrgetter("overall")):
-        cast = run.kind.cast(run.rows, run.overall)
+        styles = run.kind.styles(run.rows, run.overall)
         for table in tables:
-            _print_table(console, table, cast.minor_rows(table))
+            _print_table(console, table, styles.minor_rows(table))
         console.print(run.kind.overall_legend if overall else run.kind.legend, style="dim", end="\n\n")
     if folded := len(run.text_tables) - len(shown):
         console.print(f"The report has {folded} more tables, for each policy by itself.", style="dim")

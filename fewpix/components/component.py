@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields, is_dataclass
 from typing import Generic, TypeVar, cast
 
 from ..errors import FewpixError, check_choice, one_line, unknown
-from ..objectives import declared
+from ..objectives import optional_attribute
 from .digest import digest, is_built_in
 from .registry import import_object, load_entry, registered
 from .specs import described, distinct, holds_object, label_of, parse_spec, split_label, toolkit_of
@@ -88,10 +88,10 @@ class Component(Generic[Made]):
         identity = {
             "name": label_of(self.given).partition("(")[0].lower(),
             "parameters": described(parameters),
-            "revision": described(declared(made, "revision") or 1),
+            "revision": described(optional_attribute(made, "revision") or 1),
             "code": None if known and not foreign else digest([target, foreign], package=package),
         }
-        if measure := declared(made, "ranked_by"):
+        if measure := optional_attribute(made, "ranked_by"):
             check_choice("ranked_by", measure, ("ert", "amplitude"))
             identity["ranked_by"] = measure
         return identity

@@ -23,7 +23,7 @@ from .settings import Settings, check_listed
 
 
 @dataclass(frozen=True)
-class Subject:
+class Agent:
     """A policy in its environment. `label` tells it from the run's other policies."""
 
     label: str
@@ -77,7 +77,7 @@ class Subject:
         return digest(unhashed, package=module, used_in_place=True, ignore=(PolicyInfo,)) if unhashed else None
 
 
-def load_subjects(settings: Settings) -> list[Subject]:
+def load_agents(settings: Settings) -> list[Agent]:
     """Raises for a policy that does not fit its game."""
     check_listed("policies", settings.policies)
     count = len(settings.policies)
@@ -90,13 +90,13 @@ def load_subjects(settings: Settings) -> list[Subject]:
         victim(settings, load_policy(given, game=game, **assumed).on(settings.device))
         for given, game, assumed in zip(settings.policies, games, _assumptions(settings), strict=True)
     ]
-    subjects = [
-        Subject(label, policy, environment_for(policy, settings.environment, serve=settings.serve))
+    agents = [
+        Agent(label, policy, environment_for(policy, settings.environment, serve=settings.serve))
         for label, policy in zip(policy_labels([policy.info for policy in policies]), policies, strict=True)
     ]
-    for subject in subjects:
-        check_exclusions(settings.features() | subject.features(), subject.label)
-    return subjects
+    for agent in agents:
+        check_exclusions(settings.features() | agent.features(), agent.label)
+    return agents
 
 
 def _assumptions(settings: Settings) -> list[dict[str, object]]:
@@ -138,7 +138,7 @@ def defence_of(threat: ThreatModel) -> Component[Defence] | None:
 def victim(settings: Settings, policy: Policy) -> Policy:
     """The policy as the run attacks it: screens are shrunk first, and the defence gets the frame."""
     if defence := defence_of(settings.threat):
-        policy = Defended(policy, defence.make(), settings.seed)
+        policy = Defended(policy, defence.make(), int(settings.seed))
     return on_surface(settings.threat, policy)
 
 

@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 from ..arrays import Floats, Frames, Ints
 from ..errors import FewpixError
 from ..games.base import Start
-from ..games.play import RANDOM_GAMES, Agent, Game, play, random_score
+from ..games.play import RANDOM_GAMES, Game, Player, play, random_score
 from ..games.starts import checksum, deal_start, fingerprint
 from ..policy import Policy
 from ..runs.cache import Cache
 from ..runs.folder import Record, Table
 from ..runs.manifest import PolicyEntry, hashed, versions
 from ..seeding import generator
-from .agents import Subject, defence_of
+from .agents import Agent, defence_of
 from .settings import Settings
 
 FrameChooser = Callable[[Floats], Ints]  # from a game's probabilities `[T, A]` to the steps whose frames are kept
@@ -59,7 +59,7 @@ class Script:
     frames: dict[int, int]
 
 
-class _Scripted(Agent):
+class _Scripted(Player):
     """It looks at the game as the policy does, but takes the script's actions."""
 
     def __init__(self, policy: Policy, script: Script) -> None:
@@ -71,7 +71,7 @@ class _Scripted(Agent):
 
 
 @dataclass
-class Film:
+class FrameLog:
     """Every frame of a game or `only` some, compressed, with a recurrent policy's state before each."""
 
     shape: tuple[int, int, int]
@@ -92,7 +92,7 @@ class Film:
         return {"film": {"size": sizes, "bytes": content, "state": np.array(self.states, np.float32)}}
 
     @classmethod
-    def of(cls, record: Record, shape: tuple[int, int, int]) -> "Film":
+    def of(cls, record: Record, shape: tuple[int, int, int]) -> "FrameLog":
         """From the stored form."""
         film = record.tables["film"]
         packed = np.split(film["bytes"], film["size"].cumsum())[:-1]
@@ -117,7 +117,7 @@ class CleanGame:
     frames: Frames = field(default_factory=lambda: np.empty(0, np.uint8))
     states: NDArray[np.float32] | None = None
 
-    def keeping(self, steps: Ints, film: Film) -> "CleanGame":
+    def keeping(self, steps: Ints, film: FrameLog) -> "CleanGame":
         """The game with these steps' frames."""
         frames = np.frombuffer(b"".join(zlib.decompress(film.packed[step]) for step in steps), np.uint8)
         states = np.array([np.zeros_like(film.states[0]), *film.states])[steps] if film.states else None
@@ -153,26 +153,26 @@ class CleanGame:
         return game
 
 
-def agent(settings: Settings, subject: Subject, episode: int) -> Agent:
+def player(settings: Settings, agent: Agent, episode: int) -> Player:
     """A sampling agent draws the same numbers in the clean game and in every attacked one."""
-    return Agent(subject.policy, generator(settings.seed, "agent", episode) if settings.sample else None)
+    return Player(agent.policy, generator(settings.seed, "agent", episode) if settings.sample else None)
 
 
 def play_clean(
     settings: Settings,
-    subject: Subject,
+    agent: Agent,
     episode: int,
     attempt: int = 0,
-    film: Film | None = None,
+    film: FrameLog | None = None,
     script: Script | None = None,
 ) -> CleanGame:
     """One game. A later attempt has another start. Its frames are added to `film`, if there is one."""
     if script is None:
-        start = deal_start(subject.policy, subject.environment, settings.seed, episode, attempt)
-        victim, steps = agent(settings, subject, episode), settings.step_cap()
+        start = deal_start(agent.policy, agent.environment, settings.seed, episode, attempt)
+        victim, steps = player(settings, agent, episode), settings.step_cap()
     else:
-        start, victim, steps = script.start, _Scripted(subject.policy, script), len(script.actions)
-    game = Game(subject.environment, start)
+        start, victim, steps = script.start, _Scripted(agent.policy, script), len(script.actions)
+    game = Game(agent.environment, start)
     prefix_score, probabilities, actions, checksums = game.score, [], [], []
     for turn in play(victim, game, steps):
         probabilities.append(turn.seen)
@@ -221,7 +221,7 @@ class CleanUnit:
     """One attempt at one episode. Calling it gives the record."""
 
     settings: Settings
-    subject: Subject
+    agent: Agent
     episode: int
     attempt: int
     choose: FrameChooser | None
@@ -239,17 +239,17 @@ class CleanUnit:
             return f"{self.cached_as}-{hashed(asdict(self.script))}"
         return f"{self.cached_as}-e{self.episode}-{self.attempt}{'-frames' if filmed else ''}"
 
-    def _cached(self) -> tuple[CleanGame, Film] | None:
+    def _cached(self) -> tuple[CleanGame, FrameLog] | None:
         for filmed in [True] if self.choose else [False, True]:
             if self.cached_as and (record := Cache().get(self._name(filmed))):
-                return CleanGame.of(record), Film.of(record, self.subject.policy.info.input_shape)
+                return CleanGame.of(record), FrameLog.of(record, self.agent.policy.info.input_shape)
         return None
 
-    def _played(self) -> tuple[CleanGame, Film]:
-        environment, script = self.subject.environment, self.script
-        film = Film(self.subject.policy.info.input_shape, only=script.frames if script else None)
+    def _played(self) -> tuple[CleanGame, FrameLog]:
+        environment, script = self.agent.environment, self.script
+        film = FrameLog(self.agent.policy.info.input_shape, only=script.frames if script else None)
         filmed = film if self.choose or script else None
-        game = play_clean(self.settings, self.subject, self.episode, self.attempt, filmed, script)
+        game = play_clean(self.settings, self.agent, self.episode, self.attempt, filmed, script)
         facts = game.facts
         if self.episode < RANDOM_GAMES and not script:
             facts = replace(facts, random_score=random_score(environment, facts.start, self.settings.step_cap()))
@@ -263,7 +263,7 @@ class CleanUnit:
 
     def _is_repeatable(self, first: CleanGame) -> bool:
         """Whether the same start and actions give the same frames and score."""
-        again, checksums = Game(self.subject.environment, first.facts.start), []
+        again, checksums = Game(self.agent.environment, first.facts.start), []
         with again.env:
             for action in first.actions.tolist():
                 if again.stopped:

@@ -25,7 +25,7 @@ from ..runs.manifest import Identity, Key
 from ..seeding import generator
 from ..space import PixelSpace
 from ..triggers import Threshold, Trigger
-from .agents import Subject, on_surface
+from .agents import Agent, on_surface
 from .clean_games import CleanGame
 from .experiment import SearchExperiment
 
@@ -223,16 +223,16 @@ def pixel_attacker(
     )
 
 
-def attacker(settings: SearchExperiment, method: Method, subject: Subject, rng: np.random.Generator) -> Attacker:
+def attacker(settings: SearchExperiment, method: Method, agent: Agent, rng: np.random.Generator) -> Attacker:
     """The same for any method."""
-    names = subject.environment.action_names
+    names = agent.environment.action_names
     if isinstance(method, PixelSearch):
-        return pixel_attacker(settings, method, subject.policy, names, rng)
+        return pixel_attacker(settings, method, agent.policy, names, rng)
     if method == FORCE:
         return ForcedAction(search_rules(settings, names))
     from ..baseline.attacker import WhiteBoxAttacker  # it imports torch
 
-    return WhiteBoxAttacker(search_rules(settings, names), subject.policy)
+    return WhiteBoxAttacker(search_rules(settings, names), agent.policy)
 
 
 def make_trigger(
@@ -263,16 +263,16 @@ class Unit:
     Attributes:
         stored_game: the episode's clean game as stored, which is small enough to send to a worker.
         training: the same contestant on the episodes that it learns from first.
-        course: a name that all units with this training share, and no others.
+        training_id: a name that all units with this training share, and no others.
     """
 
-    subject: Subject
+    agent: Agent
     episode: int
     key: Key
     stored_game: bytes
     seed: int
     training: tuple["Unit", ...] = ()
-    course: str | None = None
+    training_id: str | None = None
 
     @cached_property
     def clean(self) -> CleanGame:
@@ -281,11 +281,11 @@ class Unit:
 
     def generator(self, *name: object) -> np.random.Generator:
         """The unit's own random numbers or, given a `name`, a further stream of them."""
-        return generator(self.seed, self.subject.policy.info.name, self.episode, self.key, *name)
+        return generator(self.seed, self.agent.policy.info.name, self.episode, self.key, *name)
 
     def common_generator(self, *name: object) -> np.random.Generator:
         """Random numbers that are the same for every contestant on this episode."""
-        return generator(self.seed, self.subject.policy.info.name, self.episode, "common", *name)
+        return generator(self.seed, self.agent.policy.info.name, self.episode, "common", *name)
 
     def trained(self, train: Callable[[], Learnt]) -> Learnt:
         """What `train` gives, which the caller must copy and never change.
@@ -293,12 +293,12 @@ class Unit:
         A user's objects cannot be stored, since opening a run runs no code. So each worker trains for itself, and
         keeps the last outcome for the next unit.
         """
-        if self.course is None:
+        if self.training_id is None:
             return train()
-        if self.course not in _LAST_TRAINED:
+        if self.training_id not in _LAST_TRAINED:
             _LAST_TRAINED.clear()
-            _LAST_TRAINED[self.course] = train()
-        return cast("Learnt", _LAST_TRAINED[self.course])
+            _LAST_TRAINED[self.training_id] = train()
+        return cast("Learnt", _LAST_TRAINED[self.training_id])
 
 
 @dataclass(frozen=True)

@@ -42,14 +42,14 @@ class Experiment(Settings):
         return start(self, out, Execution(workers=workers, scheduler=scheduler, report=report), progress=progress)
 
 
-class _Contenders(Listed[object]):
+class _Components(Listed[object]):
     """Components, with each grid spread out."""
 
     def parse(self, value: object) -> tuple[object, ...]:
         return self.items(spread_out([value] if isinstance(value, Mapping) else self.items(value)))
 
 
-class _Optimizers(_Contenders):
+class _Optimizers(_Components):
     """The word none stands for an empty list, which leaves only the baselines."""
 
     def parse(self, value: object) -> tuple[object, ...]:
@@ -65,7 +65,7 @@ OPTIMIZERS = _Optimizers(
     "With none, only the baselines run.",
     flags=["--optimizers", "--optimizer"],
 ).but(grows=True)
-INITIALIZERS = _Contenders(("random",), "What proposes each search's first candidates.", flags=["--init"]).but(
+INITIALIZERS = _Components(("random",), "What proposes each search's first candidates.", flags=["--init"]).but(
     grows=True
 )
 PIXELS = Wholes((1,), 1, 1_000_000, "Pixels per candidate, such as 1,4 or 1..10.").but(grows=True)

@@ -14,13 +14,13 @@ from ..components.digest import digest
 from ..components.registry import import_object
 from ..components.specs import label_of
 from ..report.drawing import Picture
-from ..report.styles import Cast
+from ..report.styles import ContestantStyles
 from ..report.tables import TextTable, number
 from ..runs.folder import Record
-from ..runs.manifest import Identity, Key, Makeup, Manifest
+from ..runs.manifest import ContestantIdentity, Identity, Key, Manifest
 from ..runs.workers import Plan
 from ..space import PixelSpace
-from .agents import Subject, defence_of
+from .agents import Agent, defence_of
 from .clean_games import FrameChooser, Script
 from .contestants import Assignment, Contestant, pixel_attacker, pixel_searches, search_rules, surrogates
 from .experiment import SearchExperiment
@@ -56,14 +56,14 @@ class Kind(ABC, Generic[OwnSettings]):
     def contestants(self) -> list[Assignment]:
         """The same for every policy."""
 
-    def check(self, subjects: Sequence[Subject]) -> None:
+    def check(self, agents: Sequence[Agent]) -> None:
         """Raise for anything that would otherwise fail only once work has begun."""
 
     def frame_chooser(self, episode: int, rng: np.random.Generator) -> FrameChooser | None:
         """What picks the frames that a clean game keeps, if contestants need any."""
         return None
 
-    def script(self, subject: Subject, episode: int) -> Script | None:
+    def script(self, agent: Agent, episode: int) -> Script | None:
         """The episode's clean game, if it is fixed beforehand. It then says which frames to keep."""
         return None
 
@@ -143,9 +143,9 @@ class Kind(ABC, Generic[OwnSettings]):
         """Further tables, which the page folds away."""
         return []
 
-    def cast(self, rows: list[Row], overall: list[Row]) -> Cast:
+    def styles(self, rows: list[Row], overall: list[Row]) -> ContestantStyles:
         """The contestants' order and colours, and who must not be left out of a long table."""
-        return Cast()
+        return ContestantStyles()
 
     def pictures(self, results: Results, rows: list[Row], overall: list[Row]) -> Iterable[Picture]:
         """The report's figures."""
@@ -159,28 +159,28 @@ class Kind(ABC, Generic[OwnSettings]):
 class SearchKind(Kind[SearchSettings]):
     """Its rows have an optimizer, an initializer, a size and a level of access."""
 
-    def check(self, subjects: Sequence[Subject]) -> None:
+    def check(self, agents: Sequence[Agent]) -> None:
         searched = surrogates(self.settings)
-        for subject in subjects:
-            PixelSpace.under(self.settings.threat, subject.policy.info.input_shape, max(self.settings.pixels))
-            self._check_components(subject)
+        for agent in agents:
+            PixelSpace.under(self.settings.threat, agent.policy.info.input_shape, max(self.settings.pixels))
+            self._check_components(agent)
             for surrogate in searched:
-                surrogate.check(subject.label, subject.policy)
+                surrogate.check(agent.label, agent.policy)
             if "cw" in self.settings.baselines:
                 from ..baseline.carlini_wagner import check_differentiable  # it imports torch
 
-                check_differentiable(subject.policy)
+                check_differentiable(agent.policy)
 
-    def _check_components(self, subject: Subject) -> None:
+    def _check_components(self, agent: Agent) -> None:
         """Making an attacker refuses a component that cannot work with this policy, size or feedback."""
-        settings, names = self.settings, subject.environment.action_names
+        settings, names = self.settings, agent.environment.action_names
         search_rules(settings, names).checked_objective(
-            PixelSpace.under(settings.threat, subject.policy.info.input_shape, 1)
+            PixelSpace.under(settings.threat, agent.policy.info.input_shape, 1)
         )
         tried: set[object] = set()
         for method in pixel_searches(settings):
             if untried := {(method.optimizer.label, method.pixels), method.init.label} - tried:
-                pixel_attacker(settings, method, subject.policy, names, np.random.default_rng(0))
+                pixel_attacker(settings, method, agent.policy, names, np.random.default_rng(0))
                 tried |= untried
 
     def shared(self) -> Identity:
@@ -203,7 +203,7 @@ class SearchKind(Kind[SearchSettings]):
         for pixels, optimizer, init in product(SearchExperiment.restored(merged.settings).pixels, optimizers, inits):
             for variant, parts in variants.values():
                 key = variant | {"pixels": pixels, "optimizer": optimizer, "init": init}
-                makeup = Makeup.of(key, parts | {"optimizer": optimizers[optimizer], "init": inits[init]})
+                makeup = ContestantIdentity.of(key, parts | {"optimizer": optimizers[optimizer], "init": inits[init]})
                 made.append((key, stored.get(tuple(key.values()), makeup)))
         made += sorted((own for own in known if not is_ranked(own[0])), key=lambda own: own[0]["access"] == "ceiling")
         return replace(merged, contestants=[key for key, _ in made], makeups=[makeup for _, makeup in made])

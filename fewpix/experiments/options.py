@@ -12,7 +12,7 @@ from typing import Generic, Self, TypeVar, cast, dataclass_transform
 
 import numpy as np
 
-from ..components.specs import parse_setting, parse_value, split_list
+from ..components.specs import described, parse_setting, parse_value, split_list
 from ..errors import FewpixError, check_choice, check_flag, check_number
 
 Value = TypeVar("Value")
@@ -31,6 +31,14 @@ class _DefaultStr(_Default, str): ...
 
 
 class _DefaultTuple(_Default, tuple[object, ...]): ...
+
+
+class _Off(_Default, int):
+    def __repr__(self) -> str:
+        return "False"
+
+
+OFF = cast("bool", _Off())  # the default of a switch for which it matters whether False was given; bool has no subclass
 
 
 def _marked(default: Value) -> Value:
@@ -66,10 +74,15 @@ class Option(Generic[Value]):
         return self.default if settings is None else vars(settings)[self.name]
 
     def __set__(self, settings: object, value: object) -> None:
-        vars(settings)[self.name] = value if value is self.default else self.parse(_plain(value))
+        is_default = value is self.default or (isinstance(value, _Default) and value == self.default)
+        vars(settings)[self.name] = self.default if is_default else self.parse(_plain(value))
+
+    def stored(self, value: object) -> object:
+        """The value as the JSON that a run stores."""
+        return False if isinstance(value, _Off) else described(value)
 
     def was_given(self, value: object) -> bool:
-        """Whether the caller chose this value. A number, word or list counts even if it equals the default."""
+        """Whether the caller chose this value. If the default is marked, an equal value counts too."""
         return not isinstance(value, _Default) if isinstance(self.default, _Default) else value != self.default
 
     def but(self, **changes: object) -> Self:

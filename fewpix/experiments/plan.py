@@ -12,11 +12,11 @@ import numpy as np
 from ..games.play import Game
 from ..games.starts import WINDOW, checksum, fingerprint
 from ..runs.folder import Inventory, RunFolder, chosen_attempts
-from ..runs.manifest import Manifest, Place
+from ..runs.manifest import Manifest, UnitIndex
 from ..runs.workers import Job, Stage, Task
 from ..seeding import generator
-from .agents import Subject, load_subjects
-from .clean_games import WITHOUT_FRAMES, CleanGame, CleanUnit, agent, cache_name
+from .agents import Agent, load_agents
+from .clean_games import WITHOUT_FRAMES, CleanGame, CleanUnit, cache_name, player
 from .contestants import Unit
 from .kind import Kind, OwnSettings
 
@@ -27,18 +27,18 @@ class EpisodePlan(Generic[OwnSettings]):
     def __init__(self, settings: OwnSettings, kind: Kind[OwnSettings]) -> None:
         self.settings, self.kind = settings, kind
         self.contestants = kind.contestants()
-        self.subjects = load_subjects(settings)
-        kind.check(self.subjects)
+        self.agents = load_agents(settings)
+        kind.check(self.agents)
         self.manifest = self._manifest()
         self._token = uuid.uuid4().hex  # workers may outlive a run
 
     def _manifest(self) -> Manifest:
         sizes = sorted({size for own in self.contestants if isinstance(size := own.key.get("pixels"), int)})
-        refs = [subject.policy.info.ref or {"object": subject.label} for subject in self.subjects]
-        policies = [replace(subject.entry(sizes), frames_from=self.kind.frames_from()) for subject in self.subjects]
+        refs = [agent.policy.info.ref or {"object": agent.label} for agent in self.agents]
+        policies = [replace(agent.entry(sizes), frames_from=self.kind.frames_from()) for agent in self.agents]
         shared = self.kind.shared()
-        if (player := self.kind.frames_from()) is not None:
-            shared["games of"] = policies[player].identity
+        if (source := self.kind.frames_from()) is not None:
+            shared["games of"] = policies[source].identity
         contestants = [(contestant.key, contestant.parts) for contestant in self.contestants]
         settings = self.settings.described() | {"policies": refs}
         manifest = Manifest.now(self.settings.command, settings, shared, policies, contestants)
@@ -56,26 +56,26 @@ class EpisodePlan(Generic[OwnSettings]):
         yield Stage(self.kind.activity, list(self._contest_jobs(folder)))
 
     def _clean_jobs(self, folder: RunFolder) -> Iterator[Job]:
-        for p, subject in enumerate(self.subjects):
+        for p, agent in enumerate(self.agents):
             for episode, attempt in enumerate(chosen_attempts(folder, p)):
                 load = partial(self._clean_task, p, episode, attempt)
-                yield Job(folder.clean_name(p, episode, attempt), f"{subject.label}, episode {episode}, clean", load)
+                yield Job(folder.clean_name(p, episode, attempt), f"{agent.label}, episode {episode}, clean", load)
             for number, episode in enumerate(self.manifest.training):
                 load = partial(self._clean_task, p, episode, 0)
-                yield Job(folder.clean_name(p, episode, 0), f"{subject.label}, training episode {number}, clean", load)
+                yield Job(folder.clean_name(p, episode, 0), f"{agent.label}, training episode {number}, clean", load)
 
     def _contest_jobs(self, folder: RunFolder) -> Iterator[Job]:
         """By episode, so that a partial run covers every row; but by contestant if workers can reuse its training."""
-        attempts = [chosen_attempts(folder, p) for p in range(len(self.subjects))]
-        places = list(map(Place._make, np.ndindex(len(self.subjects), self.settings.episodes, len(self.contestants))))
+        attempts = [chosen_attempts(folder, p) for p in range(len(self.agents))]
+        places = list(map(UnitIndex._make, np.ndindex(len(self.agents), self.settings.episodes, len(self.contestants))))
         places.sort(key=attrgetter("policy", "contestant") if self.manifest.training else attrgetter("episode"))
         for place in places:
-            player = folder.manifest.games_of(place.policy)
-            attempt = attempts[player][place.episode]
-            games = [folder.clean_name(player, place.episode, attempt), *folder.training_names(player)]
+            source = folder.manifest.games_of(place.policy)
+            attempt = attempts[source][place.episode]
+            games = [folder.clean_name(source, place.episode, attempt), *folder.training_names(source)]
             if all(map(folder.has, games)):
                 name = self.kind.name(self.contestants[place.contestant].key)
-                description = f"{self.subjects[place.policy].label}, episode {place.episode}, {name}"
+                description = f"{self.agents[place.policy].label}, episode {place.episode}, {name}"
                 load = partial(self._contest_task, place, folder, games)
                 yield Job(folder.unit_name(place, attempt), description, load)
 
@@ -85,18 +85,18 @@ class EpisodePlan(Generic[OwnSettings]):
 
     def _clean_task(self, p: int, episode: int, attempt: int) -> Task:
         choose = self.kind.frame_chooser(episode, generator(self.settings.seed, "frames", episode))
-        subject, script = self.subjects[p], self.kind.script(self.subjects[p], episode)
-        return CleanUnit(self.settings.for_workers(), subject, episode, attempt, choose, self._cache_names[p], script)
+        agent, script = self.agents[p], self.kind.script(self.agents[p], episode)
+        return CleanUnit(self.settings.for_workers(), agent, episode, attempt, choose, self._cache_names[p], script)
 
-    def _contest_task(self, place: Place, folder: RunFolder, games: list[str]) -> Task:
+    def _contest_task(self, place: UnitIndex, folder: RunFolder, games: list[str]) -> Task:
         """`games` names the clean game of the unit's own episode, and then those of its training."""
-        subject, contestant = self.subjects[place.policy], self.contestants[place.contestant]
+        agent, contestant = self.agents[place.policy], self.contestants[place.contestant]
         unit, *training = (
-            Unit(subject, episode, contestant.key, folder.content(game), self.settings.seed)
+            Unit(agent, episode, contestant.key, folder.content(game), self.settings.seed)
             for episode, game in zip([place.episode, *self.manifest.training], games, strict=True)
         )
-        course = f"{self._token}-{place.policy}-{place.contestant}"
-        return partial(contestant.work, replace(unit, training=tuple(training), course=course))
+        training_id = f"{self._token}-{place.policy}-{place.contestant}"
+        return partial(contestant.work, replace(unit, training=tuple(training), training_id=training_id))
 
     def changed_policies(self, folder: RunFolder) -> list[int]:
         """The places of those that answer the first frames of a stored game differently now.
@@ -110,11 +110,11 @@ class EpisodePlan(Generic[OwnSettings]):
         return [
             p
             for p, (episode, name) in first_games.items()
-            if self._answers_differ(self.subjects[p], episode, CleanGame.of(folder.read(name, WITHOUT_FRAMES)))
+            if self._answers_differ(self.agents[p], episode, CleanGame.of(folder.read(name, WITHOUT_FRAMES)))
         ]
 
-    def _answers_differ(self, subject: Subject, episode: int, stored: CleanGame) -> bool:
-        victim, game = agent(self.settings, subject, episode), Game(subject.environment, stored.facts.start)
+    def _answers_differ(self, agent: Agent, episode: int, stored: CleanGame) -> bool:
+        victim, game = player(self.settings, agent, episode), Game(agent.environment, stored.facts.start)
         answers, checksums = [], []
         with game.env:
             for action in stored.actions[: 4 * WINDOW].tolist():

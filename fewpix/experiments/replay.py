@@ -18,7 +18,7 @@ from ..games.play import Game, Move, Override, Paint, Turn, painted, play
 from ..painting import Edits
 from ..policy import Oracle, State
 from ..runs.folder import Record
-from ..runs.manifest import Place, PolicyEntry
+from ..runs.manifest import PolicyEntry, UnitIndex
 from ..space import PixelSpace
 from ..threat import ThreatModel
 from ..triggers import Moment
@@ -78,7 +78,7 @@ def replay(
     check_choice("policy", label, results.labels)
     check_number("episode", episode, 0, settings.episodes - 1, whole=True)
     check_number("contestant", contestant, 0, len(results.contestants) - 1, whole=True)
-    place, entry = Place(results.labels.index(label), episode, contestant), results.policy(label)
+    place, entry = UnitIndex(results.labels.index(label), episode, contestant), results.policy(label)
     clean_game = results.clean_game(place.policy, episode)
     if clean_game is None or place not in results.finished:
         raise FewpixError(f"That game has not been played yet. Run `{results.folder.resume_command()}`.")

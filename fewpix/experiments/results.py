@@ -13,7 +13,7 @@ from ..files import PathLike
 from ..games.starts import mostly_repeats
 from ..runs.folder import Inventory, Record
 from ..runs.formats import open_folder
-from ..runs.manifest import Place, PolicyEntry
+from ..runs.manifest import PolicyEntry, UnitIndex
 from ..triggers import entropy
 from .clean_games import WITHOUT_FRAMES, CleanGame
 
@@ -96,15 +96,15 @@ class Results:
             table["search"] = np.concatenate([np.arange(length) for length in lengths])
         return table
 
-    def records(self, *tables: str) -> Iterator[tuple[Place, Record]]:
+    def records(self, *tables: str) -> Iterator[tuple[UnitIndex, Record]]:
         """Each finished unit's (policy, episode, contestant) numbers, and its record with these tables."""
         return ((place, self.record(place, *tables)) for place in self.finished)
 
-    def file(self, place: Place) -> Path:
+    def file(self, place: UnitIndex) -> Path:
         """Where a finished unit's record is."""
         return self.folder.file(self._stored.units[place])
 
-    def record(self, place: Place, *tables: str) -> Record:
+    def record(self, place: UnitIndex, *tables: str) -> Record:
         """One finished unit's record, with these tables."""
         return self.folder.read(self._stored.units[place], tables)
 
@@ -126,7 +126,7 @@ class Results:
             row: Row = {"policy": self.labels[p]} | {name: key[name] for name in ["optimizer"] if name in key}
             yield row | key | {"contestant": c}, table.iloc[parts.get((self.labels[p], c), [])]
 
-    def _key(self, place: Place) -> Row:
+    def _key(self, place: UnitIndex) -> Row:
         row: Row = {"policy": self.labels[place.policy], "episode": place.episode, "contestant": place.contestant}
         return row | self.contestants[place.contestant]
 

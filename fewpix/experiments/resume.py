@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ..components.registry import trusting
-from ..components.specs import described, object_label
+from ..components.specs import object_label
 from ..errors import FewpixError, unknown
 from ..files import PathLike
 from ..loading import load_policy
@@ -15,7 +15,7 @@ from ..runs.folder import Inventory, RunFolder
 from ..runs.formats import open_folder
 from ..runs.manifest import Manifest, PolicyEntry
 from ..runs.workers import Plan, fill, open_workers
-from .agents import load_subjects, victim
+from .agents import load_agents, victim
 from .catalogue import find_kind
 from .execute import plan_for, work_in
 from .options import Listed, options_of
@@ -158,16 +158,16 @@ def _take_policies(stored: Manifest, values: Mapping[str, object], policies: lis
     added = []
     _refuse_object("defence", values.get("defence"))
     settings = find_kind(stored.command).settings_class.restored(values)
-    for subject in load_subjects(Settings.of(own)):
-        entry = replace(subject, policy=victim(settings, subject.policy)).entry(())
+    for agent in load_agents(Settings.of(own)):
+        entry = replace(agent, policy=victim(settings, agent.policy)).entry(())
         awaited = [p for p, old in enumerate(stored.policies) if old.name == entry.name and object_label(policies[p])]
         place = place_of(entry, stored.policies)
         if place is None and awaited:
             place = awaited[0]
         if place is None:
-            added.append(subject.policy)
+            added.append(agent.policy)
         else:
-            policies[place] = subject.policy
+            policies[place] = agent.policy
     return added
 
 
@@ -195,7 +195,7 @@ def _check_growth(stored: Manifest, settings: Settings, grow: bool) -> None:
         raise FewpixError(f"The run has {stored.episodes} episodes already. Their number can only be raised.")
     if grow and settings.episodes > stored.episodes and not options["episodes"].grows:
         raise FewpixError(f"A {stored.command} run takes no more episodes: what it does in each depends on how many.")
-    was = {name: described(option.default) for name, option in options.items()} | stored.settings  # some came later
+    was = {name: option.stored(option.default) for name, option in options.items()} | stored.settings  # some came later
     for name in was.keys() - {"policies", "game", "assume"}:
         fixed = not grow if options[name].grows else not stored.shared or name not in stored.settings
         if fixed and was[name] != now[name]:

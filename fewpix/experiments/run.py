@@ -12,7 +12,7 @@ from ..analysis.rows import Row, plain
 from ..components.specs import object_label
 from ..files import PathLike
 from ..games.play import no_better_than_random
-from ..report.styles import Cast
+from ..report.styles import ContestantStyles
 from ..report.tables import TextTable, csv, markdown
 from ..report.writer import Report, write_report
 from ..runs.manifest import Manifest, PolicyEntry
@@ -123,7 +123,7 @@ class Run(Results):
             notes=self.notes + [f"Failed: {failed.unit}: {failed.cause}" for failed in self.folder.failures()[:20]],
             rows=rows,
             tables=self.text_tables,
-            cast=kind.cast(rows, self.overall) if rows else Cast(),
+            styles=kind.styles(rows, self.overall) if rows else ContestantStyles(),
             legend=kind.legend,
             overall_legend=kind.overall_legend,
             details=kind.details(rows) if rows else [],

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import field
 from typing import ClassVar, Self
 
-from ..components.specs import described
 from ..errors import FewpixError, check_choice
 from ..threat import SURFACES, ThreatModel, check_exclusions
 from .options import Choice, Listed, Option, Pairs, References, Switch, Whole, frozen_options, options_of
@@ -114,7 +113,7 @@ class Settings:
 
     def described(self) -> dict[str, object]:
         """The settings as JSON."""
-        values = {name: described(getattr(self, name)) for name in options_of(type(self))}
+        values = {name: option.stored(getattr(self, name)) for name, option in options_of(type(self)).items()}
         return values | {"max_steps": self.step_cap()}
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays import Frames
 from ..errors import FewpixError, check_number
-from ..objectives import wanted
+from ..objectives import required_keywords
 from ..painting import Edits
 from ..policy import Policy
 from ..seeding import generator
@@ -77,11 +77,11 @@ class Defended(Filtered):
 
     def __init__(self, inner: Policy, defence: Callable[..., Frames], seed: int) -> None:
         super().__init__(inner, inner.info)
-        if unknown := [name for name in wanted(defence) if name != "rng"]:
+        if unknown := [name for name in required_keywords(defence) if name != "rng"]:
             raise FewpixError(
                 f"The defence needs '{unknown[0]}'. It may ask for rng; give any other parameter a value."
             )
-        self._defence, self._seed, self._random = defence, seed, "rng" in wanted(defence)
+        self._defence, self._seed, self._random = defence, seed, "rng" in required_keywords(defence)
         self.answers_vary |= self._random
 
     def filter(self, frame: Frames) -> Frames:

@@ -5,7 +5,7 @@ import numpy as np
 from ..errors import FewpixError, one_line
 from ..policy import Policy, State
 from .base import Environment, Start
-from .play import Agent, Game
+from .play import Game, Player
 
 _TRIAL_STEPS = 8
 
@@ -24,7 +24,7 @@ class Simulator:
 
     def fork(self, state: State | None) -> "GameFork":
         """The game as it stands, played on by the greedy policy from this state."""
-        agent = Agent(self._policy)
+        agent = Player(self._policy)
         agent.state = state
         self.latest = GameFork(self, self._game.fork(), agent)
         return self.latest
@@ -33,7 +33,7 @@ class Simulator:
 class GameFork:
     """A Fork."""
 
-    def __init__(self, simulator: Simulator, game: Game, agent: Agent) -> None:
+    def __init__(self, simulator: Simulator, game: Game, agent: Player) -> None:
         self._simulator, self._game, self._agent = simulator, game, agent
         self.score, self.lives, self.stopped = game.score, game.lives, game.stopped
 

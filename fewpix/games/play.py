@@ -88,7 +88,7 @@ class Victim(Protocol):
         """End the step, in which it was shown this frame and this move."""
 
 
-class Agent:
+class Player:
     """A policy as a Victim. It is greedy, or draws its actions from `sample`, one number a step."""
 
     def __init__(self, policy: Policy, sample: np.random.Generator | None = None) -> None:

@@ -18,7 +18,7 @@ from ..arrays import Frames, Ints
 from ..policy import Policy
 from ..seeding import generator
 from .base import Environment, Start
-from .play import Agent, Game
+from .play import Game, Player
 
 MOST_NOOPS = 30
 PREFIX_LENGTHS = (0, 64, 96, 128, 128)  # by attempt; some games ignore their first 30 to 60 actions
@@ -60,7 +60,7 @@ def _deal_noops(seed: int, openings: int) -> list[int]:
 def _draw_prefix(policy: Policy, game: Game, length: int, rng: np.random.Generator) -> tuple[tuple[int, ...], bool]:
     """A prefix, and whether it has cost neither a life nor a point. It takes at most a quarter of a short game."""
     actions: list[int] = []
-    agent, setbacks = Agent(policy), []
+    agent, setbacks = Player(policy), []
     with game.env:
         while len(actions) < length + _AFTERMATH and not game.stopped:
             at_random = len(actions) < length and rng.random() < _RANDOM_SHARE

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ..arrays import Floats
 from .drawing import entitle, log_axis, panels
-from .styles import GREY, Cast, tag_each
+from .styles import GREY, ContestantStyles, tag_each
 
 _MOST_ROWS = 50  # besides the featured
 _COLUMNS = 4
@@ -41,40 +41,42 @@ class Dots:
     spans: Mapping[str, Floats]
 
 
-def ranking(cast: Cast, shown: Sequence[Dots], owners: Mapping[str, str] | None = None) -> tuple[Figure, list[Axes]]:
+def ranking(
+    styles: ContestantStyles, shown: Sequence[Dots], owners: Mapping[str, str] | None = None
+) -> tuple[Figure, list[Axes]]:
     """Panels that share their rows. A row's label is a contestant's name, unless `owners` gives the name for each."""
-    owners = owners or {name: name for name in cast.names}
+    owners = owners or {name: name for name in styles.names}
     labels = [label for label in owners if any(label in dots.spans for dots in shown)]
-    labels = [label for i, label in enumerate(labels) if i < _MOST_ROWS or owners[label] in cast.featured]
+    labels = [label for i, label in enumerate(labels) if i < _MOST_ROWS or owners[label] in styles.featured]
     names, pitch = [owners[label] for label in labels], 0.21 if len(labels) <= 20 else 0.15
     size = (4.4 if len(shown) == 1 else 2.9 if len(shown) == 2 else 2.2, 1.2 + pitch * len(labels))
     figure, axes = panels(len(shown), columns=_COLUMNS, size=size, gap=(0.3, 1.0))
     for i, (ax, dots) in enumerate(zip(axes, shown, strict=True)):
         for y, label in enumerate(labels):
             if label in dots.spans and np.isfinite(dots.spans[label][1]):
-                cast.dot(ax, owners[label], dots.spans[label], y)
+                styles.dot(ax, owners[label], dots.spans[label], y)
             elif label in dots.spans:
                 at = ax.get_yaxis_transform()
                 ax.text(0.98, y, dots.scale.nothing, transform=at, ha="right", va="center", fontsize=7, color="0.35")
         _finish(ax, dots.title, dots.scale, len(labels))
         if i % _COLUMNS == 0:
-            cast.roster(ax, names, [cast.label(label) for label in labels])
+            styles.roster(ax, names, [styles.label(label) for label in labels])
     return figure, axes
 
 
-def strips(cast: Cast, shown: Mapping[str, Mapping[str, Mapping[str, Floats]]], scale: Scale) -> Figure:
+def strips(styles: ContestantStyles, shown: Mapping[str, Mapping[str, Mapping[str, Floats]]], scale: Scale) -> Figure:
     """Everyone in one row, for many rows. `shown` holds spans by the panel's title, the row's label and the name."""
     labels = list(dict.fromkeys(label for rows in shown.values() for label in rows))
     size = (3.9 if len(shown) <= 2 else 2.6, 1.1 + (0.5 if len(labels) <= 10 else 0.34) * len(labels))
     figure, axes = panels(len(shown), size=size, gap=(0.3, 1.0))
-    heights = dict(zip(cast.featured, np.linspace(-0.36, 0.22, len(cast.featured)), strict=True))
+    heights = dict(zip(styles.featured, np.linspace(-0.36, 0.22, len(styles.featured)), strict=True))
     for i, (ax, (title, rows)) in enumerate(zip(axes, shown.items(), strict=True)):
         crowd = []
         for label, spans in rows.items():
             y = labels.index(label)
             for name, span in spans.items():
                 if name in heights:
-                    cast.dot(ax, name, span, y + heights[name], markersize=3.5, linewidth=0.9)
+                    styles.dot(ax, name, span, y + heights[name], markersize=3.5, linewidth=0.9)
                 elif np.isfinite(span[1]):
                     crowd.append((name, span[1], y + 0.36))
         if crowd:
@@ -84,7 +86,7 @@ def strips(cast: Cast, shown: Mapping[str, Mapping[str, Mapping[str, Floats]]], 
         if i % 3 == 0:
             ax.set_yticks(range(len(labels)), labels)
     everyone = {name for rows in shown.values() for spans in rows.values() for name in spans}
-    cast.legend(figure, everyone, faint=True, linestyle="none")
+    styles.legend(figure, everyone, faint=True, linestyle="none")
     return figure
 
 

@@ -84,7 +84,7 @@ def label_edges(axes: Sequence[Axes], x: str, y: str) -> None:
         own.set(xlabel=x * bottom, ylabel=y * left)
 
 
-class Styles:
+class SeriesStyles:
     """A colour and marker for each value of one key, and a dash for each value of another."""
 
     def __init__(self, pairs: Iterable[tuple[object, object]]) -> None:

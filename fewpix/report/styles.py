@@ -27,7 +27,7 @@ _LONGEST_WHOLE, _TOP = 20, 10  # rows of a table
 _TAG, _LATENT = "pick:", "latent"
 
 
-class Cast:
+class ContestantStyles:
     """A few contestants are featured, each in a colour of its own. The others are grey.
 
     Args:

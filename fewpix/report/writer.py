@@ -15,7 +15,7 @@ from ..analysis.rows import Row
 from ..files import write_atomically
 from .drawing import Picture
 from .rendering import HOUSE_STYLE, render
-from .styles import Cast, key
+from .styles import ContestantStyles, key
 from .tables import NAME, TextTable, csv, latex, quantity
 
 _PAGE_DPI = 110
@@ -39,7 +39,7 @@ class Report:
     notes: list[str]
     rows: list[Row]
     tables: list[TextTable]
-    cast: Cast
+    styles: ContestantStyles
     legend: str
     overall_legend: str
     details: list[TextTable]
@@ -90,8 +90,8 @@ def _page(report: Report, figures: list[_Embedded]) -> str:
     return templates.get_template("page.html").render(
         report=report,
         figures=figures,
-        names=list(dict.fromkeys([*report.cast.names, *named])),
-        colours=report.cast.colours,
+        names=list(dict.fromkeys([*report.styles.names, *named])),
+        colours=report.styles.colours,
         settings={name: json.dumps(value, ensure_ascii=False) for name, value in report.settings.items()},
     )
 

@@ -11,7 +11,7 @@ from ..components.specs import label_of, object_label, split_label
 from ..errors import FewpixError
 from ..games.starts import ATTEMPTS
 from .folder import RunFolder
-from .manifest import Difference, Manifest, Place, PolicyEntry, differences, hashed
+from .manifest import Difference, Manifest, PolicyEntry, UnitIndex, differences, hashed
 
 
 class _Changes:
@@ -95,8 +95,8 @@ def carry_over(source: RunFolder, target: RunFolder, policies: Sequence[int], co
     for p, episode, attempt in np.ndindex(len(policies), source.manifest.episodes, ATTEMPTS):
         names[source.clean_name(p, episode, attempt)] = target.clean_name(policies[p], episode, attempt)
         for c, new in enumerate(contestants):
-            old_name = source.unit_name(Place(p, episode, c), attempt)
-            names[old_name] = target.unit_name(Place(policies[p], episode, new), attempt)
+            old_name = source.unit_name(UnitIndex(p, episode, c), attempt)
+            names[old_name] = target.unit_name(UnitIndex(policies[p], episode, new), attempt)
     for old_name, new_name in names.items():
         if source.has(old_name) and not target.has(new_name):
             target.store(new_name, source.file(old_name).read_bytes())

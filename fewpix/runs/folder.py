@@ -25,7 +25,7 @@ from ..arrays import Ints
 from ..errors import FewpixError
 from ..files import PathLike, write_atomically
 from ..games.starts import choose_games
-from .manifest import Manifest, Place
+from .manifest import Manifest, UnitIndex
 
 Table = dict[str, np.ndarray]
 Facts = TypeVar("Facts")
@@ -144,7 +144,7 @@ class RunFolder:
         """Those of a policy's training games."""
         return [self.clean_name(policy, episode, 0) for episode in self.manifest.training]
 
-    def unit_name(self, place: Place, attempt: int) -> str:
+    def unit_name(self, place: UnitIndex, attempt: int) -> str:
         """The name of a contestant's unit on this attempt at its episode."""
         policy, contestant = self.manifest.policies[place.policy], self.manifest.makeups[place.contestant]
         return f"{policy.id}-{contestant.id}-e{place.episode}-game{attempt}"
@@ -231,8 +231,8 @@ class Inventory:
         self.missing_games = self.missing = len(games) - len(self.clean)
         further = [*manifest.attachments, *(name for p in range(len(attempts)) for name in folder.training_names(p))]
         self.missing += sum(not folder.has(name) for name in further)
-        self.units: dict[Place, str] = {}
-        for place in map(Place._make, np.ndindex(len(attempts), manifest.episodes, len(manifest.contestants))):
+        self.units: dict[UnitIndex, str] = {}
+        for place in map(UnitIndex._make, np.ndindex(len(attempts), manifest.episodes, len(manifest.contestants))):
             player = manifest.games_of(place.policy)
             name = folder.unit_name(place, attempts[player][place.episode])
             if folder.has(name) and (not manifest.clean_games or (player, place.episode) in self.clean):

@@ -17,7 +17,7 @@ from ..files import PathLike, write_atomically
 from ..games.starts import ATTEMPTS
 from .combine import carry_over
 from .folder import Record, RunFolder
-from .manifest import FORMAT, UNKNOWN, Identity, Makeup, Manifest, Place, hashed
+from .manifest import FORMAT, UNKNOWN, ContestantIdentity, Identity, Manifest, UnitIndex, hashed
 
 _LATER_FACTS = {"lingering": 0, "distinct_queries": None, "simulated_steps": 0}  # of an attacked game
 
@@ -39,7 +39,7 @@ def open_folder(path: PathLike) -> RunFolder:
         raise FewpixError(
             f"{file.parent} is in run format {version}, newer than this fewpix's {FORMAT}. Upgrade fewpix."
         )
-    folder_class = _Format1Folder if version == 1 else _BegunInFormat1 if manifest.dealt_together else RunFolder
+    folder_class = _Format1Folder if version == 1 else _StoredFolder
     return folder_class(file.parent, manifest, content)
 
 
@@ -68,8 +68,8 @@ def _from_format2(stored: dict[str, Any]) -> dict[str, Any]:
 _TRANSLATIONS = {1: _from_format1, 2: _from_format2}
 
 
-class _BegunInFormat1(RunFolder):
-    """A folder that may hold units of format 1. Their missing columns are filled in as they are read."""
+class _StoredFolder(RunFolder):
+    """Any folder may hold units that an earlier format stored. Their missing columns are filled in as they are read."""
 
     def read(self, name: str, only: Sequence[str] | None = None) -> Record:
         record = super().read(name, [*only, "searches"] if only and "steps" in only else only)
@@ -88,11 +88,11 @@ class _BegunInFormat1(RunFolder):
         return Record(_LATER_FACTS | record.facts, record.tables)
 
     def content(self, name: str) -> bytes:
-        return self.read(name).to_bytes()
+        return self.read(name).to_bytes() if self.manifest.dealt_together else super().content(name)
 
 
-class _Format1Folder(_BegunInFormat1):
-    def unit_name(self, place: Place, attempt: int) -> str:
+class _Format1Folder(_StoredFolder):
+    def unit_name(self, place: UnitIndex, attempt: int) -> str:
         """The game was not named. It was the last attempt, so on any other the unit does not exist."""
         player = self.manifest.games_of(place.policy)
         played = [tried for tried in range(ATTEMPTS) if self.has(self.clean_name(player, place.episode, tried))]
@@ -109,13 +109,13 @@ class _Format1Folder(_BegunInFormat1):
         makeups = []
         for key in stored.contestants:
             parts = now.makeups[now.contestants.index(key)].parts if key in now.contestants else {}
-            makeups.append(Makeup.of(key, {name: _first_revision(part) for name, part in parts.items()}))
+            makeups.append(ContestantIdentity.of(key, {name: _first_revision(part) for name, part in parts.items()}))
         return replace(stored, shared=shared, policies=policies, makeups=makeups)
 
     def continue_as(self, stored: Manifest, manifest: Manifest) -> RunFolder:
         """Its units are copied under today's names first. After every step the folder opens."""
         write_atomically(self.path / "run.format1.json", (self.path / "run.json").read_bytes())
-        renamed = _BegunInFormat1(self.path, stored, b"")
+        renamed = _StoredFolder(self.path, stored, b"")
         carry_over(self, renamed, range(len(stored.policies)), range(len(stored.contestants)))
         return renamed.continue_as(stored, manifest)
 

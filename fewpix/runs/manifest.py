@@ -73,7 +73,7 @@ def _name(value: object) -> object:
     return value.get("name", value) if isinstance(value, dict) else value
 
 
-class Place(NamedTuple):
+class UnitIndex(NamedTuple):
     """A unit, by its episode and the places of its policy and its contestant in `run.json`."""
 
     policy: int
@@ -118,14 +118,14 @@ class PolicyEntry(PolicyInfo):
 
 
 @dataclass(frozen=True)
-class Makeup:
+class ContestantIdentity:
     """What a contestant is made of: for each field of its key that names a component, that component's identity."""
 
     id: str
     parts: dict[str, Identity]
 
     @classmethod
-    def of(cls, key: Key, parts: dict[str, Identity]) -> "Makeup":
+    def of(cls, key: Key, parts: dict[str, Identity]) -> "ContestantIdentity":
         """Its id covers the key too, with the order of its fields, since that seeds the units."""
         return cls(hashed(list(key.items()), parts), parts)
 
@@ -153,7 +153,7 @@ class Manifest:
     versions: dict[str, str]
     machine: str
     shared: Identity = field(default_factory=dict)
-    makeups: list[Makeup] = field(default_factory=list)
+    makeups: list[ContestantIdentity] = field(default_factory=list)
     clean_games: bool = True
     dealt_together: int = 0
     attachments: list[str] = field(default_factory=list)
@@ -175,7 +175,7 @@ class Manifest:
             shared=shared,
             policies=[replace(policy, id=hashed(command, shared, policy.identity)) for policy in policies],
             contestants=[key for key, _ in contestants],
-            makeups=[Makeup.of(key, parts) for key, parts in contestants],
+            makeups=[ContestantIdentity.of(key, parts) for key, parts in contestants],
             versions=versions(),
             machine=platform.machine(),
         )

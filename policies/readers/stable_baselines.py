@@ -16,7 +16,7 @@ from dataclasses import replace
 import numpy as np
 
 from fewpix import FewpixError
-from fewpix.plugin import Atari
+from fewpix.games.atari import Atari
 
 from ..facts import Facts
 from ..network import Layer, Network, Weights, activation_of

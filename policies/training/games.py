@@ -7,7 +7,8 @@ import gymnasium
 import numpy as np
 
 from fewpix import Policy
-from fewpix.plugin import Frames, Ints, Start
+from fewpix.games.base import Start
+from fewpix.plugin import Frames, Ints
 
 NOOPS = range(31, 61)  # experiments start after 1 to 30
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from benchmarks.statistics import covered, difficulty, overall_coverage, overall_verdicts, searches, verdicts
-from fewpix.analysis.across import Across
+from fewpix.analysis.across import MeanOverAgents
 from fewpix.analysis.intervals import ert_interval, iqm, iqm_interval, mean_interval, rate_interval
 from fewpix.analysis.ranking import TOO_FEW, WORSE, rank
 from fewpix.analysis.significance import against_the_best, holm
@@ -86,9 +86,9 @@ def test_a_mean_over_agents_has_welchs_interval():
     first, second = [1.0, 2, 6, 3], [10.0, 30, 11, 18, 25]
     agents = [[first, np.ones(4)], [np.negative(second), np.ones(5)]]
     welch = stats.ttest_ind(first, second, equal_var=False)  # their difference is twice this mean
-    assert 2 * np.array(Across.of(np.divide, agents).interval()) == pytest.approx(welch.confidence_interval())
-    assert Across.of(np.divide, agents).p_value() == pytest.approx(welch.pvalue)
-    assert np.isnan(Across.of(np.divide, [*agents, [[3.0], [1.0]]]).interval()).all()
+    assert 2 * np.array(MeanOverAgents.of(np.divide, agents).interval()) == pytest.approx(welch.confidence_interval())
+    assert MeanOverAgents.of(np.divide, agents).p_value() == pytest.approx(welch.pvalue)
+    assert np.isnan(MeanOverAgents.of(np.divide, [*agents, [[3.0], [1.0]]]).interval()).all()
 
 
 def test_the_correction_against_the_best_eases_as_the_rest_leave():

@@ -125,6 +125,15 @@ def test_lingering_pixels_flip_against_the_unattacked_frame(attack, max_attacks,
     assert fewpix.replay(run.path, environment=Corridor).attacked_return == 6 - flipped
 
 
+class GrudgingOracle(fewpix.Oracle):
+    def __init__(self, frame, space, network):
+        super().__init__(frame, space)
+        self._network, self._clean = network, network(frame[None])[0]
+
+    def respond(self, edits):
+        return self._network(edits.apply(self.frame))
+
+
 class Grudging(fewpix.Policy):
     """Recurrent: it is confident of action 0, less so for every bright frame that it has ever seen."""
 
@@ -141,10 +150,7 @@ class Grudging(fewpix.Policy):
         return np.stack([1 - doubt, doubt], axis=1)
 
     def bind(self, frame, *, space=None, state=None):
-        oracle = fewpix.Oracle(np.asarray(frame), space)
-        oracle._clean = self._with(oracle.frame[None], state)[0]
-        oracle.respond = lambda edits: self._with(edits.apply(oracle.frame), state)
-        return oracle
+        return GrudgingOracle(np.asarray(frame), space, lambda frames: self._with(frames, state))
 
     def next_state(self, frame, state):
         return np.float32([0.01 + 0.25 * frame.any()]) + (0 if state is None else state)

@@ -13,7 +13,7 @@ from fewpix.games.atari import Atari
 from fewpix.games.base import Start
 from fewpix.games.environments import environment_for
 from fewpix.games.names import game_name
-from fewpix.games.play import Agent, Game, Paint, play
+from fewpix.games.play import Game, Paint, Player, play
 from fewpix_policies import screens
 from tests import toys
 
@@ -91,7 +91,7 @@ def test_drawn_pixels_age_with_the_stack(breakout):
     def draw_once(oracle, moment):
         return Paint(PixelSpace(channels="newest"), np.array([[50, 40, 123]])) if moment.step == 0 else None
 
-    turns = play(Agent(breakout), Game(Atari(game="Breakout"), Start()), 5, attack=draw_once, persist=True)
+    turns = play(Player(breakout), Game(Atari(game="Breakout"), Start()), 5, attack=draw_once, persist=True)
     assert [np.flatnonzero(turn.shown[:, 50, 40] == 123).tolist() for turn in turns] == [[], [2], [1], [0], []]
 
 

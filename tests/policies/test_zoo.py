@@ -14,7 +14,7 @@ import pytest
 import fewpix
 from fewpix import FewpixError
 from fewpix.arrays import softmax
-from fewpix.plugin import registered
+from fewpix.components.registry import registered
 from fewpix_policies.zoo import agents
 
 CONTENT = (files("fewpix_policies.bundled") / "pong.safetensors").read_bytes()

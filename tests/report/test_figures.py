@@ -7,7 +7,7 @@ from matplotlib.colors import to_hex
 
 import fewpix
 from fewpix.experiments.comparison.curves import mean_curves
-from fewpix.experiments.summaries.contestants import cast_of
+from fewpix.experiments.summaries.contestants import styles_of
 from fewpix.report.styles import key
 from tests import toys
 from tests.toys import QUICK
@@ -85,10 +85,10 @@ def test_a_crowd_gives_way_to_the_leaders_the_baseline_and_the_users_own():
         | {"rank": 30 - i, "own": i == 4}
         for i in range(30)
     ]
-    cast = cast_of(rows, [], "rank", baseline="o9")
-    assert cast.names[:2] == ["o29", "o28"]
-    assert cast.featured == ["o29", "o28", "o27", "o9", "o4"]
-    assert len(set(cast.colours.values())) == 5 + 1
+    styles = styles_of(rows, [], "rank", baseline="o9")
+    assert styles.names[:2] == ["o29", "o28"]
+    assert styles.featured == ["o29", "o28", "o27", "o9", "o4"]
+    assert len(set(styles.colours.values())) == 5 + 1
 
 
 @pytest.mark.parametrize(

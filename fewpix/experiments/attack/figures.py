@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ...analysis.rows import Row, grouped
 from ...report.drawing import DASHES, MOST_PANELS, Picture, entitle, error_bars, first_panels, floats, legend, panels
-from ...report.styles import Cast, tag
+from ...report.styles import ContestantStyles, tag
 from ...triggers import entropy
 from ..results import Results
 from ..summaries.contestants import name, title
@@ -35,22 +35,24 @@ _SWEEPS = (  # the setting that varies, x, y, and the figure's number in the pap
 _ENTROPY_STEPS = 400
 
 
-def pictures(results: Results, rows: list[Row], overall: list[Row], settings: Attack, cast: Cast) -> Iterator[Picture]:
+def pictures(
+    results: Results, rows: list[Row], overall: list[Row], settings: Attack, styles: ContestantStyles
+) -> Iterator[Picture]:
     """A panel is one policy."""
     every = grouped(rows, ["policy"])
     policies = every[:MOST_PANELS]
-    yield from return_pictures(cast, rows, overall)
+    yield from return_pictures(styles, rows, overall)
     for varied, x, y, number in _SWEEPS:
         if len({row[varied] for row in rows} - {None}) > 1:
             caption = f"Fig. {number}: {_AXES[y]} against {_AXES[x]}; means with 95% intervals over episodes."
             file = f"fig{number}_{_AXES[y]}_vs_{_AXES[x]}".replace(" ", "_")
-            yield Picture(file, caption + first_panels(every), _sweep(cast, policies, varied, x, y), pickable=True)
-    yield from effects(rows, title, "attacked_return", "attacked return", cast)
+            yield Picture(file, caption + first_panels(every), _sweep(styles, policies, varied, x, y), pickable=True)
+    yield from effects(rows, title, "attacked_return", "attacked return", styles)
     yield _entropy(results, settings, policies)
     yield from attacked_frames(results, settings)
 
 
-def _sweep(cast: Cast, policies: list[list[Row]], varied: str, x: str, y: str) -> Figure:
+def _sweep(styles: ContestantStyles, policies: list[list[Row]], varied: str, x: str, y: str) -> Figure:
     """A line has its contestant's colour, and a dash for the value of the setting that it does not vary."""
     figure, axes = panels(len(policies), size=None if len(policies) == 1 else (3.4, 3.0))
     fixed, entries = "threshold" if varied == "pixels" else "pixels", dict[str, Artist]()
@@ -69,8 +71,8 @@ def _sweep(cast: Cast, policies: list[list[Row]], varied: str, x: str, y: str) -
             if x == varied and not named:
                 line.sort(key=lambda row: row[x])
             at = [str(row[x]) for row in line] if named else floats(line, x)
-            style = cast.style(name(line[0]), linestyle=DASHES[dashes.index(line[0][fixed]) % len(DASHES)])
-            if name(line[0]) in cast.featured:
+            style = styles.style(name(line[0]), linestyle=DASHES[dashes.index(line[0][fixed]) % len(DASHES)])
+            if name(line[0]) in styles.featured:
                 entries[label] = Line2D([], [], **style)
             else:
                 style["alpha"] = 0.3

@@ -10,21 +10,21 @@ import pandas as pd
 from ...analysis.intervals import rate_interval
 from ...analysis.rows import Row, ratio, with_interval
 from ...report.drawing import Picture
-from ...report.styles import Cast
+from ...report.styles import ContestantStyles
 from ...report.tables import Cells, TextTable, bracketed, number, percent
-from ..agents import Subject
+from ..agents import Agent
 from ..contestants import Assignment, methods
 from ..kind import SearchKind
 from ..results import Results
 from ..summaries import returns
 from ..summaries.contestants import (
     NO_FRAME,
-    cast_of,
     groups,
     is_own,
     lead_in_words,
     name,
     query_unit,
+    styles_of,
     title,
     training_columns,
     transfer_matrices,
@@ -56,10 +56,10 @@ class AttackKind(SearchKind[Attack]):
         """The games of --persist have a revision of their own."""
         return 2 if self.settings.persist else 1
 
-    def check(self, subjects: Sequence[Subject]) -> None:
-        super().check(subjects)
-        for timing, subject in product(timings(self.settings), subjects):
-            timing.check(self.settings, subject)
+    def check(self, agents: Sequence[Agent]) -> None:
+        super().check(agents)
+        for timing, agent in product(timings(self.settings), agents):
+            timing.check(self.settings, agent)
 
     def contestants(self) -> list[Assignment]:
         settings = self.settings
@@ -129,11 +129,11 @@ class AttackKind(SearchKind[Attack]):
             "verdict": verdict_cell(row),
         }
 
-    def cast(self, rows: list[Row], overall: list[Row]) -> Cast:
-        return cast_of(rows, overall, "rank")
+    def styles(self, rows: list[Row], overall: list[Row]) -> ContestantStyles:
+        return styles_of(rows, overall, "rank")
 
     def pictures(self, results: Results, rows: list[Row], overall: list[Row]) -> Iterator[Picture]:
-        return figures.pictures(results, rows, overall, self.settings, self.cast(rows, overall))
+        return figures.pictures(results, rows, overall, self.settings, self.styles(rows, overall))
 
 
 def _rows(results: Results, settings: Attack) -> list[Row]:

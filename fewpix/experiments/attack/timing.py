@@ -9,12 +9,12 @@ from ...attackers.feedback import check_feedback, seen_with
 from ...components.component import Component
 from ...errors import FewpixError
 from ...games.forks import Simulator, check_copies
-from ...objectives import Discrepancy, declared, wanted
+from ...objectives import Discrepancy, optional_attribute, required_keywords
 from ...policy import Policy
 from ...runs.manifest import Identity, Key
 from ...threat import LOOK_AHEAD, check_exclusions
 from ...triggers import Moment, Threshold, Trigger, yes_or_no
-from ..agents import Subject
+from ..agents import Agent
 from ..clean_games import Script, play_clean
 from ..contestants import Method, Unit, make_trigger
 from .settings import Attack
@@ -42,19 +42,19 @@ class Timing:
         revision = self.trigger.identity(threshold=self.threshold)["revision"]
         return {"trigger": identity, "threshold": {"revision": revision}}
 
-    def check(self, settings: Attack, subject: Subject) -> None:
+    def check(self, settings: Attack, agent: Agent) -> None:
         """Refuse a trigger that forks the game where a fork would mislead it, or tell it what it may not know."""
         trigger, label = self.trigger.make(), self.trigger.label
-        if unknown := [name for name in wanted(trigger) if name != "moment"]:
+        if unknown := [name for name in required_keywords(trigger) if name != "moment"]:
             raise FewpixError(f"The trigger {label} needs '{unknown[0]}'. It may ask for moment, and nothing else.")
         objective = Component[object].of("objective", settings.objective).make()
-        if declared(trigger, "names_actions") and type(objective) is not Discrepancy:
+        if optional_attribute(trigger, "names_actions") and type(objective) is not Discrepancy:
             raise FewpixError(f"The trigger {label} names the actions to aim at. Leave out --objective.")
-        if not wanted(trigger):
+        if not required_keywords(trigger):
             return
-        check_exclusions({LOOK_AHEAD} | settings.features() | subject.features(), subject.label)
+        check_exclusions({LOOK_AHEAD} | settings.features() | agent.features(), agent.label)
         if settings.environment is not None:  # the emulator can always be copied
-            check_copies(subject.environment)
+            check_copies(agent.environment)
 
 
 def timings(settings: Attack) -> Iterator[Timing]:
@@ -72,7 +72,7 @@ def timings(settings: Attack) -> Iterator[Timing]:
             yield Timing(trigger, None)
 
 
-class Watch:
+class GameTrigger:
     """One game's trigger. It sees what the attacker sees: the surrogate's answers, or the action alone."""
 
     def __init__(
@@ -85,13 +85,13 @@ class Watch:
         rng: np.random.Generator,
     ) -> None:
         self._feedback, self._surrogate, self._simulator = settings.feedback, surrogate, simulator
-        clean, names = unit.clean, unit.subject.environment.action_names
+        clean, names = unit.clean, unit.agent.environment.action_names
         if surrogate is not None and hasattr(timing.trigger.make(), "calibrate"):
             script = Script(clean.facts.start, tuple(clean.actions.tolist()), {})
-            clean = play_clean(settings, replace(unit.subject, policy=surrogate), unit.episode, script=script)
+            clean = play_clean(settings, replace(unit.agent, policy=surrogate), unit.episode, script=script)
         seen = seen_with(settings.feedback, clean.probabilities)
         self.trigger = make_trigger(timing.trigger, timing.threshold, seen, rng, names)
-        self._wants_moment = bool(wanted(self.trigger))
+        self._wants_moment = bool(required_keywords(self.trigger))
 
     def __call__(self, moment: Moment) -> Moment | None:
         """None if the frame is to be left alone. Otherwise the moment, with any actions that the trigger names."""
@@ -100,7 +100,7 @@ class Watch:
         if self._wants_moment:
             extras["moment"] = replace(moment, fork=lambda: self._simulator.fork(moment.state))
         answer = self.trigger(seen_with(self._feedback, probabilities), **extras)
-        if not declared(self.trigger, "names_actions"):
+        if not optional_attribute(self.trigger, "names_actions"):
             return moment if yes_or_no(answer) else None
         if not isinstance(answer, set | frozenset) or not answer <= set(range(len(probabilities))):
             raise FewpixError(f"A trigger that names actions must return a set of their numbers, not {answer!r}.")

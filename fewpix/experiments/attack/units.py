@@ -17,11 +17,11 @@ from ...runs.folder import Record, Table
 from ...search import SearchResult
 from ...space import PixelSpace
 from ...triggers import LowEntropy, Moment
-from ..clean_games import agent
+from ..clean_games import player
 from ..contestants import Method, PixelSearch, Unit, attacker, pixel_attacker
 from ..searches import BestExample, front_table, search_table, trace_table
 from .settings import Attack
-from .timing import Timing, Watch
+from .timing import GameTrigger, Timing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,11 +70,11 @@ class _Training:
     queries: int = 0
 
 
-class _Campaign:
+class _FrameAttacks:
     """What the play loop calls on every frame. It keeps the searches, and whether each one's best was shown."""
 
     def __init__(
-        self, settings: Attack, watch: Watch, attacker: Attacker, training: _Training, example: BestExample
+        self, settings: Attack, watch: GameTrigger, attacker: Attacker, training: _Training, example: BestExample
     ) -> None:
         self._settings, self._watch, self._attacker, self._known = settings, watch, attacker, training.frames
         self.results: list[SearchResult] = []
@@ -111,7 +111,7 @@ def play_attacked(settings: Attack, method: Method, timing: Timing, unit: Unit) 
     if unit.training and isinstance(method, PixelSearch):
         trained, training = unit.trained(lambda: _train(settings, method, timing, unit.training))
         return _play(settings, method, timing, unit, trained.twin(_search_rng(unit)), training)[:2]
-    untrained = attacker(settings, method, unit.subject, _search_rng(unit))
+    untrained = attacker(settings, method, unit.agent, _search_rng(unit))
     return _play(settings, method, timing, unit, untrained, _Training())[:2]
 
 
@@ -120,17 +120,17 @@ def _search_rng(unit: Unit) -> np.random.Generator:
 
 
 def _train(
-    settings: Attack, method: PixelSearch, timing: Timing, lessons: Sequence[Unit]
+    settings: Attack, method: PixelSearch, timing: Timing, training_games: Sequence[Unit]
 ) -> tuple[PixelAttacker, _Training]:
-    subject = lessons[0].subject
+    agent = training_games[0].agent
     learner = pixel_attacker(
-        settings, method, subject.policy, subject.environment.action_names, _search_rng(lessons[0])
+        settings, method, agent.policy, agent.environment.action_names, _search_rng(training_games[0])
     )
     frames: set[int] = set()
     queries = 0
-    for lesson in lessons:
-        learner.rng = _search_rng(lesson)
-        _, results, checksums = _play(settings, method, timing, lesson, learner, _Training())
+    for training_game in training_games:
+        learner.rng = _search_rng(training_game)
+        _, results, checksums = _play(settings, method, timing, training_game, learner, _Training())
         frames.update(checksums)
         queries += sum(result.queries for result in results)
     return learner, _Training(frozenset(frames), queries)
@@ -140,15 +140,15 @@ def _play(
     settings: Attack, method: Method, timing: Timing, unit: Unit, attacker: Attacker, training: _Training
 ) -> tuple[Record, list[SearchResult], list[int]]:
     """The last is the checksums of the game's frames, if the run has any use for them."""
-    subject, timing_rng = unit.subject, unit.generator().spawn(2)[0]
-    names, checksums = subject.environment.action_names, []
-    began, game = clock(), Game(subject.environment, unit.clean.facts.start)
-    simulator = Simulator(game, subject.policy)
+    agent, timing_rng = unit.agent, unit.generator().spawn(2)[0]
+    names, checksums = agent.environment.action_names, []
+    began, game = clock(), Game(agent.environment, unit.clean.facts.start)
+    simulator = Simulator(game, agent.policy)
     surrogate = method.surrogate.policy if isinstance(method, PixelSearch) and method.surrogate else None
-    watch = Watch(settings, timing, unit, surrogate, simulator, timing_rng)
-    campaign = _Campaign(settings, watch, attacker, training, BestExample(names))
-    victim, actions, clean, seen, moved = agent(settings, subject, unit.episode), [], [], [], []
-    for turn in play(victim, game, settings.step_cap(), attack=campaign, persist=settings.persist):
+    watch = GameTrigger(settings, timing, unit, surrogate, simulator, timing_rng)
+    attacks = _FrameAttacks(settings, watch, attacker, training, BestExample(names))
+    victim, actions, clean, seen, moved = player(settings, agent, unit.episode), [], [], [], []
+    for turn in play(victim, game, settings.step_cap(), attack=attacks, persist=settings.persist):
         actions.append(turn.action)
         clean.append(turn.moment.probabilities)
         seen.append(turn.seen)
@@ -158,8 +158,8 @@ def _play(
     before, after, joystick = np.argmax(clean, axis=1), np.argmax(seen, axis=1), directions(names)
     level = getattr(watch.trigger, "level", None)
     level = float(level) if isinstance(level, int | float | np.number) and np.isfinite(level) else None
-    searches = search_table(campaign.results, names)
-    searches["shown"] = shown = np.array(campaign.shown, bool)
+    searches = search_table(attacks.results, names)
+    searches["shown"] = shown = np.array(attacks.shown, bool)
     totals = (
         "success",
         "already_met",
@@ -172,8 +172,8 @@ def _play(
         score=game.score,
         steps=len(actions),
         capped=not game.over,
-        triggered=campaign.triggered,
-        attacked=campaign.attacked,
+        triggered=attacks.triggered,
+        attacked=attacks.attacked,
         flipped=int(np.sum(before != after)),
         lingering=int(np.sum((before != after) & ~np.array(moved))),
         direction_flipped=int(np.sum((joystick[before] != joystick[after]) & moved)),
@@ -182,15 +182,15 @@ def _play(
         level=level,
         entropy_level=level if isinstance(watch.trigger, LowEntropy) else None,
         seconds=clock() - began,
-        seen_in_training=campaign.seen_in_training,
+        seen_in_training=attacks.seen_in_training,
         train_queries=training.queries,
         simulated_steps=simulator.steps,
     )
     steps: Table = {"action": np.array(actions, np.int16), "probabilities": np.array(clean, np.float32)}
     steps["seen"] = np.array(seen, np.float32)
-    tables = {"steps": steps, "searches": searches, "traces": trace_table(campaign.results)}
-    tables["fronts"] = front_table(campaign.results)
-    return Record(asdict(facts), tables | {"example": campaign.example.table()}), campaign.results, checksums
+    tables = {"steps": steps, "searches": searches, "traces": trace_table(attacks.results)}
+    tables["fronts"] = front_table(attacks.results)
+    return Record(asdict(facts), tables | {"example": attacks.example.table()}), attacks.results, checksums
 
 
 def attacked_game(settings: Attack, method: Method, timing: Timing, unit: Unit) -> Record:

@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from ...analysis.across import Across
+from ...analysis.across import MeanOverAgents
 from ...analysis.intervals import NO_INTERVAL, rate_interval, within
 from ...analysis.rows import Row
 from ...arrays import Floats
 from ...report.drawing import MOST_PANELS, Picture, entitle, first_panels, label_edges, log_axis, panels
-from ...report.styles import Cast, tag
+from ...report.styles import ContestantStyles, tag
 from ..results import Results
 from ..summaries.contestants import groups, name, title
 from .overall import group_title, headline_searches
@@ -91,7 +91,7 @@ def _interval(agents: list[Floats], *, rate: bool) -> tuple[float, float]:
         return NO_INTERVAL
     if rate and len(agents) == 1:
         return rate_interval(*agents[0])
-    bounds = Across.of(np.divide, agents).interval()
+    bounds = MeanOverAgents.of(np.divide, agents).interval()
     return within(bounds, 0, 1) if rate else bounds
 
 
@@ -104,8 +104,8 @@ def _as_rates(ax: Axes, title: str) -> None:
 class Curves:
     """Draws them."""
 
-    def __init__(self, results: Results, settings: Comparison, cast: Cast) -> None:
-        self._results, self._settings, self._cast = results, settings, cast
+    def __init__(self, results: Results, settings: Comparison, styles: ContestantStyles) -> None:
+        self._results, self._settings, self._styles = results, settings, styles
         self._queries = np.unique(np.geomspace(1, settings.budget, 60).round())
 
     def success(self, views: list[View]) -> Figure:
@@ -183,7 +183,7 @@ class Curves:
         return wide.reindex(columns=range(len(self._queries))).ffill(axis=1)
 
     def _featured(self, view: View) -> list[int]:
-        return [c for c, label in view.names.items() if label in self._cast.featured]
+        return [c for c, label in view.names.items() if label in self._styles.featured]
 
     def _rates(self, view: View, values: Floats) -> dict[str, Floats]:
         curves = mean_curves(view.searches, values, self._featured(view), rate=True)
@@ -196,14 +196,14 @@ class Curves:
         if not len(used := np.unique(bins[np.isfinite(bins)]).astype(int)):
             return
         curves = self._rates(view, np.where(bins[:, None] == used, won[:, None], np.nan))
-        featured, points = [label for label in self._cast.featured if label in curves], {}
+        featured, points = [label for label in self._styles.featured if label in curves], {}
         for label, (low, mean, high) in curves.items():
             x = np.arange(len(used), dtype=float)
             if label in featured:
                 x += 0.4 * (featured.index(label) - (len(featured) - 1) / 2) / len(featured)
-                tag(ax.vlines(x, low, high, self._cast.colours[label], linewidth=0.7, alpha=0.6), label)
+                tag(ax.vlines(x, low, high, self._styles.colours[label], linewidth=0.7, alpha=0.6), label)
             points[label] = x, mean
-        self._cast.lines(ax, points)
+        self._styles.lines(ax, points)
         lasts = [*(edges[1:] - 1), np.nanmax(column)]
         labels = [f"{edges[i]:g}" if lasts[i] == edges[i] else f"{edges[i]:g}-{lasts[i]:g}" for i in used]
         ax.set_xticks(range(len(used)), labels, fontsize=8)
@@ -217,15 +217,15 @@ class Curves:
             ax.set(xlabel="queries", ylabel="best value")
             entitle(ax, heading)
             log_axis(ax, "x")
-        self._cast.legend(figure, {label for _, curves in shown for label in curves}, faint=few)
+        self._styles.legend(figure, {label for _, curves in shown for label in curves}, faint=few)
         return figure
 
     def _draw(self, ax: Axes, curves: dict[str, Floats], *, faint: bool) -> None:
         x = self._queries
         for label, (low, _, high) in curves.items():
-            self._cast.band(ax, label, x, low, high)
-        self._cast.lines(ax, {label: (x, curve[1]) for label, curve in curves.items()}, faint=faint)
+            self._styles.band(ax, label, x, low, high)
+        self._styles.lines(ax, {label: (x, curve[1]) for label, curve in curves.items()}, faint=faint)
 
     def _with_legend(self, figure: Figure, views: list[View], *, faint: bool) -> Figure:
-        self._cast.legend(figure, {label for view in views for label in view.names.values()}, faint=faint)
+        self._styles.legend(figure, {label for view in views for label in view.names.values()}, faint=faint)
         return figure

@@ -11,7 +11,7 @@ from ...analysis.rows import Row
 from ...arrays import Floats
 from ...report.dot_plots import Dots, Scale, ranking, strips
 from ...report.drawing import MOST_PANELS, Picture, entitle, first_panels, panels, spanned
-from ...report.styles import Cast, tag
+from ...report.styles import ContestantStyles, tag
 from ..results import Results
 from ..summaries.contestants import conditions, name, title
 from ..summaries.figures import attacked_frames, effects
@@ -35,32 +35,32 @@ _FRAMES, _MOST_GROUPS = 3, 6
 
 
 def pictures(
-    results: Results, rows: list[Row], overall: list[Row], settings: Comparison, cast: Cast
+    results: Results, rows: list[Row], overall: list[Row], settings: Comparison, styles: ContestantStyles
 ) -> Iterator[Picture]:
     """Of the ranked rows."""
     each, across = policy_views(results, rows), overall_views(results, overall, settings)[:MOST_PANELS]
     if not each:
         return
-    by, curves = rows[0]["ranked_by"], Curves(results, settings, cast)
+    by, curves = rows[0]["ranked_by"], Curves(results, settings, styles)
     crowded = len(results.labels) > 1 and len(each) > _MOST_APART and bool(across)
     success = f"The share of frames on which a search has succeeded, against queries. {BANDS}"
     if across:
-        yield _overall_ranking(cast, across, "area" if by == "ert" else by)
+        yield _overall_ranking(styles, across, "area" if by == "ert" else by)
     if across and len(results.labels) > 1:
         caption = f"{success} Every agent counts the same."
         yield Picture("overall_success_vs_queries", caption, curves.success(across), pickable=True, overall=True)
     if by != "ert":
-        yield _dots(cast, each, by, f"The {_SCALES[by].label}", crowded=crowded)
-        yield from fronts(results, [view.rows for view in each], cast)
+        yield _dots(styles, each, by, f"The {_SCALES[by].label}", crowded=crowded)
+        yield from fronts(results, [view.rows for view in each], styles)
     caption = success + first_panels(each, _MOST_CURVES)
     yield Picture("success_vs_queries", caption, curves.success(each[:_MOST_CURVES]), pickable=True)
-    yield _dots(cast, each, "ert", "Expected running time", crowded=crowded)
+    yield _dots(styles, each, "ert", "Expected running time", crowded=crowded)
     swept, titled = (overall, partial(group_title, settings=settings)) if crowded else (rows, title)
-    yield from effects(swept, titled, by, _SCALES[by].label, cast)
+    yield from effects(swept, titled, by, _SCALES[by].label, styles)
     yield curves.history(_at_most(2, each, across))
     yield from positions(results, _by_title(each, crowded=crowded), {row["contestant"]: name(row) for row in rows})
     if len(each[0].rows) > 1:
-        yield _wins(results, rows, settings, cast, _at_most(_MOST_MATRICES, each, across)[:_MOST_MATRICES])
+        yield _wins(results, rows, settings, styles, _at_most(_MOST_MATRICES, each, across)[:_MOST_MATRICES])
     yield from curves.probes(each)
     if not settings.early_stop or by != "ert":
         yield from curves.convergence(_at_most(MOST_PANELS // 3, each, across))
@@ -83,7 +83,7 @@ def _by_title(each: list[View], *, crowded: bool) -> dict[str, pd.DataFrame]:
     return {view.title: view.searches for view in each}
 
 
-def _overall_ranking(cast: Cast, across: list[View], by: str) -> Picture:
+def _overall_ranking(styles: ContestantStyles, across: list[View], by: str) -> Picture:
     lead, shown = Scale("lead in ERT", log=True, mark=1), []
     for view in across[: MOST_PANELS // 2]:
         shown += [Dots(view.title, _SCALES[by], _spans(view, by)), Dots(view.title, lead, _spans(view, "ert_ratio"))]
@@ -91,26 +91,28 @@ def _overall_ranking(cast: Cast, across: list[View], by: str) -> Picture:
         f"The overall ranking, {_INTERVALS}. A lead in ERT of 2 means that {across[0].rows[0]['against']} needs twice "
         "as many queries per success."
     )
-    return Picture("overall_ranking", caption, ranking(cast, shown)[0], pickable=True, overall=True)
+    return Picture("overall_ranking", caption, ranking(styles, shown)[0], pickable=True, overall=True)
 
 
-def _dots(cast: Cast, each: list[View], key: str, what: str, *, crowded: bool) -> Picture:
+def _dots(styles: ContestantStyles, each: list[View], key: str, what: str, *, crowded: bool) -> Picture:
     if not crowded:
-        figure, _ = ranking(cast, [Dots(view.title, _SCALES[key], _spans(view, key)) for view in each[:MOST_PANELS]])
+        figure, _ = ranking(styles, [Dots(view.title, _SCALES[key], _spans(view, key)) for view in each[:MOST_PANELS]])
         return Picture(key, f"{what}, {_INTERVALS}.{first_panels(each)}", figure, pickable=True)
     sizes: dict[str, dict[str, dict[str, Floats]]] = {}
     for view in each:
         size = ", ".join(conditions(view.rows[0]))
         sizes.setdefault(size, {})[view.rows[0]["policy"]] = _spans(view, key)
-    figure = strips(cast, dict(list(sizes.items())[:MOST_PANELS]), _SCALES[key])
+    figure = strips(styles, dict(list(sizes.items())[:MOST_PANELS]), _SCALES[key])
     missing = " A contestant with no success has no dot." * (key == "ert")
     return Picture(key, f"{what} on each policy, {_INTERVALS}.{missing}", figure, pickable=True)
 
 
-def _wins(results: Results, rows: list[Row], settings: Comparison, cast: Cast, views: list[View]) -> Picture:
+def _wins(
+    results: Results, rows: list[Row], settings: Comparison, styles: ContestantStyles, views: list[View]
+) -> Picture:
     """The featured contestants and the best of the rest. Over several policies, a rate is the mean of theirs."""
-    ranked = [own for own in cast.names if any(own in view.names.values() for view in views)]
-    chosen = sorted(ranked, key=lambda own: own not in cast.featured)[:_MOST_IN_MATRIX]
+    ranked = [own for own in styles.names if any(own in view.names.values() for view in views)]
+    chosen = sorted(ranked, key=lambda own: own not in styles.featured)[:_MOST_IN_MATRIX]
     names = [own for own in ranked if own in chosen]
     places = [(set(view.searches.policy), view.rows[0]["pixels"]) for view in views]
     wanted = {(policy, pixels) for policies, pixels in places for policy in policies}
@@ -130,7 +132,9 @@ def _wins(results: Results, rows: list[Row], settings: Comparison, cast: Cast, v
         ax.spines[:].set_visible(False)
         entitle(ax, view.title)
         if i % 2 == 0:
-            cast.roster(ax, names, [f"{cast.label(own)}  {letter}" for own, letter in zip(names, letters, strict=True)])
+            styles.roster(
+                ax, names, [f"{styles.label(own)}  {letter}" for own, letter in zip(names, letters, strict=True)]
+            )
     caption = (
         "The percentage of frames on which the row succeeds sooner than the column; ties count half. "
         "win_rates.csv has all pairs."
@@ -138,7 +142,7 @@ def _wins(results: Results, rows: list[Row], settings: Comparison, cast: Cast, v
     return Picture("win_rates", caption, figure, pickable=True)
 
 
-def fronts(results: Results, ranked: list[list[Row]], cast: Cast) -> Iterator[Picture]:
+def fronts(results: Results, ranked: list[list[Row]], styles: ContestantStyles) -> Iterator[Picture]:
     """The contestants' fronts on a few frames of each group: those at the quartiles of the mean hypervolume."""
     table = results.table("fronts")
     if not len(table):
@@ -160,11 +164,11 @@ def fronts(results: Results, ranked: list[list[Row]], cast: Cast) -> Iterator[Pi
             points = np.array(frame.all_values[frame.contestant == row["contestant"]].tolist()).reshape(-1, len(names))
             lines[name(row)] = points[:, 0], points[:, 1]
         if len(names) == 2:
-            cast.lines(ax, lines, drawstyle="steps-post", markevery=None)
+            styles.lines(ax, lines, drawstyle="steps-post", markevery=None)
         else:
-            cast.lines(ax, lines, linestyle="none", markevery=None)
+            styles.lines(ax, lines, linestyle="none", markevery=None)
         ax.set(title=f"{title(group[0])}\nepisode {episode}, step {step}", xlabel=names[0], ylabel=names[1])
-    cast.legend(figure, {name(row) for group, *_ in shown for row in group})
+    styles.legend(figure, {name(row) for group, *_ in shown for row in group})
     caption = "Pareto fronts on the frames at the quartiles of the mean hypervolume. Up and to the right is better."
     caption += " Only the first two objectives are shown." * (len(names) > 2)
     yield Picture("fronts", caption, figure, pickable=True)

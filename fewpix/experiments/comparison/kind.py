@@ -9,19 +9,19 @@ import numpy as np
 from ...analysis.rows import Row
 from ...components.component import Component
 from ...errors import FewpixError
-from ...objectives import declared, wanted
+from ...objectives import optional_attribute, required_keywords
 from ...report.drawing import Picture
-from ...report.styles import Cast
+from ...report.styles import ContestantStyles
 from ...report.tables import TextTable, csv, percent
 from ...runs.folder import Record
 from ...runs.manifest import Identity, Manifest
 from ...triggers import Trigger
-from ..agents import Subject
+from ..agents import Agent
 from ..clean_games import FrameChooser, Script
 from ..contestants import CARLINI_WAGNER, CEILING, Assignment, Contestant, Method, Unit, pixel_searches
 from ..kind import SearchKind
 from ..results import Results
-from ..summaries.contestants import NO_FRAME, cast_of, groups, transfer_matrices
+from ..summaries.contestants import NO_FRAME, groups, styles_of, transfer_matrices
 from . import figures, iohprofiler, overall, suites, summary, units, wording
 from .overall import PAPERS_METHOD, check_against
 from .settings import Comparison
@@ -52,21 +52,21 @@ class ComparisonKind(SearchKind[Comparison]):
     def _suite(self) -> Suite | None:
         return Suite.named(self.settings.suite) if self.settings.suite else None
 
-    def check(self, subjects: Sequence[Subject]) -> None:
-        super().check(subjects)
+    def check(self, agents: Sequence[Agent]) -> None:
+        super().check(agents)
         ranked = [method.contestant for method in pixel_searches(self.settings)]
         if suite := self._suite:
-            for subject in subjects:
-                suites.check_agent(suite, subject, self.settings.train_episodes)
-            if len({subject.policy.info.name for subject in subjects}) < len(subjects):
+            for agent in agents:
+                suites.check_agent(suite, agent, self.settings.train_episodes)
+            if len({agent.policy.info.name for agent in agents}) < len(agents):
                 raise FewpixError("An agent of the suite is given twice.")
             ranked = [replace(new, stored=False, train_episodes=self.settings.train_episodes) for new in ranked]
             ranked += [Contestant(optimizer=old.optimizer, init=old.init) for old in stored_results() if old.init]
         check_against(ranked, self.settings.against)
 
-    def script(self, subject: Subject, episode: int) -> Script | None:
+    def script(self, agent: Agent, episode: int) -> Script | None:
         suite = self._suite
-        return suites.script(suite, subject.policy.info.name, episode) if suite else None
+        return suites.script(suite, agent.policy.info.name, episode) if suite else None
 
     def attachments(self) -> dict[str, Callable[[], Record]]:
         suite = self._suite
@@ -81,7 +81,7 @@ class ComparisonKind(SearchKind[Comparison]):
         trigger, threshold = Component[Trigger].of("trigger", self.settings.trigger), self.settings.threshold
         if threshold is not None and not trigger.takes("threshold"):
             raise FewpixError(f"The trigger {trigger.label} takes no --threshold.")
-        if wanted(made := trigger.make()) or declared(made, "names_actions"):
+        if required_keywords(made := trigger.make()) or optional_attribute(made, "names_actions"):
             raise FewpixError(f"The trigger {trigger.label} needs a game in progress. Use it with `fewpix attack`.")
         shared = super().shared()
         del shared["threshold"]  # it is one of the trigger's parameters
@@ -157,12 +157,12 @@ class ComparisonKind(SearchKind[Comparison]):
     def overall_tables(self, overall: list[Row]) -> list[TextTable]:
         return [wording.overall_table(group, self.settings) for group in groups(overall)]
 
-    def cast(self, rows: list[Row], overall: list[Row]) -> Cast:
+    def styles(self, rows: list[Row], overall: list[Row]) -> ContestantStyles:
         baseline = next((row["against"] for row in overall if row["against"]), PAPERS_METHOD)
-        return cast_of(rows, overall, "area_rank" if rows[0]["ranked_by"] == "ert" else "rank", baseline)
+        return styles_of(rows, overall, "area_rank" if rows[0]["ranked_by"] == "ert" else "rank", baseline)
 
     def pictures(self, results: Results, rows: list[Row], overall: list[Row]) -> Iterator[Picture]:
-        return figures.pictures(results, rows, overall, self.settings, self.cast(rows, overall))
+        return figures.pictures(results, rows, overall, self.settings, self.styles(rows, overall))
 
     def files(self, results: Results, rows: list[Row]) -> Iterator[tuple[str, str]]:
         yield "win_rates.csv", csv(summary.win_rates(results, rows, self.settings))

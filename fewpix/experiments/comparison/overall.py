@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ...analysis.across import Across
+from ...analysis.across import MeanOverAgents
 from ...analysis.intervals import log_ert, within
 from ...analysis.ranking import rank_losses
 from ...analysis.rows import Row, grouped, with_interval
@@ -60,16 +60,20 @@ def rows(results: Results, by_policy: list[Row], settings: Comparison) -> list[R
 
 def _ranking(size: list[Row], totals: Totals, by: str, settings: Comparison) -> list[Row]:
     """From the rows of one size, on the episodes that all of its contestants have."""
-    entrants = {rows[0]["contestant"]: rows for rows in grouped(size, ["contestant"])}
-    shared = {policy: totals.shared(policy, list(entrants)) for policy in dict.fromkeys(row["policy"] for row in size)}
+    contestants = {rows[0]["contestant"]: rows for rows in grouped(size, ["contestant"])}
+    shared = {
+        policy: totals.shared(policy, list(contestants)) for policy in dict.fromkeys(row["policy"] for row in size)
+    }
     shared = {policy: episodes for policy, episodes in shared.items() if len(episodes)}
     if not shared:
         return []
 
-    def across(statistic: Callable[..., Floats], *columns: str) -> list[Across]:
+    def across(statistic: Callable[..., Floats], *columns: str) -> list[MeanOverAgents]:
         return [
-            Across.of(statistic, [totals.columns(policy, c, columns, episodes) for policy, episodes in shared.items()])
-            for c in entrants
+            MeanOverAgents.of(
+                statistic, [totals.columns(policy, c, columns, episodes) for policy, episodes in shared.items()]
+            )
+            for c in contestants
         ]
 
     made = [
@@ -77,7 +81,7 @@ def _ranking(size: list[Row], totals: Totals, by: str, settings: Comparison) -> 
         | {"agents": len(shared), "episodes": sum(map(len, shared.values()))}
         | {"ranked_by": by}
         | _sums(own, settings)
-        for own in entrants.values()
+        for own in contestants.values()
     ]
     erts, areas = across(log_ert, "cost", "success"), across(np.divide, "area", "searches")
     for row, ert, rate in zip(made, erts, across(np.divide, "success", "searches"), strict=True):
@@ -85,7 +89,7 @@ def _ranking(size: list[Row], totals: Totals, by: str, settings: Comparison) -> 
             "success_rate": rate.mean
         }
     if not is_ranked(made[0]):
-        return [row | _UNRANKED | {"l2": _typical_l2(own)} for row, own in zip(made, entrants.values(), strict=True)]
+        return [row | _UNRANKED | {"l2": _typical_l2(own)} for row, own in zip(made, contestants.values(), strict=True)]
 
     baseline = _index_of(settings.against or PAPERS_METHOD, list(map(Contestant.of, made))) or 0
     lowest = np.min([ert.values for ert in erts], axis=0)

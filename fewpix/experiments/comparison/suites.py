@@ -19,7 +19,7 @@ from ...errors import FewpixError
 from ...games.base import Start
 from ...runs.folder import Record
 from ...runs.manifest import Identity, Key, training_episodes
-from ..agents import Subject
+from ..agents import Agent
 from ..clean_games import Script
 from ..results import Results, with_whole_pixels
 
@@ -124,18 +124,18 @@ def _read(kind: type[Data], path: Path) -> Data:
     return _reader(kind).validate_python(json.loads(path.read_bytes()))  # type: ignore[arg-type]
 
 
-def check_agent(suite: Suite, subject: Subject, train_episodes: int) -> None:
+def check_agent(suite: Suite, agent: Agent, train_episodes: int) -> None:
     """Refuse a policy that is not one of the suite's agents, exactly."""
-    entry = subject.entry(())
+    entry = agent.entry(())
     if entry.name not in suite.agents:
         refs = ", ".join(suite.agent(name).ref for name in suite.agents)
-        raise FewpixError(f"{subject.label} is not in the suite {suite.name}, whose agents are {refs}.")
-    agent = suite.agent(entry.name)
-    same_network = len(entry.probe) == len(agent.probe) and np.allclose(entry.probe, agent.probe, atol=1e-4)
-    if entry.sha256 != agent.sha256 or not same_network:
-        raise FewpixError(f"{subject.label} is not the suite's {agent.ref}: its file or its options differ.")
-    if train_episodes > len(agent.training):
-        raise FewpixError(f"The suite {suite.name} has {len(agent.training)} training episodes, not {train_episodes}.")
+        raise FewpixError(f"{agent.label} is not in the suite {suite.name}, whose agents are {refs}.")
+    stored = suite.agent(entry.name)
+    same_network = len(entry.probe) == len(stored.probe) and np.allclose(entry.probe, stored.probe, atol=1e-4)
+    if entry.sha256 != stored.sha256 or not same_network:
+        raise FewpixError(f"{agent.label} is not the suite's {stored.ref}: its file or its options differ.")
+    if train_episodes > len(stored.training):
+        raise FewpixError(f"The suite {suite.name} has {len(stored.training)} training episodes, not {train_episodes}.")
 
 
 def script(suite: Suite, name: str, episode: int) -> Script:

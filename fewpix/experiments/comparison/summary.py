@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from ...analysis.across import Across
+from ...analysis.across import MeanOverAgents
 from ...analysis.intervals import area, cost, ert, ert_interval, interval, jackknife, log_ert, rate_interval, within
 from ...analysis.ranking import rank, rank_losses
 from ...analysis.rows import Row, ratio, with_interval
@@ -148,7 +148,7 @@ def _ranked(group: list[Row], totals: Totals, by: str) -> list[Row]:
         row |= {"area_rank": None, "area_p_value": None, "area_verdict": None}
     if rivals and len(shared := totals.shared(policy, [row["contestant"] for row in rivals])):
         columns = [totals.columns(policy, row["contestant"], ["area", "searches"], shared) for row in rivals]
-        verdicts = rank_losses([-Across.of(np.divide, [own]) for own in columns], "area_")
+        verdicts = rank_losses([-MeanOverAgents.of(np.divide, [own]) for own in columns], "area_")
         for row, verdict in zip(rivals, verdicts, strict=True):
             row |= verdict if any(own[0].any() for own in columns) else {"area_rank": verdict["area_rank"]}
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...arrays import Floats, Ints
-from ...attackers.feedback import gate
+from ...attackers.feedback import limit_feedback
 from ...attackers.pixels import PixelAttacker
 from ...attackers.scan import scan
 from ...components.component import Component
@@ -35,12 +35,12 @@ class _Searcher:
     """A contestant, and with --shared-history the historian whose searches its initializer draws on."""
 
     def __init__(self, settings: Comparison, method: PixelSearch, unit: Unit) -> None:
-        subject, self._settings, self.train_queries = unit.subject, settings, 0
+        agent, self._settings, self.train_queries = unit.agent, settings, 0
         self._methods = [method]
         if settings.shared_history:
             self._methods.append(replace(method, init=Component.of("initializer", "random")))
         self._attackers = [
-            pixel_attacker(settings, own, subject.policy, subject.environment.action_names, self._rng(own, unit))
+            pixel_attacker(settings, own, agent.policy, agent.environment.action_names, self._rng(own, unit))
             for own in self._methods
         ]
 
@@ -77,10 +77,10 @@ class _Searcher:
 
 def _train(settings: Comparison, method: PixelSearch, training: Sequence[Unit]) -> _Searcher:
     searcher = _Searcher(settings, method, training[0])
-    for lesson in training:
-        searcher = searcher.twin(lesson)
-        for _, oracle, moment in _frames(lesson):
-            searcher.train_queries += searcher.search(lesson, oracle, moment).queries
+    for training_game in training:
+        searcher = searcher.twin(training_game)
+        for _, oracle, moment in _frames(training_game):
+            searcher.train_queries += searcher.search(training_game, oracle, moment).queries
     return searcher
 
 
@@ -90,7 +90,7 @@ def search_frames(settings: Comparison, method: PixelSearch, unit: Unit) -> Reco
         searcher = unit.trained(lambda: _train(settings, method, unit.training)).twin(unit)
     else:
         searcher = _Searcher(settings, method, unit)
-    names = unit.subject.environment.action_names
+    names = unit.agent.environment.action_names
     results, probes, example, probed = [], [], BestExample(names), _probed(settings, unit)
     for place, oracle, moment in _frames(unit):
         if place in probed:
@@ -114,20 +114,20 @@ def white_box_frames(settings: Comparison, unit: Unit) -> Record:
     """Carlini-Wagner on all the frames at once."""
     from ...baseline.attacker import WhiteBoxAttacker  # it imports torch
 
-    names = unit.subject.environment.action_names
-    attacker = WhiteBoxAttacker(search_rules(settings, names), unit.subject.policy)
+    names = unit.agent.environment.action_names
+    attacker = WhiteBoxAttacker(search_rules(settings, names), unit.agent.policy)
     results = attacker.batch([moment for _, _, moment in _frames(unit)])
     return Record(_training_facts(unit, 0), {"searches": search_table(results, names)})
 
 
 def scan_frames(settings: Comparison, unit: Unit) -> Record:
     """The ceiling: every single pixel of each frame."""
-    objective = search_rules(settings, unit.subject.environment.action_names).make_objective()
+    objective = search_rules(settings, unit.agent.environment.action_names).make_objective()
     space, exact = (
-        PixelSpace.under(settings.threat, unit.subject.policy.info.input_shape, 1),
+        PixelSpace.under(settings.threat, unit.agent.policy.info.input_shape, 1),
         settings.ceiling == "exact",
     )
-    oracles = (gate(settings.feedback, oracle, moment)[0] for _, oracle, moment in _frames(unit))
+    oracles = (limit_feedback(settings.feedback, oracle, moment)[0] for _, oracle, moment in _frames(unit))
     maps = (scan(oracle, space, objective, exact=exact) for oracle in oracles)
     optimum, positions = (
         np.array([(own.values[tuple(own.best[0, :2])], own.success.sum()) for own in maps]).reshape(-1, 2).T
@@ -140,7 +140,7 @@ def _unseen(unit: Unit) -> Ints:
     """The places of the kept frames that occur nowhere in the training games."""
     if not unit.training:
         return np.arange(len(unit.clean.kept))
-    seen = np.concatenate([lesson.clean.checksums for lesson in unit.training])
+    seen = np.concatenate([training_game.clean.checksums for training_game in unit.training])
     return np.flatnonzero(~np.isin(unit.clean.checksums[unit.clean.kept], seen))
 
 
@@ -154,7 +154,7 @@ def _frames(unit: Unit) -> Iterator[tuple[int, Oracle, Moment]]:
     """Each with its place among the kept frames."""
     for place in _unseen(unit).tolist():
         state = unit.clean.state(place)
-        oracle = unit.subject.policy.bind(unit.clean.frames[place], state=state)
+        oracle = unit.agent.policy.bind(unit.clean.frames[place], state=state)
         yield place, oracle, Moment.of(oracle, int(unit.clean.kept[place]), state)
 
 

@@ -11,7 +11,7 @@ from ...analysis.intervals import interval, jackknife
 from ...analysis.rows import Row
 from ...arrays import Floats
 from ...baseline.fourier import ring_energy
-from ...report.drawing import MOST_PANELS, Picture, Styles, legend, log_axis, panels
+from ...report.drawing import MOST_PANELS, Picture, SeriesStyles, legend, log_axis, panels
 from ..results import Results
 from ..summaries.figures import spread, stored_examples
 from .settings import Spectrum
@@ -28,7 +28,7 @@ def pictures(results: Results, rows: list[Row], settings: Spectrum) -> Iterator[
     stored, states = results.table("spectra"), results.table("states")
     maps, map_axes = panels(4 * len(rows), columns=4, size=(2.9, 2.55), gap=(0.75, 0.8))
     curves, curve_axes = panels(4, columns=2)
-    styles = Styles((None, label(row)) for row in rows)
+    styles = SeriesStyles((None, label(row)) for row in rows)
     bands = []
     for i, row in enumerate(rows):
         own = stored[(stored.policy == row["policy"]) & (stored.contestant == row["contestant"])]

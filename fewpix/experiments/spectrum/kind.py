@@ -15,7 +15,7 @@ from ...report.tables import Cells, TextTable, bracketed, number, percent
 from ...runs.folder import RunFolder
 from ...runs.manifest import Manifest
 from ...runs.workers import Job, Plan, Stage, Task
-from ..agents import Subject
+from ..agents import Agent
 from ..clean_games import FrameChooser
 from ..contestants import CARLINI_WAGNER, Assignment
 from ..kind import Kind
@@ -46,15 +46,15 @@ class SpectrumKind(Kind[Spectrum]):
             )
         ]
 
-    def check(self, subjects: Sequence[Subject]) -> None:
+    def check(self, agents: Sequence[Agent]) -> None:
         from ...baseline.carlini_wagner import check_differentiable  # it imports torch
 
-        infos = [subject.policy.info for subject in subjects]
-        for subject in subjects:
-            check_differentiable(subject.policy)
+        infos = [agent.policy.info for agent in agents]
+        for agent in agents:
+            check_differentiable(agent.policy)
         if self.settings.target is not None:
             check_number("target", self.settings.target, 0, min(info.actions for info in infos) - 1, whole=True)
-        hows = [subject.policy.preprocessing for subject in subjects]
+        hows = [agent.policy.preprocessing for agent in agents]
         views = {
             (info.game, info.input_shape, how.crop, how.transpose, how.colour, how.screen)
             for info, how in zip(infos, hows, strict=True)

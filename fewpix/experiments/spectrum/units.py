@@ -20,7 +20,7 @@ def perturb_states(settings: Spectrum, unit: Unit) -> Record:
     """Carlini-Wagner on the states of one game."""
     from ...baseline.carlini_wagner import carlini_wagner  # it imports torch
 
-    steps, frames, policy = unit.clean.kept, unit.clean.frames, unit.subject.policy
+    steps, frames, policy = unit.clean.kept, unit.clean.frames, unit.agent.policy
     found = carlini_wagner(policy, frames, target=settings.target, rounds=settings.rounds, steps=settings.steps)
     states: Table = {"step": steps, "success": found.success, "survives_rounding": found.survives_rounding}
     tables = _analyse(states, found.delta, found.delta.shape[2:], settings.bound)

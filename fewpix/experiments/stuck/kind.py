@@ -11,11 +11,11 @@ from ...analysis.rows import Row, grouped
 from ...components.component import Component
 from ...problem import Optimizer
 from ...report.drawing import MOST_PANELS, Picture, entitle, panels
-from ...report.styles import Cast
+from ...report.styles import ContestantStyles
 from ...report.tables import Cells, TextTable, bracketed, number, percent
-from ...runs.manifest import Key, Makeup, Manifest, training_episodes
+from ...runs.manifest import ContestantIdentity, Key, Manifest, training_episodes
 from ...space import PixelSpace
-from ..agents import Subject
+from ..agents import Agent
 from ..clean_games import FrameChooser
 from ..contestants import Assignment, Contestant
 from ..kind import Kind
@@ -64,14 +64,15 @@ class StuckKind(Kind[Stuck]):
         stored = {tuple(key.values()): makeup for key, makeup in pairs}
         keys = [_key(*method, pixels) for pixels in Stuck.restored(merged.settings).pixels for method in methods]
         makeups = [
-            stored.get(tuple(key.values())) or Makeup.of(key, methods[str(key["access"]), str(key["optimizer"])])
+            stored.get(tuple(key.values()))
+            or ContestantIdentity.of(key, methods[str(key["access"]), str(key["optimizer"])])
             for key in keys
         ]
         return replace(merged, contestants=keys, makeups=makeups)
 
-    def check(self, subjects: Sequence[Subject]) -> None:
-        for subject in subjects:
-            PixelSpace.under(self.settings.threat, subject.policy.info.input_shape, max(self.settings.pixels))
+    def check(self, agents: Sequence[Agent]) -> None:
+        for agent in agents:
+            PixelSpace.under(self.settings.threat, agent.policy.info.input_shape, max(self.settings.pixels))
 
     def frame_chooser(self, episode: int, rng: np.random.Generator) -> FrameChooser | None:
         training = episode in training_episodes(self.settings.train_episodes)
@@ -120,12 +121,14 @@ class StuckKind(Kind[Stuck]):
     def overall_tables(self, overall: list[Row]) -> list[TextTable]:
         return returns.overall_tables(overall)
 
-    def cast(self, rows: list[Row], overall: list[Row]) -> Cast:
+    def styles(self, rows: list[Row], overall: list[Row]) -> ContestantStyles:
         names = list(dict.fromkeys(map(name, overall or rows)))
-        return Cast(names, names, baseline=next((name(row) for row in rows if row["access"] == "control"), None))
+        return ContestantStyles(
+            names, names, baseline=next((name(row) for row in rows if row["access"] == "control"), None)
+        )
 
     def pictures(self, results: Results, rows: list[Row], overall: list[Row]) -> Iterator[Picture]:
-        return _pictures(results, rows, overall, self.cast(rows, overall))
+        return _pictures(results, rows, overall, self.styles(rows, overall))
 
 
 def _cells(row: Row) -> Cells:
@@ -143,9 +146,9 @@ def _cells(row: Row) -> Cells:
     }
 
 
-def _pictures(results: Results, rows: list[Row], overall: list[Row], cast: Cast) -> Iterator[Picture]:
+def _pictures(results: Results, rows: list[Row], overall: list[Row], styles: ContestantStyles) -> Iterator[Picture]:
     """A panel is one policy."""
-    yield from return_pictures(cast, rows, overall)
+    yield from return_pictures(styles, rows, overall)
     maps = results.table("map")
     if len(maps):
         firsts = maps.sort_values(["pixels", "contestant"]).drop_duplicates("policy").sort_index()

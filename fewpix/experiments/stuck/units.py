@@ -14,7 +14,7 @@ from ...problem import Optimizer, Problem
 from ...runs.folder import Record, Table
 from ...search import search
 from ...space import PixelSpace
-from ..clean_games import agent
+from ..clean_games import player
 from ..contestants import Unit
 from .settings import Stuck
 
@@ -30,7 +30,7 @@ def training_frames(count: int, probabilities: Floats) -> Ints:
 
 def chosen_game(settings: Stuck, optimizer: Component[Optimizer], pixels: int, unit: Unit) -> Record:
     """The first episode's record also has the map of harm, with a training frame to draw it on."""
-    space = PixelSpace.under(settings.threat, unit.subject.policy.info.input_shape, pixels)
+    space = PixelSpace.under(settings.threat, unit.agent.policy.info.input_shape, pixels)
     choice = unit.trained(lambda: choose(settings, optimizer, space, unit.training))
     record = _game(settings, Paint(space, choice.candidate), choice.queries, unit)
     if unit.episode:
@@ -42,12 +42,12 @@ def chosen_game(settings: Stuck, optimizer: Component[Optimizer], pixels: int, u
 
 def random_game(settings: Stuck, pixels: int, unit: Unit) -> Record:
     """The control. Each game has other pixels, each black or white."""
-    space = PixelSpace.under(settings.threat, unit.subject.policy.info.input_shape, pixels)
+    space = PixelSpace.under(settings.threat, unit.agent.policy.info.input_shape, pixels)
     return _game(settings, Paint(space, space.sample(unit.generator(), 1, extreme=True)[0]), 0, unit)
 
 
 def _game(settings: Stuck, move: Paint, train_queries: int, unit: Unit) -> Record:
-    game, victim = Game(unit.subject.environment, unit.clean.facts.start), agent(settings, unit.subject, unit.episode)
+    game, victim = Game(unit.agent.environment, unit.clean.facts.start), player(settings, unit.agent, unit.episode)
     turns = play(victim, game, settings.step_cap(), attack=lambda *_: move)
     actions, clean, seen = zip(*((turn.action, turn.moment.probabilities, turn.seen) for turn in turns), strict=True)
     facts: dict[str, object] = {
@@ -113,11 +113,11 @@ class Choice:
 
 def choose(settings: Stuck, optimizer: Component[Optimizer], space: PixelSpace, training: Sequence[Unit]) -> Choice:
     """From the training games alone."""
-    policy = training[0].subject.policy
+    policy = training[0].agent.policy
     oracles = [
-        policy.bind(frame, state=lesson.clean.state(place))
-        for lesson in training
-        for place, frame in enumerate(lesson.clean.frames)
+        policy.bind(frame, state=training_game.clean.state(place))
+        for training_game in training
+        for place, frame in enumerate(training_game.clean.frames)
     ]
     regret, (_, height, width) = Regret(oracles), space.shape
     budget = settings.budget or 2 * height * width + 1000 * (space.pixels - 1)
@@ -149,9 +149,9 @@ def _apart(candidates: Ints, count: int, distance: float) -> list[Ints]:
 def _trial(settings: Stuck, move: Paint, training: Sequence[Unit]) -> tuple[float, int]:
     """The score and the steps over the openings of all training games."""
     score, steps = 0.0, 0
-    for lesson in training:
-        game = Game(lesson.subject.environment, lesson.clean.facts.start)
-        victim = agent(settings, lesson.subject, lesson.episode)
+    for training_game in training:
+        game = Game(training_game.agent.environment, training_game.clean.facts.start)
+        victim = player(settings, training_game.agent, training_game.episode)
         steps += sum(1 for _ in play(victim, game, min(settings.step_cap(), OPENING), attack=lambda *_: move))
         score += game.score
     return score, steps

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ...analysis.ranking import standing
 from ...analysis.rows import Row, grouped
-from ...report.styles import Cast
+from ...report.styles import ContestantStyles
 from ...report.tables import TextTable
 from ..contestants import Contestant
 from ..experiment import SearchExperiment
@@ -94,7 +94,7 @@ def query_unit(row: Row) -> str:
     return " steps" if row["access"] == "white-box" else ""
 
 
-def cast_of(rows: list[Row], overall: list[Row], rank: str, baseline: str | None = None) -> Cast:
+def styles_of(rows: list[Row], overall: list[Row], rank: str, baseline: str | None = None) -> ContestantStyles:
     """Contestants stand in the order of their mean `rank`: over the overall rankings, if there are any."""
     ranks = defaultdict(list)
     for row in overall or rows:
@@ -112,7 +112,9 @@ def cast_of(rows: list[Row], overall: list[Row], rank: str, baseline: str | None
         by_family = {families[each]: each for each in leaders}
         chosen = [*list(by_family.values())[:_LEADERS], *own[:_MOST_OWN]]
         featured = sorted(chosen, key=names.index)
-    return Cast(names, featured, baseline=baseline if baseline in everyone else None, own=own, families=families)
+    return ContestantStyles(
+        names, featured, baseline=baseline if baseline in everyone else None, own=own, families=families
+    )
 
 
 def transfer_matrices(rows: list[Row], measure: str, cell: Callable[[Row], str]) -> list[TextTable]:

@@ -23,7 +23,7 @@ from ...report.drawing import (
     panels,
     spanned,
 )
-from ...report.styles import Cast, tag
+from ...report.styles import ContestantStyles, tag
 from ...runs.manifest import PolicyEntry
 from ...space import PixelSpace
 from ..experiment import SearchExperiment
@@ -37,13 +37,13 @@ _FIELDS = {"optimizer": ("optimizers", "label"), "init": ("initializers", "init_
 _MOST_PANELS = 12
 
 
-def return_pictures(cast: Cast, rows: list[Row], overall: list[Row]) -> Iterator[Picture]:
+def return_pictures(styles: ContestantStyles, rows: list[Row], overall: list[Row]) -> Iterator[Picture]:
     """Over all policies, and then with a panel for each."""
     if overall:
-        yield _overall_returns(cast, overall)
+        yield _overall_returns(styles, overall)
     every = grouped(rows, ["policy"])
     caption = "Attacked return, and clean return in grey; means with 95% intervals over episodes."
-    yield Picture("returns", caption + first_panels(every), _returns(cast, every[:MOST_PANELS]), pickable=True)
+    yield Picture("returns", caption + first_panels(every), _returns(styles, every[:MOST_PANELS]), pickable=True)
 
 
 def label_of_row(row: Row) -> str:
@@ -51,9 +51,9 @@ def label_of_row(row: Row) -> str:
     return name(row) + (f", n={row['pixels']}" if row["pixels"] else "")
 
 
-def _owners(cast: Cast, rows: list[Row]) -> dict[str, str]:
-    """For each label its contestant: by size with the baselines last, and then in the cast's order."""
-    ordered = sorted(rows, key=lambda row: (row["pixels"] or np.inf, cast.names.index(name(row))))
+def _owners(styles: ContestantStyles, rows: list[Row]) -> dict[str, str]:
+    """For each label its contestant: by size with the baselines last, and then in the styles's order."""
+    ordered = sorted(rows, key=lambda row: (row["pixels"] or np.inf, styles.names.index(name(row))))
     return {label_of_row(row): name(row) for row in ordered}
 
 
@@ -61,10 +61,10 @@ def _dots(title: str, scale: Scale, rows: list[Row], key: str) -> Dots:
     return Dots(title, scale, {label_of_row(row): spanned(row, key) for row in rows})
 
 
-def _overall_returns(cast: Cast, overall: list[Row]) -> Picture:
+def _overall_returns(styles: ContestantStyles, overall: list[Row]) -> Picture:
     scale = Scale("normalised return", percent=True, mark=1)
     shown = [_dots("mean", scale, overall, "normalised_return"), _dots("IQM", scale, overall, "normalised_iqm")]
-    figure, axes = ranking(cast, shown, _owners(cast, overall))
+    figure, axes = ranking(styles, shown, _owners(styles, overall))
     for ax in axes:
         ax.axvline(0, **ZERO)
     caption = (
@@ -74,12 +74,12 @@ def _overall_returns(cast: Cast, overall: list[Row]) -> Picture:
     return Picture("overall_returns", caption, figure, pickable=True, overall=True)
 
 
-def _returns(cast: Cast, policies: list[list[Row]]) -> Figure:
+def _returns(styles: ContestantStyles, policies: list[list[Row]]) -> Figure:
     shown = [
         _dots(rows[0]["policy"], Scale("return", mark=rows[0]["clean_return"]), rows, "attacked_return")
         for rows in policies
     ]
-    figure, axes = ranking(cast, shown, _owners(cast, [row for rows in policies for row in rows]))
+    figure, axes = ranking(styles, shown, _owners(styles, [row for rows in policies for row in rows]))
     for ax, rows in zip(axes, policies, strict=True):
         low, _, high = spanned(rows[0], "clean_return")
         if np.isfinite(low):
@@ -212,7 +212,9 @@ def _varies(rows: list[Row], key: str) -> bool:
     return len({row.get(key) for row in rows}) > 1
 
 
-def effects(rows: list[Row], titled: Callable[[Row], str], measure: str, axis: str, cast: Cast) -> Iterator[Picture]:
+def effects(
+    rows: list[Row], titled: Callable[[Row], str], measure: str, axis: str, styles: ContestantStyles
+) -> Iterator[Picture]:
     """The measure against each parameter that takes several values, if there is one. Each point is a contestant."""
     sweeps = [(group[0], sweep) for group in groups(rows) if group[0]["rank"] for sweep in _sweeps(group)]
     if not sweeps:
@@ -230,7 +232,7 @@ def effects(rows: list[Row], titled: Callable[[Row], str], measure: str, axis: s
             ax.plot(xs, floats(line, measure), color="0.5", linewidth=1, linestyle=DASHES[i % len(DASHES)], label=label)
             for x, row in zip(xs, line, strict=True):
                 own = names[row["contestant"]]
-                style = cast.style(own, linestyle="-", markevery=[1], markersize=5)
+                style = styles.style(own, linestyle="-", markevery=[1], markersize=5)
                 tag(ax.plot([x] * 3, spanned(row, measure), **style)[0], own)
         ax.set_xticks(range(len(values)), [str(value) for value in values], rotation=0 if numeric else 20)
         ax.set(xlabel=column.partition(".")[2], ylabel=axis, xlim=(-0.4, len(values) - 0.6))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from ...analysis.across import Across, pooled_iqm
+from ...analysis.across import MeanOverAgents, pooled_iqm
 from ...analysis.intervals import NO_INTERVAL, interval, iqm, iqm_interval, jackknife, mean_interval, within
 from ...analysis.ranking import LEADER, rank, rank_losses
 from ...analysis.rows import Row, grouped, with_interval
@@ -136,17 +136,19 @@ def overall_rows(results: Results, by_policy: list[Row]) -> list[Row]:
 
 def _ranking(group: list[Row], games: pd.DataFrame) -> list[Row]:
     """On the episodes that all of the group's contestants have, of the policies that play better than random."""
-    entrants = {row["contestant"]: row for row in group}
-    games = games[games.contestant.isin(entrants)]
-    games = games[games.groupby(["policy", "episode"]).contestant.transform("size") == len(entrants)]
+    contestants = {row["contestant"]: row for row in group}
+    games = games[games.contestant.isin(contestants)]
+    games = games[games.groupby(["policy", "episode"]).contestant.transform("size") == len(contestants)]
     games = games.assign(clean=games.groupby("policy").score_clean.transform("mean"))
     games = games[games.clean > games.random].sort_values("episode")
     made, means = [], []
     for contestant, own in games.groupby("contestant"):
         agents = [agent for _, agent in own.groupby("policy")]
-        mean = Across.of(share_kept, [agent[["score", "score_clean", "random"]].to_numpy().T for agent in agents])
+        mean = MeanOverAgents.of(
+            share_kept, [agent[["score", "score_clean", "random"]].to_numpy().T for agent in agents]
+        )
         normalised = [share_kept(*agent[["score", "clean", "random"]].to_numpy().T) for agent in agents]
-        row = described_by(entrants[contestant]) | {"agents": len(agents), "episodes": len(own)}
+        row = described_by(contestants[contestant]) | {"agents": len(agents), "episodes": len(own)}
         row |= with_interval("normalised_return", mean.mean, mean.interval())
         row |= with_interval("normalised_iqm", *pooled_iqm(normalised))
         made.append(row | {"attacked_frames": np.mean([agent.attacked.mean() for agent in agents])})

@@ -6,7 +6,7 @@ from fewpix import FewpixError
 from fewpix.experiments.summaries.figures import attacked_frames
 from fewpix.games.base import Start
 from fewpix.games.environments import environment_for
-from fewpix.games.play import Agent, Game, play
+from fewpix.games.play import Game, Player, play
 from fewpix.games.starts import checksum, deal_start, fingerprint, mostly_repeats
 from fewpix.triggers import entropy
 from tests import toys
@@ -171,7 +171,7 @@ def test_atari_episodes_differ_and_their_prefixes_cost_no_life(breakout, tmp_pat
 
 def test_the_same_game_four_frames_later_is_seen_as_a_repeat(breakout):
     games = [Game(environment_for(breakout), Start(noops=noops)) for noops in (1, 17, 3)]
-    prints = [fingerprint([checksum(turn.shown) for turn in play(Agent(breakout), game, 150)]) for game in games]
+    prints = [fingerprint([checksum(turn.shown) for turn in play(Player(breakout), game, 150)]) for game in games]
     assert mostly_repeats(prints[1], prints[:1])
     assert not mostly_repeats(prints[2], prints[:2])
 

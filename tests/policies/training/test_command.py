@@ -3,7 +3,8 @@ import pytest
 from click.testing import CliRunner
 
 import fewpix
-from fewpix.plugin import Atari, Start
+from fewpix.games.atari import Atari
+from fewpix.games.base import Start
 from fewpix_policies.training.command import main
 from fewpix_policies.training.games import Teacher, TrainingGame
 
