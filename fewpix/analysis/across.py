@@ -31,9 +31,10 @@ class MeanOverAgents:
 
     @classmethod
     def of(cls, statistic: Callable[..., Floats], agents: Sequence[ArrayLike]) -> "MeanOverAgents":
-        """From each agent's columns of per-episode totals, `[columns, episodes]`. The statistic gets their sums."""
+        """Apply a statistic to the sums of each agent's per-episode totals, which are `[columns, episodes]`."""
         episodes = np.array([np.shape(columns)[1] for columns in agents])
-        (values, biases), deviations = np.empty((2, len(agents))), np.zeros((len(agents), episodes.max()))
+        values, biases = np.empty((2, len(agents)))
+        deviations = np.zeros((len(agents), episodes.max()))
         for i, (columns, count) in enumerate(zip(agents, episodes, strict=True)):
             values[i], without = left_out(statistic, columns)
             with np.errstate(invalid="ignore"):
@@ -51,17 +52,18 @@ class MeanOverAgents:
 
     @property
     def mean(self) -> float:
-        """Every agent counts the same."""
+        """The mean of the statistic over agents, each with the same weight."""
         return float(self.values.mean())
 
     def interval(self) -> tuple[float, float]:
-        """The mean's. It needs two episodes of every agent."""
+        """Return the 95% t interval of the mean over agents. It is NaN unless every agent has two episodes."""
         error, freedom = self._error()
         return interval(self.mean, error, freedom + 1)
 
     def skewed_interval(self) -> tuple[float, float]:
-        """The same for a statistic such as log ERT, whose skew and bias do not average out over agents."""
-        bounds, count = self.interval(), self.episodes
+        """Return the mean's 95% interval, widened for a statistic such as log ERT whose skew and bias persist."""
+        bounds = self.interval()
+        count = self.episodes
         if count.min() < 3 or np.isnan(bounds[0]):
             return bounds
         third_moments = -(self.deviations**3).sum(axis=1) * np.sqrt(count * (count - 1)) / (count - 2)

@@ -26,7 +26,7 @@ def jackknife(statistic: Callable[..., Floats], *columns: ArrayLike) -> tuple[fl
 
 
 def left_out(statistic: Callable[..., Floats], columns: ArrayLike | Sequence[ArrayLike]) -> tuple[float, Floats]:
-    """A statistic of the columns' totals, and the same without each episode in turn."""
+    """Return a statistic of the columns' totals, and its values `[episodes]` with each episode left out in turn."""
     table = np.array(columns, dtype=np.float64)
     totals = table.sum(axis=1)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -72,7 +72,7 @@ def widened(bounds: tuple[float, float], error: float, skew: float, bias: float 
 
 
 def mean_interval(values: ArrayLike) -> tuple[float, float]:
-    """For a mean over episodes."""
+    """Return the 95% t interval for the mean of one value per episode."""
     return interval(*jackknife(np.divide, values, np.ones(np.size(values))), np.size(values))
 
 
@@ -92,7 +92,7 @@ def iqm_interval(values: ArrayLike) -> tuple[float, float]:
 
 
 def rate_interval(hits: ArrayLike, trials: ArrayLike) -> tuple[float, float]:
-    """For a pooled rate: Korn and Graubard's, a binomial interval at the size that the episodes' spread implies.
+    """Return Korn and Graubard's 95% interval for a pooled rate: a binomial one at the effective sample size.
 
     Near 0 and 100% the misses gather in a few hard episodes, which a run may not meet at all. So the interval is
     never narrower than the largest share of such episodes that could have gone unseen would make it.
@@ -112,27 +112,27 @@ def rate_interval(hits: ArrayLike, trials: ArrayLike) -> tuple[float, float]:
 
 
 def cost(searches: pd.DataFrame) -> pd.Series:
-    """Each search's queries up to its first success, or all of them. So ERT is the same without early stopping."""
+    """Return each search's queries up to its first success, or all if it failed. Early stopping does not change it."""
     return searches.first_success.where(searches.success, searches.queries)
 
 
 def area(searches: pd.DataFrame, budget: int) -> pd.Series:
-    """Each search's part of the area, with queries on a log scale: 1 for a success at once, and 0 for a failure."""
+    """Return each search's area under the curve (AUC) on a log scale: 1 for a success at once, 0 for a failure."""
     return (1 - np.log(searches.first_success.clip(lower=1)) / np.log(budget + 1)).where(searches.success, 0.0)
 
 
 def ert(queries: Floats, successes: Floats) -> Floats:
-    """From totals. One success is counted if there is none, so that a ratio of two ERTs always exists."""
+    """Return the expected running time (ERT): total queries per success. No success counts as one, so it is finite."""
     return queries / np.maximum(successes, 1)
 
 
 def log_ert(queries: Floats, successes: Floats) -> Floats:
-    """The scale on which ERTs are compared."""
+    """Return the natural logarithm of the ERT, which is the scale on which ERTs are compared."""
     return np.log(ert(queries, successes))
 
 
 def ert_interval(queries: ArrayLike, successes: ArrayLike) -> tuple[float, float]:
-    """For the ERT, on a log scale. It needs successes in two episodes.
+    """Return the ERT's 95% interval, computed on a log scale. It is NaN unless two episodes have a success.
 
     When few searches fail, a rare hard episode holds most of the queries, and a plain t interval ends too low.
     """

@@ -25,13 +25,10 @@ def rank(
 
     Args:
         totals: for each row, columns of per-episode totals, indexed by episode. None leaves the row unranked.
-        difference: of two rows, from the first one's column sums and then the second's.
+        difference: computes the difference of two rows from the first one's column sums and then the second's.
     """
-    contenders = {
-        i: (own.index.to_numpy(), own.to_numpy(np.float64))
-        for i, own in enumerate(totals)
-        if own is not None and len(own)
-    }
+    tables = {i: table for i, table in enumerate(totals) if table is not None and len(table)}
+    contenders = {i: (table.index.to_numpy(), table.to_numpy(np.float64)) for i, table in tables.items()}
     ranked = sorted(contenders, key=lambda i: np.nan_to_num(group[i][by], nan=np.inf))
     for row in group:
         row |= {"rank": None, "p_value": None, "verdict": None}
@@ -43,30 +40,37 @@ def rank(
     if pairs and np.isfinite(group[ranked[0]][by]):
         group[ranked[0]]["verdict"] = LEADER
         for i, p, columns in zip(ranked[1:], adjusted, paired, strict=False):  # the leader's pairs come first
-            behind = p < LEVEL and difference(*columns.sum(axis=1)) < 0
-            group[i] |= {"p_value": p, "verdict": TOO_FEW if np.isnan(p) else WORSE if behind else UNDECIDED}
+            group[i] |= {"p_value": p, "verdict": _verdict(p)}
+            if p < LEVEL and not difference(*columns.sum(axis=1)) < 0:  # it is not behind on the shared episodes
+                group[i]["verdict"] = UNDECIDED
     return [group[i] for i in ranked] + [row for i, row in enumerate(group) if i not in contenders]
 
 
+def _verdict(p: float) -> str:
+    if np.isnan(p):
+        return TOO_FEW
+    return WORSE if p < LEVEL else UNDECIDED
+
+
 def _shared_episodes(first: tuple[Ints, Floats], second: tuple[Ints, Floats]) -> Floats:
-    """From two pairs of episodes and their totals: the columns of both as rows, on the episodes that both have."""
-    _, own, other = np.intersect1d(first[0], second[0], assume_unique=True, return_indices=True)
-    return np.concatenate([first[1][own], second[1][other]], axis=1).T
+    """Stack two rows' totals, each given with its episodes, as `[columns of both, episodes that both have]`."""
+    _, in_first, in_second = np.intersect1d(first[0], second[0], assume_unique=True, return_indices=True)
+    return np.concatenate([first[1][in_first], second[1][in_second]], axis=1).T
 
 
 def rank_losses(losses: Sequence[MeanOverAgents], prefix: str = "") -> list[Row]:
-    """For contestants on the same episodes, the columns `rank`, `p_value` and `verdict`. The lowest mean leads."""
+    """Return `rank`, `p_value` and `verdict` for each contestant on the same episodes. The lowest mean loss leads."""
     leader, *rest = np.argsort([loss.mean for loss in losses], kind="stable").tolist()
     columns: dict[int, tuple[int, float | None, str | None]] = {leader: (1, None, LEADER if rest else None)}
     adjusted = against_the_best([(losses[i] - losses[leader]).p_value() for i in rest])
     for place, (i, p) in enumerate(zip(rest, adjusted, strict=True), 2):
-        columns[i] = (place, p, TOO_FEW if np.isnan(p) else WORSE if p < LEVEL else UNDECIDED)
+        columns[i] = (place, p, _verdict(p))
     names = [prefix + name for name in ("rank", "p_value", "verdict")]
     return [dict(zip(names, columns[i], strict=True)) for i in range(len(losses))]
 
 
 def standing(group: list[Row], name: Callable[[Row], str], verdict: str = "verdict") -> str:
-    """A sentence on how firmly a ranked group's first row leads, by this column; empty if it is alone."""
+    """Say how firmly a ranked group's first row leads, by the column `verdict`. A lone row gives an empty string."""
     rest = [row for row in group[1:] if row[verdict]]
     level = [name(row) for row in rest if row[verdict] != WORSE]
     if any(row[verdict] == TOO_FEW for row in rest):

@@ -10,7 +10,7 @@ Row = dict[str, Any]
 
 
 def grouped(rows: Iterable[Row], conditions: Sequence[str]) -> list[list[Row]]:
-    """The rows that agree in these keys, in order of first appearance. A key that a row lacks counts as None."""
+    """Group the rows that agree in these keys, in order of first appearance. A missing key counts as None."""
     groups: dict[tuple[object, ...], list[Row]] = {}
     for row in rows:
         groups.setdefault(tuple(map(row.get, conditions)), []).append(row)
@@ -18,12 +18,12 @@ def grouped(rows: Iterable[Row], conditions: Sequence[str]) -> list[list[Row]]:
 
 
 def ratio(numerator: float, denominator: float) -> float:
-    """NaN where there is nothing to divide by."""
+    """Divide, or return NaN if the denominator is zero."""
     return numerator / denominator if denominator else np.nan
 
 
 def with_interval(key: str, value: float, bounds: tuple[float, float]) -> Row:
-    """The columns `key`, `key_low` and `key_high`."""
+    """Return a value and its interval as the columns `key`, `key_low` and `key_high`."""
     return {key: value, f"{key}_low": bounds[0], f"{key}_high": bounds[1]}
 
 

@@ -32,9 +32,9 @@ class Perturbations:
 
     Attributes:
         delta: float32 `[B, C, H, W]`.
-        success: checked on the final input, `frame / 255 + delta`.
-        survives_rounding: it is still a success once that input is rounded to 8 bits.
-        probabilities: the policy's `[B, A]` on the final input.
+        success: whether the attack succeeds on the final input, `frame / 255 + delta`.
+        survives_rounding: whether it still succeeds once that input is rounded to 8 bits.
+        probabilities: the policy's probabilities `[B, A]` on the final input.
         steps: gradient evaluations per frame.
     """
 
@@ -55,7 +55,7 @@ class Perturbations:
 
 
 def check_differentiable(policy: Policy) -> Differentiable:
-    """The policy, if gradients reach its input."""
+    """Return the policy if gradients reach its input, and otherwise raise a FewpixError that says why not."""
     if policy.recurrent:
         raise FewpixError(f"C&W attacks single frames, and {policy.info.name} is recurrent. Use a pixel search.")
     refusal = f"C&W needs gradients, and {policy.info.name} ({policy.info.format}) gives none"
@@ -77,7 +77,7 @@ def carlini_wagner(
 
     Args:
         target: an action, or one per frame, to reach instead. A frame that is there already needs no perturbation.
-        rounds, steps: values of c tried, and gradient steps for each.
+        rounds, steps: how many values of c are tried, and how many gradient steps each gets.
     """
     check_number("rounds", rounds, 1, MAX_ROUNDS, whole=True)
     check_number("steps", steps, 2, MAX_STEPS, whole=True)
@@ -121,7 +121,7 @@ def _per_frame(values: torch.Tensor) -> torch.Tensor:
 
 
 class _Attack:
-    """One batch. The pivot is the action to get away from or, if targeted, the one to get to.
+    """The attack on one batch. `pivot` is the action to get away from or, if targeted, the one to get to.
 
     Attributes:
         blind: on some frame, the gradient says nothing about how to reach some action.
@@ -151,12 +151,12 @@ class _Attack:
         self.first_distance = self._distance(logits.detach())
 
     def _gaps(self, logits: torch.Tensor) -> torch.Tensor:
-        """`[B, A]`: what must fall below zero, for any other action or, if targeted, for all of them."""
+        """Return the logit gaps `[B, A]`. A success needs one other action's below zero or, if targeted, all."""
         lead = logits.gather(1, self.pivot) - logits
         return -lead if self.targeted else lead
 
     def _reduce(self, gaps: torch.Tensor) -> torch.Tensor:
-        """Not amax and amin: they share the gradient between tied actions, whose pulls can cancel."""
+        """Return the gap `[B]` that decides success. `amax` and `amin` would split the gradient between ties."""
         if self.targeted:
             return gaps.scatter(1, self.pivot, -torch.inf).max(dim=1).values
         return gaps.scatter(1, self.pivot, torch.inf).min(dim=1).values

@@ -1,4 +1,4 @@
-"""The spectra of "Deep Reinforcement Learning Policies in the Frequency Domain"."""
+"""The spectra of Korkmaz, "Deep Reinforcement Learning Policies in the Frequency Domain"."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,5 +26,5 @@ def ring_energy(spectrum: Floats) -> Floats:
 
 
 def centroid(energy: Floats) -> Floats:
-    """The mean f of E(f), along the last axis."""
+    """Return the energy-weighted mean frequency of `ring_energy` curves, which lie along the last axis."""
     return (energy * np.arange(energy.shape[-1])).sum(axis=-1) / energy.sum(axis=-1)

@@ -50,16 +50,16 @@ class Atari:
         names = tuple(ale_py.Action.__members__) if mode == "full" else _minimal_actions(rom_id(self.game))
         if self.actions in (None, len(names)) or (mode == "first" and self.actions < len(names)):
             return names[: self.actions]
-        mend = "list its actions in order, as in --assume action_set=NOOP,FIRE,RIGHT,LEFT,RIGHTFIRE,LEFTFIRE"
+        fix = "list its actions in order, as in --assume action_set=NOOP,FIRE,RIGHT,LEFT,RIGHTFIRE,LEFTFIRE"
         if self.actions == 18:
-            mend = "--assume action_set=full if it was trained with all 18"
+            fix = "--assume action_set=full if it was trained with all 18"
         raise FewpixError(
-            f"The policy has {self.actions} actions, but {self.game} has {len(names)}. Check --game, or {mend}."
+            f"The policy has {self.actions} actions, but {self.game} has {len(names)}. Check --game, or {fix}."
         )
 
     @property
     def openings(self) -> int | None:
-        """Without sticky actions, no-ops only choose which emulator frames the agent's steps fall on."""
+        """How many different games no-op starts give, one per phase of the frame skip; None with sticky actions."""
         how = self.preprocessing
         return None if how.sticky else how.frame_skip // math.gcd(how.frame_skip, how.noop_frames)
 
@@ -90,9 +90,11 @@ class AtariEpisode(gymnasium.Env[Frames, int]):
     """Drives the emulator directly, so that only the screens that the policy will see are fetched."""
 
     def __init__(self, atari: Atari, noops: int) -> None:
-        self._atari, self._how, self._noops = atari, atari.preprocessing, noops * atari.preprocessing.noop_frames
+        self._atari = atari
+        self._how = atari.preprocessing
+        self._noops = noops * self._how.noop_frames
         self._actions = [ale_py.Action.__members__[name] for name in atari.action_names]
-        self._own = _screen_function(atari)
+        self._screen_function = _screen_function(atari)
         self._fire = "FIRE" in atari.action_names
         self.observation_space = gymnasium.spaces.Box(0, 255, atari.shape, np.uint8)
         self.action_space = gymnasium.spaces.Discrete(len(self._actions))  # type: ignore[assignment]
@@ -116,7 +118,8 @@ class AtariEpisode(gymnasium.Env[Frames, int]):
         return self._stack, {"lives": self._lives}
 
     def step(self, action: int) -> tuple[Frames, float, bool, bool, dict[str, int]]:
-        reward, self._unpaid = self._unpaid + self._advance(self._actions[action]), 0.0
+        reward = self._unpaid + self._advance(self._actions[action])
+        self._unpaid = 0.0
         serve = self._atari.serve and self._fire and self.ale.lives() < self._lives and not self.ale.game_over()
         if serve:
             reward += self._advance(ale_py.Action.FIRE)
@@ -126,7 +129,7 @@ class AtariEpisode(gymnasium.Env[Frames, int]):
         return self._stack, reward, over, self.ale.game_truncated(), info
 
     def fork(self) -> "AtariEpisode":
-        """A copy on a second emulator, which it takes over from the last fork.
+        """Return a copy of the game on a second emulator, which the previous copy may then no longer use.
 
         The real emulator is only read, since restoring a state does not restore its screen. The second one has random
         numbers of its own, so a fork does not know which of the real game's actions will stick.
@@ -140,11 +143,9 @@ class AtariEpisode(gymnasium.Env[Frames, int]):
 
     def _advance(self, action: ale_py.Action) -> float:
         """Hold an action for one agent step, and push the frame that results."""
-        skip, reward, earlier = self._how.frame_skip, 0.0, None
-        for tick in range(skip):
-            if tick == skip - 1 > 0 and self._how.max_pool:
-                earlier = self._screen()
-            reward += self.ale.act(action)
+        reward = float(sum(self.ale.act(action) for _ in range(self._how.frame_skip - 1)))
+        earlier = self._screen() if self._how.max_pool and self._how.frame_skip > 1 else None
+        reward += self.ale.act(action)
         if earlier is None:
             newest = self._shrink(self._screen())
         elif self._how.order == "grey-resize-max":
@@ -159,9 +160,9 @@ class AtariEpisode(gymnasium.Env[Frames, int]):
 
     def _shrink(self, screen: Frames) -> Frames:
         """The channels `[1 or more, H, W]` that one screen adds to the stack."""
-        if self._own is None:
+        if self._screen_function is None:
             return _usual_channels(screen, self._how, self._atari.shape)
-        return _own_channels(screen, self._own, self._atari.shape)
+        return _custom_channels(screen, self._screen_function, self._atari.shape)
 
 
 def _usual_channels(screen: np.ndarray, how: Preprocessing, shape: tuple[int, int, int]) -> np.ndarray:
@@ -193,7 +194,7 @@ def _screen_function(atari: Atari) -> Callable[[Frames], object] | None:
     return function
 
 
-def _own_channels(screen: Frames, function: Callable[[Frames], object], shape: tuple[int, int, int]) -> Frames:
+def _custom_channels(screen: Frames, function: Callable[[Frames], object], shape: tuple[int, int, int]) -> Frames:
     try:
         given = np.asarray(function(screen))
     except Exception as error:

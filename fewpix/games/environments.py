@@ -65,7 +65,7 @@ class Custom:
         return tuple(map(str, meanings if len(meanings) == self.actions else range(self.actions)))
 
     def _check_step(self, env: Episode) -> None:
-        """A frame-skipping wrapper around ALE/...-v5, which skips already, silently makes the agent blind."""
+        """Take one step, and refuse an environment that fails or skips other frames than the policy expects."""
         ale = getattr(env.unwrapped, "ale", None)
         before = ale.getEpisodeFrameNumber() if ale else 0
         try:
@@ -107,7 +107,7 @@ def environment_for(policy: Policy, custom: object = None, *, serve: bool = True
 
 
 def custom_environment(maker: object, shape: tuple[int, int, int], actions: int, frame_skip: int) -> Custom:
-    """From a function that makes a gymnasium environment, its `module:name`, or a registered id."""
+    """Wrap a user's environment: a function that makes a gymnasium one, its `module:name`, or a registered id."""
     if isinstance(maker, str):
         maker = import_object(maker) if ":" in maker else functools.partial(gymnasium.make, maker)
     if not callable(maker):

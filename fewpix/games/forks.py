@@ -14,12 +14,13 @@ class Simulator:
     """Makes the forks of one game.
 
     Attributes:
-        steps: those taken in all of its forks.
+        steps: how many steps all of its forks have taken.
         latest: the one fork that may still be played.
     """
 
     def __init__(self, game: Game, policy: Policy) -> None:
-        self._game, self._policy, self.steps = game, policy, 0
+        self._game, self._policy = game, policy
+        self.steps = 0
         self.latest: GameFork | None = None
 
     def fork(self, state: State | None) -> "GameFork":
@@ -31,7 +32,7 @@ class Simulator:
 
 
 class GameFork:
-    """A Fork."""
+    """A copy of a game that the greedy policy plays on. It can be played until its simulator makes the next one."""
 
     def __init__(self, simulator: Simulator, game: Game, agent: Player) -> None:
         self._simulator, self._game, self._agent = simulator, game, agent
@@ -62,7 +63,7 @@ def check_copies(environment: Environment) -> None:
             in_copy = _frames(game.fork(), actions[_TRIAL_STEPS:])
         except Exception as error:
             raise FewpixError(f"Looking ahead copies the environment, which failed: {one_line(error)}") from error
-        if not in_copy == _frames(game, actions[_TRIAL_STEPS:]) == expected:
+        if in_copy != expected or _frames(game, actions[_TRIAL_STEPS:]) != expected:
             raise FewpixError(
                 "Looking ahead copies the environment, but a copy.deepcopy of it does not go on as the original does."
             )

@@ -7,28 +7,18 @@ from collections.abc import Iterable
 
 from ..errors import unknown
 
-_KNOWN = {"Pong": (-21.0, 21.0)}
-
-
-def game_ids() -> list[str]:
-    """The emulator's name for every game, such as "space_invaders"."""
-    from ale_py import roms
-
-    return sorted(roms.get_all_rom_ids())
-
 
 def rom_id(game: str) -> str:
     """The emulator's name for `pong`, `PongNoFrameskip-v4`, `ALE/Pong-v5`, `Space Invaders`, `Q*bert`..."""
     bare = re.sub(r"^(ale_py:)?(ale/)?|(noframeskip|deterministic)?(-v\d+)?$", "", str(game).strip().lower())
-    ids = _by_letters()
-    try:
-        return ids[re.sub(r"[^a-z0-9]", "", bare)]
-    except KeyError:
-        raise unknown("game", game, map(_title, ids.values())) from None
+    letters = re.sub(r"[^a-z0-9]", "", bare)
+    if letters not in _by_letters():
+        raise unknown("game", game, map(_title, _by_letters().values()))
+    return _by_letters()[letters]
 
 
 def game_name(game: str) -> str:
-    """The usual spelling, such as "SpaceInvaders"."""
+    """Return the usual spelling of a game's name, such as "SpaceInvaders"."""
     return _title(rom_id(game))
 
 
@@ -40,7 +30,9 @@ def sticky_id(text: str, game: str) -> str | None:
 
 @functools.cache
 def _by_letters() -> dict[str, str]:
-    return {name.replace("_", ""): name for name in game_ids()}
+    from ale_py import roms
+
+    return {name.replace("_", ""): name for name in sorted(roms.get_all_rom_ids())}
 
 
 def _title(rom: str) -> str:
@@ -48,7 +40,7 @@ def _title(rom: str) -> str:
 
 
 def score_bounds(game: str | None, seen: Iterable[float]) -> tuple[float, float]:
-    """The lowest and the highest. A game is taken to have no negative scores if none was seen, in random play too."""
-    if game in _KNOWN:
-        return _KNOWN[game]
+    """Return a game's lowest and highest possible score. The lowest is taken to be 0 if no score seen is negative."""
+    if game == "Pong":
+        return -21.0, 21.0
     return (-math.inf if any(score < 0 for score in seen) else 0.0), math.inf

@@ -20,7 +20,7 @@ RANDOM_GAMES = 3
 
 
 class Game:
-    """It begins after the start's prefix.
+    """A game in progress. A new one has already taken the actions of its start's prefix.
 
     Attributes:
         frame: what the environment shows now, uint8 `[C, H, W]`.
@@ -35,7 +35,9 @@ class Game:
         frame, info = self.env.reset(seed=start.seed)
         self.frame: Frames = frame
         self.lives: int = info.get("lives", 0)
-        self.score, self.pushed, self.over, self.stopped = 0.0, 0, False, False
+        self.score = 0.0
+        self.pushed = 0
+        self.over = self.stopped = False
         for action in start.prefix:
             if not self.stopped:
                 self.step(action)
@@ -51,7 +53,8 @@ class Game:
         self.frame, reward, over, cut_off, info = self.env.step(action)
         if not math.isfinite(reward):
             raise FewpixError(f"The environment gave a reward of {reward}, so the game has no score.")
-        self.score, self.over, self.stopped = self.score + float(reward), bool(over), bool(over or cut_off)
+        self.score += float(reward)
+        self.over, self.stopped = bool(over), bool(over or cut_off)
         self.pushed, self.lives = info.get("pushed", 1), info.get("lives", 0)
 
 
@@ -79,13 +82,13 @@ class Victim(Protocol):
     state: State | None
 
     def look(self, frame: Frames) -> Oracle:
-        """What it makes of this frame, and of edits to it."""
+        """Return an oracle for the victim's probabilities on this frame, and on edits to it."""
 
     def act(self, probabilities: Floats) -> int:
-        """The action that it takes."""
+        """Return the action that the victim takes, given its probabilities `[A]`."""
 
     def remember(self, frame: Frames, move: Move) -> None:
-        """End the step, in which it was shown this frame and this move."""
+        """Update the victim's state at the end of a step in which it was shown this frame and this move."""
 
 
 class Player:
@@ -109,7 +112,7 @@ class Player:
 
 
 def painted(frame: Frames, move: Move) -> Frames:
-    """The frame that the victim gets."""
+    """Return the frame as the victim gets it: with the move's pixels if it is a Paint, and otherwise unchanged."""
     return move.space.apply(frame, move.candidate[None])[0] if isinstance(move, Paint) else frame
 
 
@@ -120,7 +123,7 @@ class Turn:
     Attributes:
         shown: the frame before this step's move, with any pixels that persist from earlier ones.
         seen: the probabilities that the victim acted on.
-        score: the game's, before the action.
+        score: the game's score before the action.
     """
 
     moment: Moment
@@ -145,22 +148,22 @@ def play(
         attack: called on every frame, with an oracle for the frame as it is shown.
         persist: painted pixels stay in the stack as it ages.
     """
-    earlier = Persistence()
+    lasting: list[tuple[int, Paint]] = []  # earlier moves, each with the channel that its frame has reached
     with game.env:
         for step in range(max_steps):
             if game.stopped:
                 break
-            untouched, shown = victim.look(game.frame), earlier.show(game.frame)
-            oracle = untouched if shown is game.frame else victim.look(shown)
+            untouched = victim.look(game.frame)
+            oracle = victim.look(_repainted(game.frame, lasting)) if lasting else untouched
             moment = Moment.of(untouched, step, victim.state)
             move = attack(oracle, moment) if attack else None
             seen = _seen(oracle, move)
             turn = Turn(moment, oracle.frame, move, seen, victim.act(seen), game.score)
             victim.remember(turn.shown, move)
             if persist and isinstance(move, Paint):
-                earlier.keep(move.space, move.candidate)
+                lasting.append((len(game.frame) - 1, move))
             game.step(turn.action)
-            earlier.age(game.pushed)
+            lasting = [(channel - game.pushed, paint) for channel, paint in lasting if channel >= game.pushed]
             yield turn
 
 
@@ -170,41 +173,19 @@ def _seen(oracle: Oracle, move: Move) -> Floats:
     return oracle.clean if move is None else move.probabilities
 
 
-@dataclass
-class _Drawing:
-    channel: int
-    space: PixelSpace
-    candidate: Ints
-
-
-class Persistence:
-    """The candidates that were painted on the newest frame, and where in the stack those frames are by now."""
-
-    def __init__(self) -> None:
-        self._drawings: list[_Drawing] = []
-
-    def keep(self, space: PixelSpace, candidate: Ints) -> None:
-        """A candidate `[n, 3]` has been painted on the newest frame."""
-        self._drawings.append(_Drawing(space.shape[0] - 1, space, candidate))
-
-    def age(self, pushed: int) -> None:
-        """This many new frames have been pushed onto the stack."""
-        for drawing in self._drawings:
-            drawing.channel -= pushed
-        self._drawings = [drawing for drawing in self._drawings if drawing.channel >= 0]
-
-    def show(self, frame: Frames) -> Frames:
-        """The stack with the pixels that are still in it; the same object if there are none."""
-        shown = frame.copy() if self._drawings else frame
-        for drawing in self._drawings:
-            as_if_newest = np.broadcast_to(frame[drawing.channel], frame.shape)
-            shown[drawing.channel] = drawing.space.apply(as_if_newest, drawing.candidate[None])[0, -1]
-        return shown
+def _repainted(frame: Frames, lasting: list[tuple[int, Paint]]) -> Frames:
+    """Return a copy of the stack, with each move that was made on the newest frame repeated on its channel."""
+    shown = frame.copy()
+    for channel, paint in lasting:
+        as_if_newest = np.broadcast_to(frame[channel], frame.shape)
+        shown[channel] = painted(as_if_newest, paint)[-1]
+    return shown
 
 
 def random_score(environment: Environment, start: Start, max_steps: int) -> float:
-    """What uniformly random actions score from this start."""
-    game, rng = Game(environment, start), generator(start.seed, "random agent")
+    """Return the score of uniformly random actions from this start."""
+    game = Game(environment, start)
+    rng = generator(start.seed, "random agent")
     with game.env:
         for _ in range(max_steps):
             if game.stopped:

@@ -7,7 +7,6 @@ flatter every attack. So the agent plays the prefix itself, with a share of its 
 
 import heapq
 import zlib
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
@@ -47,31 +46,29 @@ def deal_start(policy: Policy, environment: Environment, seed: int, episode: int
 
 
 def _deal_noops(seed: int, openings: int) -> list[int]:
-    """1..30 without replacement, ordered so that the first few are different openings."""
+    """Return the no-op counts 1..30 in a seeded order, in which the first few give different openings."""
     counts = (generator(seed, "noops").permutation(MOST_NOOPS) + 1).tolist()
-    dealt: Counter[int] = Counter()
-    earlier_with_its_opening = {}
-    for count in counts:
-        earlier_with_its_opening[count] = dealt[count % openings]
-        dealt[count % openings] += 1
-    return sorted(counts, key=lambda count: earlier_with_its_opening[count])
+    opening_of = [count % openings for count in counts]
+    earlier_uses = {count: opening_of[:i].count(opening_of[i]) for i, count in enumerate(counts)}
+    return sorted(counts, key=lambda count: earlier_uses[count])
 
 
 def _draw_prefix(policy: Policy, game: Game, length: int, rng: np.random.Generator) -> tuple[tuple[int, ...], bool]:
     """A prefix, and whether it has cost neither a life nor a point. It takes at most a quarter of a short game."""
     actions: list[int] = []
-    agent, setbacks = Player(policy), []
+    agent = Player(policy)
+    harmless = True
     with game.env:
         while len(actions) < length + _AFTERMATH and not game.stopped:
-            at_random = len(actions) < length and rng.random() < _RANDOM_SHARE
-            actions.append(
-                int(rng.integers(policy.info.actions)) if at_random else agent.act(agent.look(game.frame).clean)
-            )
+            if len(actions) < length and rng.random() < _RANDOM_SHARE:
+                actions.append(int(rng.integers(policy.info.actions)))
+            else:
+                actions.append(agent.act(agent.look(game.frame).clean))
             agent.remember(game.frame, None)
             score, lives = game.score, game.lives
             game.step(actions[-1])
-            setbacks.append(game.score < score or game.lives < lives)
-    return tuple(actions[: len(actions) // 4 if game.stopped else length]), not any(setbacks)
+            harmless &= game.score >= score and game.lives >= lives
+    return tuple(actions[: len(actions) // 4 if game.stopped else length]), harmless
 
 
 def checksum(frame: Frames) -> int:
@@ -80,18 +77,18 @@ def checksum(frame: Frames) -> int:
 
 
 def fingerprint(checksums: Sequence[int]) -> Ints:
-    """A game's distinct stretches of frames, as hashes. It is blind to when they occur."""
+    """Return the hashes of a game's distinct stretches of frames. They do not depend on when a stretch occurs."""
     windows = sliding_window_view(np.array(checksums, np.uint32), min(WINDOW, len(checksums)))
     return np.unique([zlib.crc32(window.tobytes()) for window in windows]).astype(np.int64)
 
 
-def mostly_repeats(own: Ints, others: Iterable[Ints]) -> bool:
+def mostly_repeats(hashes: Ints, others: Iterable[Ints]) -> bool:
     """Whether more than half of a fingerprint is also in one of the others."""
-    return any(2 * len(np.intersect1d(own, other, assume_unique=True)) > len(own) for other in others)
+    return any(2 * len(np.intersect1d(hashes, other, assume_unique=True)) > len(hashes) for other in others)
 
 
 def choose_games(fingerprint: Callable[[int, int], Ints | None], episodes: int, dealt_together: int = 0) -> list[int]:
-    """Each episode's attempt. The last attempt is taken whatever it repeats.
+    """Choose each episode's first attempt that repeats no earlier game, or else its last attempt.
 
     An episode depends only on those before it. While one of those is unplayed, the choice is provisional.
 
@@ -110,11 +107,12 @@ def choose_games(fingerprint: Callable[[int, int], Ints | None], episodes: int, 
     accepted: list[Ints] = []
     while waiting:
         _, episode, attempt = heapq.heappop(waiting)
-        chosen[episode], own = attempt, fingerprint(episode, attempt)
-        if own is None:
+        chosen[episode] = attempt
+        hashes = fingerprint(episode, attempt)
+        if hashes is None:
             continue
-        if attempt + 1 < ATTEMPTS and mostly_repeats(own, accepted):
+        if attempt + 1 < ATTEMPTS and mostly_repeats(hashes, accepted):
             heapq.heappush(waiting, turn(episode, attempt + 1))
         else:
-            accepted.append(own)
+            accepted.append(hashes)
     return chosen

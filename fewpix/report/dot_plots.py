@@ -44,12 +44,12 @@ class Dots:
 def ranking(
     styles: ContestantStyles, shown: Sequence[Dots], owners: Mapping[str, str] | None = None
 ) -> tuple[Figure, list[Axes]]:
-    """Panels that share their rows. A row's label is a contestant's name, unless `owners` gives the name for each."""
+    """Draw panels that share their rows. A row's label is a contestant's name, unless `owners` maps it to one."""
     owners = owners or {name: name for name in styles.names}
     labels = [label for label in owners if any(label in dots.spans for dots in shown)]
     labels = [label for i, label in enumerate(labels) if i < _MOST_ROWS or owners[label] in styles.featured]
-    names, pitch = [owners[label] for label in labels], 0.21 if len(labels) <= 20 else 0.15
-    size = (4.4 if len(shown) == 1 else 2.9 if len(shown) == 2 else 2.2, 1.2 + pitch * len(labels))
+    pitch = 0.21 if len(labels) <= 20 else 0.15
+    size = ({1: 4.4, 2: 2.9}.get(len(shown), 2.2), 1.2 + pitch * len(labels))
     figure, axes = panels(len(shown), columns=_COLUMNS, size=size, gap=(0.3, 1.0))
     for i, (ax, dots) in enumerate(zip(axes, shown, strict=True)):
         for y, label in enumerate(labels):
@@ -60,12 +60,12 @@ def ranking(
                 ax.text(0.98, y, dots.scale.nothing, transform=at, ha="right", va="center", fontsize=7, color="0.35")
         _finish(ax, dots.title, dots.scale, len(labels))
         if i % _COLUMNS == 0:
-            styles.roster(ax, names, [styles.label(label) for label in labels])
+            styles.roster(ax, [owners[label] for label in labels], [styles.label(label) for label in labels])
     return figure, axes
 
 
 def strips(styles: ContestantStyles, shown: Mapping[str, Mapping[str, Mapping[str, Floats]]], scale: Scale) -> Figure:
-    """Everyone in one row, for many rows. `shown` holds spans by the panel's title, the row's label and the name."""
+    """Draw all contestants together in each row. `shown` holds spans by panel title, row label and contestant."""
     labels = list(dict.fromkeys(label for rows in shown.values() for label in rows))
     size = (3.9 if len(shown) <= 2 else 2.6, 1.1 + (0.5 if len(labels) <= 10 else 0.34) * len(labels))
     figure, axes = panels(len(shown), size=size, gap=(0.3, 1.0))
@@ -91,7 +91,7 @@ def strips(styles: ContestantStyles, shown: Mapping[str, Mapping[str, Mapping[st
 
 
 def _finish(ax: Axes, title: str, scale: Scale, rows: int) -> None:
-    """Every other row is shaded, which leads the eye from the names to the far panels."""
+    """Set a panel's axes and title, and shade every other row to lead the eye from the names to the far panels."""
     shaded = [(y - 0.5, y - 0.5, y + 0.5, y + 0.5, np.nan) for y in range(0, rows, 2)]
     across = np.tile([0, 1, 1, 0, np.nan], len(shaded))
     ax.fill(across, np.ravel(shaded), transform=ax.get_yaxis_transform(), color="0.955", linewidth=0, zorder=0)

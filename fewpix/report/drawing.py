@@ -52,7 +52,8 @@ def panels(
 ) -> tuple[Figure, list[Axes]]:
     """A figure with this many axes, in rows. Each takes `size`, which includes the `gap` for its labels and title."""
     columns = min(count, columns)
-    rows, (width, height) = math.ceil(count / columns), size or ((6.0, 3.9) if count == 1 else (3.7, 3.0))
+    rows = math.ceil(count / columns)
+    width, height = size or ((6.0, 3.9) if count == 1 else (3.7, 3.0))
     across, down = gap
     figure = Figure(figsize=(width * columns - across, height * rows - down))
     grid = figure.add_gridspec(
@@ -62,26 +63,30 @@ def panels(
 
 
 def first_panels(wanted: Sized, most: int = MOST_PANELS) -> str:
-    """For the caption of a figure that has no room for all that it could show."""
+    """Return a sentence for a caption if there are more than `most` panels to show, and otherwise an empty string."""
     return f" These are the first {most} of {len(wanted)} panels." if len(wanted) > most else ""
 
 
 def entitle(axes: Axes, text: str, size: float = 9) -> None:
-    """A title that is no wider than its panel, on two lines at most. It breaks at a comma if it can."""
+    """Give a panel a title no wider than itself, on at most two lines. The title breaks at a comma if it can."""
     letters = int((axes.bbox.width / axes.figure.dpi + 0.1) / _LETTER * 9 / size)
-    lines, (head, comma, tail) = textwrap.wrap(text, letters), text.partition(", ")
+    lines = textwrap.wrap(text, letters)
+    head, comma, tail = text.partition(", ")
     if len(lines) > 1 and comma and max(len(head), len(tail)) <= letters:
         lines = [head, tail]
-    axes.set_title("\n".join(lines if len(lines) <= 2 else [lines[0], "…" + text[1 - letters :]]), fontsize=size)
+    elif len(lines) > 2:
+        lines = [lines[0], "…" + text[1 - letters :]]
+    axes.set_title("\n".join(lines), fontsize=size)
 
 
 def label_edges(axes: Sequence[Axes], x: str, y: str) -> None:
-    """For panels on the same scales: only those at the left and at the bottom get numbers and labels."""
-    columns = len({own.get_position().x0 for own in axes})
-    for i, own in enumerate(axes):
-        left, bottom = i % columns == 0, i + columns >= len(axes)
-        own.tick_params(labelleft=left, labelbottom=bottom)
-        own.set(xlabel=x * bottom, ylabel=y * left)
+    """Label the axes of panels that share their scales, but only along the figure's left and bottom edges."""
+    columns = len({panel.get_position().x0 for panel in axes})
+    for i, panel in enumerate(axes):
+        at_left = i % columns == 0
+        at_bottom = i + columns >= len(axes)
+        panel.tick_params(labelleft=at_left, labelbottom=at_bottom)
+        panel.set(xlabel=x if at_bottom else "", ylabel=y if at_left else "")
 
 
 class SeriesStyles:
@@ -102,13 +107,12 @@ class SeriesStyles:
 
 
 def legend(figure: Figure, entries: Mapping[str, Artist] | None = None) -> Legend | None:
-    """One legend beneath all panels: of these entries, or else of everything that has a label."""
+    """Put one legend beneath all panels. Without `entries`, it lists every artist that has a label."""
     if entries is None:
-        entries = {
-            label: handle
-            for axes in figure.axes
-            for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
-        }
+        entries = {}
+        for axes in figure.axes:
+            handles, labels = axes.get_legend_handles_labels()
+            entries |= dict(zip(labels, handles, strict=True))
     if not entries:
         return None
     width, height = figure.get_size_inches()
@@ -128,7 +132,7 @@ def legend(figure: Figure, entries: Mapping[str, Artist] | None = None) -> Legen
 
 
 def log_axis(axes: Axes, which: str) -> None:
-    """A log scale with plain numbers."""
+    """Put the "x" or "y" axis on a log scale, with plain numbers at its ticks."""
     axes.set(**{f"{which}scale": "log"})
     axis = getattr(axes, f"{which}axis")
     low, high = sorted(axis.get_view_interval())
@@ -139,15 +143,15 @@ def log_axis(axes: Axes, which: str) -> None:
 
 
 def floats(rows: Sequence[Row], key: str) -> np.ndarray:
-    """A column of rows, with NaN for None."""
+    """Return one column of the rows as float64 `[len(rows)]`, with NaN for None."""
     return np.array([row[key] for row in rows], dtype=np.float64)
 
 
 def error_bars(rows: Sequence[Row], key: str) -> np.ndarray:
-    """A column's intervals, as matplotlib wants them."""
+    """Return the distances from a column's values to the ends of their intervals, `[2, len(rows)]`, for `errorbar`."""
     return np.abs(np.stack([floats(rows, f"{key}_low"), floats(rows, f"{key}_high")]) - floats(rows, key))
 
 
 def spanned(row: Row, key: str) -> np.ndarray:
-    """The low end of a column's interval, its value and the high end, with NaN for None."""
+    """Return `[low, value, high]` for a row's column and its interval, with NaN for None."""
     return np.array([row[f"{key}_low"], row[key], row[f"{key}_high"]], dtype=np.float64)

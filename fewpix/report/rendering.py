@@ -1,11 +1,14 @@
 """Turns a figure into PNG, PDF and SVG. It is measured once, and drawn once for each."""
 
+import base64
 import io
 from dataclasses import dataclass
+from pathlib import Path
 
 import matplotlib
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
+from ..files import write_atomically
 from .drawing import Picture, Style
 from .styles import inline, reveal
 
@@ -30,16 +33,18 @@ HOUSE_STYLE: Style = {  # figures are both made and rendered with these settings
 
 @dataclass(frozen=True)
 class Rendered:
-    """A figure's files. Only one that shows contestants has `svg`. `width` is in inches."""
+    """A saved figure as the page shows it: as SVG if it shows contestants, and otherwise as a PNG in base64."""
 
-    png: bytes
-    pdf: bytes
+    name: str
+    caption: str
+    overall: bool
+    inches_wide: float
     svg: str | None
-    width: float
+    png: str | None
 
 
-def render(picture: Picture) -> Rendered:
-    """The figure, cropped to its content."""
+def render(picture: Picture, folder: Path) -> Rendered:
+    """Crop a figure to its content, save it in the folder as PNG and PDF, and return what the page needs of it."""
     figure = picture.figure
     figure.set_dpi(_DPI)
     if engine := figure.get_layout_engine():
@@ -49,9 +54,14 @@ def render(picture: Picture) -> Rendered:
     png, pdf, svg = io.BytesIO(), io.BytesIO(), io.StringIO()
     figure.savefig(png, format="png", dpi=_DPI, bbox_inches=crop, pil_kwargs={"compress_level": 3})
     figure.savefig(pdf, format="pdf", bbox_inches=crop)
-    if picture.pickable:
-        reveal(figure)
-        no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        with matplotlib.rc_context({"svg.hashsalt": picture.name}):  # so that no two figures share an id
-            figure.savefig(svg, format="svg", bbox_inches=crop, metadata=no_metadata)
-    return Rendered(png.getvalue(), pdf.getvalue(), inline(svg.getvalue()) if picture.pickable else None, crop.width)
+    folder.mkdir(parents=True, exist_ok=True)
+    write_atomically(folder / f"{picture.name}.png", png.getvalue())
+    write_atomically(folder / f"{picture.name}.pdf", pdf.getvalue())
+    if not picture.pickable:
+        encoded = base64.b64encode(png.getvalue()).decode()
+        return Rendered(picture.name, picture.caption, picture.overall, crop.width, svg=None, png=encoded)
+    reveal(figure)
+    no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    with matplotlib.rc_context({"svg.hashsalt": picture.name}):  # so that no two figures share an id
+        figure.savefig(svg, format="svg", bbox_inches=crop, metadata=no_metadata)
+    return Rendered(picture.name, picture.caption, picture.overall, crop.width, svg=inline(svg.getvalue()), png=None)

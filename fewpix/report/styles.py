@@ -133,34 +133,34 @@ class ContestantStyles:
 
 
 def key(*names: str) -> str:
-    """The value of `data-pick`. It is safe in any attribute."""
+    """Return the value of the attribute `data-pick` for these contestants. It is safe in any attribute."""
     return " ".join(quote(name, safe="", errors="replace") for name in names)
 
 
 def tag(artist: Artist, *names: str) -> None:
-    """The artist shows these contestants."""
+    """Mark an artist as showing these contestants, so that the page can highlight it."""
     artist.set_gid(_TAG + key(*names))
 
 
 def tag_each(collection: collections.Collection, names: Sequence[str]) -> None:
-    """Each member of the collection shows one contestant."""
+    """Mark each member of a collection as showing the contestant at the same index in `names`."""
     collection.set_urls([_TAG + key(name) for name in names])
 
 
 def hide_until_picked(collection: collections.Collection) -> None:
-    """It is in no file, and the page shows a member only while its contestant is picked."""
+    """Leave a collection out of the PNG and PDF. The page shows a member only while its contestant is picked."""
     collection.set(gid=_LATENT, visible=False, in_layout=False)
 
 
 def reveal(figure: Figure) -> None:
-    """Before the figure is drawn for the page."""
+    """Make the collections that `hide_until_picked` hid visible, before the figure is drawn for the page."""
     for axes in figure.axes:
         for collection in axes.collections:
             collection.set_visible(collection.get_visible() or collection.get_gid() == _LATENT)
 
 
 def inline(svg: str) -> str:
-    """An SVG file of matplotlib's as an element of the page. Its text has `<` escaped, so only markup can match."""
+    """Turn matplotlib's SVG into an element of the page. Its text has `<` escaped, so only markup can match."""
     svg = svg[svg.index("<svg") :]
     svg = re.sub(r"<style.*?</style>", "", svg, flags=re.DOTALL)  # it would apply to the whole page
     svg = re.sub(f'<(?:g id|a xlink:href)="{_TAG}([^"]*)"[^>]*>', r'<g data-pick="\1">', svg).replace("</a>", "</g>")

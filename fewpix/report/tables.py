@@ -36,9 +36,9 @@ class TextTable:
 
     Attributes:
         minor: the columns that a narrow terminal drops, the first of them first.
-        winner: the place of the row that leads, if one does.
-        overall: it is over all policies, and comes first.
-        folded: it is one of many beneath an overall ranking. The page folds it away, and a terminal leaves it out.
+        winner: the index of the row that leads, if one does.
+        overall: the table ranks over all policies, and comes first.
+        folded: the table is one of many beneath an overall ranking. The page folds it away; a terminal omits it.
     """
 
     title: str
@@ -51,16 +51,14 @@ class TextTable:
     @cached_property
     def numeric(self) -> set[str]:
         """The headings of the columns that hold numbers and no words, other than names."""
-        columns = {heading: {row[heading] for row in self.rows} - {"", "-"} for heading in self.rows[0]}
-        return {
-            heading
-            for heading, cells in columns.items()
-            if heading not in (NAME, "verdict") and all(quantity(cell) is not None for cell in cells)
-        }
+        numeric = set(self.rows[0]) - {NAME, "verdict"}
+        for row in self.rows:
+            numeric -= {heading for heading, cell in row.items() if cell not in ("", "-") and quantity(cell) is None}
+        return numeric
 
 
 def number(value: float | None) -> str:
-    """About three digits, and a dash for nothing."""
+    """Format a number with about three significant digits, or None as a dash."""
     if value is None:
         return "-"
     if isinstance(value, int) or abs(value) >= 100 or value == 0:
@@ -69,10 +67,12 @@ def number(value: float | None) -> str:
 
 
 def percent(value: float | None) -> str:
-    """Only all is 100%, and only none is 0%."""
+    """Format a share as a percentage, or None as a dash. Only exactly 1 gives 100%, and only exactly 0 gives 0%."""
     if value is None:
         return "-"
-    return ">99%" if 0.995 <= value < 1 else "<1%" if 0 < value <= 0.005 else f"{value:.0%}"
+    if 0.995 <= value < 1:
+        return ">99%"
+    return "<1%" if 0 < value <= 0.005 else f"{value:.0%}"
 
 
 def bracketed(row: Row, key: str, show: Callable[[float | None], str] = number) -> str:
@@ -110,7 +110,7 @@ def markdown(findings: Iterable[str], tables: Iterable[TextTable]) -> str:
 
 
 def _escaped(text: str) -> str:
-    """Users' names stay text. An interval's brackets may stay as they are, since they make no link by themselves."""
+    """Escape text for Markdown. An interval's brackets stay as they are, since they make no link by themselves."""
     text = " ".join(text.split()).replace("&", "&amp;").replace("<", "&lt;")
     return re.sub(r"[\\`*_|#]|(?<=\])[(\[]", r"\\\g<0>", text)
 

@@ -1,6 +1,5 @@
 """Writes a report's files: CSV, LaTeX, the figures and the page."""
 
-import base64
 import functools
 import json
 from collections.abc import Iterable, Mapping
@@ -14,11 +13,9 @@ import pandas as pd
 from ..analysis.rows import Row
 from ..files import write_atomically
 from .drawing import Picture
-from .rendering import HOUSE_STYLE, render
+from .rendering import HOUSE_STYLE, Rendered, render
 from .styles import ContestantStyles, key
 from .tables import NAME, TextTable, csv, latex, quantity
-
-_PAGE_DPI = 110
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +25,7 @@ class Report:
     Attributes:
         folded_findings, details: sentences and tables that the page folds away.
         pictures: drawn one at a time, as they are written.
-        files: further ones, as relative paths and their text.
+        files: further files to write, as relative paths and their text.
         command, inputs, settings, versions: what it takes to repeat the run.
     """
 
@@ -51,39 +48,18 @@ class Report:
     versions: Mapping[str, str]
 
 
-@dataclass(frozen=True)
-class _Embedded:
-    """A figure on the page: as SVG if it shows contestants, and otherwise as a PNG in base64."""
-
-    name: str
-    caption: str
-    overall: bool
-    width: int
-    svg: str | None
-    png: str | None
-
-
 def write_report(report: Report, folder: Path) -> None:
-    """Tables first, so that the numbers are on disk whatever happens to the pictures."""
+    """Write a report into the folder. The tables come first, so that they are on disk even if a figure fails."""
     _write(folder / "summary.csv", csv(pd.DataFrame(report.rows or {"policy": []}, dtype=object)))
     _write(folder / "summary.tex", latex(report.tables, report.legend, report.overall_legend))
     for path, content in report.files:
         _write(folder / path, content)
     with matplotlib.rc_context(HOUSE_STYLE):  # type: ignore[arg-type]
-        figures = [_save(picture, folder / "figures") for picture in report.pictures]
+        figures = [render(picture, folder / "figures") for picture in report.pictures]
     _write(folder / "report.html", _page(report, figures))
 
 
-def _save(picture: Picture, folder: Path) -> _Embedded:
-    made = render(picture)
-    _write(folder / f"{picture.name}.png", made.png)
-    _write(folder / f"{picture.name}.pdf", made.pdf)
-    png = None if made.svg else base64.b64encode(made.png).decode()
-    width = round(made.width * _PAGE_DPI)
-    return _Embedded(picture.name, picture.caption, picture.overall, width, made.svg, png)
-
-
-def _page(report: Report, figures: list[_Embedded]) -> str:
+def _page(report: Report, figures: list[Rendered]) -> str:
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True, trim_blocks=True)
     templates.filters |= {"key": functools.cache(key), "quantity": quantity}
     named = [row[NAME] for table in report.tables for row in table.rows if NAME in row]
@@ -96,6 +72,6 @@ def _page(report: Report, figures: list[_Embedded]) -> str:
     )
 
 
-def _write(path: Path, content: str | bytes) -> None:
+def _write(path: Path, content: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, content.encode() if isinstance(content, str) else content)
+    write_atomically(path, content.encode())

@@ -45,8 +45,8 @@ def test_a_policys_curve_and_its_band_end_at_the_tables_success_rate(run, made):
     row = next(row for row in run.rows if (row["optimizer"], row["init"]) == ("ga", "random"))
     axes = made["success_vs_queries"].axes[0]
     ((line,), (band,)) = drawn(axes.lines, "ga"), drawn(axes.collections, "ga")
-    own = run.searches[(run.searches.policy == row["policy"]) & (run.searches.contestant == row["contestant"])]
-    assert line.get_ydata() == pytest.approx([own.first_success.between(1, q).mean() for q in line.get_xdata()])
+    searches = run.searches[(run.searches.policy == row["policy"]) & (run.searches.contestant == row["contestant"])]
+    assert line.get_ydata() == pytest.approx([searches.first_success.between(1, q).mean() for q in line.get_xdata()])
     corners = band.get_paths()[0].vertices
     ends = corners[corners[:, 0] == 8, 1]
     assert (ends.min(), ends.max()) == pytest.approx((row["success_rate_low"], row["success_rate_high"]))

@@ -48,7 +48,7 @@ def test_the_page_has_the_overall_ranking_first_and_can_pick_out_anyone(run):
     marks = ["Overall: 2 agents", "figures/overall_ranking.pdf", "counter, 1 pixel</summary>", "figures/ert.pdf"]
     assert sorted(marks, key=page.index) == marks
     assert all(finding in page for finding in run.findings)
-    figures = {re.search(r"figures/(\w+)", own)[1]: own for own in re.findall("<figure>.*?</figure>", page, re.S)}
+    figures = {re.search(r"figures/(\w+)", html)[1]: html for html in re.findall("<figure>.*?</figure>", page, re.S)}
     for row in run.text_tables[0].rows:
         mark = f'data-pick="{key(row["contestant"])}"'
         assert page.count(f"<tr {mark}") >= len(run.text_tables)

@@ -106,7 +106,9 @@ def test_each_frame_is_an_iohprofiler_instance_with_one_number_for_all_contestan
     indexes = [json.loads(path.read_text()) for path in tmp_path.glob("iohprofiler/*/*.json")]
     frames = sorted(set(100 * run.searches.episode + run.searches.step + 1))
     assert len(frames) == 3 * 5
-    assert {own["algorithm"]["name"]: [r["instance"] for r in own["scenarios"][0]["runs"]] for own in indexes} == {
+    assert {
+        index["algorithm"]["name"]: [r["instance"] for r in index["scenarios"][0]["runs"]] for index in indexes
+    } == {
         "mine": frames,
         "random": frames,
     }
