@@ -1,17 +1,17 @@
-"""What the pins look at. The files under pins/ hold what these functions gave at commit 1c46f18, and never change."""
+"""What the tests of released results share. The files under pins/ hold what the first release gave, and never change.
 
-import dataclasses
-import inspect
+The exception is `corrected-intervals.json`. It lists the intervals of those rows, and of the stored runs of format 1,
+that the second release corrected, each with the value that it gave.
+"""
+
 import json
 import shlex
 from pathlib import Path
 
-import click
 import pytest
 from click.testing import CliRunner
 
 import fewpix
-import fewpix.testing
 from fewpix.cli import main
 from tests.release import toys
 
@@ -35,52 +35,16 @@ def pinned(name):
 
 
 def assert_same_row(row, released, tolerance, *, corrected):
-    """With `corrected`, an interval may differ from the first release's in the ways that have been mended since."""
-    assert released.keys() <= row.keys()
-    for key, value in released.items():
-        same = row[key] == (pytest.approx(value, rel=tolerance) if isinstance(value, float) else value)
-        assert same or "seconds" in key or (corrected and _is_corrected(key, row, released)), key
-
-
-def _is_corrected(key, row, released):
-    name, _, end = key.rpartition("_")
-    if end not in ("low", "high"):
-        return False
-    if row[key] is None:  # it had no width
-        return released[f"{name}_low"] == pytest.approx(released[f"{name}_high"])
-    wider = row[key] < released[key] if end == "low" else row[key] > released[key]
-    if name.endswith("_rate"):  # it jumped at 0 and 100%, and was too narrow near them
-        return wider or row[name] in (0, 1)
-    if name == "ert":  # it ignored the episodes' skew
-        return wider and row["episodes"] > 2
-    cut = released[key] < row[key] <= row[name] if end == "low" else row[name] <= row[key] < released[key]
-    return cut and float(row[key]).is_integer()  # to a bound, such as a score of 0 or the cap on steps
-
-
-def arguments(function):
-    """Each parameter's name, kind and default."""
-    parameters = inspect.signature(function).parameters.values()
-    return [[p.name, p.kind.name, None if p.default is p.empty else repr(p.default)] for p in parameters]
-
-
-def members(kind):
-    names = {name for name in dir(kind) if not name.startswith("_")}
-    if dataclasses.is_dataclass(kind):
-        names |= {field.name for field in dataclasses.fields(kind)}
-    return sorted(names - set(dir(ValueError)))
-
-
-def public(name):
-    """`Policy.bind` or `testing.check_optimizer`, from its name."""
-    found = fewpix
-    for part in name.split("."):
-        found = getattr(found, part)
-    return found
-
-
-def flags(command):
-    options = [option for option in main.commands[command].params if isinstance(option, click.Option)]
-    return sorted(flag for option in options for flag in option.opts + option.secondary_opts)
+    """Assert that a row has every released value but its timings. With `corrected`, the listed corrections apply."""
+    expected = dict(released)
+    if corrected:
+        for correction in pinned("corrected-intervals"):
+            if correction["released"].items() <= released.items():
+                expected |= correction["corrected"]
+    assert expected.keys() <= row.keys()
+    for key, value in expected.items():
+        if "seconds" not in key:
+            assert row[key] == (pytest.approx(value, rel=tolerance) if isinstance(value, float) else value), key
 
 
 def run_command(line, folder):

@@ -11,7 +11,7 @@ from fewpix.components.component import Component
 from tests.release import toys
 from tests.release.observe import pinned, searches
 
-# What has been corrected or added since, as "name@revision". An entry is never edited: a change needs a new revision.
+# The searches of later revisions and methods, by "name@revision". A change needs a new entry, never an edit.
 LATER = json.loads(Path(__file__).with_name("revisions.json").read_text())
 REVISIONS = {f"{name}@1": results for name, results in pinned("optimizers").items()} | LATER
 
@@ -40,8 +40,8 @@ def test_a_users_own_policy_and_oracle_work_everywhere(tmp_path):
     expected = policy(space.apply(frame, candidates))
     assert np.array_equal(policy.bind(frame, space=space)(candidates), expected)
     assert np.array_equal(toys.Counter().bind(frame).answer(space, candidates), expected)
-    own, dense = (fewpix.vulnerability_map(subject, frame) for subject in (policy, toys.Counter()))
-    assert np.array_equal(own.values, dense.values)
+    custom, dense = (fewpix.vulnerability_map(subject, frame) for subject in (policy, toys.Counter()))
+    assert np.array_equal(custom.values, dense.values)
 
     run = fewpix.Attack(policies=policy, environment=toys.Drift, episodes=1, max_steps=10).run(tmp_path, workers=1)
     assert run.rows[0]["oracle"] == "own"
