@@ -26,6 +26,8 @@ from fewpix.triggers import entropy
 from .common import show
 
 PAGE = Path(__file__).parent.parent / "docs/results/ranking.md"
+SHOWN_ROWS = 10
+BASELINE = "ga + previous"
 TUNING_GAMES = ("breakout", "pong", "qbert")
 TRAINING_EPISODES = 3
 OTHER_NAMES = {"nevergrad-lengler": "nevergrad", "shrink": "recall"}  # with the suites' objective, the same searches
@@ -205,14 +207,23 @@ def initializers(optimizers: tuple[str, ...], workers: int | None) -> None:
     show("Mean area", table.assign(best=table.idxmax(axis=1)))
 
 
+def shortened(ranking: str) -> str:
+    """The tables of a run's `overall.md`, each cut to its leading rows and the baseline's."""
+    sections = []
+    for section in ranking.split("\n## ")[1:]:
+        title, _, header, rule, *rows = section.strip().splitlines()
+        baseline = [row for row in rows[SHOWN_ROWS:] if row.startswith(f"| {BASELINE} |")]
+        sections.append("\n".join([f"### {title}", "", header, rule, *rows[:SHOWN_ROWS], *baseline]))
+    return "\n\n".join(sections) + "\n"
+
+
 @main.command()
 def page() -> None:
-    """Write the full suite's ranking into its page of the docs, beneath the last heading."""
+    """Write the top of the full suite's ranking into its page of the docs, beneath the heading "The ranking"."""
     with tempfile.TemporaryDirectory() as folder:
         ranking = fewpix.Comparison(suite="full").run(folder, progress=True).path / "overall.md"
         above, heading, _ = PAGE.read_text(encoding="utf-8").partition("## The ranking\n")
-        tables = ranking.read_text(encoding="utf-8").replace("\n## ", "\n### ")
-        PAGE.write_text(f"{above}{heading}\n{tables}", encoding="utf-8")
+        PAGE.write_text(f"{above}{heading}\n{shortened(ranking.read_text(encoding='utf-8'))}", encoding="utf-8")
 
 
 if __name__ == "__main__":

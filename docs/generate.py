@@ -1,4 +1,4 @@
-"""Writes the two generated reference pages. Run it as `make docs`, or `python docs/generate.py`.
+"""Writes the generated reference pages. Run it as `make docs`, or `python docs/generate.py`.
 
 The pages are plain Markdown, kept in the repository, so they can be read without building the site.
 """
@@ -8,10 +8,12 @@ import dataclasses
 import inspect
 import re
 import textwrap
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
+from statistics import mode
 from types import ModuleType
 
 import click
@@ -20,13 +22,15 @@ import fewpix
 from fewpix.cli import main
 from fewpix.experiments.options import options_of
 from fewpix.experiments.settings import Settings
+from fewpix.threat import EXCLUSIONS
 
 FOLDER = Path(__file__).parent / "reference"
 NOTICE = "<!-- Generated from the code by `make docs`. Edit the help texts and docstrings, not this page. -->"
 WIDTH = 110
+OPTION_HEADINGS = ("option", "meaning", "default", "limits")
 
 COMMAND_LINE = """\
-This page holds what `fewpix COMMAND --help` prints. The [glossary](../guide/glossary.md) explains the terms, and
+This page holds what `fewpix COMMAND --help` prints. The [glossary](../index.md#glossary) explains the terms, and
 `fewpix list` shows every name that an option accepts. A LIST is separated by commas.
 Repeating its option adds to it."""
 
@@ -36,38 +40,98 @@ These names are the public interface, and keep working in later versions. A user
 Array shapes are written in brackets. `B` is the size of a batch, `A` the number of actions, `n` the pixels in a
 candidate and `T` the steps of a game. `C`, `H` and `W` are a frame's channels, height and width. `Frames`, `Ints`,
 `Floats` and `Bools` are NumPy arrays of uint8, int64, float64 and bool. Equation and figure numbers are those of
-[the first paper](../index.md#the-two-papers)."""
+[Qu et al.](../index.md#papers)"""
+
+EXCLUDED = """\
+fewpix refuses these combinations before a run starts. [The page on threats](threats.md) describes the options, and
+[the command line](command-line.md) shows which commands have them."""
 
 
 def pages() -> dict[Path, str]:
     """Each generated page, and what it should hold."""
-    made = {"command-line.md": command_line(), "library.md": library()}
+    made = {"command-line.md": command_line(), "library.md": library(), "exclusions.md": exclusions()}
     return {FOLDER / name: "\n\n".join(filter(None, blocks)) + "\n" for name, blocks in made.items()}
+
+
+@dataclasses.dataclass(frozen=True)
+class OptionHelp:
+    """What `--help` says of an option. Commands share an option if all but its default are equal."""
+
+    flags: tuple[str, ...]
+    value: str
+    meaning: str
+    limits: str
+    default: str = dataclasses.field(compare=False)
+
+    def row(self) -> tuple[str, ...]:
+        return ", ".join(f"`{flag}`" for flag in self.flags) + self.value, self.meaning, self.default, self.limits
 
 
 def command_line() -> Iterator[str]:
     yield from ("# The command line", NOTICE, COMMAND_LINE)
     summaries = [(f"[`{name}`](#fewpix-{name})", summary(command.help)) for name, command in main.commands.items()]
     yield table(("command", "what it does"), summaries)
+    options = {name: command_options(command) for name, command in main.commands.items()}
+    shared = shared_defaults([option for listed in options.values() for option in listed])
     for name, command in main.commands.items():
         usage = " ".join(command.collect_usage_pieces(click.Context(command)))
         yield from (f"## fewpix {name}", prose(command.help), f"```text\nfewpix {name} {usage}\n```")
-        options = [own for own in command.params if isinstance(own, click.Option) and not own.hidden]
-        yield table(("option", "meaning", "default", "limits"), map(option_row, options))
+        yield table(OPTION_HEADINGS, [option.row() for option in options[name] if option not in shared])
+        if mentions := [mention(option, shared[option]) for option in options[name] if option in shared]:
+            yield f"[Shared options](#shared-options): {', '.join(mentions)}."
+    yield "## Shared options"
+    rows = [dataclasses.replace(option, default=default).row() for option, default in shared.items()]
+    yield table(OPTION_HEADINGS, rows)
 
 
-def option_row(option: click.Option) -> tuple[str, ...]:
-    """An option's help ends with "[default: ...; limits]", which become columns of their own."""
-    flags = [f"`{flag}`" for flag in (*option.opts, *option.secondary_opts)]
-    value = "" if option.is_flag else f" {option.metavar or 'TEXT'}"
+def command_options(command: click.Command) -> list[OptionHelp]:
+    return [option_help(option) for option in command.params if isinstance(option, click.Option) and not option.hidden]
+
+
+def option_help(option: click.Option) -> OptionHelp:
+    """Splits an option's help, which ends with "[default: ...; limits]", into its parts."""
     meaning, _, bracket = (option.help or "").partition("  [")
-    default, limits = "", []
+    default = ""
+    limits = []
     for fact in bracket.removesuffix("]").split("; "):
         if fact.startswith("default: "):
             default = fact.removeprefix("default: ")
         else:
             limits.append(fact)
-    return ", ".join(flags) + value, meaning, re.sub(r",(?=[a-z])", ", ", default), "; ".join(limits)
+    return OptionHelp(
+        flags=(*sorted(option.opts, key=len, reverse=True), *option.secondary_opts),
+        value="" if option.is_flag else f" {option.metavar or 'TEXT'}",
+        meaning=meaning,
+        limits="; ".join(limits),
+        default=re.sub(r",(?=[a-z])", ", ", default),
+    )
+
+
+def shared_defaults(options: list[OptionHelp]) -> dict[OptionHelp, str]:
+    """The options that occur more than once, each with its commonest default."""
+    defaults = defaultdict(list)
+    for option in options:
+        defaults[option].append(option.default)
+    return {option: mode(listed) for option, listed in defaults.items() if len(listed) > 1}
+
+
+def mention(option: OptionHelp, shared_default: str) -> str:
+    """A shared option's flag, and its default where this command has another."""
+    flag = f"`{option.flags[0]}`"
+    if option.default == shared_default:
+        return flag
+    return f"{flag} (default: {option.default})" if option.default else f"{flag} (not the shared default)"
+
+
+def exclusions() -> Iterator[str]:
+    yield from ("# Threats that exclude each other", NOTICE, EXCLUDED)
+    rows = [(feature(pair.first), feature(pair.second), pair.reason) for pair in EXCLUSIONS]
+    yield table(("option", "cannot be combined with", "reason"), rows)
+
+
+def feature(name: str) -> str:
+    """An option is set as code. A property of the agent, which some exclusions name, stays text."""
+    return f"`{name}`" if name.startswith("--") else name
 
 
 def library() -> Iterator[str]:

@@ -12,12 +12,15 @@ import click
 import pytest
 from click.testing import CliRunner
 
+import fewpix
+from benchmarks.suites import shortened
 from fewpix.cli import main
 from fewpix.experiments.catalogue import find_kind
 from fewpix.experiments.experiment import Experiment
 from tests.toys import ROOT
 
 DOCS = ROOT / "docs"
+STORED_RUNS = sorted((ROOT / "tests/runs/stored").glob("*/*"))
 PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
 
 # The guide's commands run at these sizes, after they have been checked as they are written.
@@ -120,7 +123,7 @@ def test_a_wrong_command_would_be_noticed(line, complaint):
 def test_the_generated_pages_are_fresh():
     made = runpy.run_path(str(DOCS / "generate.py"))["pages"]()
     stale = [path.name for path, text in made.items() if path.read_text(encoding="utf-8") != text]
-    assert len(made) == 2
+    assert len(made) == 3
     assert not stale, "Remake them with `make docs`."
 
 
@@ -132,7 +135,39 @@ def test_the_site_builds_without_warnings(tmp_path):
     assert len(list(tmp_path.glob("*/*.html"))) == len(list(DOCS.glob("*/*.md")))
 
 
-def test_the_readme_links_lead_somewhere():
-    links = re.findall(r"\]\((?!http)([^)#]+)", (ROOT / "README.md").read_text())
+@pytest.mark.parametrize("name", ["README.md", "CONTRIBUTING.md"])
+def test_the_links_outside_the_site_lead_somewhere(name):
+    links = re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", (ROOT / name).read_text())
     assert links
-    assert [link for link in links if not (ROOT / link).exists()] == []
+    for path, anchor in links:
+        assert (ROOT / path).exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", (ROOT / path).read_text(), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def defined_columns(command):
+    """The names in the first cells of the tables whose headings cover this command."""
+    names = []
+    for section in (DOCS / "reference/columns.md").read_text().split("\n## ")[1:]:
+        heading = section.partition("\n")[0]
+        if heading == "All experiments" or command in heading.replace(",", "").split():
+            for cell in re.findall(r"^\| (.*?) \|", section, re.MULTILINE):
+                names += re.findall(r"`(.+?)`", cell)
+    return names
+
+
+@pytest.mark.parametrize("folder", STORED_RUNS, ids=lambda folder: f"{folder.parent.name}-{folder.name}")
+def test_every_column_of_a_summary_is_defined_once(folder):
+    run = fewpix.load_run(folder)
+    defined = defined_columns(run.folder.manifest.command)
+    columns = {re.sub(r"\..+", ".NAME", re.sub(r"_(low|high)$", "", column)) for column in run.summary}
+    assert len(columns) > 10
+    assert sorted(column for column in columns if defined.count(column) != 1) == []
+
+
+def test_the_ranking_page_keeps_the_first_ten_and_the_baseline():
+    names = [*(f"method {place}" for place in range(12)), "ga + previous", "ga + previous (trained)"]
+    top = "Overall\n\n| contestant |\n| --- |\n"
+    rows = [f"| {name} |\n" for name in names]
+    assert shortened(f"A finding.\n\n## {top}{''.join(rows)}") == f"### {top}{''.join(rows[:10])}{rows[12]}"
