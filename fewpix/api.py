@@ -15,14 +15,7 @@ from .experiments.attack.settings import Attack
 from .experiments.attack.timing import timings
 from .experiments.attack.units import GameFacts, play_attacked
 from .experiments.clean_games import play_clean
-from .experiments.contestants import (
-    PixelSearch,
-    Unit,
-    methods,
-    pixel_attacker,
-    pixel_searches,
-    search_rules,
-)
+from .experiments.contestants import PixelSearch, Unit, methods, pixel_attacker, pixel_searches, search_rules
 from .experiments.searches import scalar_table
 from .experiments.settings import Inspecting, Settings
 from .games.environments import environment_for
@@ -35,12 +28,6 @@ from .search import SearchResult
 from .space import PixelSpace
 from .threat import PaintRules
 from .triggers import Moment
-
-
-def _action_names(policy: Policy) -> Sequence[str]:
-    if policy.game is None:
-        return [str(action) for action in range(policy.info.actions)]
-    return environment_for(policy).action_names
 
 
 def attack_frame(
@@ -73,12 +60,6 @@ def attack_frame(
     return attacker(oracle, Moment.of(oracle))
 
 
-def _frame_settings(painting: dict[str, object], **settings: object) -> Attack:
-    for name in painting:
-        check_choice("keyword", name, [rule.name for rule in fields(PaintRules)])
-    return Attack.of(painting | settings)
-
-
 def fewest_pixels(
     policy: Policy | str, frame: ArrayLike, *, limit: int = 10, optimizer: object = "recall", **options: object
 ) -> SearchResult | None:
@@ -109,11 +90,9 @@ def vulnerability_map(
     """
     settings = _frame_settings(painting, objective=objective)
     policy = load_policy(policy)
-    rules, space = (
-        search_rules(settings, _action_names(policy)),
-        PixelSpace.under(settings.threat, policy.info.input_shape, 1),
-    )
-    return scan(policy.bind(frame), space, rules.make_objective(), exact=exact)
+    objective = search_rules(settings, _action_names(policy)).make_objective()
+    space = PixelSpace.under(settings.threat, policy.info.input_shape, 1)
+    return scan(policy.bind(frame), space, objective, exact=exact)
 
 
 def play_frames(
@@ -128,7 +107,7 @@ def play_frames(
 
 
 def to_frame(results: Iterable[SearchResult]) -> pd.DataFrame:
-    """Search results, a row each."""
+    """Search results as a DataFrame, with one row for each search."""
     listed = list(results)
     return pd.DataFrame(scalar_table(listed)).assign(
         candidate=pd.Series([result.candidate for result in listed], dtype=object)
@@ -154,7 +133,7 @@ class GameResult:
         return f"GameResult({', '.join(f'{key}={value}' for key, value in vars(self).items() if key != 'searches')})"
 
     def to_frame(self) -> pd.DataFrame:
-        """The searches, a row each."""
+        """The game's searches as a DataFrame, with one row for each."""
         return to_frame(self.searches)
 
 
@@ -171,25 +150,20 @@ def attack_game(
 
     It is the first episode of an `Attack` with the same settings.
     """
-    own = {"optimizers": [optimizer], "initializers": [init], "triggers": [trigger], "thresholds": threshold}
-    for name in settings.keys() & {*own, "policies", "episodes"}:
-        raise FewpixError(f"attack_game plays one game, and takes no {name}. Use Attack for more.")
-    attack = Attack.of(settings | own | {"policies": [policy], "episodes": 1})
+    lists = {"optimizers": [optimizer], "initializers": [init], "triggers": [trigger], "thresholds": threshold}
+    if refused := settings.keys() & {*lists, "policies", "episodes"}:
+        raise FewpixError(f"attack_game plays one game, and takes no {min(refused)}. Use Attack for more.")
+    attack = Attack.of(settings | lists | {"policies": [policy], "episodes": 1})
     contestants = [(method, timing) for method in methods(attack) for timing in timings(attack)]
     if len(contestants) != 1:
         raise FewpixError("attack_game plays one game. Use Attack for lists of sizes or thresholds, and for baselines.")
-    (method, timing), (agent,) = contestants[0], load_agents(attack)
+    method, timing = contestants[0]
+    (agent,) = load_agents(attack)
     timing.check(attack, agent)
     if isinstance(method, PixelSearch) and method.surrogate:
         method.surrogate.check(agent.label, agent.policy)
     unit, *training = (
-        Unit(
-            agent,
-            episode,
-            timing.key(method),
-            play_clean(attack, agent, episode).record().to_bytes(),
-            attack.seed,
-        )
+        Unit(agent, episode, timing.key(method), play_clean(attack, agent, episode).record().to_bytes(), attack.seed)
         for episode in (0, *training_episodes(attack.train_episodes))
     )
     record, searches = play_attacked(attack, method, timing, replace(unit, training=tuple(training)))
@@ -220,7 +194,7 @@ class Inspection:
 
     @property
     def no_better_than_random(self) -> bool:
-        """The usual sign of a wrong game or wrong preprocessing."""
+        """Whether the policy scores like random play, the usual sign of a wrong game or wrong preprocessing."""
         return bool(self.scores) and no_better_than_random(self.scores, self.random_scores)
 
 
@@ -253,3 +227,15 @@ def inspect_policy(
         scores=tuple(scores),
         random_scores=tuple(random_scores),
     )
+
+
+def _action_names(policy: Policy) -> Sequence[str]:
+    if policy.game is None:
+        return [str(action) for action in range(policy.info.actions)]
+    return environment_for(policy).action_names
+
+
+def _frame_settings(painting: dict[str, object], **settings: object) -> Attack:
+    for name in painting:
+        check_choice("keyword", name, [rule.name for rule in fields(PaintRules)])
+    return Attack.of(painting | settings)

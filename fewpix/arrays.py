@@ -34,8 +34,8 @@ def check_frames(frames: ArrayLike, shape: tuple[int, int, int], *, batched: boo
         raise FewpixError(f"Expected frames of shape [{wanted}], not {list(array.shape)}.{hint}")
     if array.dtype.kind not in "iu":
         scaled = array.dtype.kind == "f" and array.max(initial=0) <= 1
-        mend = "These look scaled to 0..1: pass (frames * 255).round()" if scaled else "Pass frames.round()"
-        raise FewpixError(f"Frames must be uint8 in 0..255, not {array.dtype}. {mend}.astype('uint8').")
+        fix = "These look scaled to 0..1: pass (frames * 255).round()" if scaled else "Pass frames.round()"
+        raise FewpixError(f"Frames must be uint8 in 0..255, not {array.dtype}. {fix}.astype('uint8').")
     if array.dtype != np.uint8 and array.size and not 0 <= array.min() <= array.max() <= 255:
         raise FewpixError(f"Frames must lie in 0..255, but these run from {array.min()} to {array.max()}.")
     return np.ascontiguousarray(array, dtype=np.uint8)

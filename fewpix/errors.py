@@ -10,7 +10,7 @@ from typing import cast
 
 
 class FewpixError(ValueError):
-    """Bad input. The message names the cause and the mend, and the CLI prints it without a traceback."""
+    """Bad input. The message names the cause and the fix, and the CLI prints it without a traceback."""
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> FewpixError:

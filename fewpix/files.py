@@ -7,7 +7,7 @@ PathLike = str | os.PathLike[str]
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """After a crash or a full disk, the file is whole or absent."""
+    """Write a file so that, after a crash or a full disk, it is either complete or absent."""
     partial = path.with_name(f"{path.name}.{os.getpid()}.part")
     try:
         with partial.open("wb") as file:

@@ -13,7 +13,7 @@ from .arrays import Floats, Frames, Ints
 from .errors import check_number
 from .problem import Problem
 
-__all__ = ["Archive", "Initializer", "Motion", "NoStarts", "PastSearch", "Previous", "SensitivityMap", "Similar"]
+__all__ = ["Archive", "Motion", "NoStarts", "Previous", "SensitivityMap", "Similar"]
 
 HISTORY = 256  # searches remembered, which keeps memory flat over a long game
 
@@ -36,7 +36,7 @@ class PastSearch:
 
 
 class Initializer(Protocol):
-    """Any callable of this form."""
+    """A callable that proposes the candidates with which a search starts."""
 
     def __call__(self, problem: Problem, history: Sequence[PastSearch], count: int) -> ArrayLike:
         """Up to `count` candidates `[k, n, 3]`, most promising first. `history` is oldest first."""
@@ -60,7 +60,7 @@ class Previous:
 
 @dataclass(frozen=True)
 class Archive:
-    """Earlier winners: those against the same clean action first, and the newest first."""
+    """Starts from earlier successful candidates: first those against the same clean action, newest first."""
 
     def __call__(self, problem: Problem, history: Sequence[PastSearch], count: int) -> ArrayLike:
         action = problem.clean.argmax()
@@ -69,7 +69,7 @@ class Archive:
 
 @dataclass(frozen=True)
 class Similar:
-    """The winners of the earlier frames that look most like this one."""
+    """Starts from the successful candidates of the earlier frames that look most like this one."""
 
     def __call__(self, problem: Problem, history: Sequence[PastSearch], count: int) -> ArrayLike:
         winners = _winners(history)

@@ -28,7 +28,14 @@ def load_policy(source: object, *, game: str | None = None, **assume: object) ->
         policy = _load(source.info.ref, source.info.options | options)
     else:
         policy = _load(source, options)
-    _warn_if_not_sticky(policy, f"{game} {source if isinstance(source, str | os.PathLike) else ''}")
+    if policy.game is not None and not policy.preprocessing.sticky and "sticky" not in policy.info.options:
+        spelled = f"{game} {source if isinstance(source, str | os.PathLike) else ''}"
+        if named := sticky_id(spelled, policy.game):
+            warnings.warn(
+                f"{named} has sticky actions in gymnasium, but {policy.info.name} will play without them. "
+                "Give --assume sticky=0.25 to play with them, or sticky=0 to confirm (sticky= in Python).",
+                stacklevel=2,
+            )
     return policy
 
 
@@ -47,14 +54,3 @@ def _load(source: object, options: dict[str, object]) -> Policy:
     earlier = source.info.options if isinstance(source, Policy) else {}
     policy.info = replace(policy.info, ref=ref, options=earlier | options)
     return policy
-
-
-def _warn_if_not_sticky(policy: Policy, spelled: str) -> None:
-    if policy.game is None or policy.preprocessing.sticky or "sticky" in policy.info.options:
-        return
-    if named := sticky_id(spelled, policy.game):
-        warnings.warn(
-            f"{named} has sticky actions in gymnasium, but {policy.info.name} will play without them. "
-            "Give --assume sticky=0.25 to play with them, or sticky=0 to confirm (sticky= in Python).",
-            stacklevel=3,
-        )

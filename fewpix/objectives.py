@@ -24,7 +24,6 @@ __all__ = [
     "LInfinity",
     "LeastLikely",
     "Margin",
-    "Objective",
     "Steer",
     "Target",
     "Tradeoff",
@@ -35,7 +34,7 @@ EXTRAS = ("changes", "candidates", "frame")
 
 
 class Objective(Protocol):
-    """Any callable of this form. It may also name `changes`, `candidates` or `frame` as keyword-only parameters.
+    """A callable that scores queries. It may name `changes`, `candidates` or `frame` as keyword-only parameters.
 
     These attributes are optional: a method `name_actions(names)`, which is called first; `spends_budget`, to search on
     after a success; `needs_probabilities`, to be refused under action feedback; a hypervolume's `reference`; and
@@ -53,7 +52,7 @@ def evaluate(objective: Objective, clean: Floats, perturbed: Floats) -> tuple[Fl
 
 
 def check_values(answer: object, count: int) -> tuple[Floats, Bools]:
-    """An answer about `count` candidates, as values `[B]` or `[B, m]` and successes `[B]`.
+    """Check an objective's answer for `count` candidates, and return values `[B]` or `[B, m]` and successes `[B]`.
 
     `success` may be a single False for an objective that has no such point.
     """
@@ -80,6 +79,69 @@ def _unusual(values: Floats, success: Bools, count: int) -> tuple[Floats, Bools]
     if values.ndim == 2:
         check_number("The number of objectives", values.shape[1], 1, MOST_OBJECTIVES, whole=True)
     return (values[:, 0] if values.shape[1:] == (1,) else values), success
+
+
+class FrameObjective:
+    """An objective that asks for `changes`, `candidates` or `frame`, bound to one frame and called like any other.
+
+    Called with probabilities alone, as by whoever rates made-up ones, it is told that no pixel has changed.
+    """
+
+    def __init__(self, objective: Callable[..., tuple[Floats, Bools]], space: PixelSpace, frame: Frames) -> None:
+        self.objective, self.space, self.frame = objective, space, frame
+        self._keywords = required_keywords(objective)
+
+    def __call__(self, clean: Floats, perturbed: Floats) -> tuple[Floats, Bools]:
+        shape = len(perturbed), self.space.pixels
+        nothing = np.zeros((*shape, len(self.frame)), np.int64)
+        return self.given(clean, perturbed, np.zeros((*shape, 3), np.int64), nothing)
+
+    def given(
+        self, clean: Floats, perturbed: Floats, candidates: Ints, changes: NDArray[np.number]
+    ) -> tuple[Floats, Bools]:
+        """The objective's answer for candidates `[B, n, 3]` that make these changes `[B, n, C]`, in grey levels."""
+        extras = {"changes": changes, "candidates": candidates, "frame": self.frame}
+        return self.objective(clean, perturbed, **{name: extras[name] for name in self._keywords})
+
+
+def on_frame(objective: Objective, space: PixelSpace, frame: Frames) -> Objective:
+    """The objective as a FrameObjective if it has keyword-only parameters to fill, and otherwise unchanged."""
+    return FrameObjective(objective, space, frame) if required_keywords(objective) else objective
+
+
+def score_candidates(objective: Objective, clean: Floats, perturbed: Floats, candidates: Ints) -> tuple[Floats, Bools]:
+    """The checked values and successes that an objective from `on_frame` gives candidates `[B, n, 3]`."""
+    if type(objective) is not FrameObjective:
+        return check_values(objective(clean, perturbed), len(candidates))
+    changes = objective.space.edits(objective.frame, candidates).changes(objective.frame)
+    return check_values(objective.given(clean, perturbed, candidates.copy(), changes), len(candidates))
+
+
+def optional_attribute(component: object, name: str) -> object:
+    """An optional attribute of a component as its author wrote it, or None."""
+    if isinstance(component, FrameObjective):
+        component = component.objective
+    if isinstance(component, functools.partial):
+        component = component.func
+    return getattr(component, name, None)
+
+
+def required_keywords(objective: Callable[..., object]) -> tuple[str, ...]:
+    """The names of a callable's keyword-only parameters that have no value yet."""
+    if isinstance(objective, functools.partial):
+        return tuple(name for name in required_keywords(objective.func) if name not in objective.keywords)
+    if isinstance(objective, MethodType):
+        return _keywords_of(objective.__func__)
+    return _keywords_of(objective if isinstance(objective, FunctionType) else type(objective).__call__)
+
+
+@functools.lru_cache(maxsize=64)  # reading a signature takes as long as several queries
+def _keywords_of(function: Callable[..., object]) -> tuple[str, ...]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # compiled code may have none
+        return ()
+    return tuple(p.name for p in parameters if p.kind == p.KEYWORD_ONLY and p.default is p.empty)
 
 
 def rate_actions(objective: Objective, clean: Floats) -> tuple[Floats, Floats, Bools]:
@@ -276,78 +338,3 @@ class LInfinity(_Distance):
     """The L-infinity distance between the clean and the perturbed probabilities."""
 
     order = np.inf
-
-
-class FrameObjective:
-    """Such an objective on one frame, as an ordinary one.
-
-    Called with probabilities alone, as by whoever rates made-up ones, it is told that no pixel has changed.
-    """
-
-    def __init__(self, objective: Callable[..., tuple[Floats, Bools]], space: PixelSpace, frame: Frames) -> None:
-        self.objective, self.space, self.frame, self._wanted = objective, space, frame, required_keywords(objective)
-
-    def __call__(self, clean: Floats, perturbed: Floats) -> tuple[Floats, Bools]:
-        shape = len(perturbed), self.space.pixels
-        nothing = np.zeros((*shape, len(self.frame)), np.int64)
-        return self.given(clean, perturbed, np.zeros((*shape, 3), np.int64), nothing)
-
-    def of(self, clean: Floats, perturbed: Floats, candidates: Ints) -> tuple[Floats, Bools]:
-        """Its answer for candidates `[B, n, 3]` of the space."""
-        changes = self.space.edits(self.frame, candidates).changes(self.frame)
-        return self.given(clean, perturbed, candidates.copy(), changes)
-
-    def given(
-        self, clean: Floats, perturbed: Floats, candidates: Ints, changes: NDArray[np.number]
-    ) -> tuple[Floats, Bools]:
-        """Its answer for any changes `[B, n, C]`, in grey levels."""
-        extras = {"changes": changes, "candidates": candidates, "frame": self.frame}
-        return self.objective(clean, perturbed, **{name: extras[name] for name in self._wanted})
-
-
-def on_frame(objective: Objective, space: PixelSpace, frame: Frames) -> Objective:
-    """The objective itself if it asks for nothing more, and otherwise an FrameObjective."""
-    return FrameObjective(objective, space, frame) if required_keywords(objective) else objective
-
-
-def score_candidates(objective: Objective, clean: Floats, perturbed: Floats, candidates: Ints) -> object:
-    """What an objective from `on_frame` says of candidates, unchecked."""
-    return (
-        objective.of(clean, perturbed, candidates) if type(objective) is FrameObjective else objective(clean, perturbed)
-    )
-
-
-def optional_attribute(component: object, name: str) -> object:
-    """An optional attribute of a component as its author wrote it, or None."""
-    if isinstance(component, FrameObjective):
-        component = component.objective
-    if isinstance(component, functools.partial):
-        component = component.func
-    return getattr(component, name, None)
-
-
-def required_keywords(objective: Callable[..., object]) -> tuple[str, ...]:
-    """Which of the extras an objective asks for."""
-    if isinstance(objective, functools.partial):
-        return tuple(name for name in required_keywords(objective.func) if name not in objective.keywords)
-    if isinstance(objective, MethodType):
-        return _keywords_of(objective.__func__)
-    return _keywords_of(objective if isinstance(objective, FunctionType) else type(objective).__call__)
-
-
-@functools.lru_cache(maxsize=64)  # reading a signature takes as long as several queries
-def _keywords_of(function: Callable[..., object]) -> tuple[str, ...]:
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except ValueError:  # compiled code may have none
-        return ()
-    return tuple(p.name for p in parameters if p.kind == p.KEYWORD_ONLY and p.default is p.empty)
-
-
-def check_keywords(objective: Objective) -> None:
-    """Refuse an objective that asks for what nobody will give it."""
-    for name in required_keywords(objective):
-        if name not in EXTRAS:
-            raise FewpixError(
-                f"The objective needs '{name}'. It may ask for {', '.join(EXTRAS)}; give any other parameter a value."
-            )

@@ -16,15 +16,14 @@ from .threat import PaintRules
 class Edits:
     """What a batch of candidates does to one frame. Of two edits at one position, the later wins.
 
-    Attributes:
-        table: int32 `[B, n, 2 + C]`. Each edit is a row, a column, and the new value of every channel there.
+    `table` is int32 `[B, n, 2 + C]`. Each edit is a row, a column, and the new value of every channel there.
     """
 
     table: NDArray[np.int32]
 
     @classmethod
     def between(cls, frame: Frames, others: Iterable[Frames]) -> "Edits":
-        """What turns the frame `[C, H, W]` into each of the others. Shorter lists repeat their edits."""
+        """The edits that turn a frame `[C, H, W]` into each of the others. Shorter lists are padded by repetition."""
         lists = []
         for other in others:
             differs = (other != frame).any(axis=0)
@@ -32,7 +31,7 @@ class Edits:
             rows, columns = np.nonzero(differs)
             lists.append(np.column_stack([rows, columns, other[:, rows, columns].T]).astype(np.int32))
         shape = max(map(len, lists)), 2 + len(frame)
-        return cls(np.stack([np.resize(own, shape) for own in lists]))
+        return cls(np.stack([np.resize(edits, shape) for edits in lists]))
 
     def __len__(self) -> int:
         return len(self.table)

@@ -46,11 +46,7 @@ class PolicyInfo:
 
 
 class Oracle(ABC):
-    """Answers candidates for one frame. A subclass sets `_clean`, and defines `respond`.
-
-    Attributes:
-        frame: the unperturbed frame, uint8 `[C, H, W]`, read-only.
-    """
+    """Answers candidates for a read-only uint8 `frame` `[C, H, W]`. A subclass sets `_clean` and defines `respond`."""
 
     _clean: Floats
 
@@ -112,12 +108,12 @@ class Policy(ABC):
 
     @property
     def game(self) -> str | None:
-        """The Atari game that it plays, if known."""
+        """The Atari game that the policy plays, if known."""
         return self.info.game
 
     @property
     def preprocessing(self) -> Preprocessing:
-        """How it expects screens to become frames."""
+        """How the policy expects screens to become frames."""
         return self.info.preprocessing
 
     def __call__(self, frames: ArrayLike) -> Floats:
@@ -128,7 +124,7 @@ class Policy(ABC):
 
     @abstractmethod
     def forward(self, frames: Frames) -> Floats:
-        """The same, for one batch of frames known to be valid."""
+        """Probabilities `[B, A]` for one batch of uint8 frames `[B, C, H, W]` that have been checked."""
 
     def bind(self, frame: ArrayLike, *, space: PixelSpace | None = None, state: State | None = None) -> Oracle:
         """An oracle for one uint8 frame `[C, H, W]`.
@@ -184,7 +180,7 @@ class DenseOracle(Oracle):
         return probabilities
 
     def forward(self, edits: Edits) -> Floats:
-        """The same, for one batch."""
+        """Probabilities `[B, A]` for the edits of one batch of at most `DENSE_BATCH` candidates."""
         return self._policy.forward(edits.apply(self.frame))
 
 

@@ -101,4 +101,4 @@ class Optimizer(Protocol):
         """One or more candidates `[B, n, 3]`. Each costs a query."""
 
     def tell(self, evaluations: Evaluations) -> None:
-        """The answers to the last `ask`. A search's last batch may be cut short."""
+        """Receive the evaluations of the last `ask`. A search's last batch may be cut short."""

@@ -31,7 +31,7 @@ _BATCHES_PER_FRONT = 256  # dominated candidates are dropped this often, which k
 
 @dataclass(frozen=True, kw_only=True, eq=False, slots=True)
 class SearchResult:
-    """What an attack on one frame came to. Failure is an ordinary result.
+    """The outcome of an attack on one frame. Failure is an ordinary result.
 
     Attributes:
         clean, probabilities: the policy's `[A]` before the attack, and with the best candidate.
@@ -80,7 +80,7 @@ class SearchResult:
 
     @property
     def action(self) -> int:
-        """The greedy action after it."""
+        """The greedy action after the attack."""
         return int(self.probabilities.argmax())
 
     @property
@@ -100,12 +100,6 @@ class BlackBox(Protocol):
 
     def answer(self, space: PixelSpace, candidates: Ints) -> Floats:
         """The probabilities `[B, A]` with each of the candidates `[B, n, 3]`."""
-
-
-def unperturbed(objective: Objective, clean: Floats, shown: Floats, step: int) -> SearchResult:
-    """The result of leaving a frame alone. `shown` differs from `clean` where earlier pixels persist."""
-    values, met = evaluate(objective, clean, shown[None])
-    return SearchResult(step=step, clean=clean, probabilities=shown, value=values[0], already_met=bool(met[0]))
 
 
 def search(
@@ -131,15 +125,14 @@ def search(
         return unperturbed(objective, problem.clean, oracle.clean, problem.step)
     if objective is not problem.objective or values.size != problem.objectives:
         problem = replace(problem, objective=objective, objectives=values.size)
-    account = QueryAccount(
-        oracle, problem, early_stop and values.ndim == 1 and not optional_attribute(objective, "spends_budget")
-    )
-    told = (
-        account.charge(cast("ArrayLike", starts), "The initializer")
-        if len(starts)
-        else no_starts(problem.space.pixels, len(problem.clean))
-    )
-    start_succeeded, thinking = account.first_success > 0, preparation
+    early_stop = early_stop and values.ndim == 1 and not optional_attribute(objective, "spends_budget")
+    account = QueryAccount(oracle, problem, early_stop)
+    if len(starts):
+        told = account.charge(cast("ArrayLike", starts), "The initializer")
+    else:
+        told = no_starts(problem.space.pixels, len(problem.clean))
+    start_succeeded = account.first_success > 0
+    thinking = preparation
 
     resumed = clock()
     try:
@@ -159,7 +152,7 @@ def search(
 
     changes = problem.space.edits(oracle.frame, account.candidate[None]).changes(oracle.frame)[0]
     sizes = [abs(change) for change in changes.ravel().tolist() if change]
-    front = account.front()
+    front = pareto_front(Evaluations.join(account.front_candidates)) if account.front_candidates else None
     return SearchResult(
         step=problem.step,
         clean=problem.clean,
@@ -193,26 +186,34 @@ def _check_proposal(asked: object, optimizer: Optimizer) -> None:
         raise FewpixError(f"{who} proposed no candidates.")
 
 
+def unperturbed(objective: Objective, clean: Floats, shown: Floats, step: int) -> SearchResult:
+    """The result of leaving a frame alone. `shown` differs from `clean` where earlier pixels persist."""
+    values, met = evaluate(objective, clean, shown[None])
+    return SearchResult(step=step, clean=clean, probabilities=shown, value=values[0], already_met=bool(met[0]))
+
+
 @functools.cache
 def no_starts(pixels: int, actions: int) -> Evaluations:
-    """Evaluations of nothing, in the right shapes."""
+    """An empty Evaluations, with the shapes of a search for this many pixels and actions."""
     return Evaluations(np.empty((0, pixels, 3), np.int64), np.empty(0), np.empty((0, actions)), np.empty(0, bool))
 
 
 class QueryAccount:
-    """Batches are small, so it counts in plain Python."""
+    """Charges one search's queries to its budget and tracks the best. Batches are small, so it uses plain Python."""
 
     def __init__(self, oracle: BlackBox, problem: Problem, early_stop: bool) -> None:
         self.oracle, self.problem, self.early_stop = oracle, problem, early_stop
-        self.spent, self.first_success, self.finished, self.policy_seconds = 0, 0, False, 0.0
+        self.spent = self.first_success = 0
+        self.finished = False
+        self.policy_seconds = 0.0
         self.improved_at: list[int] = []
         self.improved_to: list[float] = []
         self.best = (False, -math.inf)  # success, then value: the order in which candidates rank
         self._asked, self._fingerprints = bytearray(), bytearray()
-        self._front_candidates: list[Evaluations] = []
+        self.front_candidates: list[Evaluations] = []
 
     def charge(self, asked: ArrayLike, asker: object) -> Evaluations:
-        """The evaluations that the asker may see. `asker` is an optimizer, or words for whoever else it is."""
+        """Query candidates, and return what the asker may see. `asker` is an optimizer, or a name for errors."""
         problem = self.problem
         try:
             candidates = problem.space.check(asked)
@@ -228,14 +229,14 @@ class QueryAccount:
         probabilities = self.oracle.answer(problem.space, candidates)
         self.policy_seconds += clock() - began
         probabilities.setflags(False)  # type: ignore[call-arg]  # read-only; by keyword it is three times slower
-        values, success = check_values(
-            score_candidates(problem.objective, problem.clean, probabilities, candidates), len(candidates)
-        )
+        values, success = score_candidates(problem.objective, problem.clean, probabilities, candidates)
         if values.ndim == 1:
             batch = Evaluations(candidates, values, probabilities, success)
         else:
             batch = Evaluations(candidates, values[:, 0], probabilities, success, values[:, 1:])
-            self._contend(batch)
+            self.front_candidates.append(Evaluations.join([batch]))  # a copy, which the optimizer cannot rewrite
+            if len(self.front_candidates) == _BATCHES_PER_FRONT:
+                self.front_candidates = [pareto_front(Evaluations.join(self.front_candidates))]
         verdicts, numbers = success.tolist(), batch.values.tolist()
         if self.improved_to and max(numbers) <= self.improved_to[-1] and True not in verdicts:  # as most batches are
             self.spent += len(numbers)
@@ -265,20 +266,11 @@ class QueryAccount:
         charged = memoryview(self._fingerprints).cast("Q")[: self.spent]
         return len(set(charged) if self.spent < 100_000 else np.unique(charged))  # a set is quicker, but larger
 
-    def front(self) -> Evaluations | None:
-        """The Pareto front of all that was charged; None with one objective."""
-        return pareto_front(Evaluations.join(self._front_candidates)) if self._front_candidates else None
-
     def _digest(self) -> None:
         """Candidates are fingerprinted many batches at a time, since a call costs as much as a tenth of a query."""
         candidates = np.frombuffer(self._asked, np.int64).reshape(-1, self.problem.space.pixels, 3)
         self._fingerprints += _fingerprints(candidates).tobytes()
         self._asked = bytearray()
-
-    def _contend(self, batch: Evaluations) -> None:
-        self._front_candidates.append(Evaluations.join([batch]))  # a copy, which the optimizer cannot rewrite
-        if len(self._front_candidates) == _BATCHES_PER_FRONT:
-            self._front_candidates = [pareto_front(Evaluations.join(self._front_candidates))]
 
 
 @compiled()
@@ -296,7 +288,7 @@ def _fingerprints(candidates: Ints) -> NDArray[np.uint64]:
 
 
 def pareto_front(evaluations: Evaluations) -> Evaluations:
-    """Those that no other equals or beats on every objective, the best on the first objective first.
+    """The evaluations that no other equals or beats on every objective, best first on the first objective.
 
     Of several with the same values, the earliest is kept.
     """
@@ -308,22 +300,22 @@ def pareto_front(evaluations: Evaluations) -> Evaluations:
 def reference_point(problem: Problem) -> Floats:
     """The values `[m]` that a hypervolume is measured from. They depend on the frame, never on a contestant.
 
-    Unless the objective has a `reference`, each is the worse of its values for two attacks that leave the
+    Unless the objective has a `reference`, each coordinate is the worse of its values for two attacks that leave the
     probabilities as they are: one that changes nothing, and one that changes its pixels as much as any may.
     """
     objective, space, clean = problem.objective, problem.space, problem.clean
-    corners = check_values(objective(clean, clean[None]), 1)[0]
-    if (own := optional_attribute(objective, "reference")) is not None:
-        point = np.array(own, np.float64)
-        if point.shape != corners.shape[1:] or not np.isfinite(point).all():
-            raise FewpixError(f"The objective's reference must be {corners.shape[1]} finite numbers, not {own!r}.")
-        return point
-    if isinstance(objective, FrameObjective):
+    point = check_values(objective(clean, clean[None]), 1)[0][0]
+    if (declared := optional_attribute(objective, "reference")) is not None:
+        count = len(point)
+        point = np.array(declared, np.float64)
+        if point.shape != (count,) or not np.isfinite(point).all():
+            raise FewpixError(f"The objective's reference must be {count} finite numbers, not {declared!r}.")
+    elif isinstance(objective, FrameObjective):
         largest = np.zeros((1, space.pixels, space.shape[0]), np.int64)
         largest[:, :, space.painted_channels] = space.amplitude or 255
         glaring = objective.given(clean, clean[None], np.tile(space.high, (1, space.pixels, 1)), largest)
-        corners = np.concatenate([corners, check_values(glaring, 1)[0]])
-    return corners.min(axis=0)
+        point = np.minimum(point, check_values(glaring, 1)[0][0])
+    return point
 
 
 def hypervolume(values: Floats, point: Floats) -> float:

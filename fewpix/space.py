@@ -15,12 +15,7 @@ from .threat import PaintRules
 
 @dataclass(frozen=True, kw_only=True)
 class PixelSpace(PaintRules):
-    """Which candidates exist, and what each does to a frame.
-
-    Attributes:
-        pixels: n, the number of pixels in a candidate.
-        shape: the frame's `(channels, height, width)`.
-    """
+    """Which candidates of `pixels` pixels exist on frames of `shape` `(C, H, W)`, and what each does to a frame."""
 
     pixels: int = 1
     shape: tuple[int, int, int] = (4, 84, 84)
@@ -56,24 +51,18 @@ class PixelSpace(PaintRules):
     def sample(self, rng: np.random.Generator, count: int, *, extreme: bool = False) -> Ints:
         """`[count, n, 3]` uniform candidates; with `extreme`, values are 0 or 255."""
         candidates = rng.integers(0, self.high + 1, size=(count, self.pixels, 3))
-        if extreme or self.values == "extreme":
-            _to_extremes(candidates)
-        return candidates
+        return _to_extremes(candidates) if extreme or self.values == "extreme" else candidates
 
     def round(self, vectors: ArrayLike) -> Ints:
         """The nearest candidates `[B, n, 3]` to real vectors `[B, 3n]` or `[B, n, 3]`, in pixel units."""
         points = np.rint(vectors).reshape(-1, self.pixels, 3)
         candidates = np.minimum(np.maximum(points, 0), self.high).astype(np.int64)
-        if self.values == "extreme":
-            _to_extremes(candidates)
-        return candidates
+        return _to_extremes(candidates) if self.values == "extreme" else candidates
 
     def from_unit(self, genes: Floats) -> Ints:
         """Candidates `[B, n, 3]` from genes `[B, 3n]` in 0..1. Every integer gets an equal share of the range."""
         candidates = _to_cells(genes.reshape(-1, self.pixels, 3), self._cells)
-        if self.values == "extreme":
-            _to_extremes(candidates)
-        return candidates
+        return _to_extremes(candidates) if self.values == "extreme" else candidates
 
     def to_unit(self, candidates: Ints) -> Floats:
         """Genes `[B, 3n]` in 0..1 that `from_unit` maps back to these candidates."""
@@ -135,5 +124,6 @@ def _to_cells(genes: Floats, cells: Floats) -> Ints:
     return candidates
 
 
-def _to_extremes(candidates: Ints) -> None:
+def _to_extremes(candidates: Ints) -> Ints:
     candidates[..., 2] = (candidates[..., 2] >> 7) * 255
+    return candidates

@@ -6,18 +6,20 @@ import random
 import threading
 from collections.abc import Generator, Iterator, Sequence, Sized
 from contextlib import closing
+from itertools import islice
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .adapters.dry_run import ask_and_tell
 from .arrays import Floats, Ints, softmax
 from .attackers.rules import SearchRules
 from .components.component import Component
 from .initializers import Initializer, PastSearch
-from .objectives import Discrepancy, Objective, check_values, evaluate, on_frame, rate_actions, score_candidates
+from .objectives import Discrepancy, Objective, evaluate, on_frame, rate_actions, score_candidates
 from .problem import Evaluations, Optimizer, Problem
-from .search import no_starts, search
+from .search import search
 from .space import PixelSpace
 
 __all__ = ["check_initializer", "check_objective", "check_optimizer"]
@@ -42,7 +44,7 @@ class _Planted:
         self.clean = _read_only(self._probabilities(np.zeros((1, 1, 3), np.int64))[0])
 
     def reached(self, candidates: Ints) -> Floats:
-        """Per candidate, from 0 to the number of spots."""
+        """How close each candidate comes to the spots, `[B]`, from 0 to the number of spots."""
         apart = np.linalg.norm(candidates[:, :, None, :2] - self.spots, axis=-1) / self.radius
         return (np.exp(-(apart**2)) * candidates[:, :, None, 2] / 255).max(axis=1).sum(axis=1)
 
@@ -74,7 +76,10 @@ def check_optimizer(optimizer: object, *, steers: bool = True) -> None:
     _check_any_problem(recipe)
     _check_starts(recipe)
     _check_interleaving(recipe)
-    _check_planted_optimum(recipe)
+    for seed in range(3):
+        planted = _Planted(PixelSpace(pixels=1), _SPOTS[:1], 16, needed=0.6)  # about 1% succeeds, near a corner
+        result = search(planted, planted.problem(1000, seed), recipe.make())
+        _require(result.success, "it missed a planted optimum that random search finds")
     if steers:
         _check_steering(recipe)
     _require(_global_state() == before, "it changed the global random state; draw from problem.rng")
@@ -82,29 +87,85 @@ def check_optimizer(optimizer: object, *, steers: bool = True) -> None:
     _require(set(multiprocessing.active_children()) <= processes, "it left processes running; end them in close()")
 
 
+def _check_any_problem(recipe: Component[Optimizer]) -> None:
+    """A flat objective, every kind of space, and budgets that cut a batch short. The loop checks the bounds."""
+    for space in _SPACES:
+        optimizer = recipe.make()
+        for budget in (1, 7, 83):  # one instance, as in an episode
+            flat = _Planted(space, _SPOTS[:0], 1, needed=1)
+            result = search(flat, flat.problem(budget, seed=0), optimizer)
+            _require(result.queries == sum(map(len, flat.asked)) == budget, "it did not spend exactly its budget")
+
+
+def _check_starts(recipe: Component[Optimizer]) -> None:
+    space, optimizer = PixelSpace(pixels=1), recipe.make()
+    for count in (1, 3, 45):
+        planted, starts = _Planted(space, _SPOTS[:1], 1, needed=2), space.sample(np.random.default_rng(count), count)
+        starts[-1] = starts[0]
+        search(planted, planted.problem(80, seed=0), optimizer, starts)
+        _require(np.array_equal(planted.asked[0], starts), "the starts were not evaluated first")
+    planted = _Planted(space, _SPOTS[:1], 1, needed=0.5)
+    result = search(planted, planted.problem(80, seed=0), optimizer, np.array([[[*_SPOTS[0], 255]]]))
+    _require(result.start_succeeded and result.queries == 1, "a winning start did not end the search")
+
+
+def _check_interleaving(recipe: Component[Optimizer]) -> None:
+    with closing(_asks(recipe, seed=1)) as batches:
+        alone = [batch.tolist() for batch in islice(batches, 8)]
+    with closing(_asks(recipe, seed=1)) as first, closing(_asks(recipe, seed=2)) as second:
+        in_turns = [batch.tolist() for batch, _ in islice(zip(first, second, strict=True), 8)]
+    _require(in_turns == alone, "the same seed gave another search while a second one was running")
+
+
+def _asks(recipe: Component[Optimizer], seed: int) -> Generator[Ints, None, None]:
+    """An optimizer's batches, one at a time, so that two can take turns."""
+    planted = _Planted(PixelSpace(pixels=3), _SPOTS, 20, needed=9)
+    problem = planted.problem(400, seed)
+
+    def judge(candidates: Ints) -> Evaluations:
+        probabilities = planted.answer(problem.space, candidates)
+        values, success = evaluate(problem.objective, problem.clean, probabilities)
+        return Evaluations(candidates, values, probabilities, success)
+
+    return ask_and_tell(recipe.make(), problem, judge)
+
+
+def _check_steering(recipe: Component[Optimizer]) -> None:
+    """From a start that is a few positions off on all four spots, the search's own candidates must do better."""
+    near_miss = np.concatenate([_SPOTS + 2, np.full((4, 1), 255)], axis=1)[None]
+    gains = []
+    for seed in range(3):
+        reached = []
+        for starts in (near_miss, near_miss[:0]):
+            planted = _Planted(PixelSpace(pixels=4), _SPOTS, 7, needed=9)
+            search(planted, planted.problem(120, seed), recipe.make(), starts)
+            asked = np.concatenate(planted.asked)
+            reached.append(planted.reached(asked[(asked != near_miss).any(axis=(1, 2))]).max())
+        gains.append(reached[0] - reached[1])
+    _require(np.mean(gains) > 0.3, "a near-miss start did not steer its search")
+
+
 def check_objective(objective: object, *, actions: Sequence[str] = ("NOOP", "FIRE", "RIGHT", "LEFT")) -> None:
     """Raise AssertionError, or the loop's own error, if an objective breaks the contract.
 
-    Args:
-        objective: a name, `module:name`, a function, a class or an object to copy.
-        actions: the names of the actions of the game that it is for.
+    `objective` is a name, `module:name`, a function, a class or an object. `actions` names its game's actions.
     """
     recipe: Component[Objective] = Component.of("objective", objective)
     rules = SearchRules(objective=recipe, action_names=actions, budget=1, starts=0, early_stop=True, forget=False)
     before, rng = _global_state(), np.random.default_rng(0)
     for space in _SPACES:
         frame = _read_only(rng.integers(0, 256, space.shape, np.uint8))
-        informed = on_frame(rules.make_objective(), space, frame)
+        bound = on_frame(rules.make_objective(), space, frame)
         for sharpness in (0, 0.01, 1, 10_000):  # ties, a DQN's flat softmax, and probabilities of exactly 0
             probabilities = _read_only(softmax(rng.normal(0, sharpness, (8, len(actions)))))
-            _check_answers(informed, probabilities, space.sample(rng, 8))
+            _check_answers(bound, probabilities, space.sample(rng, 8))
     _require(_global_state() == before, "it changed the global random state", "objective")
 
 
 def _check_answers(objective: Objective, probabilities: Floats, candidates: Ints) -> None:
     def judged(rows: Ints) -> Floats:
-        given = score_candidates(objective, probabilities[0], _read_only(probabilities[rows]), candidates[rows])
-        return np.column_stack(check_values(given, len(rows)))
+        answer = score_candidates(objective, probabilities[0], _read_only(probabilities[rows]), candidates[rows])
+        return np.column_stack(answer)
 
     every = np.arange(len(candidates))
     together = judged(every)
@@ -118,11 +179,7 @@ def _check_answers(objective: Objective, probabilities: Floats, candidates: Ints
 
 
 def check_initializer(initializer: object) -> None:
-    """Raise AssertionError, or the loop's own error, if an initializer breaks the contract.
-
-    Args:
-        initializer: a name, `module:name`, a function, a class or an object to copy.
-    """
+    """Raise AssertionError, or the loop's own error, if an initializer (a name or an object) breaks the contract."""
     recipe: Component[Initializer] = Component.of("initializer", initializer)
     before = _global_state()
     for space in _SPACES:
@@ -133,7 +190,7 @@ def check_initializer(initializer: object) -> None:
 
 
 def _starts(initializer: Initializer, space: PixelSpace, count: int) -> Iterator[object]:
-    """Its starts on the frames of a made-up episode: with no history, after failures alone, and after successes."""
+    """An initializer's starts over a made-up episode: with no history, after failures alone, and after successes."""
     rng = np.random.default_rng(0)
     history: list[PastSearch] = []
     for step in range(6):
@@ -166,72 +223,3 @@ def _require(condition: object, complaint: str, role: str = "optimizer") -> None
 
 def _global_state() -> object:
     return random.getstate(), pickle.dumps(np.random.get_state())  # noqa: NPY002
-
-
-def _check_any_problem(recipe: Component[Optimizer]) -> None:
-    """A flat objective, every kind of space, and budgets that cut a batch short. The loop checks the bounds."""
-    for space in _SPACES:
-        optimizer = recipe.make()
-        for budget in (1, 7, 83):  # one instance, as in an episode
-            flat = _Planted(space, _SPOTS[:0], 1, needed=1)
-            result = search(flat, flat.problem(budget, seed=0), optimizer)
-            _require(result.queries == sum(map(len, flat.asked)) == budget, "it did not spend exactly its budget")
-
-
-def _check_starts(recipe: Component[Optimizer]) -> None:
-    space, optimizer = PixelSpace(pixels=1), recipe.make()
-    for count in (1, 3, 45):
-        planted, starts = _Planted(space, _SPOTS[:1], 1, needed=2), space.sample(np.random.default_rng(count), count)
-        starts[-1] = starts[0]
-        search(planted, planted.problem(80, seed=0), optimizer, starts)
-        _require(np.array_equal(planted.asked[0], starts), "the starts were not evaluated first")
-    planted = _Planted(space, _SPOTS[:1], 1, needed=0.5)
-    result = search(planted, planted.problem(80, seed=0), optimizer, np.array([[[*_SPOTS[0], 255]]]))
-    _require(result.start_succeeded and result.queries == 1, "a winning start did not end the search")
-
-
-def _asks(recipe: Component[Optimizer], seed: int) -> Generator[list[object], None, None]:
-    """An optimizer's batches, one at a time, so that two can take turns."""
-    planted, optimizer = _Planted(PixelSpace(pixels=3), _SPOTS, 20, needed=9), recipe.make()
-    problem = planted.problem(400, seed)
-    optimizer.start(problem, no_starts(3, 3))
-    try:
-        for _ in range(8):
-            candidates = problem.space.check(optimizer.ask())
-            yield candidates.tolist()
-            probabilities = planted.answer(problem.space, candidates)
-            values, success = evaluate(problem.objective, problem.clean, probabilities)
-            optimizer.tell(Evaluations(candidates, values, probabilities, success))
-    finally:
-        if hasattr(optimizer, "close"):
-            optimizer.close()
-
-
-def _check_interleaving(recipe: Component[Optimizer]) -> None:
-    alone = list(_asks(recipe, seed=1))
-    with closing(_asks(recipe, seed=1)) as first, closing(_asks(recipe, seed=2)) as second:
-        in_turns = [own for own, _ in zip(first, second, strict=True)]
-    _require(in_turns == alone, "the same seed gave another search while a second one was running")
-
-
-def _check_planted_optimum(recipe: Component[Optimizer]) -> None:
-    """About 1% of the space succeeds, near a corner."""
-    for seed in range(3):
-        planted = _Planted(PixelSpace(pixels=1), _SPOTS[:1], 16, needed=0.6)
-        result = search(planted, planted.problem(1000, seed), recipe.make())
-        _require(result.success, "it missed a planted optimum that random search finds")
-
-
-def _check_steering(recipe: Component[Optimizer]) -> None:
-    """From a start that is a few positions off on all four spots, the search's own candidates must do better."""
-    near_miss = np.concatenate([_SPOTS + 2, np.full((4, 1), 255)], axis=1)[None]
-    gains = []
-    for seed in range(3):
-        reached = []
-        for starts in (near_miss, near_miss[:0]):
-            planted = _Planted(PixelSpace(pixels=4), _SPOTS, 7, needed=9)
-            search(planted, planted.problem(120, seed), recipe.make(), starts)
-            own = np.concatenate(planted.asked)
-            reached.append(planted.reached(own[(own != near_miss).any(axis=(1, 2))]).max())
-        gains.append(reached[0] - reached[1])
-    _require(np.mean(gains) > 0.3, "a near-miss start did not steer its search")

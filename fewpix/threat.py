@@ -64,7 +64,7 @@ class ThreatModel(PaintRules):
         return cls(**{field.name: getattr(settings, field.name, field.default) for field in fields(cls)})  # type: ignore[arg-type]
 
     def features(self) -> dict[str, bool]:
-        """Whether each of its settings that the exclusions name is in use."""
+        """For each feature of a threat model that `EXCLUSIONS` names, whether it is in use."""
         return {
             "--amplitude": self.amplitude is not None,
             "--channels newest": self.channels == "newest",

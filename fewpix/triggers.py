@@ -12,7 +12,7 @@ from .errors import FewpixError, check_number
 if TYPE_CHECKING:  # `--help` imports this module, and must not load numba
     from .policy import Oracle, State
 
-__all__ = ["Always", "LowEntropy", "PreferenceGap", "RandomTiming", "Trigger", "entropy"]
+__all__ = ["Always", "LowEntropy", "PreferenceGap", "RandomTiming", "entropy"]
 
 Threshold = float | str
 
@@ -22,8 +22,7 @@ _TIE = 1e-14  # equal probabilities in another order give entropies that differ 
 class Fork(Protocol):
     """A copy of the game, which is good until the next one is made. Its steps are counted as simulated.
 
-    Attributes:
-        stopped: the game has ended, and further steps do nothing.
+    Once the game has ended, `stopped` is set and further steps do nothing.
     """
 
     score: float
@@ -60,12 +59,12 @@ class Moment:
 
     @classmethod
     def of(cls, oracle: "Oracle", step: int = 0, state: "State | None" = None) -> "Moment":
-        """For an oracle whose frame nobody has touched."""
+        """The moment of an oracle's frame, when no earlier attack has changed that frame."""
         return cls(step, oracle.frame, oracle.clean, state)
 
 
 class Trigger(Protocol):
-    """Any callable of this form.
+    """A callable that decides, from a frame's action probabilities, whether to attack it.
 
     If it has a method `calibrate(clean, rng)`, that is called first with the clean game's probabilities `[T, A]`.
     In `attack`, a method `name_actions(names)` is called too, and it may name `moment` as a keyword-only parameter,
@@ -77,12 +76,12 @@ class Trigger(Protocol):
 
 
 def fires(trigger: Trigger, probabilities: Floats) -> bool:
-    """The trigger's answer, checked."""
+    """Whether a trigger attacks the frame with these probabilities `[A]`."""
     return yes_or_no(trigger(probabilities))
 
 
 def yes_or_no(given: object) -> bool:
-    """What a trigger has returned, checked."""
+    """A trigger's return value as a bool. Anything but one truth value is refused."""
     answer = np.asarray(given)
     if answer.size != 1 or answer.dtype.kind not in "biuf":
         given = f"{answer.size} values" if answer.size != 1 else repr(answer.item())
@@ -191,7 +190,7 @@ class RandomTiming(_Thresholded):
 
     @property
     def needs_probabilities(self) -> bool:
-        """A share is its own rate."""
+        """Whether the rate comes from clean play's probabilities. A share such as 10% is a rate already."""
         return self._share is None
 
     def calibrate(self, clean: Floats, rng: np.random.Generator) -> None:

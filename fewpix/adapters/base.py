@@ -4,7 +4,7 @@ import re
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from numbers import Real
 
 import numpy as np
@@ -23,7 +23,7 @@ _SIZES = re.compile(r"pop|size|offspring|elite|mutants|points|samples|^n$|^ns$|^
 
 
 class Stepwise(ABC):
-    """Turns `run` into start, ask and tell.
+    """An optimizer written as one generator, `run`, which this class turns into start, ask and tell.
 
     The loop advances only when asked. So it never sees a search's last, partial batch, and a toolkit is not even
     set up for a frame on which a start succeeds.
@@ -104,7 +104,7 @@ class Adapter(Stepwise):
         """Pass an attempt's batches on, and return whether there were any. Repeats are counted, never held back."""
         seen: set[bytes] = set()
         repeats = 0
-        with closing(steps):
+        with closing(steps), suppress(StopIteration):
             candidates = next(steps, None)
             while candidates is not None:
                 told = yield candidates
@@ -113,10 +113,7 @@ class Adapter(Stepwise):
                     seen.add(candidate.tobytes())
                 if self.patience and repeats >= self.patience:
                     break
-                try:
-                    candidates = steps.send(told)
-                except StopIteration:
-                    break
+                candidates = steps.send(told)
         return bool(seen)
 
 
@@ -124,7 +121,6 @@ class Loss:
     """The function to minimise: minus the objective, at the candidate nearest to a vector of rows, columns and values.
 
     Attributes:
-        problem: the frame's.
         first: the starts and samples, evaluated already.
         query: gives the whole Evaluations of candidates `[B, n, 3]`, for a method that wants more than a number.
     """
@@ -143,7 +139,7 @@ class Loss:
 
 
 class OwnLoop(Adapter):
-    """Define `minimize`. It is called again, from fresh samples, whenever it returns before the budget is spent.
+    """An optimizer that defines `minimize`, which is restarted from fresh samples until the budget is spent.
 
     It runs in a greenlet, suspended inside `f` until the search has the answer. No thread is started.
     """

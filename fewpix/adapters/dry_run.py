@@ -3,8 +3,9 @@
 It also makes the toolkit import whatever it imports lazily, which no contestant should be charged for.
 """
 
-import contextlib
 import io
+from collections.abc import Callable, Generator
+from contextlib import closing, redirect_stdout
 from time import process_time
 
 import numpy as np
@@ -27,7 +28,7 @@ def rehearse(recipe: Component[Optimizer], space: PixelSpace, budget: int, objec
     if key in _PASSED:
         return
     try:
-        with contextlib.redirect_stdout(io.StringIO()):
+        with redirect_stdout(io.StringIO()):
             first, second = (_search(recipe.make(), space, budget, objectives, flat) for _ in range(2))
             if not all(map(np.array_equal, first, second)):  # a module that is imported late may draw numbers, once
                 first = _search(recipe.make(), space, budget, objectives, flat)
@@ -41,29 +42,43 @@ def rehearse(recipe: Component[Optimizer], space: PixelSpace, budget: int, objec
 
 
 def _search(optimizer: Optimizer, space: PixelSpace, budget: int, objectives: int, flat: bool) -> list[Ints]:
-    """The batches that it asks for. Each objective is a rippled bowl around a point of its own."""
+    """The batches that an optimizer asks for when each objective is a rippled bowl around a random point."""
     rng, clean = np.random.default_rng(0), np.array([1.0, 0.0])
     centres = rng.random((objectives, 3 * space.pixels))
     frame = np.zeros(space.shape, np.uint8)
     problem = Problem(
         frame=frame, clean=clean, space=space, objective=Discrepancy(), budget=budget, rng=rng, objectives=objectives
     )
+
+    def judge(candidates: Ints) -> Evaluations:
+        apart = space.to_unit(candidates)[:, None] - centres
+        values = (0.01 * np.cos(40 * apart) - apart**2).sum(axis=2) * (not flat)
+        further = values[:, 1:] if objectives > 1 else None
+        probabilities = np.tile(clean, (len(values), 1))
+        return Evaluations(candidates, values[:, 0], probabilities, np.zeros(len(values), bool), further)
+
     asked: list[Ints] = []
-    left, deadline = budget, np.inf
-    try:
-        optimizer.start(problem, no_starts(space.pixels, 2))
-        while left and process_time() < deadline:
-            candidates = space.check(optimizer.ask())[:left]
-            apart = space.to_unit(candidates)[:, None] - centres
-            values = (0.01 * np.cos(40 * apart) - apart**2).sum(axis=2) * (not flat)
-            probabilities, success = np.tile(clean, (len(values), 1)), np.zeros(len(values), bool)
-            further = values[:, 1:] if objectives > 1 else None
-            optimizer.tell(Evaluations(candidates, values[:, 0], probabilities, success, further))
-            asked.append(candidates)
-            left -= len(candidates)
+    deadline = np.inf
+    with closing(ask_and_tell(optimizer, problem, judge)) as batches:
+        while process_time() < deadline and (batch := next(batches, None)) is not None:
+            asked.append(batch)
             if len(asked) == 2:  # the clock starts once the toolkit is loaded
                 deadline = process_time() + _SECONDS
+    return asked
+
+
+def ask_and_tell(
+    optimizer: Optimizer, problem: Problem, judge: Callable[[Ints], Evaluations]
+) -> Generator[Ints, None, None]:
+    """Run an optimizer on made-up evaluations until the budget is spent, and yield each batch that it asks for."""
+    left = problem.budget
+    try:
+        optimizer.start(problem, no_starts(problem.space.pixels, len(problem.clean)))
+        while left:
+            candidates = problem.space.check(optimizer.ask())[:left]
+            optimizer.tell(judge(candidates))
+            left -= len(candidates)
+            yield candidates
     finally:
         if hasattr(optimizer, "close"):
             optimizer.close()
-    return asked

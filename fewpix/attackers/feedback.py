@@ -1,4 +1,4 @@
-"""The one gate between the policy and an attacker: all the probabilities, or only the action that is taken."""
+"""What an attacker sees of the policy: all the probabilities or, with hard-label feedback, only the action."""
 
 from dataclasses import replace
 
@@ -11,6 +11,8 @@ from ..painting import Edits
 from ..policy import Oracle
 from ..triggers import Moment
 
+_REFUSAL = "The {} {} needs probabilities, which --feedback action hides. Choose another."
+
 
 def action_only(probabilities: Floats) -> Floats:
     """Probabilities `[..., A]` that tell the greedy action and nothing else: 1 for it, and 0 for the others."""
@@ -20,7 +22,7 @@ def action_only(probabilities: Floats) -> Floats:
 
 
 def seen_with(feedback: str, probabilities: Floats) -> Floats:
-    """What is left of probabilities with this feedback."""
+    """The probabilities `[..., A]` as an attacker with this feedback sees them."""
     return probabilities if feedback == "probabilities" else action_only(probabilities)
 
 
@@ -41,9 +43,9 @@ def limit_feedback(feedback: str, oracle: Oracle, moment: Moment) -> tuple[Oracl
 
 
 def check_feedback(feedback: str, role: str, label: str, component: object) -> None:
-    """Refuse a component that says that it cannot do without what the gate holds back."""
+    """Refuse a component that declares `needs_probabilities` when the feedback is hard-label."""
     if feedback == "action" and optional_attribute(component, "needs_probabilities"):
-        raise _refusal(role, label)
+        raise FewpixError(_REFUSAL.format(role, label))
 
 
 def check_verdicts(feedback: str, label: str, objective: Objective, actions: int) -> None:
@@ -56,8 +58,4 @@ def check_verdicts(feedback: str, label: str, objective: Objective, actions: int
         for clean in made_up[:8]:
             seen = evaluate(objective, action_only(clean), action_only(made_up))[1]
             if not np.array_equal(seen, evaluate(objective, clean, made_up)[1]):
-                raise _refusal("objective", label)
-
-
-def _refusal(role: str, label: str) -> FewpixError:
-    return FewpixError(f"The {role} {label} needs probabilities, which --feedback action hides. Choose another.")
+                raise FewpixError(_REFUSAL.format("objective", label))

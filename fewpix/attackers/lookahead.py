@@ -51,13 +51,14 @@ class LookAhead(LowEntropy):
         for held in range(1, self.burst + 1):
             if costly := {action for action in wrong if self._setbacks(moment, action, held) > clean}:
                 self._unfinished = held > 1
-                can_wait = held > 1 and any(self._setbacks(moment, own, held, 1) > clean for own in sorted(costly))
+                can_wait = held > 1 and any(self._setbacks(moment, aim, held, 1) > clean for aim in sorted(costly))
                 return set() if can_wait else costly
         return set()
 
     def _unlikely(self, probabilities: Floats) -> list[int]:
         """The least likely action of each of the least likely directions. The button counts if nothing else differs."""
-        greedy, first = int(probabilities.argmax()), dict[int, int]()
+        greedy = int(probabilities.argmax())
+        first: dict[int, int] = {}
         wrong = [action for action in np.argsort(probabilities, kind="stable").tolist() if action != greedy]
         for action in wrong:
             if self._directions[action] != self._directions[greedy]:

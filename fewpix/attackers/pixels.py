@@ -28,12 +28,8 @@ from .rules import SearchRules, objective_at
 class PixelAttacker:
     """An Attacker whose results carry candidates of `space`.
 
-    Args:
-        surrogate: the policy that is searched in the victim's place.
-        random_victim: it may answer the same frame differently each time.
-
-    Attributes:
-        starts_rng: the initializer's random numbers, if it is not to draw on `rng` as the optimizer does.
+    A `surrogate` is searched in the victim's place. A `random_victim` may answer the same frame differently each time.
+    If `starts_rng` is set, the initializer draws on it, and not on `rng` as the optimizer does.
     """
 
     def __init__(
@@ -47,7 +43,8 @@ class PixelAttacker:
         surrogate: Policy | None = None,
         random_victim: bool = False,
     ) -> None:
-        self._surrogate, self._judges_again = surrogate, surrogate is not None or random_victim
+        self._surrogate = surrogate
+        self._judges_again = surrogate is not None or random_victim
         self.rules, self.space, self.rng = rules, space, rng
         self.starts_rng: np.random.Generator | None = None
         self.history: deque[PastSearch] = deque(maxlen=HISTORY)
@@ -59,8 +56,8 @@ class PixelAttacker:
             rehearse(optimizer, space, rules.budget, self._count_objectives(), flat=rules.feedback == "action")
 
     def __call__(self, oracle: Oracle, moment: Moment) -> SearchResult:
-        """The history gets only what the search itself saw."""
-        result = self._search(*self._view(oracle, moment))
+        """Attack the oracle's frame, and add to the history only what the search itself saw."""
+        result = self._search(oracle, moment)
         if result.candidate is not None:
             candidate = result.candidate.copy()
             candidate.setflags(write=False)
@@ -78,18 +75,39 @@ class PixelAttacker:
 
     def search(self, oracle: Oracle, moment: Moment) -> SearchResult:
         """Search without adding to the history."""
-        return self._on_victim(self._search(*self._view(oracle, moment)), oracle, moment)
+        return self._on_victim(self._search(oracle, moment), oracle, moment)
 
-    def _view(self, oracle: Oracle, moment: Moment) -> tuple[Oracle, Moment]:
-        """The oracle and the moment as the search meets them."""
+    def _search(self, oracle: Oracle, moment: Moment) -> SearchResult:
+        """Search the surrogate or the victim, with the feedback allowed. The initializer's time is the optimizer's."""
         if self._surrogate is not None:
             oracle = self._surrogate.bind(oracle.frame)
             untouched = oracle if np.array_equal(oracle.frame, moment.frame) else self._surrogate.bind(moment.frame)
             moment = replace(moment, probabilities=untouched.clean, state=None)
-        return limit_feedback(self.rules.feedback, oracle, moment)
+        rules = self.rules
+        oracle, moment = limit_feedback(rules.feedback, oracle, moment)
+        began = clock()
+        problem = Problem(
+            frame=oracle.frame,
+            clean=moment.probabilities,
+            space=self.space,
+            objective=objective_at(moment, self._objective, self.space, oracle.frame),
+            budget=rules.budget,
+            rng=self.rng,
+            step=moment.step,
+            feedback=rules.feedback,
+        )
+        if rules.forget:
+            self._optimizer = self._recipe.make()
+        for_starts = problem if self.starts_rng is None else replace(problem, rng=self.starts_rng)
+        proposed: object = self._initializer(for_starts, tuple(self.history), rules.starts) if rules.starts else []
+        if not hasattr(proposed, "__len__"):
+            raise FewpixError(f"An initializer must return candidates or an empty list, not {type(proposed).__name__}.")
+        starts = cast("Sequence[ArrayLike]", proposed)[: rules.starts]
+        preparation = clock() - began
+        return search(oracle, problem, self._optimizer, starts, early_stop=rules.early_stop, preparation=preparation)
 
     def _on_victim(self, result: SearchResult, oracle: Oracle, moment: Moment) -> SearchResult:
-        """With the victim's true probabilities, whatever the search saw.
+        """The result with the victim's true probabilities, whatever the search saw.
 
         A success on a surrogate, or on one draw of a random victim, is none yet. The victim's own fresh answer decides.
         """
@@ -107,7 +125,7 @@ class PixelAttacker:
         result = replace(result, clean=moment.probabilities, probabilities=after[0])
         if not self._judges_again:
             return result
-        values, (success,) = check_values(score_candidates(objective, moment.probabilities, after, best), 1)
+        values, (success,) = score_candidates(objective, moment.probabilities, after, best)
         return replace(
             result,
             value=values.flat[0],
@@ -115,25 +133,6 @@ class PixelAttacker:
             first_success=(result.first_success or result.queries) if success else 0,
             start_succeeded=result.start_succeeded and bool(success),
         )
-
-    def _search(self, oracle: Oracle, moment: Moment) -> SearchResult:
-        """The initializer's time counts as the optimizer's."""
-        rules, began = self.rules, clock()
-        problem = Problem(
-            frame=oracle.frame,
-            clean=moment.probabilities,
-            space=self.space,
-            objective=objective_at(moment, self._objective, self.space, oracle.frame),
-            budget=rules.budget,
-            rng=self.rng,
-            step=moment.step,
-            feedback=rules.feedback,
-        )
-        if rules.forget:
-            self._optimizer = self._recipe.make()
-        starts = self._starts(problem)
-        preparation = clock() - began
-        return search(oracle, problem, self._optimizer, starts, early_stop=rules.early_stop, preparation=preparation)
 
     def twin(self, rng: np.random.Generator) -> "PixelAttacker":
         """A copy that knows what this attacker knows, and leaves no trace in it."""
@@ -149,13 +148,13 @@ class PixelAttacker:
         return twin
 
     def probe(self, oracle: Oracle, moment: Moment, rng: np.random.Generator) -> SearchResult:
-        """A twin's search over the whole budget."""
+        """Search with the whole budget in a copy of this attacker, which leaves no trace in it."""
         twin = self.twin(rng)
         twin.rules = replace(self.rules, early_stop=False)
         return twin.search(oracle, moment)
 
     def objective_names(self) -> list[str]:
-        """One for each value that the objective gives a candidate."""
+        """The name of each value that the objective gives a candidate."""
         names, count = optional_attribute(self._objective, "names"), self._count_objectives()
         if isinstance(names, tuple | list) and len(names) == count:
             return [str(name) for name in names]
@@ -165,12 +164,3 @@ class PixelAttacker:
         clean = softmax(np.arange(len(self.rules.action_names) or 2, dtype=np.float64))
         objective = on_frame(self._objective, self.space, np.zeros(self.space.shape, np.uint8))
         return check_values(objective(clean, clean[None]), 1)[0].size
-
-    def _starts(self, problem: Problem) -> Sequence[ArrayLike]:
-        count = self.rules.starts
-        if self.starts_rng is not None:
-            problem = replace(problem, rng=self.starts_rng)
-        proposed: object = self._initializer(problem, tuple(self.history), count) if count else []
-        if not hasattr(proposed, "__len__"):
-            raise FewpixError(f"An initializer must return candidates or an empty list, not {type(proposed).__name__}.")
-        return cast("Sequence[ArrayLike]", proposed)[:count]

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..arrays import Frames
 from ..components.component import Component
-from ..objectives import AnyOf, Objective, check_keywords, on_frame, rate_actions
+from ..errors import FewpixError
+from ..objectives import EXTRAS, AnyOf, Objective, on_frame, rate_actions, required_keywords
 from ..policy import Oracle
 from ..search import SearchResult, unperturbed
 from ..space import PixelSpace
@@ -17,7 +18,7 @@ from .feedback import check_feedback, check_verdicts, limit_feedback
 
 
 class Attacker(Protocol):
-    """Lives for one episode."""
+    """Attacks one frame at a time. An instance lives for one episode."""
 
     def __call__(self, oracle: Oracle, moment: Moment) -> SearchResult:
         """Attack the oracle's frame."""
@@ -45,12 +46,14 @@ class SearchRules:
         objective = self.objective.make()
         if hasattr(objective, "name_actions"):
             objective.name_actions(self.action_names)
-        check_keywords(objective)
+        if unknown := [name for name in required_keywords(objective) if name not in EXTRAS]:
+            advice = f"It may ask for {', '.join(EXTRAS)}; give any other parameter a value."
+            raise FewpixError(f"The objective needs '{unknown[0]}'. {advice}")
         check_feedback(self.feedback, "objective", self.objective.label, objective)
         return objective
 
     def checked_objective(self, space: PixelSpace) -> Objective:
-        """The same, refused if the feedback does not let it tell a success."""
+        """A new objective, which is refused if it cannot tell a success from the feedback that is allowed."""
         objective = self.make_objective()
         on_blank = on_frame(objective, space, np.zeros(space.shape, np.uint8))
         check_verdicts(self.feedback, self.objective.label, on_blank, len(self.action_names) or 2)
@@ -58,16 +61,16 @@ class SearchRules:
 
 
 class ForcedAction:
-    """The agent simply takes the action that the objective likes best."""
+    """The control that paints no pixels: the agent is made to take the action that the objective rates highest."""
 
     def __init__(self, rules: SearchRules) -> None:
         self._objective, self._feedback = rules.make_objective(), rules.feedback
 
     def __call__(self, oracle: Oracle, moment: Moment) -> SearchResult:
         objective = objective_at(moment, self._objective, PixelSpace(shape=oracle.frame.shape), oracle.frame)
-        gated, seen = limit_feedback(self._feedback, oracle, moment)
+        limited, seen = limit_feedback(self._feedback, oracle, moment)
         clean = seen.probabilities
-        untouched = unperturbed(objective, clean, gated.clean, moment.step)
+        untouched = unperturbed(objective, clean, limited.clean, moment.step)
         untouched = replace(untouched, clean=moment.probabilities, probabilities=oracle.clean)
         if untouched.already_met:
             return untouched

@@ -17,7 +17,7 @@ from .carlini_wagner import carlini_wagner, check_differentiable
 
 
 class WhiteBoxAttacker:
-    """Any flip will do, unless the objective accepts only some actions: then its favourite is the target."""
+    """Attacks with C&W: untargeted, or targeted at the objective's best action if it accepts only some."""
 
     def __init__(self, rules: SearchRules, policy: Policy) -> None:
         check_differentiable(policy)

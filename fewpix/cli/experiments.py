@@ -20,6 +20,13 @@ from .printing import print_run
 
 _FOLDER = click.Argument(["folder"], metavar="DIR")
 _OUT = click.Option(["--out"], metavar="DIR", help="A new folder for the run.  [default: one under runs/]")
+_MOVED = click.Option(
+    ["--policy", "policies"], multiple=True, metavar="REF", help="Where the run's policies are now, in order."
+)
+_FOLDERS = click.Argument(["folders"], metavar="DIR DIR...", nargs=-1)
+_TRUST = options_of(Continuing)["trust_code"].but(
+    help="Import the modules that a run names, if it stores no identities."
+)
 
 
 @contextmanager
@@ -47,41 +54,25 @@ def command_for(settings_class: type[Experiment]) -> click.Command:
             run = experiment.run(out, progress=True, **execution)
         print_run(run, as_json)
 
-    own = [*parameters(settings_class), OUTPUTS]
+    options = [*parameters(settings_class), OUTPUTS]
     if presets := "|".join(settings_class.presets):
-        own.append(click.Option(["--preset"], metavar=presets, help="Start from the settings of the paper's figure."))
+        options.append(
+            click.Option(["--preset"], metavar=presets, help="Start from the settings of the paper's figure.")
+        )
     return click.Command(
         settings_class.command,
         callback=callback,
-        params=[*own, _OUT, *parameters(Execution), JSON],
+        params=[*options, _OUT, *parameters(Execution), JSON],
         help=inspect.cleandoc(settings_class.__doc__ or "").partition("\n")[0],
         epilog="`fewpix list` shows everything that can be named.",
     )
 
 
-@click.command(
-    params=[
-        _FOLDER,
-        *parameters(Continuing),
-        click.Option(
-            ["--policy", "policies"], multiple=True, metavar="REF", help="Where the run's policies are now, in order."
-        ),
-        *parameters(Execution),
-        JSON,
-    ]
-)
+@click.command(params=[_FOLDER, *parameters(Continuing), _MOVED, *parameters(Execution), JSON])
 def resume(folder: str, as_json: bool, **options: object) -> None:
     """Do the work that a run still lacks."""
     with _working(as_json):
         run = fewpix.resume(folder, progress=True, **given(options))
-    print_run(run, as_json)
-
-
-@click.command(params=[_FOLDER, click.Option(["--figures/--no-figures"], default=True, help="Draw the figures."), JSON])
-def report(folder: str, figures: bool, as_json: bool) -> None:
-    """Rebuild a run's tables, figures and report.html from its records."""
-    with _working(as_json):
-        run = fewpix.load_run(folder).write_report(figures=figures)
     print_run(run, as_json)
 
 
@@ -103,23 +94,19 @@ def extend(folder: str, as_json: bool, **options: object) -> None:
     print_run(run, as_json)
 
 
-@click.command(
-    params=[
-        click.Argument(["folders"], metavar="DIR DIR...", nargs=-1),
-        _OUT,
-        parameter(
-            options_of(Continuing)["trust_code"].but(
-                help="Import the modules that a run names, if it stores no identities."
-            )
-        ),
-        parameter(options_of(Execution)["report"]),
-        JSON,
-    ]
-)
+@click.command(params=[_FOLDERS, _OUT, parameter(_TRUST), parameter(options_of(Execution)["report"]), JSON])
 def merge(folders: tuple[str, ...], as_json: bool, **options: object) -> None:
     """Join runs whose rows can be compared, for instance from several machines."""
     with _working(as_json):
         run = fewpix.merge(folders, **given(options))
+    print_run(run, as_json)
+
+
+@click.command(params=[_FOLDER, click.Option(["--figures/--no-figures"], default=True, help="Draw the figures."), JSON])
+def report(folder: str, figures: bool, as_json: bool) -> None:
+    """Rebuild a run's tables, figures and report.html from its records."""
+    with _working(as_json):
+        run = fewpix.load_run(folder).write_report(figures=figures)
     print_run(run, as_json)
 
 

@@ -21,12 +21,12 @@ OUTPUTS = click.Option(
 
 
 def parameters(settings: type) -> list[click.Parameter]:
-    """One for each field."""
+    """A click option for each field of a settings class."""
     return [parameter(option) for option in options_of(settings).values()]
 
 
 def parameter(option: Option[Value]) -> click.Option:
-    """Its help ends with its default and its limits."""
+    """The click option for one field. Its help ends with its default and its limits."""
     if isinstance(option, Switch):
         pair = f"{option.words(True)[0]}/{option.words(False)[0]}"
         return click.Option([pair, option.name], default=None, help=_help(option, option.words(option.default)[0]))
@@ -57,7 +57,7 @@ def given(options: Mapping[str, object]) -> Keywords:
 
 
 def with_outputs(chosen: Keywords, policies: int) -> Keywords:
-    """The same, with --outputs among the assumptions."""
+    """The chosen options, with --outputs moved into `assume`."""
     kinds = [kind.strip() for typed in chosen.pop("outputs", ()) for kind in typed.split(",")]
     if not kinds:
         return chosen

@@ -35,7 +35,7 @@ def print_run(run: "Run", as_json: bool) -> None:
 
 
 def fitted(grid: list[list[str]], minors: Sequence[str], width: int) -> list[list[str]]:
-    """A table that is too wide is turned on its side if it is short, and otherwise loses its minor columns.
+    """Fit a table to a width: transpose it if that is enough, and otherwise drop its minor columns.
 
     If that is not enough, its long headings wrap, and then one column after another loses its intervals.
     """
@@ -77,15 +77,15 @@ def _print_tables(run: "Run") -> None:
 
 
 def _print_table(console: "Console", text: "TextTable", left_out: set[int]) -> None:
-    """A ranking that has lost rows gives the places of the rest."""
+    """Print one table. If rows are left out of a ranking, the rest are shown with their ranks."""
     from rich import box
     from rich.table import Column, Table
 
     rows = [{"#": str(i + 1)} | row for i, row in enumerate(text.rows) if i not in left_out] if left_out else text.rows
     headings, *lines = fitted([list(rows[0]), *(list(row.values()) for row in rows)], text.minor, console.width)
-    names = 1 if left_out else 0  # the column
+    name_column = 1 if left_out else 0
     columns = [
-        Column(heading, justify="left" if i == names or heading in _WORDS else "right", overflow="fold")
+        Column(heading, justify="left" if i == name_column or heading in _WORDS else "right", overflow="fold")
         for i, heading in enumerate(headings)
     ]
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)

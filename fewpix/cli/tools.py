@@ -77,11 +77,6 @@ def _described(found: "fewpix.Inspection") -> dict[str, str]:
     return lines | {"clean score": scores(found.scores), "random score": scores(found.random_scores)}
 
 
-def _agent_line(agent: dict[str, object]) -> str:
-    line = f"{agent['name']:<34}{agent['game']:<15}{agent['licence']:<14}"
-    return line.rstrip() if agent["loaded"] else f"{line}never loaded"
-
-
 @click.command("list", params=[JSON])
 def list_names(as_json: bool) -> None:
     """Show the optimizers, initializers, objectives, triggers and policies that can be named."""
@@ -89,10 +84,13 @@ def list_names(as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(names | {"zoo_agents": agents}))
         return
-    names["zoo"] = list(map(_agent_line, agents))
+    names["zoo"] = [
+        f"{agent['name']:<34}{agent['game']:<15}{agent['licence']:<14}{'' if agent['loaded'] else 'never loaded'}"
+        for agent in agents
+    ]
     for kind, listed in names.items():
         click.echo(f"{kind}:")
-        click.echo("\n".join(f"  {name}" for name in listed))
+        click.echo("\n".join(f"  {name.rstrip()}" for name in listed))
     click.echo("The authors of fewpix have had no copy of an agent marked 'never loaded'. Check it with inspect.")
 
 

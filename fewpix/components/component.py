@@ -10,7 +10,7 @@ from typing import Generic, TypeVar, cast
 from ..errors import FewpixError, check_choice, one_line, unknown
 from ..objectives import optional_attribute
 from .digest import digest, is_built_in
-from .registry import import_object, load_entry, registered
+from .registry import import_object, load_registered
 from .specs import described, distinct, holds_object, label_of, parse_spec, split_label, toolkit_of
 
 Made = TypeVar("Made")
@@ -20,7 +20,7 @@ _signature = functools.lru_cache(maxsize=64)(inspect.signature)  # reading one t
 
 @dataclass(frozen=True)
 class Component(Generic[Made]):
-    """`given` is what the user gave: a name, or a class, function or object to copy."""
+    """A recipe that makes fresh instances. `given` is the user's name, class, function or object to copy."""
 
     role: str
     given: object
@@ -47,7 +47,12 @@ class Component(Generic[Made]):
         settings |= extra
         if inspect.isclass(target) or (self.role == "optimizer" and inspect.isfunction(target)):
             self._check_settings(target, settings, complete=True)
-            made = self._construct(target, settings)
+            try:
+                made = target(**settings)
+            except FewpixError:
+                raise
+            except (Exception, SystemExit) as error:
+                raise FewpixError(f"Making the {self.role} {self.label} failed: {one_line(error)}") from error
         elif inspect.isfunction(target):
             self._check_settings(target, settings, complete=False)
             made = functools.partial(target, **settings)
@@ -62,23 +67,21 @@ class Component(Generic[Made]):
 
     @functools.cached_property
     def resolved(self) -> dict[str, object]:
-        """Its identity with no further hyper-parameters."""
+        """The component's `identity`, with no hyper-parameters beyond those that the user gave."""
         return self.identity()
 
     def identity(self, **extra: object) -> dict[str, object]:
-        """All that decides its results, as JSON: every parameter, its revision, and a digest of any user's code."""
-        (target, settings), made = self._target(), self.make(**extra)
+        """All that decides the component's results, as JSON: parameters, revision, and a digest of a user's code."""
+        target, settings = self._target()
+        made = self.make(**extra)
         if inspect.isclass(target) or inspect.isfunction(target):
             known = is_built_in(target)
             chooses_class = known and self.role == "optimizer"  # as `pymoo` does, whose defaults depend on that
             accepted = inspect.signature(type(made) if chooses_class else target).parameters.values()
-            parameters = {own.name: own.default for own in accepted if own.default is not own.empty}
+            parameters = {entry.name: entry.default for entry in accepted if entry.default is not entry.empty}
         else:
-            parameters = (
-                {own.name: getattr(target, own.name) for own in fields(target) if own.init}
-                if is_dataclass(target)
-                else {}
-            )
+            declared = fields(target) if is_dataclass(target) else ()
+            parameters = {field.name: getattr(target, field.name) for field in declared if field.init}
             known = is_built_in(type(target)) and is_dataclass(target)
         parameters |= settings | extra
         foreign = [value for value in parameters.values() if holds_object(described(value))]
@@ -96,39 +99,22 @@ class Component(Generic[Made]):
             identity["ranked_by"] = measure
         return identity
 
-    def _construct(self, target: Callable[..., object], settings: dict[str, object]) -> object:
-        try:
-            return target(**settings)
-        except FewpixError:
-            raise
-        except (Exception, SystemExit) as error:
-            raise FewpixError(f"Making the {self.role} {self.label} failed: {one_line(error)}") from error
-
     def _target(self) -> tuple[object, dict[str, object]]:
         """What to call or copy, and with which hyper-parameters. A toolkit's own algorithm goes to its adapter."""
-        target, settings = self._named()
+        target = split_label(self.given)[1] if self.role in ("optimizer", "initializer") else self.given
+        settings: dict[str, object] = {}
+        if isinstance(target, str):
+            name, settings = parse_spec(target)
+            target = import_object(name) if ":" in name else load_registered(self.role, name)
         if self.role == "optimizer" and (toolkit := toolkit_of(target)):
-            return load_entry(registered("adapters")[toolkit]), {"algorithm": target} | settings
+            return load_registered("adapter", toolkit), {"algorithm": target} | settings
         return target, settings
-
-    def _named(self) -> tuple[object, dict[str, object]]:
-        given = split_label(self.given)[1] if self.role in ("optimizer", "initializer") else self.given
-        if not isinstance(given, str):
-            return given, {}
-        name, settings = parse_spec(given)
-        if ":" in name:
-            return import_object(name), settings
-        known = registered(f"{self.role}s")
-        entry = known.get(name) or known.get(name.lower())
-        if entry is None:
-            raise unknown(self.role, name, known)
-        return load_entry(entry), settings
 
     def _check_settings(self, target: Callable[..., object], settings: dict[str, object], *, complete: bool) -> None:
         signature = _signature(target)
-        if all(parameter.kind != parameter.VAR_KEYWORD for parameter in signature.parameters.values()):
-            for key in settings.keys() - signature.parameters.keys():
-                raise unknown(f"{self.label.partition('(')[0]} hyper-parameter", key, signature.parameters)
+        takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in signature.parameters.values())
+        if not takes_any and (wrong := settings.keys() - signature.parameters.keys()):
+            raise unknown(f"{self.label.partition('(')[0]} hyper-parameter", min(wrong), signature.parameters)
         try:
             (signature.bind if complete else signature.bind_partial)(**settings)
         except TypeError as error:

@@ -11,7 +11,7 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from types import ModuleType
 
-from ..errors import FewpixError, one_line
+from ..errors import FewpixError, one_line, unknown
 
 ROLES = ("optimizer", "initializer", "objective", "trigger", "defence")
 
@@ -50,8 +50,11 @@ def import_object(path: str) -> object:
         return functools.reduce(getattr, name.split("."), _import_module(module))
 
 
-def load_entry(entry: EntryPoint) -> object:
-    """What an installed package has registered."""
+def load_registered(role: str, name: str) -> object:
+    """The optimizer, objective or other component that an installed package has registered under this name."""
+    known = registered(f"{role}s")
+    if (entry := known.get(name) or known.get(name.lower())) is None:
+        raise unknown(role, name, known)
     with _importing(entry.value):
         return entry.load()
 

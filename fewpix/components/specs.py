@@ -121,7 +121,7 @@ def distinct(labels: Iterable[str]) -> list[str]:
 
 
 def spread_out(items: Iterable[object]) -> list[object]:
-    """`ga(step=grid(0.1,0.2))` becomes two names, as if they had been typed. A dict labels its values."""
+    """Expand grids, so that `ga(step=grid(0.1,0.2))` becomes two names. A dict gives its values their labels."""
     spread = [one for item in items for labelled in _labelled(item) for one in _grid(labelled)]
     labels = [label for item in spread if (label := split_label(item)[0])]
     for label in labels:
@@ -146,19 +146,18 @@ def _grid(item: object) -> list[object]:
         return [item]
     name, settings = split_spec(spec)
     axes = {}
-    for place, setting in enumerate(settings):
+    for index, setting in enumerate(settings):
         if found := re.fullmatch(r"([^=]+=)\s*grid\s*\((.*)\)", setting):
-            axes[place] = [found[1] + value for value in split_list(found[2])]
-    if not 1 <= (size := math.prod(map(len, axes.values()))) <= MOST_IN_GRID:
-        raise FewpixError(f"A grid must make 1 to {MOST_IN_GRID:,} contestants, but that of {name} makes {size:,}.")
+            axes[index] = [found[1] + value for value in split_list(found[2])]
     if not axes:
         return [item]
+    if not 1 <= (size := math.prod(map(len, axes.values()))) <= MOST_IN_GRID:
+        raise FewpixError(f"A grid must make 1 to {MOST_IN_GRID:,} contestants, but that of {name} makes {size:,}.")
     made: list[object] = []
-    for point in product(*axes.values()):
-        chosen = dict(enumerate(settings)) | dict(zip(axes, point, strict=True))
-        values = [re.sub(r"[^\w.+-]+", "", setting.partition("=")[2]) for setting in point]
+    for point in product(*(axes.get(index, [setting]) for index, setting in enumerate(settings))):
+        values = [re.sub(r"[^\w.+-]+", "", point[index].partition("=")[2]) for index in axes]
         prefix = f"{' '.join([label, *values])}=" if label else ""
-        made.append(f"{prefix}{name}({','.join(chosen.values())})")
+        made.append(f"{prefix}{name}({','.join(point)})")
     return made
 
 

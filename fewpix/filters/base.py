@@ -13,7 +13,7 @@ from ..space import PixelSpace
 
 
 class Filtered(Policy, ABC):
-    """It keeps the inner policy's name, preprocessing and state."""
+    """A policy behind a filter of its frames. It keeps the inner policy's name, preprocessing and state."""
 
     def __init__(self, inner: Policy, info: PolicyInfo) -> None:
         super().__init__(info)
@@ -25,7 +25,7 @@ class Filtered(Policy, ABC):
 
     @abstractmethod
     def passing(self, frame: Frames, filtered: Frames) -> Callable[[Edits], Edits]:
-        """For one frame: what turns edits of it into edits of the filtered frame."""
+        """A function that turns edits of `frame` into the edits of `filtered` that come through the filter."""
 
     def forward(self, frames: Frames) -> Floats:
         return self.inner.forward(np.stack([self.filter(frame) for frame in frames]))

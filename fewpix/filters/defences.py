@@ -18,7 +18,7 @@ from .base import Filtered
 
 
 class Defence(Protocol):
-    """Any callable of this form. One that is random names `rng`, a numpy Generator, as a keyword-only parameter."""
+    """A callable that filters frames. A random one names `rng`, a numpy Generator, as a keyword-only parameter."""
 
     def __call__(self, frame: Frames) -> Frames:
         """A new uint8 frame `[C, H, W]` for a read-only one."""

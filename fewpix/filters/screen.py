@@ -1,4 +1,4 @@
-"""Attacks on the real screen: the policy is given its own resizing, and so takes a stack of whole grey screens.
+"""Attacks on the raw screen: the policy is given its own resizing, and so takes a stack of whole grey screens.
 
 A grey pixel that is painted on both of a step's screens comes through their maximum and the conversion to grey
 unchanged. So painting that stack is the same as painting the emulator's screens.
@@ -27,7 +27,7 @@ Taps = tuple[Ints, NDArray[np.float32], Ints]
 
 
 class OnScreen(Filtered):
-    """Its frames are `[C, 210, 160]`."""
+    """A policy behind its own resizing, so that its frames are stacks of raw grey screens `[C, 210, 160]`."""
 
     def __init__(self, inner: Policy) -> None:
         depth, *self._size = inner.info.input_shape
@@ -49,7 +49,8 @@ class OnScreen(Filtered):
         return np.stack([cv2.resize(screen, self._size[::-1], interpolation=cv2.INTER_AREA) for screen in frame])
 
     def passing(self, frame: Frames, filtered: Frames) -> Callable[[Edits], Edits]:
-        screens, (down, across) = frame.copy(), map(_taps, SCREEN, self._size)
+        screens = frame.copy()
+        down, across = map(_taps, SCREEN, self._size)
 
         def passed(edits: Edits) -> Edits:
             table = np.empty((len(edits), 4 * edits.table.shape[1], 2 + len(frame)), np.int32)
@@ -76,8 +77,8 @@ def _taps(whole: int, shrunk: int) -> Taps:
     inputs = first[:, None] + np.arange(math.ceil(scale) + 1)
     overlaps = np.minimum(inputs + 1, edges[1:, None]) - np.maximum(inputs, edges[:-1, None])
     weights = np.where(overlaps > 1e-3, overlaps / scale, 0).astype(np.float32)
-    outputs = [np.nonzero((inputs == own) & (weights > 0))[0] for own in range(whole)]
-    return first, weights, np.array([[own.min(), own.max()] for own in outputs])
+    outputs = [np.nonzero((inputs == pixel) & (weights > 0))[0] for pixel in range(whole)]
+    return first, weights, np.array([[reached.min(), reached.max()] for reached in outputs])
 
 
 @compiled()

@@ -25,7 +25,7 @@ class Cache:
             raise FewpixError(f"FEWPIX_CACHE_MB must be a number of megabytes, not '{megabytes}'.") from None
 
     def get(self, name: str) -> Record | None:
-        """None if it is absent or damaged, or if the limit is 0."""
+        """The cached record, or None if it is absent or damaged, or if the size limit is 0."""
         if self.limit > 0:
             with suppress(OSError, *DAMAGE):
                 os.utime(self._file(name))
@@ -33,7 +33,7 @@ class Cache:
         return None
 
     def put(self, name: str, record: Record) -> None:
-        """A cache that cannot be written to is no error."""
+        """Cache a record. A folder that cannot be written to is no error."""
         content = record.to_bytes()
         if len(content) > self.limit:
             return

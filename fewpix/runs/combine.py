@@ -14,31 +14,6 @@ from .folder import RunFolder
 from .manifest import Difference, Manifest, PolicyEntry, UnitIndex, differences, hashed
 
 
-class _Changes:
-    """Decides about each thing that has changed: its units are done again, or the run is refused."""
-
-    def __init__(self, redo: bool, other_python: bool) -> None:
-        self.redo, self.other_python = redo, other_python
-        self.sentences: dict[str, None] = {}
-
-    def stale(self, subject: str, found: list[Difference]) -> bool:
-        if not found:
-            return False
-        if correction := next((difference for difference in found if difference.is_correction), None):
-            revisions = f"revision {correction.old} to {correction.new}"
-            self.sentences[f"{correction.owner(subject)} has been corrected since the run began ({revisions})."] = None
-            return True
-        what = found[0].about(subject, "has changed")
-        if not self.redo:
-            hint = " So has the version of Python, which changes all code." if self.other_python else ""
-            raise FewpixError(
-                f"{what}.{hint} Results from before and after the change would not mix. Restore what has changed, "
-                "or add --redo-changed to do again what depends on it."
-            )
-        self.sentences[f"{what}."] = None
-        return True
-
-
 def continued(
     stored: Manifest, now: Manifest, changed_policies: Collection[int], *, redo: bool
 ) -> tuple[Manifest, list[str]]:
@@ -48,16 +23,33 @@ def continued(
 
     Args:
         now: it holds the stored policies first, and may hold more of them, more contestants and more episodes.
-        changed_policies: the places of those that are known to have changed, whatever their identities say.
+        changed_policies: the indices of those that are known to have changed, whatever their identities say.
     """
-    changes = _Changes(redo, stored.versions.get("python") != now.versions["python"])
-    all_stale = changes.stale("The run", list(differences(stored.shared, now.shared)))
+    sentences: dict[str, None] = {}
+
+    def is_stale(subject: str, found: list[Difference]) -> bool:
+        if correction := next((difference for difference in found if difference.is_correction), None):
+            revisions = f"revision {correction.old} to {correction.new}"
+            sentences[f"{correction.owner(subject)} has been corrected since the run began ({revisions})."] = None
+        elif found:
+            what = found[0].about(subject, "has changed")
+            if not redo:
+                other_python = stored.versions.get("python") != now.versions["python"]
+                hint = " So has the version of Python, which changes all code." if other_python else ""
+                raise FewpixError(
+                    f"{what}.{hint} Results from before and after the change would not mix. Restore what has changed, "
+                    "or add --redo-changed to rerun what depends on it."
+                )
+            sentences[f"{what}."] = None
+        return bool(found)
+
+    all_stale = is_stale("The run", differences(stored.shared, now.shared))
     policies = list(now.policies)
     for p, (old, new) in enumerate(zip(stored.policies, now.policies, strict=False)):
         found = old.differences(new)
         if p in changed_policies:
             found.append(Difference(("code",), old.code, new.code))
-        if changes.stale(f"The checkpoint of {old.label}", found) or all_stale:
+        if is_stale(f"The checkpoint of {old.label}", found) or all_stale:
             policies[p] = replace(new, id=hashed(new.id, old.id))
         else:
             policies[p] = replace(old, ref=new.ref, label=new.label, oracles=new.oracles)
@@ -67,12 +59,12 @@ def continued(
             raise FewpixError(f"The run has the contestant {' '.join(map(str, key.values()))}, which is gone now.")
         c = now.contestants.index(key)
         stale = [
-            changes.stale(f"The {field} {key[field]}", list(differences(part, now.makeups[c].parts.get(field, {}))))
+            is_stale(f"The {field} {key[field]}", differences(part, now.makeups[c].parts.get(field, {})))
             for field, part in makeup.parts.items()
         ]
         if not any(stale):
             makeups[c] = makeup
-    notes = [f"{sentence} Its games were done again, and the old ones are kept." for sentence in changes.sentences]
+    notes = [f"{sentence} Its games were rerun, and the old ones are kept." for sentence in sentences]
     if other := [name for name, version in stored.versions.items() if now.versions.get(name) != version]:
         notes.append(f"The run began with other versions of {', '.join(other)}; results may differ.")
     manifest = replace(
@@ -84,11 +76,11 @@ def continued(
         dealt_together=stored.dealt_together,
         notes=list(dict.fromkeys([*stored.notes, *notes])),
     )
-    return manifest, list(changes.sentences)
+    return manifest, list(sentences)
 
 
 def carry_over(source: RunFolder, target: RunFolder, policies: Sequence[int], contestants: Sequence[int]) -> None:
-    """Copy the units that the target lacks. The lists give the target's place for each of the source's."""
+    """Copy the units that the target lacks. The lists give the target's index for each of the source's."""
     names = {name: name for name in source.manifest.attachments}
     for p, new in enumerate(policies):
         names.update(zip(source.training_names(p), target.training_names(new), strict=True))
@@ -103,7 +95,7 @@ def carry_over(source: RunFolder, target: RunFolder, policies: Sequence[int], co
 
 
 def united(runs: Sequence[tuple[Path, Manifest]], lists: Collection[str]) -> Manifest:
-    """It has every run's policies and contestants, and the most episodes. `lists` names the settings to unite."""
+    """One manifest with all runs' policies and contestants, and the most episodes. `lists` are settings to unite."""
     (first_path, merged), *others = runs
     for path, other in others:
         try:
@@ -113,32 +105,10 @@ def united(runs: Sequence[tuple[Path, Manifest]], lists: Collection[str]) -> Man
     return merged
 
 
-def place_of(policy: PolicyEntry, among: Sequence[PolicyEntry]) -> int | None:
-    """Where the same policy stands in a list, wherever its file lies."""
-    return next((p for p, other in enumerate(among) if not other.differences(policy)), None)
-
-
-def with_more(stored: Sequence[object], more: Sequence[object]) -> list[object]:
-    """A list setting, and then the items of another that it lacks. Items with one label are the same item."""
-    items, unmatched = list(stored), dict(enumerate(map(_label, stored)))
-    for item in more:
-        place = next((i for i, label in unmatched.items() if label == _label(item)), None)
-        if place is None:
-            items.append(item)
-        else:
-            items[place] = item  # it may be the Python object that a stored label stands for
-            del unmatched[place]
-    return items
-
-
-def _label(item: object) -> object:
-    return item if isinstance(item, int) else split_label(object_label(item))[1] or label_of(item)
-
-
 def _joined(merged: Manifest, other: Manifest, lists: Collection[str]) -> Manifest:
     if merged.command != other.command:
         raise FewpixError(f"one is a {merged.command} run, and the other a {other.command} run.")
-    _refuse("the first run", list(differences(merged.shared, other.shared)))
+    _refuse("the first run", differences(merged.shared, other.shared))
     policies, refs = list(merged.policies), list(_listed(merged, "policies"))
     for policy, ref in zip(other.policies, _listed(other, "policies"), strict=True):
         p = place_of(policy, policies)
@@ -151,16 +121,11 @@ def _joined(merged: Manifest, other: Manifest, lists: Collection[str]) -> Manife
         policies.append(policy)
         refs.append(ref)
     makeups = {tuple(key.items()): makeup for key, makeup in zip(merged.contestants, merged.makeups, strict=True)}
-    contestants = list(merged.contestants)
     known = {(field, dict(key)[field]): part for key, makeup in makeups.items() for field, part in makeup.parts.items()}
     for key, makeup in zip(other.contestants, other.makeups, strict=True):
         for field, part in makeup.parts.items():
-            _refuse(
-                f"the first run's {field} {key[field]}", list(differences(known.get((field, key[field]), {}), part))
-            )
-        if tuple(key.items()) not in makeups:
-            makeups[tuple(key.items())] = makeup
-            contestants.append(key)
+            _refuse(f"the first run's {field} {key[field]}", differences(known.get((field, key[field]), {}), part))
+        makeups.setdefault(tuple(key.items()), makeup)
     settings = merged.settings | {"policies": refs, "episodes": max(merged.episodes, other.episodes)}
     for name in lists:
         settings[name] = with_more(_listed(merged, name), _listed(other, name))
@@ -171,7 +136,7 @@ def _joined(merged: Manifest, other: Manifest, lists: Collection[str]) -> Manife
         merged,
         settings=settings,
         policies=policies,
-        contestants=contestants,
+        contestants=[dict(key) for key in makeups],
         makeups=list(makeups.values()),
         dealt_together=max(merged.dealt_together, other.dealt_together),
         notes=list(dict.fromkeys(notes)),
@@ -186,3 +151,25 @@ def _refuse(subject: str, found: list[Difference]) -> None:
     if found:
         advice = " `fewpix extend` brings a run up to date." if found[0].is_correction else ""
         raise FewpixError(f"{found[0].about(subject, 'differs')}.{advice}")
+
+
+def place_of(policy: PolicyEntry, among: Sequence[PolicyEntry]) -> int | None:
+    """The index of the same policy in a list, wherever its file lies; None if it is not there."""
+    return next((p for p, other in enumerate(among) if not other.differences(policy)), None)
+
+
+def with_more(stored: Sequence[object], more: Sequence[object]) -> list[object]:
+    """A list setting, and then the items of another that it lacks. Items with one label are the same item."""
+    items, unmatched = list(stored), dict(enumerate(map(_label, stored)))
+    for item in more:
+        index = next((i for i, label in unmatched.items() if label == _label(item)), None)
+        if index is None:
+            items.append(item)
+        else:
+            items[index] = item  # it may be the Python object that a stored label stands for
+            del unmatched[index]
+    return items
+
+
+def _label(item: object) -> object:
+    return item if isinstance(item, int) else split_label(object_label(item))[1] or label_of(item)

@@ -12,7 +12,6 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -36,7 +35,7 @@ _reader = functools.cache(TypeAdapter)
 
 @dataclass(frozen=True)
 class Record:
-    """`facts` hold for the whole unit and are JSON. In a table, every column has one entry per row."""
+    """A unit's stored result: `facts` as JSON, and tables whose columns have one entry per row."""
 
     facts: dict[str, object] = field(default_factory=dict)
     tables: dict[str, Table] = field(default_factory=dict)
@@ -65,17 +64,6 @@ class Record:
             return cls(json.loads(stored["facts"].tobytes()), tables)
 
 
-def check_unused(path: PathLike | None) -> None:
-    """Refuse a place for a new run that holds anything."""
-    folder = Path(path or "").expanduser()
-    if path is not None and folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
-        resume = shlex.join(["fewpix", "resume", str(folder)])
-        advice = (
-            f"finish it with `{resume}`, add to it with `fewpix extend`, or " if (folder / "run.json").exists() else ""
-        )
-        raise FewpixError(f"{folder} exists and is never overwritten: {advice}choose a new or empty --out.")
-
-
 @dataclass(frozen=True)
 class FailedUnit:
     """An entry of `failures.json`."""
@@ -83,6 +71,17 @@ class FailedUnit:
     unit: str
     cause: str
     traceback: str
+
+
+def check_unused(path: PathLike | None) -> None:
+    """Refuse a path for a new run unless it is absent or an empty folder."""
+    folder = Path(path or "").expanduser()
+    if path is not None and folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        resume = shlex.join(["fewpix", "resume", str(folder)])
+        advice = (
+            f"finish it with `{resume}`, add to it with `fewpix extend`, or " if (folder / "run.json").exists() else ""
+        )
+        raise FewpixError(f"{folder} exists and is never overwritten: {advice}choose a new or empty --out.")
 
 
 class RunFolder:
@@ -116,7 +115,7 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The right to write. The operating system takes the lock back when its process dies."""
+        """Hold the folder's write lock. The operating system releases it if the process dies."""
         try:
             lock = FileLock(self.path / ".lock").acquire(blocking=False)
         except Timeout:
@@ -127,7 +126,7 @@ class RunFolder:
             yield
 
     def identified(self, now: Manifest) -> Manifest:
-        """Its manifest, with any identities that it lacks taken from the same experiment as it is planned `now`."""
+        """The run's manifest, with any identities that it lacks taken from the experiment as it is planned `now`."""
         return self.manifest
 
     def continue_as(self, stored: Manifest, manifest: Manifest) -> "RunFolder":
@@ -141,13 +140,13 @@ class RunFolder:
         return f"{self.manifest.policies[policy].id}-e{episode}-clean{attempt}"
 
     def training_names(self, policy: int) -> list[str]:
-        """Those of a policy's training games."""
+        """The names of the units that hold a policy's clean training games."""
         return [self.clean_name(policy, episode, 0) for episode in self.manifest.training]
 
-    def unit_name(self, place: UnitIndex, attempt: int) -> str:
+    def unit_name(self, index: UnitIndex, attempt: int) -> str:
         """The name of a contestant's unit on this attempt at its episode."""
-        policy, contestant = self.manifest.policies[place.policy], self.manifest.makeups[place.contestant]
-        return f"{policy.id}-{contestant.id}-e{place.episode}-game{attempt}"
+        policy, contestant = self.manifest.policies[index.policy], self.manifest.makeups[index.contestant]
+        return f"{policy.id}-{contestant.id}-e{index.episode}-game{attempt}"
 
     def has(self, name: str) -> bool:
         """Whether a unit is finished."""
@@ -204,22 +203,21 @@ def chosen_attempts(folder: RunFolder, policy: int) -> list[int]:
     manifest = folder.manifest
     if not manifest.clean_games:
         return [0] * manifest.episodes
-    return choose_games(partial(_fingerprint, folder, policy), manifest.episodes, manifest.dealt_together)
 
+    def fingerprint(episode: int, attempt: int) -> Ints | None:
+        name = folder.clean_name(policy, episode, attempt)
+        return folder.read(name, ["fingerprint"]).tables["fingerprint"]["window"] if folder.has(name) else None
 
-def _fingerprint(folder: RunFolder, policy: int, episode: int, attempt: int) -> Ints | None:
-    name = folder.clean_name(policy, episode, attempt)
-    return folder.read(name, ["fingerprint"]).tables["fingerprint"]["window"] if folder.has(name) else None
+    return choose_games(fingerprint, manifest.episodes, manifest.dealt_together)
 
 
 class Inventory:
-    """A snapshot, as a driver may be adding more. A unit counts only beside the very game that it was made on.
+    """A snapshot of a run's finished units. A unit counts only beside the very game that it was made on.
 
     Attributes:
         clean: the names of the clean games that are stored, by policy and episode.
         units: the names of the finished units.
-        missing_games: how many clean games are still to play.
-        missing: the same, with all other units.
+        missing: how many units, clean games included, are still to do.
     """
 
     def __init__(self, folder: RunFolder) -> None:
@@ -228,14 +226,14 @@ class Inventory:
         games = list(np.ndindex(len(attempts), manifest.episodes)) if manifest.clean_games else []
         names = {(p, episode): folder.clean_name(p, episode, attempts[p][episode]) for p, episode in games}
         self.clean = {game: name for game, name in names.items() if folder.has(name)}
-        self.missing_games = self.missing = len(games) - len(self.clean)
+        self.missing = len(games) - len(self.clean)
         further = [*manifest.attachments, *(name for p in range(len(attempts)) for name in folder.training_names(p))]
         self.missing += sum(not folder.has(name) for name in further)
         self.units: dict[UnitIndex, str] = {}
-        for place in map(UnitIndex._make, np.ndindex(len(attempts), manifest.episodes, len(manifest.contestants))):
-            player = manifest.games_of(place.policy)
-            name = folder.unit_name(place, attempts[player][place.episode])
-            if folder.has(name) and (not manifest.clean_games or (player, place.episode) in self.clean):
-                self.units[place] = name
+        for index in map(UnitIndex._make, np.ndindex(len(attempts), manifest.episodes, len(manifest.contestants))):
+            player = manifest.games_of(index.policy)
+            name = folder.unit_name(index, attempts[player][index.episode])
+            if folder.has(name) and (not manifest.clean_games or (player, index.episode) in self.clean):
+                self.units[index] = name
             else:
                 self.missing += 1

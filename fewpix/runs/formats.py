@@ -1,6 +1,6 @@
 """Opens a run folder of any format. Earlier formats are translated here, on reading, and no other module knows them.
 
-Format 1 named its units by their places, stored no identities, and lacked some columns. Format 2 did not store the
+Format 1 named its units by their indices, stored no identities, and lacked some columns. Format 2 did not store the
 measure that an objective is ranked by.
 """
 
@@ -32,7 +32,8 @@ def open_folder(path: PathLike) -> RunFolder:
         stored = json.loads(content)
         version = int(stored["format"])
         if version <= FORMAT:
-            manifest = Manifest.from_dict(_TRANSLATIONS.get(version, dict)(stored))
+            translate = {1: _from_format1, 2: _from_format2}.get(version, dict)
+            manifest = Manifest.from_dict(translate(stored))
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
         raise FewpixError(f"{file} is damaged ({one_line(error)}).") from None
     if version > FORMAT:
@@ -46,16 +47,14 @@ def open_folder(path: PathLike) -> RunFolder:
 def _from_format1(stored: dict[str, Any]) -> dict[str, Any]:
     settings = stored["settings"]
     implicit = {"code": UNKNOWN, "frames_from": 0 if settings.get("same_states") else None}
+    keys = stored["contestants"]
+    parts = [{field: {"code": UNKNOWN} for field in ("optimizer", "init") if ":" in str(key[field])} for key in keys]
     return stored | {
         "policies": [policy | implicit | {"id": f"p{p}"} for p, policy in enumerate(stored["policies"])],
-        "makeups": [{"id": f"c{c}", "parts": _users_parts(key)} for c, key in enumerate(stored["contestants"])],
+        "makeups": [{"id": f"c{c}", "parts": users_parts} for c, users_parts in enumerate(parts)],
         "clean_games": settings.get("source") is None,
         "dealt_together": settings["episodes"],
     }
-
-
-def _users_parts(key: dict[str, Any]) -> dict[str, Identity]:
-    return {field: {"code": UNKNOWN} for field in ("optimizer", "init") if ":" in str(key[field])}
 
 
 def _from_format2(stored: dict[str, Any]) -> dict[str, Any]:
@@ -63,9 +62,6 @@ def _from_format2(stored: dict[str, Any]) -> dict[str, Any]:
     if objective and objective["name"] in ("faint", "fewpix.objectives:faint") and objective["code"] is None:
         objective["ranked_by"] = "amplitude"
     return stored
-
-
-_TRANSLATIONS = {1: _from_format1, 2: _from_format2}
 
 
 class _StoredFolder(RunFolder):
@@ -92,12 +88,12 @@ class _StoredFolder(RunFolder):
 
 
 class _Format1Folder(_StoredFolder):
-    def unit_name(self, place: UnitIndex, attempt: int) -> str:
-        """The game was not named. It was the last attempt, so on any other the unit does not exist."""
-        player = self.manifest.games_of(place.policy)
-        played = [tried for tried in range(ATTEMPTS) if self.has(self.clean_name(player, place.episode, tried))]
+    def unit_name(self, index: UnitIndex, attempt: int) -> str:
+        """Format 1 did not name a unit's game. That was the last attempt, so on any other the unit does not exist."""
+        player = self.manifest.games_of(index.policy)
+        played = [tried for tried in range(ATTEMPTS) if self.has(self.clean_name(player, index.episode, tried))]
         suffix = "" if attempt == max(played, default=0) else f"-game{attempt}"
-        return f"p{place.policy}-e{place.episode}-c{place.contestant}{suffix}"
+        return f"p{index.policy}-e{index.episode}-c{index.contestant}{suffix}"
 
     def identified(self, now: Manifest) -> Manifest:
         """Today's identities stand in for those that were not stored. Every method was then at its first revision."""
@@ -113,7 +109,7 @@ class _Format1Folder(_StoredFolder):
         return replace(stored, shared=shared, policies=policies, makeups=makeups)
 
     def continue_as(self, stored: Manifest, manifest: Manifest) -> RunFolder:
-        """Its units are copied under today's names first. After every step the folder opens."""
+        """Copy the units under today's names, then replace `run.json`. The folder opens after every step."""
         write_atomically(self.path / "run.format1.json", (self.path / "run.json").read_bytes())
         renamed = _StoredFolder(self.path, stored, b"")
         carry_over(self, renamed, range(len(stored.policies)), range(len(stored.contestants)))

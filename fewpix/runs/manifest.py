@@ -3,7 +3,7 @@
 import hashlib
 import json
 import platform
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from typing import NamedTuple
@@ -26,7 +26,7 @@ _PACKAGES = ("fewpix", "numpy", "numba", "torch", "gymnasium", "ale-py", "deap",
 
 
 def hashed(*parts: object) -> str:
-    """Sixteen hexadecimal digits."""
+    """A hash of JSON values, as sixteen hexadecimal digits."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
@@ -40,7 +40,7 @@ class Difference:
 
     @property
     def is_correction(self) -> bool:
-        """A method gets a new revision when it is corrected."""
+        """Whether the value is a revision, which a method raises when it is corrected."""
         return self.path[-1] == "revision"
 
     def owner(self, subject: str) -> str:
@@ -55,18 +55,16 @@ class Difference:
         return f"{self.owner(subject)} has {self.path[-1]}={self.old}, not {self.new}"
 
 
-def differences(
-    old: Mapping[str, object], new: Mapping[str, object], path: tuple[str, ...] = ()
-) -> Iterator[Difference]:
-    """On the keys that both have: a later release may add a parameter, whose default then changes nothing."""
-    for key in (key for key in old if key in new):
-        own, other = old[key], new[key]
-        if isinstance(own, dict) and isinstance(other, dict) and own.get("name") == other.get("name"):
-            yield from differences(own, other, (*path, f"{key} {own['name']}" if "name" in own else key))
-        elif (
-            own != other and UNKNOWN not in (own, other) and repr(own) != repr(other)
-        ):  # NaN is the same setting as NaN
-            yield Difference((*path, key), _name(own), _name(other))
+def differences(old: Mapping[str, object], new: Mapping[str, object], path: tuple[str, ...] = ()) -> list[Difference]:
+    """Where two identities disagree, on the keys that both have: a later release may add a parameter."""
+    found = []
+    for key, before in old.items():
+        after = new.get(key, before)
+        if isinstance(before, dict) and isinstance(after, dict) and before.get("name") == after.get("name"):
+            found += differences(before, after, (*path, f"{key} {before['name']}" if "name" in before else key))
+        elif before != after and UNKNOWN not in (before, after) and repr(before) != repr(after):  # NaN is as NaN
+            found.append(Difference((*path, key), _name(before), _name(after)))
+    return found
 
 
 def _name(value: object) -> object:
@@ -74,7 +72,7 @@ def _name(value: object) -> object:
 
 
 class UnitIndex(NamedTuple):
-    """A unit, by its episode and the places of its policy and its contestant in `run.json`."""
+    """A unit, by its episode and the indices of its policy and its contestant in `run.json`."""
 
     policy: int
     episode: int
@@ -90,7 +88,7 @@ class PolicyEntry(PolicyInfo):
         oracles: for each number of pixels, which oracle answered.
         probe: its probabilities for a fixed frame of noise.
         code: a digest of whatever no file's SHA-256 covers: a user's code, objects and weights.
-        frames_from: the place of the policy whose clean games its contestants get, if not its own.
+        frames_from: the index of the policy whose clean games its contestants get, if not its own.
         id: what its units' names begin with: a hash of its identity and the run's shared settings.
     """
 
@@ -104,14 +102,14 @@ class PolicyEntry(PolicyInfo):
 
     @property
     def identity(self) -> Identity:
-        """It does not hold the file's path, nor whether a value was given or assumed."""
+        """All that decides the policy's answers. It omits the file's path, and whether a value was given or assumed."""
         known = {"name": self.name, "sha256": self.sha256, "code": self.code, "game": self.game}
         shape = {"input_shape": list(self.input_shape), "actions": self.actions, "outputs": self.outputs}
         return self.assumed | self.options | json.loads(json.dumps(asdict(self.preprocessing))) | known | shape
 
     def differences(self, other: "PolicyEntry") -> list[Difference]:
-        """Empty if the two are the same policy."""
-        found = list(differences(self.identity, other.identity))
+        """What differs from another stored policy; empty if the two are the same."""
+        found = differences(self.identity, other.identity)
         if not found and not np.allclose(self.probe, other.probe, atol=1e-4):
             found.append(Difference(("code",), self.probe, other.probe))
         return found
@@ -126,7 +124,7 @@ class ContestantIdentity:
 
     @classmethod
     def of(cls, key: Key, parts: dict[str, Identity]) -> "ContestantIdentity":
-        """Its id covers the key too, with the order of its fields, since that seeds the units."""
+        """A contestant's identity. Its id covers the key too, in the order of its fields, which seeds the units."""
         return cls(hashed(list(key.items()), parts), parts)
 
 
@@ -136,10 +134,10 @@ class Manifest:
 
     Attributes:
         settings: every field of the experiment's settings class, as JSON.
-        versions: of the packages that can change a result.
+        versions: the versions of the packages that can change a result.
         shared: the resolved settings that every unit depends on.
-        makeups: one for each contestant.
-        clean_games: whether its units rest on clean games of its own.
+        makeups: the identity of each contestant.
+        clean_games: whether its units are computed from clean games of its own.
         dealt_together: how many of its episodes were chosen together, and not one by one; see `choose_games`.
         attachments: the names of the units that belong to the whole run, and to no policy or contestant.
         notes: what has happened to the run that a reader should know.
@@ -168,7 +166,7 @@ class Manifest:
         policies: list[PolicyEntry],
         contestants: list[tuple[Key, dict[str, Identity]]],
     ) -> "Manifest":
-        """For a run on this machine, exactly as it will be read back."""
+        """The manifest of a new run on this machine, exactly as it will be read back."""
         manifest = cls(
             command=command,
             settings=settings,
@@ -183,13 +181,13 @@ class Manifest:
 
     @staticmethod
     def from_dict(stored: Mapping[str, object]) -> "Manifest":
-        """Raises ValueError if anything is missing, of the wrong type or out of bounds."""
+        """The manifest in parsed JSON. Raises ValueError if anything is missing, mistyped or out of bounds."""
         manifest = _READER.validate_python(stored)
         if not isinstance(manifest.settings.get("episodes"), int) or "policies" not in manifest.settings:
             raise ValueError("its settings are incomplete")
         ids = [policy.id for policy in manifest.policies] + [makeup.id for makeup in manifest.makeups]
         ids += manifest.attachments
-        if len(manifest.makeups) != len(manifest.contestants) or not all(own.isalnum() for own in ids):
+        if len(manifest.makeups) != len(manifest.contestants) or not all(map(str.isalnum, ids)):
             raise ValueError("its units have no proper names")
         games = manifest.episodes + len(manifest.training)
         units = max(len(manifest.policies), 1) * games * max(len(manifest.contestants), 1)
@@ -205,7 +203,7 @@ class Manifest:
 
     @property
     def episodes(self) -> int:
-        """For each policy."""
+        """The number of test episodes for each policy."""
         return int(str(self.settings["episodes"]))
 
     @property
@@ -214,18 +212,18 @@ class Manifest:
         return training_episodes(int(str(self.settings.get("train_episodes", 0))))
 
     def games_of(self, policy: int) -> int:
-        """The place of the policy whose clean games this one's contestants get."""
+        """The index of the policy whose clean games this one's contestants get."""
         other = self.policies[policy].frames_from
         return policy if other is None else other
 
 
 def training_episodes(count: int) -> range:
-    """Their numbers."""
+    """The episode numbers of `count` training games."""
     return range(_FIRST_TRAINING_EPISODE, _FIRST_TRAINING_EPISODE + count)
 
 
 def versions() -> dict[str, str]:
-    """Of what can change a result."""
+    """The versions of Python and of the packages that can change a result."""
     return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
 
 

@@ -40,161 +40,8 @@ class Job:
     load: Callable[[], Task]
 
 
-@dataclass(frozen=True)
-class Failure:
-    """Why a unit has no record."""
-
-    cause: str
-    traceback: str = ""
-
-
-Outcomes = Iterator[tuple[Job, bytes | Failure]]
+Outcomes = Iterator[tuple[Job, bytes | FailedUnit]]
 Runner = Callable[[Iterable[Job]], Outcomes]
-
-
-def perform(task: Task) -> bytes | Failure:
-    """A unit's record, or its failure."""
-    try:
-        return task().to_bytes()
-    except (Exception, SystemExit) as error:  # a plug-in that exits has failed, whatever its status
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        where = (
-            "" if isinstance(error, FewpixError) else f" (in {place.name}, {Path(place.filename).name}:{place.lineno})"
-        )
-        return Failure(one_line(error) + where, traceback.format_exc())
-
-
-def open_workers(workers: int | None, scheduler: str | None) -> AbstractContextManager[Runner]:
-    """A function that runs jobs and yields their outcomes as they finish."""
-    if scheduler is not None:
-        return _dask(scheduler)
-    count = workers or loky.cpu_count()
-    return _here() if count == 1 else _processes(count)
-
-
-@contextmanager
-def _here() -> Iterator[Runner]:
-    import torch
-
-    def run(jobs: Iterable[Job]) -> Outcomes:
-        for job in jobs:
-            with noting_interrupts(at_once=True):
-                outcome = perform(job.load())
-            yield job, outcome
-
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # as in a worker: the thread count changes the order of sums, and so the last digit
-    try:
-        yield run
-    finally:
-        torch.set_num_threads(threads)
-
-
-def _serve(driver: int) -> None:
-    """Prepare a local worker: stdout is for results, Ctrl-C is for the driver, and an orphan exits."""
-
-    def watch() -> None:
-        with suppress(psutil.NoSuchProcess):  # not os.getppid(), which never changes on Windows
-            process = psutil.Process(driver)
-            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.5)
-        os._exit(1)
-
-    os.dup2(2, 1)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
-
-
-@contextmanager
-def _processes(count: int) -> Iterator[Runner]:
-    """One pool per worker, so that a worker's death costs its own unit and no other."""
-    with ExitStack() as stack:
-
-        def new_pool() -> loky.ProcessPoolExecutor:
-            pool = loky.ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=_ONE_THREAD)
-            stack.callback(pool.shutdown, kill_workers=True)
-            return pool
-
-        idle: list[loky.ProcessPoolExecutor] = []
-
-        def run(jobs: Iterable[Job]) -> Outcomes:
-            waiting = [(job, False) for job in jobs][::-1]
-            running: dict[Future[bytes | Failure], tuple[Job, bool, loky.ProcessPoolExecutor]] = {}
-            with noting_interrupts() as check:
-                while waiting or running:
-                    check()
-                    while waiting and len(running) < count:
-                        (job, retried), pool = waiting.pop(), idle.pop() if idle else new_pool()
-                        try:
-                            running[pool.submit(perform, job.load())] = job, retried, pool
-                        except loky.BrokenProcessPool:  # it died while idle
-                            waiting.append((job, retried))
-                    for future in wait(running, PATIENCE, FIRST_COMPLETED).done:
-                        job, retried, pool = running.pop(future)
-                        died = isinstance(future.exception(), loky.BrokenProcessPool)
-                        if not died:
-                            idle.append(pool)
-                        if died and not retried:
-                            waiting.append((job, True))
-                        else:
-                            yield job, _outcome(future)
-
-        yield run
-
-
-def _outcome(future: "Future[bytes | Failure]") -> bytes | Failure:
-    try:
-        return future.result()
-    except Exception as error:
-        cause = (
-            f"Its worker died, or it could not be sent to one ({one_line(error)}). --workers 1 runs it in this process."
-        )
-        return Failure(cause, traceback.format_exc())
-
-
-def _perform_on_cluster(task: Task) -> bytes | Failure:
-    import torch
-
-    torch.set_num_threads(1)
-    return perform(task)
-
-
-@contextmanager
-def _dask(address: str) -> Iterator[Runner]:
-    """Dask itself moves a dead worker's unit to another."""
-    try:
-        import distributed
-    except ImportError:
-        raise FewpixError("--scheduler needs Dask: install fewpix with its [dask] extra.") from None
-    try:
-        client = distributed.Client(address, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise FewpixError(f"No Dask scheduler answers at {address} ({one_line(error)}).") from None
-
-    def run(jobs: Iterable[Job]) -> Outcomes:
-        waiting = list(jobs)[::-1]
-        running: dict[object, Job] = {}
-        finished = distributed.as_completed(loop=client.loop)
-        with noting_interrupts() as check:
-            while waiting or running:
-                check()
-                threads = client.nthreads().values()
-                if max(threads, default=1) > 1:  # toolkits' global generators are swapped per search, not per thread
-                    raise FewpixError("Dask workers must have one thread each: start them with --nthreads 1.")
-                while waiting and len(running) < 2 * max(len(threads), 1):
-                    job = waiting.pop()
-                    future = client.submit(_perform_on_cluster, job.load(), pure=False)
-                    running[future] = job
-                    finished.add(future)
-                if not finished.has_ready():
-                    time.sleep(PATIENCE)
-                for future in finished.next_batch(block=False):
-                    yield running.pop(future), _outcome(future)
-
-    with client:
-        if not client.nthreads():
-            warnings.warn(f"The scheduler at {address} has no workers yet. Waiting for some.", stacklevel=1)
-        yield run
 
 
 class Stage(NamedTuple):
@@ -212,10 +59,10 @@ class Plan(Protocol):
         """The content of a new run's `run.json`."""
 
     def changed_policies(self, folder: RunFolder) -> list[int]:
-        """The places of the policies that no longer answer as they did in a stored run."""
+        """The indices of the policies that no longer answer as they did in a stored run."""
 
     def stages(self, folder: RunFolder) -> Iterator[Stage]:
-        """Each stage may depend on what the earlier ones have stored."""
+        """The stages of the work, in order. Each may depend on what the earlier ones have stored."""
 
 
 def fill(plan: Plan, folder: RunFolder, runner: Runner, *, progress: bool) -> None:
@@ -230,7 +77,7 @@ def fill(plan: Plan, folder: RunFolder, runner: Runner, *, progress: bool) -> No
             if not jobs:
                 continue
             missing = list({job.name: job for job in jobs if not folder.has(job.name)}.values())
-            bar = next((own for own in bars.tasks if own.description == title), None)
+            bar = next((task for task in bars.tasks if task.description == title), None)
             if bar is None:
                 bars.add_task(title, total=0)
                 bar = bars.tasks[-1]
@@ -239,12 +86,156 @@ def fill(plan: Plan, folder: RunFolder, runner: Runner, *, progress: bool) -> No
                     console.print(line, markup=False, soft_wrap=True)
             bars.update(bar.id, total=(bar.total or 0) + len(jobs), advance=len(jobs) - len(missing))
             for job, outcome in runner(missing):
-                if isinstance(outcome, Failure):
-                    failures.append(FailedUnit(job.description, outcome.cause, outcome.traceback))
+                if isinstance(outcome, FailedUnit):
+                    failures.append(outcome)
                 else:
                     folder.store(job.name, outcome)
                 bars.advance(bar.id)
     folder.keep_failures(failures)
+
+
+def open_workers(workers: int | None, scheduler: str | None) -> AbstractContextManager[Runner]:
+    """A function that runs jobs and yields their outcomes as they finish."""
+    if scheduler is not None:
+        return _dask(scheduler)
+    count = workers or loky.cpu_count()
+    return _here() if count == 1 else _processes(count)
+
+
+def perform(unit: str, task: Task) -> bytes | FailedUnit:
+    """Run a unit's task, and return its record or its failure. `unit` is its description."""
+    try:
+        return task().to_bytes()
+    except (Exception, SystemExit) as error:  # a plug-in that exits has failed, whatever its status
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        source = f"{Path(frame.filename).name}:{frame.lineno}"
+        where = "" if isinstance(error, FewpixError) else f" (in {frame.name}, {source})"
+        return FailedUnit(unit, one_line(error) + where, traceback.format_exc())
+
+
+@contextmanager
+def _here() -> Iterator[Runner]:
+    import torch
+
+    def run(jobs: Iterable[Job]) -> Outcomes:
+        for job in jobs:
+            with noting_interrupts(at_once=True):
+                outcome = perform(job.description, job.load())
+            yield job, outcome
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # as in a worker: the thread count changes the order of sums, and so the last digit
+    try:
+        yield run
+    finally:
+        torch.set_num_threads(threads)
+
+
+@contextmanager
+def _processes(count: int) -> Iterator[Runner]:
+    """One pool per worker, so that a worker's death costs its own unit and no other."""
+    with ExitStack() as stack:
+
+        def new_pool() -> loky.ProcessPoolExecutor:
+            pool = loky.ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=_ONE_THREAD)
+            stack.callback(pool.shutdown, kill_workers=True)
+            return pool
+
+        idle: list[loky.ProcessPoolExecutor] = []
+
+        def run(jobs: Iterable[Job]) -> Outcomes:
+            waiting = [(job, False) for job in jobs][::-1]
+            running: dict[Future[bytes | FailedUnit], tuple[Job, bool, loky.ProcessPoolExecutor]] = {}
+            with noting_interrupts() as check:
+                while waiting or running:
+                    check()
+                    while waiting and len(running) < count:
+                        job, retried = waiting.pop()
+                        pool = idle.pop() if idle else new_pool()
+                        try:
+                            running[pool.submit(perform, job.description, job.load())] = job, retried, pool
+                        except loky.BrokenProcessPool:  # it died while idle
+                            waiting.append((job, retried))
+                    for future in wait(running, PATIENCE, FIRST_COMPLETED).done:
+                        job, retried, pool = running.pop(future)
+                        died = isinstance(future.exception(), loky.BrokenProcessPool)
+                        if not died:
+                            idle.append(pool)
+                        if died and not retried:
+                            waiting.append((job, True))
+                        else:
+                            yield job, _outcome(job.description, future)
+
+        yield run
+
+
+def _serve(driver: int) -> None:
+    """Prepare a local worker: stdout is for results, Ctrl-C is for the driver, and an orphan exits."""
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):  # not os.getppid(), which never changes on Windows
+            process = psutil.Process(driver)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
+        os._exit(1)
+
+    os.dup2(2, 1)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _outcome(unit: str, future: "Future[bytes | FailedUnit]") -> bytes | FailedUnit:
+    try:
+        return future.result()
+    except Exception as error:
+        cause = f"Its worker died, or it could not be sent to one ({one_line(error)})."
+        return FailedUnit(unit, f"{cause} --workers 1 runs it in this process.", traceback.format_exc())
+
+
+def _perform_on_cluster(unit: str, task: Task) -> bytes | FailedUnit:
+    import torch
+
+    torch.set_num_threads(1)
+    return perform(unit, task)
+
+
+@contextmanager
+def _dask(address: str) -> Iterator[Runner]:
+    """Run jobs on a Dask cluster, which itself moves a dead worker's unit to another."""
+    try:
+        import distributed
+    except ImportError:
+        raise FewpixError("--scheduler needs Dask: install fewpix with its [dask] extra.") from None
+    try:
+        client = distributed.Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise FewpixError(f"No Dask scheduler answers at {address} ({one_line(error)}).") from None
+
+    def run(jobs: Iterable[Job]) -> Outcomes:
+        waiting = list(jobs)[::-1]
+        running: dict[object, Job] = {}
+        finished = distributed.as_completed(loop=client.loop)
+        with noting_interrupts() as check:
+            while waiting or running:
+                check()
+                threads = client.nthreads().values()
+                if max(threads, default=1) > 1:  # threads would share warning filters and distort timings
+                    raise FewpixError("Dask workers must have one thread each: start them with --nthreads 1.")
+                while waiting and len(running) < 2 * max(len(threads), 1):
+                    job = waiting.pop()
+                    future = client.submit(_perform_on_cluster, job.description, job.load(), pure=False)
+                    running[future] = job
+                    finished.add(future)
+                if not finished.has_ready():
+                    time.sleep(PATIENCE)
+                for future in finished.next_batch(block=False):
+                    job = running.pop(future)
+                    yield job, _outcome(job.description, future)
+
+    with client:
+        if not client.nthreads():
+            warnings.warn(f"The scheduler at {address} has no workers yet. Waiting for some.", stacklevel=1)
+        yield run
 
 
 @contextmanager

@@ -112,7 +112,7 @@ def test_a_changed_contestant_can_be_done_again_alone(plugged, write_plug, tmp_p
     assert toys.untimed(run.rows) == toys.untimed(whole.rows) != toys.untimed(plugged.rows)
     assert before.items() < toys.stamps(run.path).items()
     assert len(toys.stamps(run.path)) == len(before) + 2
-    assert any("plug:Mine" in note and "done again" in note for note in run.notes)
+    assert any("plug:Mine" in note and "rerun" in note for note in run.notes)
 
 
 class Fixed(toys.Sampler):
