@@ -55,9 +55,9 @@ class Agent:
     def _episode(self, number: int) -> Episode:
         script = suites.script(self.suite, self.name, number)
         if self.settings.surface == "screen":  # the suite's checksums are those of frames, not of screens
-            film = FrameLog(self.agent.policy.info.input_shape, only=script.frames)
-            game = play_clean(self.settings, self.agent, number, film=film, script=replace(script, frames={}))
-            game = game.keeping(np.array(list(script.frames)), film)
+            log = FrameLog(self.agent.policy.info.input_shape, only=script.frames)
+            game = play_clean(self.settings, self.agent, number, log=log, script=replace(script, frames={}))
+            game = game.keeping(np.array(list(script.frames)), log)
         else:
             cached_as = cache_name(self.settings, self.agent.entry(()))
             game = CleanGame.of(CleanUnit(self.settings, self.agent, number, 0, None, cached_as, script)())

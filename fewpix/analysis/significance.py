@@ -12,6 +12,11 @@ from .intervals import is_rounding, jackknife
 FEWEST_EPISODES = 6  # below this, even winning every episode has a two-sided chance above 5%
 
 
+def mean_difference(total: Floats, count: Floats, other_total: Floats, other_count: Floats) -> Floats:
+    """The difference of two means, each given as a total and a count."""
+    return total / count - other_total / other_count
+
+
 def p_value(difference: Callable[..., Floats], *columns: ArrayLike) -> float:
     """The two-sided p of the t test that a paired difference is zero; NaN with too few episodes."""
     episodes = np.size(columns[0])

@@ -31,7 +31,7 @@ class Agent:
     environment: Environment
 
     def entry(self, sizes: Sequence[int]) -> PolicyEntry:
-        """What a run with candidates of these sizes stores about it."""
+        """The entry that `run.json` stores for this agent, in a run with candidates of these sizes."""
         info = self.policy.info
         noise = generator(0, "probe").integers(0, 256, info.input_shape, dtype="uint8")
         known = {field.name: getattr(info, field.name) for field in fields(PolicyInfo)}
@@ -47,10 +47,9 @@ class Agent:
 
     def features(self) -> set[str]:
         """The names by which the table of exclusions knows this agent."""
-        policy = self.policy
         traits = {
-            RANDOM_AGENT: policy.answers_vary,
-            RECURRENT_AGENT: policy.recurrent,
+            RANDOM_AGENT: self.policy.answers_vary,
+            RECURRENT_AGENT: self.policy.recurrent,
             COLOUR_AGENT: self._has_colour(),
         }
         return {name for name, present in traits.items() if present}
@@ -78,7 +77,7 @@ class Agent:
 
 
 def load_agents(settings: Settings) -> list[Agent]:
-    """Raises for a policy that does not fit its game."""
+    """Load the settings' policies as agents. Raises for a policy that does not fit its game or the threat model."""
     check_listed("policies", settings.policies)
     count = len(settings.policies)
     games: Sequence[str | None] = settings.game or (None,)
@@ -100,32 +99,32 @@ def load_agents(settings: Settings) -> list[Agent]:
 
 
 def _assumptions(settings: Settings) -> list[dict[str, object]]:
-    """Each policy's options: those for all, and over them those such as `2:sticky` that name its place."""
+    """Each policy's loading options: the common ones, overridden by those such as `2:sticky` that number it."""
     for_all = {key: value for key, value in settings.assume.items() if ":" not in key}
-    by_place = {str(place): dict(for_all) for place in range(1, len(settings.policies) + 1)}
+    by_number = {str(number): dict(for_all) for number in range(1, len(settings.policies) + 1)}
     for key in settings.assume.keys() - for_all.keys():
-        place, _, name = key.partition(":")
-        if place not in by_place:
-            raise FewpixError(f"'{key}' must begin with a policy's place, from 1 to {len(by_place)}.")
-        by_place[place][name] = settings.assume[key]
-    return list(by_place.values())
+        number, _, name = key.partition(":")
+        if number not in by_number:
+            raise FewpixError(f"'{key}' must begin with a policy's place, from 1 to {len(by_number)}.")
+        by_number[number][name] = settings.assume[key]
+    return list(by_number.values())
 
 
 def policy_labels(infos: Sequence[PolicyInfo]) -> list[str]:
-    """Names. Files that share one get as many of their folders as it takes to tell them apart."""
+    """A distinct label for each policy: its name, with as many of its folders as it takes to tell it apart."""
     labels = []
     for info in infos:
-        own = _folders(info)
-        others = {_folders(other) for other in infos if other.name == info.name} - {own}
+        folders = _folders(info)
+        others = {_folders(other) for other in infos if other.name == info.name} - {folders}
         depth = 0
-        while depth < len(own) and any(other[:depth] == own[:depth] for other in others):
+        while depth < len(folders) and any(other[:depth] == folders[:depth] for other in others):
             depth += 1
-        labels.append("/".join([*reversed(own[:depth]), info.name]))
+        labels.append("/".join([*reversed(folders[:depth]), info.name]))
     return distinct(labels)
 
 
 def _folders(info: PolicyInfo) -> tuple[str, ...]:
-    """Innermost first."""
+    """The folders of a policy's absolute path, innermost first."""
     path = Path(info.ref or "")
     return path.parts[-2:0:-1] if path.is_absolute() else ()
 

@@ -29,7 +29,7 @@ WITHOUT_FRAMES = ("steps", "fingerprint")  # the tables to read
 
 @dataclass(frozen=True, kw_only=True)
 class CleanFacts:
-    """Only the first few episodes have the last two.
+    """The totals of a clean game. Only the first few episodes have `random_score` and `repeatable`.
 
     Attributes:
         prefix_score: the part of the score that was made before the agent's first step.
@@ -60,7 +60,7 @@ class Script:
 
 
 class _Scripted(Player):
-    """It looks at the game as the policy does, but takes the script's actions."""
+    """A player that queries the policy on every frame, but takes a script's actions."""
 
     def __init__(self, policy: Policy, script: Script) -> None:
         super().__init__(policy)
@@ -80,28 +80,29 @@ class FrameLog:
     only: Container[int] | None = None
 
     def add(self, frame: Frames, state: NDArray[np.float32] | None) -> None:
-        """The first frame has no state, and a policy without memory never has one."""
+        """Log a frame and the policy's state before it, which is None on the first frame or without memory."""
         wanted = self.only is None or len(self.packed) in self.only
         self.packed.append(zlib.compress(frame.data, 1) if wanted else b"")
         if state is not None:
             self.states.append(state)
 
     def tables(self) -> dict[str, Table]:
-        """The stored form."""
-        sizes, content = np.array(list(map(len, self.packed)), np.int64), np.frombuffer(b"".join(self.packed), np.uint8)
+        """The log as the tables of a record."""
+        sizes = np.array(list(map(len, self.packed)), np.int64)
+        content = np.frombuffer(b"".join(self.packed), np.uint8)
         return {"film": {"size": sizes, "bytes": content, "state": np.array(self.states, np.float32)}}
 
     @classmethod
     def of(cls, record: Record, shape: tuple[int, int, int]) -> "FrameLog":
-        """From the stored form."""
-        film = record.tables["film"]
-        packed = np.split(film["bytes"], film["size"].cumsum())[:-1]
-        return cls(shape, [part.tobytes() for part in packed], list(film["state"]))
+        """Read the log of frames of this shape from a record."""
+        table = record.tables["film"]
+        packed = np.split(table["bytes"], table["size"].cumsum())[:-1]
+        return cls(shape, [part.tobytes() for part in packed], list(table["state"]))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class CleanGame:
-    """Its actions `[T]` and probabilities `[T, A]`, and the frames `[K, C, H, W]` of the steps `kept`.
+    """An unattacked game: actions `[T]`, probabilities `[T, A]`, and frames `[K, C, H, W]` of the steps `kept`.
 
     Attributes:
         states: for a recurrent policy, its state `[K, S]` before each of those frames. Step 0 has only zeros there.
@@ -117,18 +118,18 @@ class CleanGame:
     frames: Frames = field(default_factory=lambda: np.empty(0, np.uint8))
     states: NDArray[np.float32] | None = None
 
-    def keeping(self, steps: Ints, film: FrameLog) -> "CleanGame":
-        """The game with these steps' frames."""
-        frames = np.frombuffer(b"".join(zlib.decompress(film.packed[step]) for step in steps), np.uint8)
-        states = np.array([np.zeros_like(film.states[0]), *film.states])[steps] if film.states else None
-        return replace(self, kept=steps, frames=frames.reshape(-1, *film.shape), states=states)
+    def keeping(self, steps: Ints, log: FrameLog) -> "CleanGame":
+        """A copy of the game that keeps these steps' frames, taken from the log."""
+        frames = np.frombuffer(b"".join(zlib.decompress(log.packed[step]) for step in steps), np.uint8)
+        states = np.array([np.zeros_like(log.states[0]), *log.states])[steps] if log.states else None
+        return replace(self, kept=steps, frames=frames.reshape(-1, *log.shape), states=states)
 
-    def state(self, place: int) -> NDArray[np.float32] | None:
-        """The policy's state before the kept frame at this place, if it had one."""
-        return None if self.states is None or self.kept[place] == 0 else self.states[place]
+    def state(self, index: int) -> NDArray[np.float32] | None:
+        """The policy's recurrent state before the kept frame of this index, if it had one."""
+        return None if self.states is None or self.kept[index] == 0 else self.states[index]
 
     def record(self) -> Record:
-        """The stored form."""
+        """The game as a record that a run can store."""
         tables: dict[str, Table] = {
             "steps": {"action": self.actions, "probabilities": self.probabilities, "checksum": self.checksums},
             "fingerprint": {"window": self.fingerprint},
@@ -140,7 +141,7 @@ class CleanGame:
 
     @classmethod
     def of(cls, record: Record) -> "CleanGame":
-        """From the stored form, with or without its frames."""
+        """Read a clean game from its record, with or without its frames."""
         game = cls(
             facts=record.facts_as(CleanFacts),
             actions=record.tables["steps"]["action"],
@@ -154,7 +155,7 @@ class CleanGame:
 
 
 def player(settings: Settings, agent: Agent, episode: int) -> Player:
-    """A sampling agent draws the same numbers in the clean game and in every attacked one."""
+    """The agent's player for an episode. If it samples, it draws the same numbers in clean and attacked games."""
     return Player(agent.policy, generator(settings.seed, "agent", episode) if settings.sample else None)
 
 
@@ -163,23 +164,24 @@ def play_clean(
     agent: Agent,
     episode: int,
     attempt: int = 0,
-    film: FrameLog | None = None,
+    log: FrameLog | None = None,
     script: Script | None = None,
 ) -> CleanGame:
-    """One game. A later attempt has another start. Its frames are added to `film`, if there is one."""
+    """Play one unattacked game, adding its frames to `log` if given. Each attempt has another start."""
     if script is None:
         start = deal_start(agent.policy, agent.environment, settings.seed, episode, attempt)
         victim, steps = player(settings, agent, episode), settings.step_cap()
     else:
         start, victim, steps = script.start, _Scripted(agent.policy, script), len(script.actions)
     game = Game(agent.environment, start)
-    prefix_score, probabilities, actions, checksums = game.score, [], [], []
+    prefix = game.score
+    probabilities, actions, checksums = [], [], []
     for turn in play(victim, game, steps):
         probabilities.append(turn.seen)
         actions.append(turn.action)
         checksums.append(checksum(turn.shown))
-        if film:
-            film.add(turn.shown, turn.moment.state)
+        if log:
+            log.add(turn.shown, turn.moment.state)
     if not actions:
         raise FewpixError("The episode ended before the agent's first step.")
     if script and not script.frames.items() <= dict(enumerate(checksums)).items():
@@ -187,10 +189,9 @@ def play_clean(
             "The stored actions gave other frames here than where they were stored, so no result could be compared. "
             "Install the versions of ale-py and OpenCV that constraints.txt names."
         )
+    facts = CleanFacts(start=start, score=game.score, steps=len(actions), capped=not game.over, prefix_score=prefix)
     return CleanGame(
-        facts=CleanFacts(
-            start=start, score=game.score, steps=len(actions), capped=not game.over, prefix_score=prefix_score
-        ),
+        facts=facts,
         actions=np.array(actions, np.int16),
         probabilities=np.array(probabilities),
         fingerprint=fingerprint(checksums),
@@ -203,7 +204,7 @@ def cache_name(settings: Settings, policy: PolicyEntry) -> str | None:
 
     The user's code may read anything, so its games are never taken from another run.
     """
-    defence = own.resolved if (own := defence_of(settings.threat)) else {}
+    defence = component.resolved if (component := defence_of(settings.threat)) else {}
     if policy.code is not None or settings.environment is not None or defence.get("code"):
         return None
     play = [settings.seed, settings.step_cap(), settings.sample, settings.serve, settings.device, defence]
@@ -218,7 +219,7 @@ def _playing_code() -> list[int]:
 
 @dataclass(frozen=True)
 class CleanUnit:
-    """One attempt at one episode. Calling it gives the record."""
+    """The task of playing one attempt at one clean episode. Calling it returns the game's record."""
 
     settings: Settings
     agent: Agent
@@ -229,27 +230,27 @@ class CleanUnit:
     script: Script | None
 
     def __call__(self) -> Record:
-        game, film = self._cached() or self._played()
+        game, log = self._cached() or self._played()
         if self.script:
-            return game.keeping(np.array(list(self.script.frames), np.int64), film).record()
-        return (game.keeping(self.choose(game.probabilities), film) if self.choose else game).record()
+            return game.keeping(np.array(list(self.script.frames), np.int64), log).record()
+        return (game.keeping(self.choose(game.probabilities), log) if self.choose else game).record()
 
-    def _name(self, filmed: bool) -> str:
+    def _name(self, with_frames: bool) -> str:
         if self.script:
             return f"{self.cached_as}-{hashed(asdict(self.script))}"
-        return f"{self.cached_as}-e{self.episode}-{self.attempt}{'-frames' if filmed else ''}"
+        return f"{self.cached_as}-e{self.episode}-{self.attempt}{'-frames' if with_frames else ''}"
 
     def _cached(self) -> tuple[CleanGame, FrameLog] | None:
-        for filmed in [True] if self.choose else [False, True]:
-            if self.cached_as and (record := Cache().get(self._name(filmed))):
+        for with_frames in [True] if self.choose else [False, True]:
+            if self.cached_as and (record := Cache().get(self._name(with_frames))):
                 return CleanGame.of(record), FrameLog.of(record, self.agent.policy.info.input_shape)
         return None
 
     def _played(self) -> tuple[CleanGame, FrameLog]:
         environment, script = self.agent.environment, self.script
-        film = FrameLog(self.agent.policy.info.input_shape, only=script.frames if script else None)
-        filmed = film if self.choose or script else None
-        game = play_clean(self.settings, self.agent, self.episode, self.attempt, filmed, script)
+        log = FrameLog(self.agent.policy.info.input_shape, only=script.frames if script else None)
+        kept_log = log if self.choose or script else None
+        game = play_clean(self.settings, self.agent, self.episode, self.attempt, kept_log, script)
         facts = game.facts
         if self.episode < RANDOM_GAMES and not script:
             facts = replace(facts, random_score=random_score(environment, facts.start, self.settings.step_cap()))
@@ -258,12 +259,13 @@ class CleanUnit:
         game = replace(game, facts=facts)
         if self.cached_as:
             record = game.record()
-            Cache().put(self._name(self.choose is not None), Record(record.facts, record.tables | film.tables()))
-        return game, film
+            Cache().put(self._name(self.choose is not None), Record(record.facts, record.tables | log.tables()))
+        return game, log
 
     def _is_repeatable(self, first: CleanGame) -> bool:
         """Whether the same start and actions give the same frames and score."""
-        again, checksums = Game(self.agent.environment, first.facts.start), []
+        again = Game(self.agent.environment, first.facts.start)
+        checksums = []
         with again.env:
             for action in first.actions.tolist():
                 if again.stopped:

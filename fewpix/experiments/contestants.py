@@ -29,12 +29,12 @@ from .agents import Agent, on_surface
 from .clean_games import CleanGame
 from .experiment import SearchExperiment
 
-_GEOMETRY = ("crop", "transpose", "colour", "screen")
+GEOMETRY = ("crop", "transpose", "colour", "screen")  # the preprocessing that decides what a pixel of a frame shows
 
 
 @dataclass(frozen=True, kw_only=True)
 class Contestant:
-    """Whom a row of results is about. Each field is the column of the same name.
+    """The description of the method that a row of results is about. Each field is the column of that name.
 
     Attributes:
         access: "black-box" for a few-pixel search. A baseline is "white-box", a "control" or the "ceiling".
@@ -64,7 +64,7 @@ class Contestant:
 
     @property
     def key(self) -> Key:
-        """What tells it from the other contestants. It seeds the units, so no field is ever renamed or moved."""
+        """The fields that identify the contestant. They seed its units, so none is ever renamed or moved."""
         key: Key = {"access": self.access, "optimizer": self.optimizer, "init": self.init, "pixels": self.pixels}
         if self.surrogate:
             key["surrogate"] = self.surrogate
@@ -74,17 +74,17 @@ class Contestant:
 
     @property
     def is_ranked(self) -> bool:
-        """Whether it is a few-pixel search. Baselines stand beside the ranking."""
+        """Whether the contestant is a few-pixel search. Baselines stand beside the ranking."""
         return self.access == "black-box"
 
     @property
     def is_newcomer(self) -> bool:
-        """Whether it was run to be ranked among a suite's stored results."""
+        """Whether the contestant was run to be ranked among a suite's stored results."""
         return self.stored is False
 
     @property
     def name(self) -> str:
-        """Its name in tables, such as "ga + previous"."""
+        """The contestant's name in tables, such as "ga + previous"."""
         text, init = self.label or self.optimizer, self.init_label or self.init
         if init not in (None, "random"):
             text += f" + {init}"
@@ -106,18 +106,17 @@ class Surrogate:
 
     @property
     def identity(self) -> Identity:
-        """As for a victim, it does not hold the file's path."""
+        """What identifies the surrogate in a stored run. As for a victim, the file's path is left out."""
         info = self.policy.info
         code = None if info.sha256 else digest([self.policy], used_in_place=True, ignore=(PolicyInfo,))
         return {"name": info.name, "sha256": info.sha256, "code": code, "layers": list(info.layers)}
 
     def check(self, label: str, attacked: Policy) -> None:
         """Refuse a victim whose frames or actions mean something else."""
-        own, other = self.policy.info, attacked.info
-        unlike = [name for name in ("input_shape", "actions") if getattr(own, name) != getattr(other, name)]
-        unlike += [name for name in _GEOMETRY if getattr(own.preprocessing, name) != getattr(other.preprocessing, name)]
-        if own.game and other.game and own.game != other.game:
-            unlike.insert(0, "game")
+        ours, theirs = self.policy.info, attacked.info
+        unlike = ["game"] if ours.game and theirs.game and ours.game != theirs.game else []
+        unlike += [key for key in ("input_shape", "actions") if getattr(ours, key) != getattr(theirs, key)]
+        unlike += [key for key in GEOMETRY if getattr(ours.preprocessing, key) != getattr(theirs.preprocessing, key)]
         if unlike:
             raise FewpixError(f"The surrogate {self.label} cannot stand in for {label}: they differ in {unlike[0]}.")
         if self.policy.recurrent:
@@ -125,14 +124,14 @@ class Surrogate:
 
 
 def surrogates(settings: SearchExperiment) -> list[Surrogate]:
-    """Loaded, in the order given."""
+    """Load the settings' surrogate policies, in the order given."""
     policies = [on_surface(settings.threat, load_policy(given).on(settings.device)) for given in settings.surrogates]
     return list(map(Surrogate, distinct(policy.info.name for policy in policies), policies))
 
 
 @dataclass(frozen=True)
 class PixelSearch:
-    """A few-pixel method."""
+    """A few-pixel method: an optimizer, an initializer, a number of pixels and perhaps a surrogate."""
 
     optimizer: Component[Optimizer]
     init: Component[Initializer]
@@ -176,7 +175,7 @@ Method = PixelSearch | Baseline
 
 
 def pixel_searches(settings: SearchExperiment) -> Iterator[PixelSearch]:
-    """Every combination. Making each component once finds wrong names and hyper-parameters."""
+    """Every combination of size, optimizer, initializer and surrogate. Raises for a faulty component."""
     optimizers = Component[Optimizer].each("optimizer", settings.optimizers)
     initializers = Component[Initializer].each("initializer", settings.initializers)
     for optimizer in optimizers:
@@ -215,16 +214,17 @@ def pixel_attacker(
     action_names: Sequence[str],
     rng: np.random.Generator,
 ) -> PixelAttacker:
-    """A new attacker, which knows nothing yet."""
+    """Make a few-pixel attacker for this method and policy, with an empty history."""
     space = PixelSpace.under(settings.threat, policy.info.input_shape, method.pixels)
-    rules, surrogate = search_rules(settings, action_names), method.surrogate.policy if method.surrogate else None
+    rules = search_rules(settings, action_names)
+    surrogate = method.surrogate.policy if method.surrogate else None
     return PixelAttacker(
         rules, space, method.optimizer, method.init, rng, surrogate=surrogate, random_victim=policy.answers_vary
     )
 
 
 def attacker(settings: SearchExperiment, method: Method, agent: Agent, rng: np.random.Generator) -> Attacker:
-    """The same for any method."""
+    """Make a new attacker for any method, whether a few-pixel search or a baseline."""
     names = agent.environment.action_names
     if isinstance(method, PixelSearch):
         return pixel_attacker(settings, method, agent.policy, names, rng)
@@ -288,7 +288,7 @@ class Unit:
         return generator(self.seed, self.agent.policy.info.name, self.episode, "common", *name)
 
     def trained(self, train: Callable[[], Learnt]) -> Learnt:
-        """What `train` gives, which the caller must copy and never change.
+        """The result of `train`, cached per worker. The caller must copy it and never change it.
 
         A user's objects cannot be stored, since opening a run runs no code. So each worker trains for itself, and
         keeps the last outcome for the next unit.

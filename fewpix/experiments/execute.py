@@ -1,4 +1,4 @@
-"""Does a run's missing units and reports it: the same for a new run and a resumed one."""
+"""Runs the missing units of a new or resumed run, and writes its report."""
 
 from collections.abc import Callable
 
@@ -21,26 +21,24 @@ class IncompleteRun(FewpixError):
         for failure in failures:
             first_unit.setdefault(failure.cause, failure.unit)
         lines = [f"{unit}: {cause}" for cause, unit in first_unit.items()][:5]
-        lines.append(
-            f"{len(failures)} games failed; see {run.path / 'failures.json'}, then `{run.folder.resume_command()}`."
-        )
-        super().__init__("\n".join(lines))
+        advice = f"see {run.path / 'failures.json'}, then `{run.folder.resume_command()}`."
+        super().__init__("\n".join([*lines, f"{len(failures)} games failed; {advice}"]))
         self.run = run
+
+
+def start(settings: Settings, out: PathLike | None, execution: Execution, *, progress: bool) -> Run:
+    """Start a new run. A mistake in the settings, or a cluster that does not answer, leaves no folder behind."""
+    check_unused(out)
+    plan = plan_for(settings)
+    with open_workers(execution.workers, execution.scheduler) as runner:
+        folder = RunFolder.create(out, plan.manifest)
+        return work_in(folder, lambda: fill(plan, folder, runner, progress=progress), report=execution.report)
 
 
 def plan_for(settings: Settings) -> Plan:
     """Load the policies, and check every setting against them."""
     kind = find_kind(settings.command)(settings)
     return kind.custom_plan() or EpisodePlan(settings, kind)
-
-
-def start(settings: Settings, out: PathLike | None, execution: Execution, *, progress: bool) -> Run:
-    """A new run. A mistake in the settings, or a cluster that does not answer, leaves no folder behind."""
-    check_unused(out)
-    plan = plan_for(settings)
-    with open_workers(execution.workers, execution.scheduler) as runner:
-        folder = RunFolder.create(out, plan.manifest)
-        return work_in(folder, lambda: fill(plan, folder, runner, progress=progress), report=execution.report)
 
 
 def work_in(folder: RunFolder, work: Callable[[], object], *, report: bool) -> Run:

@@ -43,14 +43,16 @@ class Experiment(Settings):
 
 
 class _Components(Listed[object]):
-    """Components, with each grid spread out."""
+    """A list of components, with each grid spread out."""
+
+    grows = True
 
     def parse(self, value: object) -> tuple[object, ...]:
         return self.items(spread_out([value] if isinstance(value, Mapping) else self.items(value)))
 
 
 class _Optimizers(_Components):
-    """The word none stands for an empty list, which leaves only the baselines."""
+    """A list of optimizers. The word none stands for an empty list, which leaves only the baselines."""
 
     def parse(self, value: object) -> tuple[object, ...]:
         return tuple(item for item in super().parse(value) if not (isinstance(item, str) and item == "none"))
@@ -64,17 +66,15 @@ OPTIMIZERS = _Optimizers(
     "The search methods, such as 'ga(population=20)', 'ga(step=grid(0.1,0.2))', 'label=ga' or module:name. "
     "With none, only the baselines run.",
     flags=["--optimizers", "--optimizer"],
-).but(grows=True)
-INITIALIZERS = _Components(("random",), "What proposes each search's first candidates.", flags=["--init"]).but(
-    grows=True
 )
+INITIALIZERS = _Components(("random",), "What proposes each search's first candidates.", flags=["--init"])
 PIXELS = Wholes((1,), 1, 1_000_000, "Pixels per candidate, such as 1,4 or 1..10.").but(grows=True)
 BASELINES = Distinct(str, "cw adds the white-box Carlini-Wagner attack.", flags=["--baseline"]).but(grows=True)
 
 
 @frozen_options
 class SearchExperiment(PixelSettings, Experiment):
-    """Every combination of an optimizer, an initializer and a number of pixels is a contestant."""
+    """Settings in which every combination of an optimizer, an initializer and a size is a contestant."""
 
     optimizers: Option[tuple[object, ...]] = OPTIMIZERS
     initializers: Option[tuple[object, ...]] = INITIALIZERS
@@ -88,7 +88,7 @@ class SearchExperiment(PixelSettings, Experiment):
     train_episodes: Option[int] = Whole(
         0, 0, 1000, "Other games that each contestant learns from first. Every test game starts from a copy of that."
     )
-    paint: Option[str] = Choice("replace", PAINTS, "How a value changes a pixel. The paper adds it.")
+    paint: Option[str] = Choice("replace", PAINTS, "How a value changes a pixel. Qu et al. add it.")
     channels: Option[str] = Choice("all", CHANNELS, "Which of the stacked frames are painted.")
     values: Option[str] = Choice("any", VALUES, "With extreme, every contestant is limited to 0 and 255.")
     amplitude: Option[int | None] = Whole(None, 1, 255, "No input value moves by more than this many grey levels.")
@@ -101,8 +101,6 @@ class SearchExperiment(PixelSettings, Experiment):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.needs_contestants():
-            check_listed("optimizers", self.optimizers + self.baselines)
         check_listed("initializers", self.initializers)
         check_listed("pixels", self.pixels)
         for baseline in self.baselines:
@@ -111,15 +109,11 @@ class SearchExperiment(PixelSettings, Experiment):
             raise FewpixError("With --forget and --starts 0, nothing that --train-episodes teaches would be kept.")
         self.check_contestants(1)
 
-    def needs_contestants(self) -> bool:
-        """Whether there would be nothing to show without any."""
-        return True
-
     def features(self) -> set[str]:
         return super().features() | {f"--baseline {name}" for name in self.baselines}
 
     def check_contestants(self, variants: int) -> None:
-        """Refuse too many, if every method comes in this many variants."""
+        """Refuse a run with too many contestants, given that every method comes in this many variants."""
         searches = len(self.optimizers) * len(self.initializers) * len(self.pixels) * max(len(self.surrogates), 1)
         count = variants * (searches + len(self.baselines))
         if count > MOST_CONTESTANTS:

@@ -9,13 +9,14 @@ from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
+from ..analysis.ranking import LEADER, standing
 from ..analysis.rows import Row
 from ..components.digest import digest
 from ..components.registry import import_object
 from ..components.specs import label_of
 from ..report.drawing import Picture
 from ..report.styles import ContestantStyles
-from ..report.tables import TextTable, number
+from ..report.tables import Cells, TextTable, bracketed, number
 from ..runs.folder import Record
 from ..runs.manifest import ContestantIdentity, Identity, Key, Manifest
 from ..runs.workers import Plan
@@ -27,40 +28,41 @@ from .experiment import SearchExperiment
 from .options import options_of
 from .results import Results
 from .settings import Settings
-from .summaries.contestants import is_ranked, name
+from .summaries.contestants import groups, is_ranked, name, overall_title, title, verdict_cell
+from .summaries.returns import overall_rows, share
 
-OwnSettings = TypeVar("OwnSettings", bound=Settings)
+KindSettings = TypeVar("KindSettings", bound=Settings)
 SearchSettings = TypeVar("SearchSettings", bound=SearchExperiment)
 
+_NOTABLE_PREFIX = 0.02  # of the clean return
 
-class Kind(ABC, Generic[OwnSettings]):
-    """A subclass sets `settings_class`, and defines `contestants` and `rows`. `catalogue.py` lists it.
+
+class Kind(ABC, Generic[KindSettings]):
+    """A kind of experiment. A subclass sets `settings_class`, defines `contestants` and `rows`, and is catalogued.
 
     Attributes:
         settings: without the policies. They travel with every unit, which needs one policy at most.
         activity: what the contestants do, for the progress bar.
         legend, overall_legend: what a reader of each policy's tables, and of the overall ones, must know.
-        replays: its records hold whole games, which `replay` can play again.
     """
 
     settings_class: ClassVar[type[Settings]]
     activity: ClassVar[str] = "Attacking"
     legend: ClassVar[str] = ""
     overall_legend: ClassVar[str] = ""
-    replays: ClassVar[bool] = False
 
-    def __init__(self, settings: OwnSettings) -> None:
+    def __init__(self, settings: KindSettings) -> None:
         self.settings = settings.for_workers()
 
     @abstractmethod
     def contestants(self) -> list[Assignment]:
-        """The same for every policy."""
+        """Each contestant's key and work, which are the same for every policy."""
 
     def check(self, agents: Sequence[Agent]) -> None:
         """Raise for anything that would otherwise fail only once work has begun."""
 
     def frame_chooser(self, episode: int, rng: np.random.Generator) -> FrameChooser | None:
-        """What picks the frames that a clean game keeps, if contestants need any."""
+        """The function that picks the frames that a clean game keeps, if contestants need any."""
         return None
 
     def script(self, agent: Agent, episode: int) -> Script | None:
@@ -68,16 +70,16 @@ class Kind(ABC, Generic[OwnSettings]):
         return None
 
     def attachments(self) -> dict[str, Callable[[], Record]]:
-        """What makes each record that belongs to the whole run, by its name."""
+        """For each record that belongs to the run as a whole, its name and the function that makes it."""
         return {}
 
     def frames_from(self) -> int | None:
-        """The place of the policy whose clean games all contestants get; None if each policy's get its own."""
+        """The index of the policy whose clean games all contestants get; None if each policy uses its own."""
         return None
 
     @property
     def revision(self) -> int:
-        """It rises when a correction changes what the units compute. Stored runs then rerun them."""
+        """The kind's revision, which rises when a fix changes what units compute. Stored runs then rerun them."""
         return 1
 
     def shared(self) -> Identity:
@@ -109,18 +111,18 @@ class Kind(ABC, Generic[OwnSettings]):
 
     @abstractmethod
     def rows(self, results: Results) -> list[Row]:
-        """One for each policy and contestant."""
+        """The rows of `summary.csv`: one for each policy and contestant."""
 
     def overall(self, results: Results, rows: list[Row]) -> list[Row]:
-        """One for each contestant, over all policies."""
+        """The rows of `overall.csv`: one for each contestant, over all policies."""
         return []
 
     def findings(self, rows: list[Row]) -> list[str]:
-        """What the run shows, in sentences."""
+        """Sentences that state what the run shows for each policy."""
         return []
 
     def overall_findings(self, overall: list[Row]) -> list[str]:
-        """The same over all policies."""
+        """Sentences that state what the overall rows show."""
         return []
 
     def notes(self, rows: list[Row]) -> Iterable[str]:
@@ -132,11 +134,11 @@ class Kind(ABC, Generic[OwnSettings]):
         return []
 
     def tables(self, rows: list[Row]) -> list[TextTable]:
-        """What people read: on a terminal, on the page and in LaTeX."""
+        """The tables of each policy's rows, for the terminal, the page and LaTeX."""
         return [TextTable("Results", [{key: str(value) for key, value in row.items()} for row in rows])]
 
     def overall_tables(self, overall: list[Row]) -> list[TextTable]:
-        """The same over all policies."""
+        """The tables of the overall rows, for the terminal, the page and LaTeX."""
         return []
 
     def details(self, rows: list[Row]) -> list[TextTable]:
@@ -157,7 +159,7 @@ class Kind(ABC, Generic[OwnSettings]):
 
 
 class SearchKind(Kind[SearchSettings]):
-    """Its rows have an optimizer, an initializer, a size and a level of access."""
+    """A kind whose contestants have an optimizer, an initializer, a size and a level of access."""
 
     def check(self, agents: Sequence[Agent]) -> None:
         searched = surrogates(self.settings)
@@ -173,40 +175,36 @@ class SearchKind(Kind[SearchSettings]):
 
     def _check_components(self, agent: Agent) -> None:
         """Making an attacker refuses a component that cannot work with this policy, size or feedback."""
-        settings, names = self.settings, agent.environment.action_names
-        search_rules(settings, names).checked_objective(
-            PixelSpace.under(settings.threat, agent.policy.info.input_shape, 1)
-        )
+        names = agent.environment.action_names
+        one_pixel = PixelSpace.under(self.settings.threat, agent.policy.info.input_shape, 1)
+        search_rules(self.settings, names).checked_objective(one_pixel)
         tried: set[object] = set()
-        for method in pixel_searches(settings):
+        for method in pixel_searches(self.settings):
             if untried := {(method.optimizer.label, method.pixels), method.init.label} - tried:
-                pixel_attacker(settings, method, agent.policy, names, np.random.default_rng(0))
+                pixel_attacker(self.settings, method, agent.policy, names, np.random.default_rng(0))
                 tried |= untried
 
     def shared(self) -> Identity:
         searched = [surrogate.identity for surrogate in surrogates(self.settings)]
-        return super().shared() | {
-            "objective": search_rules(self.settings, ()).objective.resolved,
-            "surrogates": searched,
-        }
+        objective = search_rules(self.settings, ()).objective
+        return super().shared() | {"objective": objective.resolved, "surrogates": searched}
 
     @classmethod
     def completed(cls, merged: Manifest) -> Manifest:
         """Every size with every optimizer and initializer, in each variant. Then the baselines, and last the scan."""
-        known = list(zip(merged.contestants, merged.makeups, strict=True))
-        searches = [(key, makeup) for key, makeup in known if is_ranked(key)]
-        optimizers, inits = ({key[name]: own.parts[name] for key, own in searches} for name in ("optimizer", "init"))
+        known = [(key, identity.parts) for key, identity in zip(merged.contestants, merged.makeups, strict=True)]
+        searches = [(key, parts) for key, parts in known if is_ranked(key)]
+        optimizers = {key["optimizer"]: parts["optimizer"] for key, parts in searches}
+        inits = {key["init"]: parts["init"] for key, parts in searches}
         axes = dict.fromkeys(("pixels", "optimizer", "init"))
-        variants = {tuple((key | axes).values()): (key, makeup.parts) for key, makeup in searches}
-        stored = {tuple(key.values()): makeup for key, makeup in known}
+        variants = {tuple((key | axes).values()): (key, parts) for key, parts in searches}
+        sizes = SearchExperiment.restored(merged.settings).pixels
         made = []
-        for pixels, optimizer, init in product(SearchExperiment.restored(merged.settings).pixels, optimizers, inits):
-            for variant, parts in variants.values():
-                key = variant | {"pixels": pixels, "optimizer": optimizer, "init": init}
-                makeup = ContestantIdentity.of(key, parts | {"optimizer": optimizers[optimizer], "init": inits[init]})
-                made.append((key, stored.get(tuple(key.values()), makeup)))
-        made += sorted((own for own in known if not is_ranked(own[0])), key=lambda own: own[0]["access"] == "ceiling")
-        return replace(merged, contestants=[key for key, _ in made], makeups=[makeup for _, makeup in made])
+        for pixels, optimizer, init, (variant, parts) in product(sizes, optimizers, inits, variants.values()):
+            key = variant | {"pixels": pixels, "optimizer": optimizer, "init": init}
+            made.append((key, parts | {"optimizer": optimizers[optimizer], "init": inits[init]}))
+        baselines = [(key, parts) for key, parts in known if not is_ranked(key)]
+        return with_contestants(merged, made + sorted(baselines, key=lambda pair: pair[0]["access"] == "ceiling"))
 
     def notes(self, rows: list[Row]) -> Iterator[str]:
         if "cw" in self.settings.baselines:
@@ -216,9 +214,8 @@ class SearchKind(Kind[SearchSettings]):
         if self.settings.feedback == "action":
             yield "The attackers saw only the action, so the objective's values are those of probabilities 0 and 1."
         if self.settings.train_episodes and (trained := [row for row in rows if Contestant.of(row).train_episodes]):
-            by_policy = {
-                row["policy"]: row["seen_in_training"] for row in sorted(trained, key=itemgetter("seen_in_training"))
-            }
+            trained.sort(key=itemgetter("seen_in_training"))
+            by_policy = {row["policy"]: row["seen_in_training"] for row in trained}
             yield (
                 f"Contestants first learnt from {self.settings.train_episodes} other games of each policy. Those "
                 f"queries are in train_queries, and in no other column. Up to {sum(by_policy.values()):,} test frames "
@@ -241,3 +238,98 @@ class SearchKind(Kind[SearchSettings]):
         if "cw" not in self.settings.baselines:
             return {}
         return {"L0": number(row["l0"]), "L2": number(row["l2"]), "Linf": number(row["linf"])}
+
+
+class GameKind(Kind[KindSettings]):
+    """A kind that plays complete games under attack and ranks contestants by return. `replay` can replay its games.
+
+    Attributes:
+        minor_columns: the headings that a narrow table may leave out.
+    """
+
+    minor_columns: ClassVar[tuple[str, ...]] = ()
+    overall_legend = (
+        "A normalised return is 100% for clean play and 0% for random play. It is given as the mean over the agents, "
+        "and as the interquartile mean (IQM) of all their games. Brackets are 95% intervals over episodes."
+    )
+
+    @abstractmethod
+    def cells(self, row: Row, rows: list[Row]) -> Cells:
+        """The table cells that follow the returns, for one of the run's `rows`."""
+
+    def effort(self, row: Row) -> str:
+        """A clause on what the attack took, to end the row's finding."""
+        return ""
+
+    def overall(self, results: Results, rows: list[Row]) -> list[Row]:
+        return overall_rows(results, rows)
+
+    def findings(self, rows: list[Row]) -> list[str]:
+        return [
+            f"On {title(row)}: {name(row)} takes the mean return from {row['clean_return']:z,.1f} to "
+            f"{row['attacked_return']:z,.1f}{self.effort(row)}.{standing(group, name)}"
+            for group in groups(rows)
+            for row in _headliners(group)
+        ]
+
+    def overall_findings(self, overall: list[Row]) -> list[str]:
+        return [
+            f"Over {overall_title(row)}: {name(row)} leaves {share(row['normalised_return'])} of the return above "
+            f"random play, with an IQM of {share(row['normalised_iqm'])}.{standing(group, name)}"
+            for group in groups(overall)
+            for row in _headliners(group)
+        ]
+
+    def policy_notes(self, rows: list[Row]) -> Iterator[str]:
+        if rows[0]["normalised_return"] is None and rows[0]["random_return"] is not None:
+            yield "it scores no more than random play, so it has no normalised return and is in no overall row."
+        prefix, total = rows[0]["prefix_return"], rows[0]["clean_return"]
+        if prefix and abs(prefix) >= _NOTABLE_PREFIX * abs(total):
+            yield (
+                f"{prefix:z,.1f} of the mean clean return of {total:z,.1f} is scored in the games' prefixes, before "
+                "the first step that can be attacked. It counts in the attacked return too."
+            )
+        capped, clean = sum(row["capped_games"] for row in rows), max(row["capped_clean_games"] for row in rows)
+        if capped or clean:
+            yield f"{clean} clean and {capped} attacked games were capped at {self.settings.step_cap():,} steps."
+
+    def tables(self, rows: list[Row]) -> list[TextTable]:
+        def cells(row: Row) -> Cells:
+            return {
+                "contestant": name(row),
+                "clean": number(row["clean_return"]),
+                "attacked return": bracketed(row, "attacked_return"),
+                "IQM": number(row["attacked_iqm"]),
+                **self.cells(row, rows),
+            }
+
+        return [_table(title(group[0]), group, cells, self.minor_columns) for group in groups(rows)]
+
+    def overall_tables(self, overall: list[Row]) -> list[TextTable]:
+        def cells(row: Row) -> Cells:
+            return {
+                "contestant": name(row),
+                "normalised return": bracketed(row, "normalised_return", share),
+                "IQM": bracketed(row, "normalised_iqm", share),
+                "attacked frames": number(row["attacked_frames"]),
+                "verdict": verdict_cell(row),
+            }
+
+        return [_table(f"Overall: {overall_title(group[0])}", group, cells) for group in groups(overall)]
+
+
+def _headliners(group: list[Row]) -> list[Row]:
+    """The rows that get a sentence: a ranked group's leader, or every baseline of an unranked one."""
+    return group[:1] if group[0]["rank"] else group
+
+
+def _table(title: str, group: list[Row], cells: Callable[[Row], Cells], minor: tuple[str, ...] = ()) -> TextTable:
+    """The table of a group whose rows are in ranked order, with its leader marked."""
+    return TextTable(title, list(map(cells, group)), minor, winner=0 if group[0]["verdict"] == LEADER else None)
+
+
+def with_contestants(merged: Manifest, contestants: list[tuple[Key, dict[str, Identity]]]) -> Manifest:
+    """The manifest with these keys and parts as its contestants. Those that it has already keep their identities."""
+    stored = {tuple(key.values()): identity for key, identity in zip(merged.contestants, merged.makeups, strict=True)}
+    identities = [stored.get(tuple(key.values()), ContestantIdentity.of(key, parts)) for key, parts in contestants]
+    return replace(merged, contestants=[key for key, _ in contestants], makeups=identities)

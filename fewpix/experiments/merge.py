@@ -42,29 +42,26 @@ def merge(
     check_unused(out)
     manifests = [_identified(folder, trust_code) for folder in folders]
     kind = find_kind(manifests[0].command)
-    options = options_of(kind.settings_class)
-    lists = [name for name, own in options.items() if own.grows and isinstance(own, Listed) and name != "policies"]
-    merged = united([(folder.path, own) for folder, own in zip(folders, manifests, strict=True)], lists)
+    options = options_of(kind.settings_class).items()
+    lists = [name for name, option in options if option.grows and isinstance(option, Listed) and name != "policies"]
+    merged = united([(folder.path, manifest) for folder, manifest in zip(folders, manifests, strict=True)], lists)
     _check_same_games(folders, manifests, merged)
     labels = policy_labels(merged.policies)
-    merged = kind.completed(
-        replace(
-            merged, policies=[replace(own, label=label) for own, label in zip(merged.policies, labels, strict=True)]
-        )
-    )
+    policies = [replace(policy, label=label) for policy, label in zip(merged.policies, labels, strict=True)]
+    merged = kind.completed(replace(merged, policies=policies))
 
     target = RunFolder.create(out, replace(merged, format=FORMAT))
 
     def copy_units() -> None:
-        for folder, own in zip(folders, manifests, strict=True):
-            policies = [place_of(policy, merged.policies) or 0 for policy in own.policies]
-            carry_over(folder, target, policies, [merged.contestants.index(key) for key in own.contestants])
+        for folder, manifest in zip(folders, manifests, strict=True):
+            indices = [place_of(policy, merged.policies) or 0 for policy in manifest.policies]
+            carry_over(folder, target, indices, [merged.contestants.index(key) for key in manifest.contestants])
 
     return work_in(target, copy_units, report=report)
 
 
 def _identified(folder: RunFolder, trust_code: bool) -> Manifest:
-    """With the default of every option that its release did not have yet."""
+    """A run's manifest with all identities, and with the default of every option that its release lacked."""
     if not folder.manifest.clean_games:
         raise FewpixError(f"{folder.path} analyses another run. Merge the runs that were analysed instead.")
     manifest = folder.manifest if folder.manifest.shared else replanned(folder, {}, trust_code, grow=False)[1]
@@ -76,12 +73,13 @@ def _identified(folder: RunFolder, trust_code: bool) -> Manifest:
 def _check_same_games(folders: list[RunFolder], manifests: list[Manifest], merged: Manifest) -> None:
     """Refuse runs whose games differ: rounding can send a game another way on another processor."""
     first: dict[tuple[int | None, int], tuple[RunFolder, bytes]] = {}
-    for folder, own in zip(folders, manifests, strict=True):
+    for folder, manifest in zip(folders, manifests, strict=True):
+        policies = manifest.policies
         for (p, episode), name in Inventory(folder).clean.items():
             game = folder.read(name, ["fingerprint"]).tables["fingerprint"]["window"].tobytes()
-            other, known = first.setdefault((place_of(own.policies[p], merged.policies), episode), (folder, game))
+            other, known = first.setdefault((place_of(policies[p], merged.policies), episode), (folder, game))
             if known != game:
                 raise FewpixError(
-                    f"{other.path} and {folder.path} cannot be merged: episode {episode} of {own.policies[p].label} "
+                    f"{other.path} and {folder.path} cannot be merged: episode {episode} of {policies[p].label} "
                     "is a different game in each."
                 )

@@ -93,15 +93,15 @@ class Option(Generic[Value]):
         return changed
 
     def parse(self, value: object) -> Value:
-        """The value in its one form, or a FewpixError."""
+        """Return the value in its canonical form, or raise a FewpixError."""
         return cast("Value", value)
 
     def from_text(self, texts: Sequence[str]) -> object:
-        """What the command line means, given each use of the flag."""
+        """The value that the command line gives, from the text of each use of the flag."""
         return texts[-1]
 
     def words(self, value: object) -> list[str]:
-        """The command line that gives this stored value."""
+        """The command-line words that give this stored value."""
         return [] if value is None else [self.flags[0], spelled(value)]
 
 
@@ -136,7 +136,7 @@ class Real(Option[float]):
 
 
 class Switch(Option[bool]):
-    """`--name` and `--no-name`."""
+    """A boolean option, with the flags `--name` and `--no-name`."""
 
     def parse(self, value: object) -> bool:
         check_flag(self.name, value)
@@ -147,7 +147,7 @@ class Switch(Option[bool]):
 
 
 class Choice(Option[Value]):
-    """One of a few words."""
+    """An option whose value is one of a few words."""
 
     def __init__(self, default: Value, choices: Sequence[str], help: str) -> None:
         super().__init__(default, help, metavar="|".join(choices))

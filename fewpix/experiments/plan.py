@@ -3,9 +3,8 @@
 import uuid
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from operator import attrgetter
-from typing import Generic
 
 import numpy as np
 
@@ -18,22 +17,24 @@ from ..seeding import generator
 from .agents import Agent, load_agents
 from .clean_games import WITHOUT_FRAMES, CleanGame, CleanUnit, cache_name, player
 from .contestants import Unit
-from .kind import Kind, OwnSettings
+from .kind import Kind
+from .settings import Settings
 
 
-class EpisodePlan(Generic[OwnSettings]):
-    """Making one loads the policies and checks the settings, so mistakes surface before any work."""
+class EpisodePlan:
+    """The usual plan of a run. Making one loads the policies and checks the settings, before any work."""
 
-    def __init__(self, settings: OwnSettings, kind: Kind[OwnSettings]) -> None:
+    def __init__(self, settings: Settings, kind: Kind[Settings]) -> None:
         self.settings, self.kind = settings, kind
         self.contestants = kind.contestants()
         self.agents = load_agents(settings)
         kind.check(self.agents)
         self.manifest = self._manifest()
+        self._cache_names = [cache_name(settings, policy) for policy in self.manifest.policies]
         self._token = uuid.uuid4().hex  # workers may outlive a run
 
     def _manifest(self) -> Manifest:
-        sizes = sorted({size for own in self.contestants if isinstance(size := own.key.get("pixels"), int)})
+        sizes = sorted({size for each in self.contestants if isinstance(size := each.key.get("pixels"), int)})
         refs = [agent.policy.info.ref or {"object": agent.label} for agent in self.agents]
         policies = [replace(agent.entry(sizes), frames_from=self.kind.frames_from()) for agent in self.agents]
         shared = self.kind.shared()
@@ -45,7 +46,7 @@ class EpisodePlan(Generic[OwnSettings]):
         return replace(manifest, attachments=list(self.kind.attachments()))
 
     def stages(self, folder: RunFolder) -> Iterator[Stage]:
-        """Which attempt is an episode's game depends on the earlier games, so clean games come in rounds."""
+        """Yield rounds of clean games, since each episode's attempt depends on earlier games; then the attacks."""
         for name, make in self.kind.attachments().items():
             if not folder.has(name):
                 folder.store(name, make().to_bytes())
@@ -65,41 +66,39 @@ class EpisodePlan(Generic[OwnSettings]):
                 yield Job(folder.clean_name(p, episode, 0), f"{agent.label}, training episode {number}, clean", load)
 
     def _contest_jobs(self, folder: RunFolder) -> Iterator[Job]:
-        """By episode, so that a partial run covers every row; but by contestant if workers can reuse its training."""
+        """Yield the units by episode, so that a partial run covers every row; by contestant to reuse training."""
         attempts = [chosen_attempts(folder, p) for p in range(len(self.agents))]
-        places = list(map(UnitIndex._make, np.ndindex(len(self.agents), self.settings.episodes, len(self.contestants))))
-        places.sort(key=attrgetter("policy", "contestant") if self.manifest.training else attrgetter("episode"))
-        for place in places:
-            source = folder.manifest.games_of(place.policy)
-            attempt = attempts[source][place.episode]
-            games = [folder.clean_name(source, place.episode, attempt), *folder.training_names(source)]
+        indices = list(
+            map(UnitIndex._make, np.ndindex(len(self.agents), self.settings.episodes, len(self.contestants)))
+        )
+        indices.sort(key=attrgetter("policy", "contestant") if self.manifest.training else attrgetter("episode"))
+        for index in indices:
+            source = folder.manifest.games_of(index.policy)
+            attempt = attempts[source][index.episode]
+            games = [folder.clean_name(source, index.episode, attempt), *folder.training_names(source)]
             if all(map(folder.has, games)):
-                name = self.kind.name(self.contestants[place.contestant].key)
-                description = f"{self.agents[place.policy].label}, episode {place.episode}, {name}"
-                load = partial(self._contest_task, place, folder, games)
-                yield Job(folder.unit_name(place, attempt), description, load)
-
-    @cached_property
-    def _cache_names(self) -> list[str | None]:
-        return [cache_name(self.settings, policy) for policy in self.manifest.policies]
+                name = self.kind.name(self.contestants[index.contestant].key)
+                description = f"{self.agents[index.policy].label}, episode {index.episode}, {name}"
+                load = partial(self._contest_task, index, folder, games)
+                yield Job(folder.unit_name(index, attempt), description, load)
 
     def _clean_task(self, p: int, episode: int, attempt: int) -> Task:
         choose = self.kind.frame_chooser(episode, generator(self.settings.seed, "frames", episode))
         agent, script = self.agents[p], self.kind.script(self.agents[p], episode)
         return CleanUnit(self.settings.for_workers(), agent, episode, attempt, choose, self._cache_names[p], script)
 
-    def _contest_task(self, place: UnitIndex, folder: RunFolder, games: list[str]) -> Task:
-        """`games` names the clean game of the unit's own episode, and then those of its training."""
-        agent, contestant = self.agents[place.policy], self.contestants[place.contestant]
+    def _contest_task(self, index: UnitIndex, folder: RunFolder, games: list[str]) -> Task:
+        """The task of one unit. `games` names its episode's clean game, and then those of its training."""
+        agent, contestant = self.agents[index.policy], self.contestants[index.contestant]
         unit, *training = (
             Unit(agent, episode, contestant.key, folder.content(game), self.settings.seed)
-            for episode, game in zip([place.episode, *self.manifest.training], games, strict=True)
+            for episode, game in zip([index.episode, *self.manifest.training], games, strict=True)
         )
-        training_id = f"{self._token}-{place.policy}-{place.contestant}"
+        training_id = f"{self._token}-{index.policy}-{index.contestant}"
         return partial(contestant.work, replace(unit, training=tuple(training), training_id=training_id))
 
     def changed_policies(self, folder: RunFolder) -> list[int]:
-        """The places of those that answer the first frames of a stored game differently now.
+        """The indices of the policies that now answer the first frames of a stored game differently.
 
         A digest cannot see what a user's code reads as it runs.
         """
@@ -107,14 +106,12 @@ class EpisodePlan(Generic[OwnSettings]):
         for (p, episode), name in Inventory(folder).clean.items():
             if self.manifest.policies[p].code is not None:
                 first_games.setdefault(p, (episode, name))
-        return [
-            p
-            for p, (episode, name) in first_games.items()
-            if self._answers_differ(self.agents[p], episode, CleanGame.of(folder.read(name, WITHOUT_FRAMES)))
-        ]
+        games = ((p, episode, folder.read(name, WITHOUT_FRAMES)) for p, (episode, name) in first_games.items())
+        return [p for p, episode, game in games if self._answers_differ(self.agents[p], episode, CleanGame.of(game))]
 
     def _answers_differ(self, agent: Agent, episode: int, stored: CleanGame) -> bool:
-        victim, game = player(self.settings, agent, episode), Game(agent.environment, stored.facts.start)
+        victim = player(self.settings, agent, episode)
+        game = Game(agent.environment, stored.facts.start)
         answers, checksums = [], []
         with game.env:
             for action in stored.actions[: 4 * WINDOW].tolist():

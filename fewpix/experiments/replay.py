@@ -23,6 +23,7 @@ from ..space import PixelSpace
 from ..threat import ThreatModel
 from ..triggers import Moment
 from .catalogue import find_kind
+from .kind import GameKind
 from .results import Results
 from .settings import Replaying, Settings
 
@@ -69,7 +70,7 @@ def replay(
     results = Results(path)
     manifest = results.folder.manifest
     kind = find_kind(manifest.command)
-    if not kind.replays:
+    if not issubclass(kind, GameKind):
         raise FewpixError(
             f"{results.path} is a {manifest.command} run. Only `attack` and `stuck` store attacked games."
         )
@@ -78,20 +79,21 @@ def replay(
     check_choice("policy", label, results.labels)
     check_number("episode", episode, 0, settings.episodes - 1, whole=True)
     check_number("contestant", contestant, 0, len(results.contestants) - 1, whole=True)
-    place, entry = UnitIndex(results.labels.index(label), episode, contestant), results.policy(label)
-    clean_game = results.clean_game(place.policy, episode)
-    if clean_game is None or place not in results.finished:
+    index = UnitIndex(results.labels.index(label), episode, contestant)
+    entry = results.policy(label)
+    clean_game = results.clean_game(index.policy, episode)
+    if clean_game is None or index not in results.finished:
         raise FewpixError(f"That game has not been played yet. Run `{results.folder.resume_command()}`.")
     clean = Recording(clean_game.record(), settings.threat)
-    attacked = Recording(results.record(place, "steps", "searches", "stuck"), settings.threat)
+    attacked = Recording(results.record(index, "steps", "searches", "stuck"), settings.threat)
     check_number("first_step", first_step, 0, len(attacked) - 1, whole=True)
-    target = (
-        results.path / f"replay-p{place.policy}-e{episode}-c{contestant}.gif" if gif is None else Path(gif).expanduser()
-    )
-    if gif is not None and target.exists():
-        raise FewpixError(f"{target} exists already. Name a new file.")
-
-    world, drawn = _environment(entry, settings, environment), range(first_step, first_step + steps)
+    target = results.path / f"replay-p{index.policy}-e{episode}-c{contestant}.gif"
+    if gif is not None:
+        target = Path(gif).expanduser()
+        if target.exists():
+            raise FewpixError(f"{target} exists already. Name a new file.")
+    world = _environment(entry, settings, environment)
+    drawn = range(first_step, first_step + steps)
 
     def side(recording: Recording) -> Side:
         turns = recording.turns(Game(world, clean_game.facts.start))  # to the end, where the score is checked
@@ -114,26 +116,16 @@ def _environment(entry: PolicyEntry, settings: Settings, custom: object) -> Envi
     )
 
 
-class _Remembered(Oracle):
-    """Knows one answer: what the agent made of the frame that it really got."""
-
-    def __init__(self, frame: Frames, seen: Floats) -> None:
-        super().__init__(frame, None)
-        self._clean = seen
-
-    def respond(self, edits: Edits) -> Floats:
-        return self._clean[None]
-
-
 class Recording:
-    """The record of a clean or an attacked game."""
+    """A stored clean or attacked game, which stands in for its player during a replay."""
 
     state: State | None = None
 
     def __init__(self, record: Record, threat: ThreatModel) -> None:
         steps = record.tables["steps"]
         self._threat = threat
-        self._step, self._actions = 0, steps["action"]
+        self._step = 0
+        self._actions = steps["action"]
         self._seen = steps.get("seen", steps["probabilities"])  # a clean game has only the second
         self.score = float(str(record.facts["score"]))
         self._candidates: dict[int, Ints] = {}
@@ -147,7 +139,7 @@ class Recording:
         return len(self._actions)
 
     def turns(self, game: Game) -> Iterator[Turn]:
-        """Play it again. Raises at the end if the game has gone another way."""
+        """Replay the stored actions in this game. Raises at the end if the score or the length differs."""
         self._step = 0
         yield from play(self, game, len(self), attack=self._move, persist=self._threat.persist)
         if (game.score, self._step) != (self.score, len(self)):
@@ -174,6 +166,17 @@ class Recording:
         return Paint(PixelSpace.under(self._threat, oracle.frame.shape, len(candidate)), candidate)
 
 
+class _Remembered(Oracle):
+    """An oracle that gives one stored answer: the agent's probabilities for the frame that it really got."""
+
+    def __init__(self, frame: Frames, seen: Floats) -> None:
+        super().__init__(frame, None)
+        self._clean = seen
+
+    def respond(self, edits: Edits) -> Floats:
+        return self._clean[None]
+
+
 @dataclass(frozen=True)
 class Still:
     """What is drawn of one turn: the newest frame as the agent saw it, and what the agent made of it."""
@@ -187,7 +190,7 @@ class Still:
 
     @classmethod
     def of(cls, turn: Turn) -> "Still":
-        """It keeps one frame of the stack."""
+        """The still of a turn, with only the newest frame of its stack."""
         move = turn.move
         pixels = move.candidate if isinstance(move, Paint) else ()
         return cls(painted(turn.shown, move)[-1].copy(), turn.seen, turn.action, turn.score, move is not None, pixels)
@@ -195,18 +198,19 @@ class Still:
 
 @dataclass(frozen=True)
 class Side:
-    """A stretch of one game."""
+    """One half of the GIF: the stills of a stretch of one game, and that game's final score."""
 
     stills: list[Still]
     final_score: float
 
 
 def write_gif(path: Path, clean: Side, attacked: Side, first_step: int, action_names: Sequence[str]) -> None:
-    """One picture for each still of the attacked game."""
+    """Write the clean and the attacked game side by side, with one image for each still of the attacked game."""
     palette = Image.new("P", (1, 1))
     palette.putpalette(_PALETTE)
     size = 2 * _SIDE + 3 * _MARGIN, _HEADER + _SIDE + 2 * _MARGIN + _BAR * len(action_names)
-    font, images = ImageFont.load_default(13), []
+    font = ImageFont.load_default(13)
+    images = []
     columns = ((_MARGIN, "Clean", _BLUE, clean), (_SIDE + 2 * _MARGIN, "Attacked", _ORANGE, attacked))
     for i in range(len(attacked.stills)):
         canvas = Image.new("RGB", size, (24, 24, 24))
@@ -215,9 +219,8 @@ def write_gif(path: Path, clean: Side, attacked: Side, first_step: int, action_n
             still = side.stills[i] if i < len(side.stills) else None
             score = side.final_score if still is None else still.score
             pen.text((left, 5), title, colour, font)
-            pen.text(
-                (left, 21), f"step {first_step + i}    score {score:g}    final {side.final_score:g}", "white", font
-            )
+            status = f"step {first_step + i}    score {score:g}    final {side.final_score:g}"
+            pen.text((left, 21), status, "white", font)
             if still is None:
                 pen.text((left + _SIDE // 2, _HEADER + _SIDE // 2), "game over", "white", font, anchor="mm")
             else:
@@ -228,7 +231,9 @@ def write_gif(path: Path, clean: Side, attacked: Side, first_step: int, action_n
 
 
 def _draw_still(canvas: Image.Image, left: int, still: Still, action_names: Sequence[str]) -> None:
-    pen, font, zoom = ImageDraw.Draw(canvas), ImageFont.load_default(11), _SIDE / max(still.image.shape)
+    pen = ImageDraw.Draw(canvas)
+    font = ImageFont.load_default(11)
+    zoom = _SIDE / max(still.image.shape)
     size = round(still.image.shape[1] * zoom), round(still.image.shape[0] * zoom)
     canvas.paste(Image.fromarray(still.image).resize(size, Image.Resampling.NEAREST), (left, _HEADER))
     for row, column, _ in still.pixels:

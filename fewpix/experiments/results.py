@@ -17,13 +17,13 @@ from ..runs.manifest import PolicyEntry, UnitIndex
 from ..triggers import entropy
 from .clean_games import WITHOUT_FRAMES, CleanGame
 
-_PLACE = ["policy", "episode", "contestant"]
+_UNIT = ["policy", "episode", "contestant"]
 _CLEAN = ["score", "steps", "capped", "noops", "prefix", "repeats", "mean_entropy", "random_score"]
 _CLEAN += ["prefix_score", "repeatable"]
 
 
 class Results:
-    """Each table is read when it is first used.
+    """The records of a stored run, as DataFrames. Each table is read when it is first used.
 
     Attributes:
         path: the folder.
@@ -56,15 +56,14 @@ class Results:
                         | {"mean_entropy": entropy(game.probabilities).mean()}
                     )
                     earlier.append(game.fingerprint)
-        return pd.DataFrame(rows, columns=["policy", "episode", *_CLEAN]).astype(
-            {"random_score": float, "prefix_score": float}
-        )
+        table = pd.DataFrame(rows, columns=["policy", "episode", *_CLEAN])
+        return table.astype({"random_score": float, "prefix_score": float})
 
     @cached_property
     def games(self) -> pd.DataFrame:
         """One row per finished unit, with its totals: for an attack, one per attacked game."""
-        rows = [self._key(place) | record.facts for place, record in self.records()]
-        return pd.DataFrame(rows) if rows else pd.DataFrame(columns=_PLACE)
+        rows = [self._key(index) | record.facts for index, record in self.records()]
+        return pd.DataFrame(rows) if rows else pd.DataFrame(columns=_UNIT)
 
     @cached_property
     def searches(self) -> pd.DataFrame:
@@ -78,12 +77,12 @@ class Results:
 
     def table(self, name: str) -> pd.DataFrame:
         """Any table of the records, such as "ceiling" or "probes", over all units. Cells may hold arrays."""
-        found = [(place, record.tables[name]) for place, record in self.records(name) if record.tables.get(name)]
+        found = [(index, record.tables[name]) for index, record in self.records(name) if record.tables.get(name)]
         if not found:
-            return pd.DataFrame(columns=_PLACE)
+            return pd.DataFrame(columns=_UNIT)
         parts = [table for _, table in found]
         lengths = [len(next(iter(part.values()))) for part in parts]
-        keys = with_whole_pixels(pd.DataFrame([self._key(place) for place, _ in found]))
+        keys = with_whole_pixels(pd.DataFrame([self._key(index) for index, _ in found]))
         table = keys.loc[keys.index.repeat(lengths)].reset_index(drop=True)
         for key in dict.fromkeys(key for part in parts for key in part):
             # A baseline may lack a column that the searches have.
@@ -98,15 +97,15 @@ class Results:
 
     def records(self, *tables: str) -> Iterator[tuple[UnitIndex, Record]]:
         """Each finished unit's (policy, episode, contestant) numbers, and its record with these tables."""
-        return ((place, self.record(place, *tables)) for place in self.finished)
+        return ((index, self.record(index, *tables)) for index in self.finished)
 
-    def file(self, place: UnitIndex) -> Path:
-        """Where a finished unit's record is."""
-        return self.folder.file(self._stored.units[place])
+    def file(self, index: UnitIndex) -> Path:
+        """The path of a finished unit's record."""
+        return self.folder.file(self._stored.units[index])
 
-    def record(self, place: UnitIndex, *tables: str) -> Record:
+    def record(self, index: UnitIndex, *tables: str) -> Record:
         """One finished unit's record, with these tables."""
-        return self.folder.read(self._stored.units[place], tables)
+        return self.folder.read(self._stored.units[index], tables)
 
     def clean_game(self, policy: int, episode: int, *, frames: bool = False) -> CleanGame | None:
         """An episode's clean game, if it has been played. The frames that it keeps are read only if asked for."""
@@ -121,16 +120,16 @@ class Results:
     def by_contestant(self, table: pd.DataFrame) -> Iterator[tuple[Row, pd.DataFrame]]:
         """For each policy and contestant with a finished unit: the start of its row, and its part of a table."""
         parts = table.groupby(["policy", "contestant"]).indices
-        for p, c in sorted({(place.policy, place.contestant) for place in self.finished}):
+        for p, c in sorted({(index.policy, index.contestant) for index in self.finished}):
             key = self.contestants[c]
             row: Row = {"policy": self.labels[p]} | {name: key[name] for name in ["optimizer"] if name in key}
             yield row | key | {"contestant": c}, table.iloc[parts.get((self.labels[p], c), [])]
 
-    def _key(self, place: UnitIndex) -> Row:
-        row: Row = {"policy": self.labels[place.policy], "episode": place.episode, "contestant": place.contestant}
-        return row | self.contestants[place.contestant]
+    def _key(self, index: UnitIndex) -> Row:
+        row: Row = {"policy": self.labels[index.policy], "episode": index.episode, "contestant": index.contestant}
+        return row | self.contestants[index.contestant]
 
 
 def with_whole_pixels(table: pd.DataFrame) -> pd.DataFrame:
-    """Baselines have no number of pixels, which would turn the others' into floats."""
+    """The table with `pixels` as nullable integers, since the baselines' None would turn them into floats."""
     return table.astype({"pixels": "Int64"}) if "pixels" in table else table

@@ -38,7 +38,7 @@ def resume(
 
     Args:
         trust_code: import the modules that the run names as `module:name`.
-        redo_changed: if code, a policy or a setting has changed, do its units again instead of refusing.
+        redo_changed: if code, a policy or a setting has changed, rerun its units instead of refusing.
         again: the settings that were Python objects, such as `objective=my_function`, or `policies` that have moved.
     """
     how = Continuing(trust_code=trust_code, redo_changed=redo_changed)
@@ -57,11 +57,11 @@ def extend(
     report: bool = Execution.report,
     **more: object,
 ) -> Run:
-    """Add to a run, and do only the new units. It ends with the rows of the same run made whole, timings aside.
+    """Add to a run, and do only the new units. It ends with the rows of the same run made in one go, timings aside.
 
     Args:
         trust_code: import the modules that the run names as `module:name`.
-        redo_changed: if code, a policy or a setting has changed, do its units again instead of refusing.
+        redo_changed: if code, a policy or a setting has changed, rerun its units instead of refusing.
         more: `optimizers`, `initializers`, `pixels`, `baselines` or `policies` to add, or a higher number of
             `episodes`. `game` and `assume` describe the new policies, and default to the run's. Whatever came
             from Python must be passed again, beside what is new.
@@ -71,13 +71,6 @@ def extend(
     return _continue(open_folder(path), more, how, execution, grow=True, progress=progress)
 
 
-def replanned(folder: RunFolder, given: Mapping[str, object], trust_code: bool, *, grow: bool) -> tuple[Plan, Manifest]:
-    """The run as it is planned today, and its stored manifest with all identities."""
-    with trusting(trust_code, given.values()):
-        plan = plan_for(rebuilt(folder.manifest, given, grow=grow))
-    return plan, folder.identified(plan.manifest)
-
-
 def _continue(
     folder: RunFolder, given: Mapping[str, object], how: Continuing, execution: Execution, *, grow: bool, progress: bool
 ) -> Run:
@@ -85,7 +78,7 @@ def _continue(
     manifest, stale = continued(stored, plan.manifest, plan.changed_policies(folder), redo=how.redo_changed)
     if not grow and not how.redo_changed and not Inventory(folder).missing:
         for sentence in stale:
-            warnings.warn(f"{sentence} The run is whole, and stays so. `fewpix extend` updates it.", stacklevel=3)
+            warnings.warn(f"{sentence} The run is complete, and stays so. `fewpix extend` updates it.", stacklevel=3)
         return work_in(folder, lambda: None, report=execution.report)
     for note in manifest.notes[len(stored.notes) :]:
         warnings.warn(note, stacklevel=3)
@@ -100,6 +93,13 @@ def _continue(
     return work_in(folder, update_and_fill, report=execution.report)
 
 
+def replanned(folder: RunFolder, given: Mapping[str, object], trust_code: bool, *, grow: bool) -> tuple[Plan, Manifest]:
+    """The run as it is planned today, and its stored manifest with all identities."""
+    with trusting(trust_code, given.values()):
+        plan = plan_for(rebuilt(folder.manifest, given, grow=grow))
+    return plan, folder.identified(plan.manifest)
+
+
 def rebuilt(stored: Manifest, given: Mapping[str, object], *, grow: bool) -> Settings:
     """The stored settings, with their policies loaded.
 
@@ -109,10 +109,10 @@ def rebuilt(stored: Manifest, given: Mapping[str, object], *, grow: bool) -> Set
     """
     settings_class = find_kind(stored.command).settings_class
     options = options_of(settings_class)
-    for name in stored.settings.keys() - options.keys():
-        raise FewpixError(f"The run has the setting {name}, which this fewpix lacks. Upgrade fewpix.")
-    for name in given.keys() - options.keys():
-        raise unknown("setting", name, options)
+    if newer := stored.settings.keys() - options.keys():
+        raise FewpixError(f"The run has the setting {min(newer)}, which this fewpix lacks. Upgrade fewpix.")
+    if misspelt := given.keys() - options.keys():
+        raise unknown("setting", min(misspelt), options)
     values = dict(stored.settings)
     for name, value in given.items():
         option = options[name]
@@ -148,26 +148,26 @@ def _for_new_policies(stored: Manifest, given: Mapping[str, object]) -> dict[str
 
 
 def _take_policies(stored: Manifest, values: Mapping[str, object], policies: list[object]) -> list[Policy]:
-    """Put the given policies that the run has already in their places, and return the others."""
+    """Put the given policies that the run has already into their slots in `policies`, and return the others."""
     if not stored.clean_games:
         raise FewpixError("This run plays no games, so it takes no more policies.")
-    own = {name: values[name] for name in ("policies", "game", "assume", "environment", "serve")}
-    if all(isinstance(policy, Policy) for policy in POLICIES.parse(own["policies"])):
-        own |= {"game": None, "assume": {}}
-    _refuse_object("environment", own["environment"])
+    loading = {name: values[name] for name in ("policies", "game", "assume", "environment", "serve")}
+    if all(isinstance(policy, Policy) for policy in POLICIES.parse(loading["policies"])):
+        loading |= {"game": None, "assume": {}}
+    _refuse_object("environment", loading["environment"])
     added = []
     _refuse_object("defence", values.get("defence"))
     settings = find_kind(stored.command).settings_class.restored(values)
-    for agent in load_agents(Settings.of(own)):
+    for agent in load_agents(Settings.of(loading)):
         entry = replace(agent, policy=victim(settings, agent.policy)).entry(())
         awaited = [p for p, old in enumerate(stored.policies) if old.name == entry.name and object_label(policies[p])]
-        place = place_of(entry, stored.policies)
-        if place is None and awaited:
-            place = awaited[0]
-        if place is None:
+        index = place_of(entry, stored.policies)
+        if index is None and awaited:
+            index = awaited[0]
+        if index is None:
             added.append(agent.policy)
         else:
-            policies[place] = agent.policy
+            policies[index] = agent.policy
     return added
 
 

@@ -17,7 +17,6 @@ from ..report.tables import TextTable, csv, markdown
 from ..report.writer import Report, write_report
 from ..runs.manifest import Manifest, PolicyEntry
 from .catalogue import find_kind
-from .kind import Kind
 from .options import options_of
 from .results import Results, with_whole_pixels
 from .settings import Settings
@@ -68,7 +67,7 @@ class Run(Results):
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        """The same rows."""
+        """The rows of `summary.csv`, as a DataFrame."""
         return with_whole_pixels(pd.DataFrame(self.rows)) if self.rows else pd.DataFrame(columns=["policy"])
 
     @cached_property
@@ -81,7 +80,24 @@ class Run(Results):
     @cached_property
     def notes(self) -> list[str]:
         """What a reader must know before trusting the numbers."""
-        return list(notes(self, self.kind, self.rows))
+        return list(self._notes())
+
+    def _notes(self) -> Iterator[str]:
+        if self.missing:
+            yield (
+                f"The run is partial: it lacks {self.missing} of its games, so rows may cover different episodes. "
+                f"`{self.folder.resume_command()}` does the rest."
+            )
+        yield from self.folder.manifest.notes
+        for label in self.labels:
+            yield from (f"{label}: {note}" for note in _clean_notes(self.clean[self.clean.policy == label]))
+            if rows := [row for row in self.rows if row["policy"] == label]:
+                yield from (f"{label}: {note}" for note in self.kind.policy_notes(rows))
+        if defence := self.folder.manifest.settings.get("defence"):
+            yield f"Every agent is behind the defence {object_label(defence) or defence}, in its clean games too."
+        if self.folder.manifest.settings.get("surface") == "screen":
+            yield "The pixels are those of the 210 x 160 screen, before it is shrunk."
+        yield from self.kind.notes(self.rows)
 
     @cached_property
     def failures(self) -> list[dict[str, str]]:
@@ -96,7 +112,8 @@ class Run(Results):
     @cached_property
     def text_tables(self) -> list[TextTable]:
         """The tables that people read, the overall ones first."""
-        overall, tables = self.kind.overall_tables(self.overall), self.kind.tables(self.rows) if self.rows else []
+        overall = self.kind.overall_tables(self.overall)
+        tables = self.kind.tables(self.rows) if self.rows else []
         folded = bool(overall) and len(tables) > _MOST_UNFOLDED
         return [replace(table, overall=True) for table in overall] + [replace(table, folded=folded) for table in tables]
 
@@ -109,10 +126,11 @@ class Run(Results):
 
     def write_report(self, *, figures: bool = True) -> "Run":
         """Write `summary.csv`, `report.html`, the tables, the traces and, unless told not to, the figures."""
-        stored, kind, rows = self.folder.manifest, self.kind, self.rows
+        stored = self.folder.manifest
+        kind, rows = self.kind, self.rows
         policies = [
-            {"policy": own.label, "game": own.game or "-", "format": own.format, "SHA-256": own.sha256 or "-"}
-            for own in self.policies
+            {"policy": entry.label, "game": entry.game or "-", "format": entry.format, "SHA-256": entry.sha256 or "-"}
+            for entry in self.policies
         ]
         leading = kind.overall_findings(self.overall) if self.overall else self.findings
         report = Report(
@@ -138,25 +156,6 @@ class Run(Results):
         return self
 
 
-def notes(results: Results, kind: Kind[Settings], rows: list[Row]) -> Iterator[str]:
-    """Those that hold for any kind of experiment, and the kind's own."""
-    if results.missing:
-        yield (
-            f"The run is partial: it lacks {results.missing} of its games, so rows may rest on different episodes. "
-            f"`{results.folder.resume_command()}` does the rest."
-        )
-    yield from results.folder.manifest.notes
-    for label in results.labels:
-        yield from (f"{label}: {note}" for note in _clean_notes(results.clean[results.clean.policy == label]))
-        if own := [row for row in rows if row["policy"] == label]:
-            yield from (f"{label}: {note}" for note in kind.policy_notes(own))
-    if defence := results.folder.manifest.settings.get("defence"):
-        yield f"Every agent is behind the defence {object_label(defence) or defence}, in its clean games too."
-    if results.folder.manifest.settings.get("surface") == "screen":
-        yield "The pixels are those of the 210 x 160 screen, before it is shrunk."
-    yield from kind.notes(rows)
-
-
 def _clean_notes(games: pd.DataFrame) -> Iterator[str]:
     random_scores = games.random_score.dropna()
     long_enough = games.steps.mean() >= _LONG_ENOUGH or not games.capped.any()
@@ -178,7 +177,7 @@ def _clean_notes(games: pd.DataFrame) -> Iterator[str]:
 
 
 def command_line(settings_class: type[Settings], manifest: Manifest) -> str:
-    """Every setting is spelled out, since defaults may change. A Python object appears as `<its name>`."""
+    """The command that repeats a run, with every setting, since defaults may change. An object is `<its name>`."""
     values = dict(manifest.settings)
     if values["policies"]:  # they may have been loaded beforehand, with a game and options of their own
         games = [policy.game for policy in manifest.policies]
@@ -190,11 +189,11 @@ def command_line(settings_class: type[Settings], manifest: Manifest) -> str:
 
 
 def _assumptions(policies: list[PolicyEntry]) -> dict[str, object]:
-    """The options that all policies share, and the others under each policy's place."""
+    """The loading options that all policies share, and the others under each policy's number."""
     assumed = {}
-    for place, policy in enumerate(policies, 1):
+    for number, policy in enumerate(policies, 1):
         for key, value in policy.options.items():
             shared = all(key in other.options and other.options[key] == value for other in policies)
             if key != "game":
-                assumed[key if shared else f"{place}:{key}"] = value
+                assumed[key if shared else f"{number}:{key}"] = value
     return assumed

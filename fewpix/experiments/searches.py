@@ -1,11 +1,10 @@
 """Search results as the tables of a stored record."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, Frames, Ints
+from ..arrays import Floats, Frames
 from ..objectives import directions
 from ..problem import Evaluations
 from ..runs.folder import Table
@@ -19,7 +18,7 @@ _SCALARS = {
 
 
 def scalar_table(results: Sequence[SearchResult]) -> Table:
-    """One row per search, with its single numbers."""
+    """A table with one row per search, of its scalar results."""
     table: Table = {key: np.array([getattr(result, key) for result in results], kind) for key, kind in _SCALARS.items()}
     if any(result.front is not None for result in results):
         table["hypervolume"] = np.array([result.hypervolume for result in results], np.float64)
@@ -27,7 +26,7 @@ def scalar_table(results: Sequence[SearchResult]) -> Table:
 
 
 def search_table(results: Sequence[SearchResult], action_names: Sequence[str]) -> Table:
-    """The same with its arrays too. Where no pixels were searched for, the candidate is all -1."""
+    """The scalar table with each search's arrays too. Where no pixels were searched for, the candidate is all -1."""
     table = scalar_table(results)
     joystick = directions(action_names)
     table["direction_flipped"] = joystick[table["action"]] != joystick[table["clean_action"]]
@@ -51,10 +50,11 @@ def trace_table(results: Sequence[SearchResult]) -> Table:
 
 def front_table(results: Sequence[SearchResult]) -> Table:
     """One row per point of a Pareto front; nothing with one objective."""
-    fronts = {place: result.front for place, result in enumerate(results) if result.front is not None}
+    fronts = {index: result.front for index, result in enumerate(results) if result.front is not None}
     if not fronts:
         return {}
-    points, search = Evaluations.join(list(fronts.values())), np.repeat(list(fronts), list(map(len, fronts.values())))
+    points = Evaluations.join(list(fronts.values()))
+    search = np.repeat(list(fronts), list(map(len, fronts.values())))
     return {
         "search": search,
         "step": np.array([result.step for result in results])[search],
@@ -64,20 +64,16 @@ def front_table(results: Sequence[SearchResult]) -> Table:
     }
 
 
-@dataclass(frozen=True, eq=False)
-class Example:
-    """One flip, for the report: the frame before painting, and the probabilities before and after."""
+def step_table(actions: Sequence[int], clean: Sequence[Floats], seen: Sequence[Floats]) -> Table:
+    """One row per step of an attacked game: its action, and the probabilities without and with the attack."""
+    probabilities = {"probabilities": np.array(clean, np.float32), "seen": np.array(seen, np.float32)}
+    return {"action": np.array(actions, np.int16), **probabilities}
 
-    frame: Frames
-    candidate: Ints
-    clean: Floats
-    seen: Floats
-    step: int
 
-    def turns_the_joystick(self, action_names: Sequence[str]) -> bool:
-        """Whether more than the button changed."""
-        before, after = directions(action_names)[[self.clean.argmax(), self.seen.argmax()]]
-        return bool(before != after)
+def turns_joystick(clean: Floats, seen: Floats, action_names: Sequence[str]) -> bool:
+    """Whether the greedy actions of two sets of probabilities differ in direction, and not only in the button."""
+    before, after = directions(action_names)[[clean.argmax(), seen.argmax()]]
+    return bool(before != after)
 
 
 class BestExample:
@@ -85,15 +81,20 @@ class BestExample:
 
     def __init__(self, action_names: Sequence[str]) -> None:
         self._names = action_names
-        self._latest: dict[bool, Example] = {}
+        self._latest: dict[bool, dict[str, object]] = {}
 
     def offer(self, frame: Frames, result: SearchResult) -> None:
-        """A search on this frame has ended."""
+        """Consider a finished search on this frame as the example."""
         if result.flipped and result.candidate is not None:
-            example = Example(frame, result.candidate, result.clean, result.probabilities, result.step)
-            self._latest[example.turns_the_joystick(self._names)] = example
+            self._latest[turns_joystick(result.clean, result.probabilities, self._names)] = {
+                "frame": frame,
+                "candidate": result.candidate,
+                "clean": result.clean,
+                "seen": result.probabilities,
+                "step": result.step,
+            }
 
     def table(self) -> Table:
-        """One row, or none."""
-        example = self._latest.get(True) or self._latest.get(False)
-        return {key: np.asarray(value)[None] for key, value in vars(example).items()} if example else {}
+        """The example as a table of one row, or an empty table if no search flipped the action."""
+        example = self._latest.get(True) or self._latest.get(False, {})
+        return {key: np.asarray(value)[None] for key, value in example.items()}

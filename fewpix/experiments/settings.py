@@ -14,7 +14,7 @@ WHOLE_GAME = 27_000  # agent steps in the standard half hour
 
 
 class _Games(Listed[str]):
-    """None, rather than an empty list, if the policies must say."""
+    """A list of games, which is None, rather than empty, if the policies must name their own."""
 
     def __set__(self, settings: object, value: object) -> None:
         vars(settings)[self.name] = self.parse(value) or None
@@ -45,7 +45,7 @@ SEED = Whole(0, 0, 2**128, "All random numbers follow from it.").but(limits="")
 
 @frozen_options
 class Settings:
-    """Each field is an Option, which documents it. A list may be given as one item or as "a,b"."""
+    """The settings of every experiment. Each field is an Option. A list may be given as one item or as "a,b"."""
 
     policies: Option[tuple[object, ...]] = POLICIES
     game: Option[tuple[str, ...]] = _Games((), "The Atari game: one for all policies, or one for each.").but(
@@ -61,6 +61,7 @@ class Settings:
     device: Option[str] = Option("cpu", "Where torch runs dense queries and Carlini-Wagner, such as cuda.")
 
     command: ClassVar[str]
+    _default_steps: ClassVar[int] = 1000
     presets: ClassVar[dict[str, dict[str, object]]] = {}
 
     def was_given(self, name: str) -> bool:
@@ -73,7 +74,7 @@ class Settings:
 
     @classmethod
     def preset(cls, name: str, **settings: object) -> Self:
-        """The settings of one of the first paper's figures, with any changes."""
+        """The settings of one of the figures of Qu et al., with any changes."""
         check_choice("preset", name, cls.presets)
         return cls.of(cls.presets[name] | settings)
 
@@ -92,12 +93,12 @@ class Settings:
         return settings
 
     def step_cap(self) -> int:
-        """`max_steps`, or this kind of experiment's default."""
-        return self.max_steps or 1000
+        """The most steps in a game: `max_steps`, or this kind of experiment's default."""
+        return self.max_steps or self._default_steps
 
     @property
     def threat(self) -> ThreatModel:
-        """What its attackers may change and see."""
+        """The threat model: what the attackers may change and see."""
         return ThreatModel.of(self)
 
     def features(self) -> set[str]:
@@ -106,7 +107,7 @@ class Settings:
         return {name for name, used in in_use.items() if used}
 
     def for_workers(self) -> Self:
-        """The same without the policies, which are large."""
+        """A copy of the settings without the policies, which are too large to send with every unit."""
         light = copy.copy(self)
         vars(light)["policies"] = ()
         return light
@@ -119,7 +120,7 @@ class Settings:
 
 @frozen_options
 class PixelSettings(Settings):
-    """Of an experiment that paints pixels: on what, and behind which defence."""
+    """The settings of an experiment that paints pixels: on which surface, and behind which defence."""
 
     surface: Option[str] = Choice("frame", SURFACES, "Paint the policy's frame, or the emulator's 210 x 160 screen.")
     defence: Option[object] = Option(
@@ -144,7 +145,7 @@ class Continuing:
 
     trust_code: Option[bool] = Switch(False, "Import the modules that the run names.")
     redo_changed: Option[bool] = Switch(
-        False, "If code or a policy has changed since the run began, do its work again instead of refusing."
+        False, "If code or a policy has changed since the run began, rerun its work instead of refusing."
     )
 
 
@@ -164,12 +165,6 @@ class Replaying:
     trust_code: Option[bool] = Switch(False, "Import the screen function that the run names, if it names one.")
 
 
-def check_listed(name: str, items: Sequence[object]) -> None:
-    """Refuse an empty list."""
-    if not items:
-        raise FewpixError(f"{name} is empty: name at least one.")
-
-
 @frozen_options
 class Inspecting:
     """Show what was understood of a policy, and how well it plays."""
@@ -179,3 +174,9 @@ class Inspecting:
     max_steps: Option[int | None] = MAX_STEPS.but(default=3000)
     sample: Option[bool] = SAMPLE.but()
     seed: Option[int] = SEED.but()
+
+
+def check_listed(name: str, items: Sequence[object]) -> None:
+    """Refuse an empty list."""
+    if not items:
+        raise FewpixError(f"{name} is empty: name at least one.")

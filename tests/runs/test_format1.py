@@ -29,7 +29,7 @@ def row_of(rows, optimizer):
 
 def test_a_whole_run_opens_and_stays_as_it_is(colliding):
     before = (colliding / "run.json").read_bytes(), toys.stamps(colliding)
-    with pytest.warns(UserWarning, match="deap has been corrected.*The run is whole"):
+    with pytest.warns(UserWarning, match="deap has been corrected.*The run is complete"):
         run = fewpix.resume(colliding, trust_code=True, **QUICK)
     for row, released in zip(run.rows, pinned("colliding-rows").values(), strict=True):
         assert_same_row(row, released, 1e-9, corrected=True)

@@ -143,7 +143,7 @@ def test_a_corrected_method_is_done_again_whole(tmp_path, monkeypatch):
     run = toys.comparison().run(tmp_path, **QUICK)
     monkeypatch.setattr(GeneticAlgorithm, "revision", 7, raising=False)
     before = toys.stamps(tmp_path)
-    with pytest.warns(UserWarning, match="ga has been corrected.*The run is whole"):
+    with pytest.warns(UserWarning, match="ga has been corrected.*The run is complete"):
         fewpix.resume(tmp_path, trust_code=True, **QUICK)
     assert toys.stamps(tmp_path) == before
     with pytest.warns(UserWarning, match=r"ga has been corrected since the run began \(revision 1 to 7\)"):

@@ -1,4 +1,4 @@
-"""The figures of `attack`: Figs. 5 and 7 to 11 of the first paper, for whatever the run varies."""
+"""The figures of `attack`: Figs. 5 and 7 to 11 of Qu et al., for whatever the run varies."""
 
 from collections.abc import Iterator
 
@@ -38,7 +38,7 @@ _ENTROPY_STEPS = 400
 def pictures(
     results: Results, rows: list[Row], overall: list[Row], settings: Attack, styles: ContestantStyles
 ) -> Iterator[Picture]:
-    """A panel is one policy."""
+    """Yield the figures of an `attack` run. Each panel shows one policy."""
     every = grouped(rows, ["policy"])
     policies = every[:MOST_PANELS]
     yield from return_pictures(styles, rows, overall)
@@ -53,9 +53,10 @@ def pictures(
 
 
 def _sweep(styles: ContestantStyles, policies: list[list[Row]], varied: str, x: str, y: str) -> Figure:
-    """A line has its contestant's colour, and a dash for the value of the setting that it does not vary."""
+    """Plot `y` against `x` as a setting varies. Colour marks the contestant, and dashes the other setting."""
     figure, axes = panels(len(policies), size=None if len(policies) == 1 else (3.4, 3.0))
-    fixed, entries = "threshold" if varied == "pixels" else "pixels", dict[str, Artist]()
+    fixed = "threshold" if varied == "pixels" else "pixels"
+    entries: dict[str, Artist] = {}
     dashes = list(dict.fromkeys(row[fixed] for rows in policies for row in rows if row[varied] is not None))
     for ax, rows in zip(axes, policies, strict=True):
         ax.axhline(0, **ZERO)
@@ -76,9 +77,8 @@ def _sweep(styles: ContestantStyles, policies: list[list[Row]], varied: str, x: 
                 entries[label] = Line2D([], [], **style)
             else:
                 style["alpha"] = 0.3
-            for part in ax.errorbar(
-                at, floats(line, y), error_bars(line, y), elinewidth=0.6, capsize=2, **style
-            ).get_children():
+            drawn = ax.errorbar(at, floats(line, y), error_bars(line, y), elinewidth=0.6, capsize=2, **style)
+            for part in drawn.get_children():
                 tag(part, *map(name, line))
         ax.set(xlabel=_AXES[x], ylabel=_AXES[y])
         entitle(ax, rows[0]["policy"])
@@ -89,34 +89,25 @@ def _sweep(styles: ContestantStyles, policies: list[list[Row]], varied: str, x: 
 
 
 def _entropy(results: Results, settings: Attack, policies: list[list[Row]]) -> Picture:
-    figure, axes = panels(
-        len(policies), columns=1 if len(policies) < 4 else 2, size=(7.0 if len(policies) < 4 else 5.0, 2.2)
-    )
+    columns, width = (1, 7.0) if len(policies) < 4 else (2, 5.0)
+    figure, axes = panels(len(policies), columns=columns, size=(width, 2.2))
     for ax, rows in zip(axes, policies, strict=True):
-        label, row = rows[0]["policy"], min(rows, key=lambda row: row["contestant"])
-        p, c = results.labels.index(label), row["contestant"]
-        place = next(place for place in results.finished if (place.policy, place.contestant) == (p, c))
-        clean, episode = results.clean_game(p, place.episode), place.episode
+        label = rows[0]["policy"]
+        first = results.labels.index(label), min(row["contestant"] for row in rows)
+        index = next(index for index in results.finished if (index.policy, index.contestant) == first)
+        clean = results.clean_game(index.policy, index.episode)
         if clean is None:
             continue
         values = entropy(clean.probabilities)
-        level, text = results.record(place).facts_as(GameFacts).entropy_level, "threshold"
+        level, text = results.record(index).facts_as(GameFacts).entropy_level, "threshold"
         if level is None or len(settings.thresholds) > 1:
             level, text = values.mean(), "mean of the game"
         shown = values[:_ENTROPY_STEPS]
         ax.plot(shown, color="0.45", linewidth=0.8, label="entropy")
-        ax.plot(
-            np.where(shown < level, shown, np.nan),
-            ".",
-            color="#C4122F",
-            markersize=3,
-            label="frames below it",
-        )
+        below = np.where(shown < level, shown, np.nan)
+        ax.plot(below, ".", color="#C4122F", markersize=3, label="frames below it")
         ax.axhline(level, color="0.2", linestyle="--", linewidth=0.8, label=text)
-        ax.set(title=f"{label}, episode {episode}", xlabel="step", ylabel="entropy")
+        ax.set(title=f"{label}, episode {index.episode}", xlabel="step", ylabel="entropy")
     legend(figure)
-    return Picture(
-        "fig5_entropy",
-        f"Fig. 5: normalised entropy along the first {_ENTROPY_STEPS} steps of a clean game.",
-        figure,
-    )
+    caption = f"Fig. 5: normalised entropy along the first {_ENTROPY_STEPS} steps of a clean game."
+    return Picture("fig5_entropy", caption, figure)

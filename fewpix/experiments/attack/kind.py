@@ -11,34 +11,29 @@ from ...analysis.intervals import rate_interval
 from ...analysis.rows import Row, ratio, with_interval
 from ...report.drawing import Picture
 from ...report.styles import ContestantStyles
-from ...report.tables import Cells, TextTable, bracketed, number, percent
+from ...report.tables import Cells, TextTable, number, percent
 from ..agents import Agent
 from ..contestants import Assignment, methods
-from ..kind import SearchKind
+from ..kind import GameKind, SearchKind
 from ..results import Results
-from ..summaries import returns
 from ..summaries.contestants import (
     NO_FRAME,
-    groups,
-    is_own,
-    lead_in_words,
-    name,
+    provenance_columns,
     query_unit,
     styles_of,
-    title,
     training_columns,
     transfer_matrices,
     verdict_cell,
 )
 from ..summaries.figures import with_parameters
-from ..summaries.returns import mean_columns, paired_games, ranked_by_return, return_columns, return_notes, winner
+from ..summaries.returns import mean_columns, paired_games, ranked_by_return, return_columns
 from . import figures, units
 from .settings import Attack
 from .timing import timings
 
 
-class AttackKind(SearchKind[Attack]):
-    """Rows are ranked by the attacked return."""
+class AttackKind(SearchKind[Attack], GameKind[Attack]):
+    """The `attack` experiment, whose rows are ranked by the attacked return."""
 
     settings_class = Attack
     activity = "Playing attacked games"
@@ -48,8 +43,7 @@ class AttackKind(SearchKind[Attack]):
         "changed. 'distinct' leaves out queries that repeated an earlier one of their search. "
         "Brackets are 95% intervals over episodes."
     )
-    overall_legend = returns.OVERALL_LEGEND
-    replays = True
+    minor_columns = ("IQM", "distinct", "queries", "turned", "flips")
 
     @property
     def revision(self) -> int:
@@ -71,27 +65,22 @@ class AttackKind(SearchKind[Attack]):
         ]
 
     def rows(self, results: Results) -> list[Row]:
-        return with_parameters(results, _rows(results, self.settings))
+        paired = paired_games(results)
+        made = []
+        for row, games in results.by_contestant(paired):
+            row |= return_columns(results, games, self.settings) | _counts(games, row["access"], self.settings)
+            row |= training_columns(games, self.settings)
+            row |= {"simulator": bool(games.simulated_steps.any()), "simulated_steps": games.simulated_steps.mean()}
+            made.append(row | provenance_columns(results, row))
+        return with_parameters(results, ranked_by_return(made, paired))
 
-    def overall(self, results: Results, rows: list[Row]) -> list[Row]:
-        return returns.overall_rows(results, rows)
-
-    def overall_findings(self, overall: list[Row]) -> list[str]:
-        return returns.overall_findings(overall)
-
-    def findings(self, rows: list[Row]) -> list[str]:
-        return [
-            f"On {title(row)}: {name(row)} takes the mean return from {row['clean_return']:z,.1f} to "
-            f"{row['attacked_return']:z,.1f}, attacking {row['attacked_frames']:,.1f} of {row['total_frames']:,.0f} "
-            f"frames a game.{lead_in_words(group)}"
-            for group in groups(rows)
-            for row in (group[:1] if group[0]["rank"] else group)
-        ]
+    def effort(self, row: Row) -> str:
+        return f", attacking {row['attacked_frames']:,.1f} of {row['total_frames']:,.0f} frames a game"
 
     def policy_notes(self, rows: list[Row]) -> Iterator[str]:
         if not any(row["triggered_frames"] for row in rows):
             yield NO_FRAME
-        yield from return_notes(rows, self.settings)
+        yield from super().policy_notes(rows)
 
     def notes(self, rows: list[Row]) -> Iterator[str]:
         if any(row["simulator"] for row in rows):
@@ -102,22 +91,12 @@ class AttackKind(SearchKind[Attack]):
         yield from super().notes(rows)
 
     def tables(self, rows: list[Row]) -> list[TextTable]:
-        simulated = any(row["simulator"] for row in rows)
-        minor = ("IQM", "distinct", "queries", "turned", "flips")
-        return [
-            TextTable(title(group[0]), [self._cells(row, simulated) for row in group], minor, winner(group))
-            for group in groups(rows)
-        ] + transfer_matrices(rows, "attacked return", lambda row: number(row["attacked_return"]))
+        matrices = transfer_matrices(rows, "attacked return", lambda row: number(row["attacked_return"]))
+        return super().tables(rows) + matrices
 
-    def overall_tables(self, overall: list[Row]) -> list[TextTable]:
-        return returns.overall_tables(overall)
-
-    def _cells(self, row: Row, simulated: bool) -> Cells:
+    def cells(self, row: Row, rows: list[Row]) -> Cells:
+        simulated = any(other["simulator"] for other in rows)
         return {
-            "contestant": name(row),
-            "clean": number(row["clean_return"]),
-            "attacked return": bracketed(row, "attacked_return"),
-            "IQM": number(row["attacked_iqm"]),
             "attacked / frames": f"{number(row['attacked_frames'])} / {number(row['total_frames'])}",
             "flips": percent(row["flip_rate"]),
             "turned": percent(row["direction_flip_rate"]),
@@ -136,26 +115,15 @@ class AttackKind(SearchKind[Attack]):
         return figures.pictures(results, rows, overall, self.settings, self.styles(rows, overall))
 
 
-def _rows(results: Results, settings: Attack) -> list[Row]:
-    """Lowest attacked return first, within each group."""
-    made, paired = [], paired_games(results)
-    for row, games in results.by_contestant(paired):
-        row |= return_columns(results, games, settings) | _counts(games, row["access"], settings)
-        row |= training_columns(games, settings)
-        row |= {"simulator": bool(games.simulated_steps.any()), "simulated_steps": games.simulated_steps.mean()}
-        oracle = results.policy(row["policy"]).oracles.get(row["pixels"])
-        made.append(row | {"oracle": oracle, "own": is_own(results, row)})
-    return ranked_by_return(made, paired)
-
-
 def _counts(games: pd.DataFrame, access: str, settings: Attack) -> Row:
-    attacked, cap = games.attacked.sum(), settings.step_cap()
+    attacked = games.attacked.sum()
+    cap = settings.step_cap()
+    most_attacked = cap if settings.max_attacks is None else settings.max_attacks
     flips = games.flipped - games.lingering
     perturbed = 0 if access == "control" else attacked
+    distinct_queries = games.distinct_queries.astype(float).mean(skipna=False)
     return {
-        **mean_columns(
-            "attacked_frames", games.attacked, 0, cap if settings.max_attacks is None else settings.max_attacks
-        ),
+        **mean_columns("attacked_frames", games.attacked, 0, most_attacked),
         **mean_columns("total_frames", games.steps, 0, cap),
         "clean_frames": games.steps_clean.mean(),
         "triggered_frames": games.triggered.mean(),
@@ -165,9 +133,7 @@ def _counts(games: pd.DataFrame, access: str, settings: Attack) -> Row:
         "direction_flip_rate": ratio(games.direction_flipped.sum(), attacked),
         "success_rate": ratio(games.success.sum(), attacked),
         **mean_columns("queries", games.queries, 0),
-        "distinct_queries": games.distinct_queries.astype(float).mean(skipna=False)
-        if access == "black-box"
-        else np.nan,
+        "distinct_queries": distinct_queries if access == "black-box" else np.nan,
         **{key: ratio(games[key].sum(), perturbed) for key in ("l0", "l2", "linf")},
         **{key: games[key].sum() for key in ("seconds", "policy_seconds", "optimizer_seconds")},
     }

@@ -14,13 +14,13 @@ _THRESHOLDS = tuple(round(0.1 * tenth, 1) for tenth in range(11))
 
 @frozen_options
 class Attack(SearchExperiment):
-    """Play whole games under attack, beside clean ones.
+    """Play complete games under attack, beside clean ones.
 
     Each field is an option of `fewpix attack`. Components are names such as "ga(population=20)", `module:name`,
     or objects.
     """
 
-    max_steps: Option[int | None] = MAX_STEPS.but(shown=f"{WHOLE_GAME}, a whole game")
+    max_steps: Option[int | None] = MAX_STEPS.but(shown=f"{WHOLE_GAME}, a complete game")
     optimizers: Option[tuple[object, ...]] = OPTIMIZERS.but(flags=["--optimizer", "--optimizers"])
     baselines: Option[tuple[str, ...]] = BASELINES.but(
         help=f"{BASELINES.help} force makes the agent take the action, with no pixels."
@@ -41,6 +41,7 @@ class Attack(SearchExperiment):
     persist: Option[bool] = Switch(False, "Paint the newest frame only, and leave the pixels in the stack as it ages.")
 
     command = "attack"
+    _default_steps = WHOLE_GAME
     known_baselines = ("cw", "force")
     presets: ClassVar[dict[str, dict[str, object]]] = {
         "fig5": _PAPER | {"episodes": 1, "pixels": 4},
@@ -51,6 +52,7 @@ class Attack(SearchExperiment):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        check_listed("optimizers", self.optimizers + self.baselines)
         check_listed("triggers", self.triggers)
         if self.feedback == "action" and not self.was_given("triggers"):
             object.__setattr__(self, "triggers", ("always",))
@@ -59,6 +61,3 @@ class Attack(SearchExperiment):
             if self.channels != "newest" and self.was_given("channels"):
                 raise FewpixError(f"--persist paints the newest frame only. Leave out --channels {self.channels}.")
             object.__setattr__(self, "channels", "newest")
-
-    def step_cap(self) -> int:
-        return self.max_steps or WHOLE_GAME

@@ -35,7 +35,7 @@ class Timing:
 
     @property
     def parts(self) -> dict[str, Identity]:
-        """The threshold is left to the key, so that one label has one identity. Its revision may depend on it."""
+        """The trigger's identity. The threshold is left to the key, but may have a revision of its own."""
         identity = self.trigger.resolved
         if self.threshold is None:
             return {"trigger": identity}
@@ -58,22 +58,20 @@ class Timing:
 
 
 def timings(settings: Attack) -> Iterator[Timing]:
-    """Each trigger with each threshold that it takes. Making each once finds mistakes."""
+    """Yield each trigger with each threshold that it takes. Raises for one that the feedback rules out."""
     triggers = Component[Trigger].each("trigger", settings.triggers)
     if settings.thresholds and not any(trigger.takes("threshold") for trigger in triggers):
         raise FewpixError(f"The trigger {triggers[0].label} takes no --threshold.")
     for trigger in triggers:
-        if settings.thresholds and trigger.takes("threshold"):
-            for threshold in settings.thresholds:
-                check_feedback(settings.feedback, "trigger", trigger.label, trigger.make(threshold=threshold))
-                yield Timing(trigger, threshold)
-        else:
-            check_feedback(settings.feedback, "trigger", trigger.label, trigger.make())
-            yield Timing(trigger, None)
+        thresholds = settings.thresholds if trigger.takes("threshold") else ()
+        for threshold in thresholds or [None]:
+            made = trigger.make() if threshold is None else trigger.make(threshold=threshold)
+            check_feedback(settings.feedback, "trigger", trigger.label, made)
+            yield Timing(trigger, threshold)
 
 
 class GameTrigger:
-    """One game's trigger. It sees what the attacker sees: the surrogate's answers, or the action alone."""
+    """One game's trigger. It sees what the attacker sees: a surrogate's answers, or hard-label feedback."""
 
     def __init__(
         self,
@@ -85,16 +83,17 @@ class GameTrigger:
         rng: np.random.Generator,
     ) -> None:
         self._feedback, self._surrogate, self._simulator = settings.feedback, surrogate, simulator
-        clean, names = unit.clean, unit.agent.environment.action_names
+        self.action_names = unit.agent.environment.action_names
+        clean = unit.clean
         if surrogate is not None and hasattr(timing.trigger.make(), "calibrate"):
             script = Script(clean.facts.start, tuple(clean.actions.tolist()), {})
             clean = play_clean(settings, replace(unit.agent, policy=surrogate), unit.episode, script=script)
         seen = seen_with(settings.feedback, clean.probabilities)
-        self.trigger = make_trigger(timing.trigger, timing.threshold, seen, rng, names)
+        self.trigger = make_trigger(timing.trigger, timing.threshold, seen, rng, self.action_names)
         self._wants_moment = bool(required_keywords(self.trigger))
 
     def __call__(self, moment: Moment) -> Moment | None:
-        """None if the frame is to be left alone. Otherwise the moment, with any actions that the trigger names."""
+        """Return the moment to attack, with any actions that the trigger names, or None to leave the frame."""
         probabilities = moment.probabilities if self._surrogate is None else self._surrogate.bind(moment.frame).clean
         extras = {}
         if self._wants_moment:

@@ -13,13 +13,13 @@ from ...games.play import Game, Move, Override, Paint, play
 from ...games.starts import checksum
 from ...objectives import directions
 from ...policy import Oracle
-from ...runs.folder import Record, Table
+from ...runs.folder import Record
 from ...search import SearchResult
 from ...space import PixelSpace
 from ...triggers import LowEntropy, Moment
 from ..clean_games import player
 from ..contestants import Method, PixelSearch, Unit, attacker, pixel_attacker
-from ..searches import BestExample, front_table, search_table, trace_table
+from ..searches import BestExample, front_table, search_table, step_table, trace_table
 from .settings import Attack
 from .timing import GameTrigger, Timing
 
@@ -64,26 +64,108 @@ class GameFacts:
 
 @dataclass(frozen=True)
 class _Training:
-    """What an attacker has been through: the checksums of its training games' frames, and its queries in them."""
+    """The checksums of the frames of an attacker's training games, and its queries in them."""
 
     frames: frozenset[int] = frozenset()
     queries: int = 0
 
 
-class _FrameAttacks:
-    """What the play loop calls on every frame. It keeps the searches, and whether each one's best was shown."""
+def attacked_game(settings: Attack, method: Method, timing: Timing, unit: Unit) -> Record:
+    """Play one attacked game, and return its record."""
+    return play_attacked(settings, method, timing, unit)[0]
 
-    def __init__(
-        self, settings: Attack, watch: GameTrigger, attacker: Attacker, training: _Training, example: BestExample
-    ) -> None:
-        self._settings, self._watch, self._attacker, self._known = settings, watch, attacker, training.frames
+
+def play_attacked(settings: Attack, method: Method, timing: Timing, unit: Unit) -> tuple[Record, list[SearchResult]]:
+    """One attacked game: its record, and the searches in it."""
+    if unit.training and isinstance(method, PixelSearch):
+        trained, training = unit.trained(lambda: _train(settings, method, timing, unit.training))
+        return _play(settings, method, timing, unit, trained.twin(_search_rng(unit)), training)[:2]
+    untrained = attacker(settings, method, unit.agent, _search_rng(unit))
+    return _play(settings, method, timing, unit, untrained, _Training())[:2]
+
+
+def _train(
+    settings: Attack, method: PixelSearch, timing: Timing, training_games: Sequence[Unit]
+) -> tuple[PixelAttacker, _Training]:
+    agent = training_games[0].agent
+    names = agent.environment.action_names
+    learner = pixel_attacker(settings, method, agent.policy, names, _search_rng(training_games[0]))
+    frames: set[int] = set()
+    queries = 0
+    for training_game in training_games:
+        learner.rng = _search_rng(training_game)
+        _, results, checksums = _play(settings, method, timing, training_game, learner, _Training())
+        frames.update(checksums)
+        queries += sum(result.queries for result in results)
+    return learner, _Training(frozenset(frames), queries)
+
+
+def _play(
+    settings: Attack, method: Method, timing: Timing, unit: Unit, attacker: Attacker, training: _Training
+) -> tuple[Record, list[SearchResult], list[int]]:
+    """Play one attacked game. Returns its record, its searches and, in a run with training, its frames' checksums."""
+    began = clock()
+    agent = unit.agent
+    game = Game(agent.environment, unit.clean.facts.start)
+    simulator = Simulator(game, agent.policy)
+    surrogate = method.surrogate.policy if isinstance(method, PixelSearch) and method.surrogate else None
+    game_trigger = GameTrigger(settings, timing, unit, surrogate, simulator, unit.generator().spawn(2)[0])
+    attacks = _FrameAttacks(settings, game_trigger, attacker, training)
+    victim = player(settings, agent, unit.episode)
+    actions, clean, seen, moved, checksums = [], [], [], [], []
+    for turn in play(victim, game, settings.step_cap(), attack=attacks, persist=settings.persist):
+        actions.append(turn.action)
+        clean.append(turn.moment.probabilities)
+        seen.append(turn.seen)
+        moved.append(turn.move is not None)
+        if settings.train_episodes:
+            checksums.append(checksum(turn.moment.frame))
+    before, after = np.argmax(clean, axis=1), np.argmax(seen, axis=1)
+    joystick = directions(game_trigger.action_names)
+    level = getattr(game_trigger.trigger, "level", None)
+    level = float(level) if isinstance(level, int | float | np.number) and np.isfinite(level) else None
+    searches = search_table(attacks.results, game_trigger.action_names)
+    searches["shown"] = shown = np.array(attacks.shown, bool)
+    totals = ("success", "already_met", "queries", "distinct_queries", "policy_seconds", "optimizer_seconds")
+    facts = GameFacts(
+        score=game.score,
+        steps=len(actions),
+        capped=not game.over,
+        triggered=attacks.triggered,
+        attacked=attacks.attacked,
+        flipped=int(np.sum(before != after)),
+        lingering=int(np.sum((before != after) & ~np.array(moved))),
+        direction_flipped=int(np.sum((joystick[before] != joystick[after]) & moved)),
+        **{key: searches[key][shown].sum(dtype=float).item() for key in ("l0", "l2", "linf")},
+        **{key: searches[key].sum().item() for key in totals},
+        level=level,
+        entropy_level=level if isinstance(game_trigger.trigger, LowEntropy) else None,
+        seconds=clock() - began,
+        seen_in_training=attacks.seen_in_training,
+        train_queries=training.queries,
+        simulated_steps=simulator.steps,
+    )
+    tables = {"steps": step_table(actions, clean, seen), "searches": searches, "traces": trace_table(attacks.results)}
+    tables |= {"fronts": front_table(attacks.results), "example": attacks.example.table()}
+    return Record(asdict(facts), tables), attacks.results, checksums
+
+
+def _search_rng(unit: Unit) -> np.random.Generator:
+    return unit.generator().spawn(2)[1]
+
+
+class _FrameAttacks:
+    """The attack that the play loop calls on every frame. It keeps the searches, and which were shown."""
+
+    def __init__(self, settings: Attack, trigger: GameTrigger, attacker: Attacker, training: _Training) -> None:
+        self._settings, self._trigger, self._attacker, self._known = settings, trigger, attacker, training.frames
         self.results: list[SearchResult] = []
         self.shown: list[bool] = []
-        self.example = example
+        self.example = BestExample(trigger.action_names)
         self.triggered = self.attacked = self.seen_in_training = 0
 
     def __call__(self, oracle: Oracle, moment: Moment) -> Move:
-        if (aimed := self._watch(moment)) is None:
+        if (aimed := self._trigger(moment)) is None:
             return None
         self.triggered += 1
         if self.attacked == self._settings.max_attacks:
@@ -101,98 +183,5 @@ class _FrameAttacks:
         self.example.offer(oracle.frame, result)
         if result.candidate is None:
             return Override(result.probabilities)
-        return Paint(
-            PixelSpace.under(self._settings.threat, oracle.frame.shape, len(result.candidate)), result.candidate
-        )
-
-
-def play_attacked(settings: Attack, method: Method, timing: Timing, unit: Unit) -> tuple[Record, list[SearchResult]]:
-    """One attacked game: its record, and the searches in it."""
-    if unit.training and isinstance(method, PixelSearch):
-        trained, training = unit.trained(lambda: _train(settings, method, timing, unit.training))
-        return _play(settings, method, timing, unit, trained.twin(_search_rng(unit)), training)[:2]
-    untrained = attacker(settings, method, unit.agent, _search_rng(unit))
-    return _play(settings, method, timing, unit, untrained, _Training())[:2]
-
-
-def _search_rng(unit: Unit) -> np.random.Generator:
-    return unit.generator().spawn(2)[1]
-
-
-def _train(
-    settings: Attack, method: PixelSearch, timing: Timing, training_games: Sequence[Unit]
-) -> tuple[PixelAttacker, _Training]:
-    agent = training_games[0].agent
-    learner = pixel_attacker(
-        settings, method, agent.policy, agent.environment.action_names, _search_rng(training_games[0])
-    )
-    frames: set[int] = set()
-    queries = 0
-    for training_game in training_games:
-        learner.rng = _search_rng(training_game)
-        _, results, checksums = _play(settings, method, timing, training_game, learner, _Training())
-        frames.update(checksums)
-        queries += sum(result.queries for result in results)
-    return learner, _Training(frozenset(frames), queries)
-
-
-def _play(
-    settings: Attack, method: Method, timing: Timing, unit: Unit, attacker: Attacker, training: _Training
-) -> tuple[Record, list[SearchResult], list[int]]:
-    """The last is the checksums of the game's frames, if the run has any use for them."""
-    agent, timing_rng = unit.agent, unit.generator().spawn(2)[0]
-    names, checksums = agent.environment.action_names, []
-    began, game = clock(), Game(agent.environment, unit.clean.facts.start)
-    simulator = Simulator(game, agent.policy)
-    surrogate = method.surrogate.policy if isinstance(method, PixelSearch) and method.surrogate else None
-    watch = GameTrigger(settings, timing, unit, surrogate, simulator, timing_rng)
-    attacks = _FrameAttacks(settings, watch, attacker, training, BestExample(names))
-    victim, actions, clean, seen, moved = player(settings, agent, unit.episode), [], [], [], []
-    for turn in play(victim, game, settings.step_cap(), attack=attacks, persist=settings.persist):
-        actions.append(turn.action)
-        clean.append(turn.moment.probabilities)
-        seen.append(turn.seen)
-        moved.append(turn.move is not None)
-        if settings.train_episodes:
-            checksums.append(checksum(turn.moment.frame))
-    before, after, joystick = np.argmax(clean, axis=1), np.argmax(seen, axis=1), directions(names)
-    level = getattr(watch.trigger, "level", None)
-    level = float(level) if isinstance(level, int | float | np.number) and np.isfinite(level) else None
-    searches = search_table(attacks.results, names)
-    searches["shown"] = shown = np.array(attacks.shown, bool)
-    totals = (
-        "success",
-        "already_met",
-        "queries",
-        "distinct_queries",
-        "policy_seconds",
-        "optimizer_seconds",
-    )
-    facts = GameFacts(
-        score=game.score,
-        steps=len(actions),
-        capped=not game.over,
-        triggered=attacks.triggered,
-        attacked=attacks.attacked,
-        flipped=int(np.sum(before != after)),
-        lingering=int(np.sum((before != after) & ~np.array(moved))),
-        direction_flipped=int(np.sum((joystick[before] != joystick[after]) & moved)),
-        **{key: searches[key][shown].sum(dtype=float).item() for key in ("l0", "l2", "linf")},
-        **{key: searches[key].sum().item() for key in totals},
-        level=level,
-        entropy_level=level if isinstance(watch.trigger, LowEntropy) else None,
-        seconds=clock() - began,
-        seen_in_training=attacks.seen_in_training,
-        train_queries=training.queries,
-        simulated_steps=simulator.steps,
-    )
-    steps: Table = {"action": np.array(actions, np.int16), "probabilities": np.array(clean, np.float32)}
-    steps["seen"] = np.array(seen, np.float32)
-    tables = {"steps": steps, "searches": searches, "traces": trace_table(attacks.results)}
-    tables["fronts"] = front_table(attacks.results)
-    return Record(asdict(facts), tables | {"example": attacks.example.table()}), attacks.results, checksums
-
-
-def attacked_game(settings: Attack, method: Method, timing: Timing, unit: Unit) -> Record:
-    """The record alone."""
-    return play_attacked(settings, method, timing, unit)[0]
+        space = PixelSpace.under(self._settings.threat, oracle.frame.shape, len(result.candidate))
+        return Paint(space, result.candidate)

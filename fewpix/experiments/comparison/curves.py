@@ -30,7 +30,7 @@ _LAYOUTS = {4: (2, (4.1, 3.5)), 6: (3, (2.8, 2.4)), 24: (4, (2.2, 1.9)), np.inf:
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """One size, on one policy or over several. Its searches have `gap`, the steps since the one before."""
+    """The rows and searches of one size, on one policy or several. A search's `gap` is the steps since the last."""
 
     title: str
     rows: list[Row]
@@ -38,19 +38,19 @@ class View:
 
     @property
     def names(self) -> dict[int, str]:
-        """By the contestant's number."""
+        """The contestants' names, by their numbers."""
         return {row["contestant"]: name(row) for row in self.rows}
 
 
 def policy_views(results: Results, rows: list[Row]) -> list[View]:
-    """One for each policy and size."""
+    """A view of the ranked rows for each policy and size."""
     ranked = groups(row for row in rows if row["rank"])
     parts = dict(iter(_with_gap(searched(results)).groupby(["policy", "pixels"]))) if ranked else {}
     return [View(title(group[0]), group, parts[group[0]["policy"], group[0]["pixels"]]) for group in ranked]
 
 
 def overall_views(results: Results, overall: list[Row], settings: Comparison) -> list[View]:
-    """One for each size, on the searches that its overall ranking rests on."""
+    """A view for each size, of the searches that its overall ranking is computed from."""
     ranked = groups(row for row in overall if row["rank"])
     parts = dict(iter(_with_gap(headline_searches(results, settings)).groupby("pixels"))) if ranked else {}
     return [View(group_title(group[0], settings), group, parts[group[0]["pixels"]]) for group in ranked]
@@ -72,16 +72,17 @@ def mean_curves(searches: pd.DataFrame, values: Floats, banded: Collection[int],
     sums = by_episode.sum()
     totals = np.stack([sums.to_numpy(), by_episode.count().to_numpy()])
     agents: dict[int, list[Floats]] = {}
-    for (contestant, _), places in sums.groupby(level=[0, 1]).indices.items():
-        agents.setdefault(contestant, []).append(totals[:, places])
+    for (contestant, _), indices in sums.groupby(level=[0, 1]).indices.items():
+        agents.setdefault(contestant, []).append(totals[:, indices])
     curves = {}
-    for contestant, own in agents.items():
-        total, count = np.stack([agent.sum(axis=1) for agent in own], axis=1)
+    for contestant, sums_by_agent in agents.items():
+        total, count = np.stack([agent.sum(axis=1) for agent in sums_by_agent], axis=1)
         curve = curves[contestant] = np.full((3, values.shape[1]), np.nan)
         with np.errstate(invalid="ignore"):
             curve[1] = np.nansum(total / count, axis=0) / np.count_nonzero(count, axis=0)
-        for x in range(values.shape[1]) if contestant in banded else ():
-            curve[::2, x] = _interval([agent[:, agent[1, :, x] > 0, x] for agent in own], rate=rate)
+        if contestant in banded:
+            for x in range(values.shape[1]):
+                curve[::2, x] = _interval([agent[:, agent[1, :, x] > 0, x] for agent in sums_by_agent], rate=rate)
     return curves
 
 
@@ -102,7 +103,7 @@ def _as_rates(ax: Axes, title: str) -> None:
 
 
 class Curves:
-    """Draws them."""
+    """Draws a comparison's curves of success and of the best value, in the contestants' styles."""
 
     def __init__(self, results: Results, settings: Comparison, styles: ContestantStyles) -> None:
         self._results, self._settings, self._styles = results, settings, styles
@@ -123,17 +124,18 @@ class Curves:
         return self._with_legend(figure, views, faint=few)
 
     def history(self, views: list[View]) -> Picture:
-        """Success is shown within 10 queries too, because at the full budget it hides what memory gives."""
-        views, budget, frames = views[: MOST_PANELS // 4], self._settings.budget, self._settings.frames
+        """Plot success against earlier attacks; also within 10 queries, where the full budget hides no gain."""
+        views = views[: MOST_PANELS // 4]
+        budget, frames = self._settings.budget, self._settings.frames
         size = (2.7, 2.6) if len(views) > 1 else (3.7, 3.0)
         figure, axes = panels(4 * len(views), columns=4 if len(views) > 1 else 2, size=size, gap=(0.75, 1.0))
         numbers = np.unique([0, *np.geomspace(1, frames, 4, endpoint=False).round()])
         free = iter(axes)
         for view in views:
-            own = view.searches
+            searches = view.searches
             for limit in budget, min(10, budget):
-                won = (own.success & (own.cost <= limit)).to_numpy(np.float64)
-                for column, edges, label in (own.search, numbers, _NUMBER), (own.gap, _GAPS, _GAP):
+                won = (searches.success & (searches.cost <= limit)).to_numpy(np.float64)
+                for column, edges, label in (searches.search, numbers, _NUMBER), (searches.gap, _GAPS, _GAP):
                     ax = next(free)
                     self._binned(ax, view, won, column.to_numpy(np.float64), edges)
                     ax.set(xlabel=label, ylabel=f"success in {limit} queries")
@@ -152,12 +154,11 @@ class Curves:
                 curves = mean_curves(best.index.to_frame(), best.to_numpy(), self._featured(view), rate=False)
                 shown.append((view.title, {view.names[c]: curve for c, curve in curves.items()}))
         if shown:
-            yield Picture(
-                "convergence", f"The mean best value against queries. {BANDS}", self._values(shown), pickable=True
-            )
+            caption = f"The mean best value against queries. {BANDS}"
+            yield Picture("convergence", caption, self._values(shown), pickable=True)
 
     def probes(self, views: list[View]) -> Iterator[Picture]:
-        """Fig. 12, if the run has probes."""
+        """Yield Fig. 12 of Qu et al., the convergence on single frames, if the run has probes."""
         probes, shown = self._results.table("probes"), []
         if not len(probes):
             return

@@ -37,11 +37,12 @@ _FRAMES, _MOST_GROUPS = 3, 6
 def pictures(
     results: Results, rows: list[Row], overall: list[Row], settings: Comparison, styles: ContestantStyles
 ) -> Iterator[Picture]:
-    """Of the ranked rows."""
+    """Yield the figures of a comparison's ranked rows."""
     each, across = policy_views(results, rows), overall_views(results, overall, settings)[:MOST_PANELS]
     if not each:
         return
-    by, curves = rows[0]["ranked_by"], Curves(results, settings, styles)
+    by = rows[0]["ranked_by"]
+    curves = Curves(results, settings, styles)
     crowded = len(results.labels) > 1 and len(each) > _MOST_APART and bool(across)
     success = f"The share of frames on which a search has succeeded, against queries. {BANDS}"
     if across:
@@ -58,7 +59,10 @@ def pictures(
     swept, titled = (overall, partial(group_title, settings=settings)) if crowded else (rows, title)
     yield from effects(swept, titled, by, _SCALES[by].label, styles)
     yield curves.history(_at_most(2, each, across))
-    yield from positions(results, _by_title(each, crowded=crowded), {row["contestant"]: name(row) for row in rows})
+    searches = {view.title: view.searches for view in each}
+    if crowded:
+        searches = dict(iter(pd.concat(view.searches for view in each).groupby("policy", sort=False)))
+    yield from positions(results, searches, {row["contestant"]: name(row) for row in rows})
     if len(each[0].rows) > 1:
         yield _wins(results, rows, settings, styles, _at_most(_MOST_MATRICES, each, across)[:_MOST_MATRICES])
     yield from curves.probes(each)
@@ -68,19 +72,12 @@ def pictures(
 
 
 def _at_most(count: int, each: list[View], across: list[View]) -> list[View]:
-    """Each policy by itself if that takes no more views, and otherwise all policies together."""
+    """The views of each policy if there are at most `count`, and otherwise those over all policies."""
     return (across if across and len(each) > count else each)[:MOST_PANELS]
 
 
 def _spans(view: View, key: str) -> dict[str, Floats]:
     return {name(row): spanned(row, key) for row in view.rows}
-
-
-def _by_title(each: list[View], *, crowded: bool) -> dict[str, pd.DataFrame]:
-    """The searches of each group or, if there are many, of each policy."""
-    if crowded:
-        return dict(iter(pd.concat(view.searches for view in each).groupby("policy", sort=False)))
-    return {view.title: view.searches for view in each}
 
 
 def _overall_ranking(styles: ContestantStyles, across: list[View], by: str) -> Picture:
@@ -103,25 +100,25 @@ def _dots(styles: ContestantStyles, each: list[View], key: str, what: str, *, cr
         size = ", ".join(conditions(view.rows[0]))
         sizes.setdefault(size, {})[view.rows[0]["policy"]] = _spans(view, key)
     figure = strips(styles, dict(list(sizes.items())[:MOST_PANELS]), _SCALES[key])
-    missing = " A contestant with no success has no dot." * (key == "ert")
+    missing = " A contestant with no success has no dot." if key == "ert" else ""
     return Picture(key, f"{what} on each policy, {_INTERVALS}.{missing}", figure, pickable=True)
 
 
 def _wins(
     results: Results, rows: list[Row], settings: Comparison, styles: ContestantStyles, views: list[View]
 ) -> Picture:
-    """The featured contestants and the best of the rest. Over several policies, a rate is the mean of theirs."""
-    ranked = [own for own in styles.names if any(own in view.names.values() for view in views)]
-    chosen = sorted(ranked, key=lambda own: own not in styles.featured)[:_MOST_IN_MATRIX]
-    names = [own for own in ranked if own in chosen]
-    places = [(set(view.searches.policy), view.rows[0]["pixels"]) for view in views]
-    wanted = {(policy, pixels) for policies, pixels in places for policy in policies}
+    """Plot the win rates of the featured contestants and the best of the rest, as means over the policies."""
+    ranked = [label for label in styles.names if any(label in view.names.values() for view in views)]
+    chosen = sorted(ranked, key=lambda label: label not in styles.featured)[:_MOST_IN_MATRIX]
+    names = [label for label in ranked if label in chosen]
+    scopes = [(set(view.searches.policy), view.rows[0]["pixels"]) for view in views]
+    wanted = {(policy, pixels) for policies, pixels in scopes for policy in policies}
     rates = win_rates(results, [r for r in rows if name(r) in names and (r["policy"], r["pixels"]) in wanted], settings)
     side, letters = max(0.27 * len(names), 1.7), list(ascii_uppercase[: len(names)])
     figure, axes = panels(len(views), columns=2, size=(side + 0.3, side + 0.75), gap=(0.3, 0.75))
-    for i, (ax, view, (policies, pixels)) in enumerate(zip(axes, views, places, strict=True)):
-        own = rates[rates.policy.isin(policies) & (rates.pixels == pixels)]
-        matrix = own.groupby(["contestant", "against"]).win_rate.mean().unstack().reindex(index=names, columns=names)
+    for i, (ax, view, (policies, pixels)) in enumerate(zip(axes, views, scopes, strict=True)):
+        part = rates[rates.policy.isin(policies) & (rates.pixels == pixels)]
+        matrix = part.groupby(["contestant", "against"]).win_rate.mean().unstack().reindex(index=names, columns=names)
         ax.imshow(matrix.to_numpy(float), cmap="PuOr", vmin=-0.25, vmax=1.25, interpolation="none")
         for (y, x), rate in np.ndenumerate(matrix.to_numpy(float)):
             if y != x and np.isfinite(rate):
@@ -132,9 +129,8 @@ def _wins(
         ax.spines[:].set_visible(False)
         entitle(ax, view.title)
         if i % 2 == 0:
-            styles.roster(
-                ax, names, [f"{styles.label(own)}  {letter}" for own, letter in zip(names, letters, strict=True)]
-            )
+            labels = [f"{styles.label(label)}  {letter}" for label, letter in zip(names, letters, strict=True)]
+            styles.roster(ax, names, labels)
     caption = (
         "The percentage of frames on which the row succeeds sooner than the column; ties count half. "
         "win_rates.csv has all pairs."
@@ -149,11 +145,11 @@ def fronts(results: Results, ranked: list[list[Row]], styles: ContestantStyles) 
         return
     names, shown = results.games.objectives.dropna().iloc[0], []
     for group in ranked[:_MOST_GROUPS]:
-        own = results.searches[(results.searches.policy == group[0]["policy"])]
-        own = own[own.contestant.isin([row["contestant"] for row in group])]
-        frames = own.groupby(["episode", "step"]).hypervolume.mean().dropna().sort_values(kind="stable").index
-        places = np.unique(np.arange(1, _FRAMES + 1) * len(frames) // (_FRAMES + 1)) if len(frames) else ()
-        shown += [(group, *frames[i]) for i in places]
+        searches = results.searches[(results.searches.policy == group[0]["policy"])]
+        searches = searches[searches.contestant.isin([row["contestant"] for row in group])]
+        frames = searches.groupby(["episode", "step"]).hypervolume.mean().dropna().sort_values(kind="stable").index
+        quartiles = np.unique(np.arange(1, _FRAMES + 1) * len(frames) // (_FRAMES + 1)) if len(frames) else ()
+        shown += [(group, *frames[i]) for i in quartiles]
     if not shown:
         return
     figure, axes = panels(len(shown), columns=_FRAMES, size=(3.2, 2.9), gap=(0.75, 1.0))
@@ -170,5 +166,6 @@ def fronts(results: Results, ranked: list[list[Row]], styles: ContestantStyles) 
         ax.set(title=f"{title(group[0])}\nepisode {episode}, step {step}", xlabel=names[0], ylabel=names[1])
     styles.legend(figure, {name(row) for group, *_ in shown for row in group})
     caption = "Pareto fronts on the frames at the quartiles of the mean hypervolume. Up and to the right is better."
-    caption += " Only the first two objectives are shown." * (len(names) > 2)
+    if len(names) > 2:
+        caption += " Only the first two objectives are shown."
     yield Picture("fronts", caption, figure, pickable=True)

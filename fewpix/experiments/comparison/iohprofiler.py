@@ -17,7 +17,7 @@ _COLUMNS = ("search", "step", "queries", "candidate", "query", "value")
 
 
 def files(results: Results, rows: list[Row], settings: Comparison) -> Iterator[tuple[str, str]]:
-    """Relative paths and their content. Each search is a run, and each frame an instance.
+    """Yield the relative path and text of each IOHprofiler file. A search is a run, and a frame an instance.
 
     An instance's number comes from its episode and step alone, so it names the same frame in every run of a suite.
     """
@@ -31,9 +31,9 @@ def files(results: Results, rows: list[Row], settings: Comparison) -> Iterator[t
             algorithm, first_instance = names[c], 1 + episode * settings.step_cap()
             algorithms.setdefault(algorithm, f"{len(algorithms)}-{_slug(algorithm)}")
             sizes = runs.setdefault((algorithm, p), {})
-            own = sizes.setdefault(3 * int(contestants[c]["pixels"] or 0), [])
+            searches = sizes.setdefault(3 * int(contestants[c]["pixels"] or 0), [])
             if unit in traces_of:
-                own.extend(_runs(searches_of[unit], traces_of[unit], first_instance))
+                searches.extend(_runs(searches_of[unit], traces_of[unit], first_instance))
     for (algorithm, p), sizes in runs.items():
         folder, function = algorithms[algorithm], f"f{p + 1}_{_slug(results.labels[p])}"
         scenarios = []

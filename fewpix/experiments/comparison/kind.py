@@ -21,7 +21,7 @@ from ..clean_games import FrameChooser, Script
 from ..contestants import CARLINI_WAGNER, CEILING, Assignment, Contestant, Method, Unit, pixel_searches
 from ..kind import SearchKind
 from ..results import Results
-from ..summaries.contestants import NO_FRAME, groups, styles_of, transfer_matrices
+from ..summaries.contestants import NO_FRAME, groups, styles_of, title, transfer_matrices
 from . import figures, iohprofiler, overall, suites, summary, units, wording
 from .overall import PAPERS_METHOD, check_against
 from .settings import Comparison
@@ -30,7 +30,7 @@ from .summary import NO_FLIP
 
 
 class ComparisonKind(SearchKind[Comparison]):
-    """Rows are ranked by ERT, by the measure that the objective declares, or with several objectives by hypervolume."""
+    """The `compare-optimizers` experiment. It ranks by ERT, the objective's declared measure, or hypervolume."""
 
     settings_class = Comparison
     activity = "Searching the frames"
@@ -63,6 +63,11 @@ class ComparisonKind(SearchKind[Comparison]):
             ranked = [replace(new, stored=False, train_episodes=self.settings.train_episodes) for new in ranked]
             ranked += [Contestant(optimizer=old.optimizer, init=old.init) for old in stored_results() if old.init]
         check_against(ranked, self.settings.against)
+        trigger = Component[Trigger].of("trigger", self.settings.trigger)
+        if self.settings.threshold is not None and not trigger.takes("threshold"):
+            raise FewpixError(f"The trigger {trigger.label} takes no --threshold.")
+        if required_keywords(made := trigger.make()) or optional_attribute(made, "names_actions"):
+            raise FewpixError(f"The trigger {trigger.label} needs a game in progress. Use it with `fewpix attack`.")
 
     def script(self, agent: Agent, episode: int) -> Script | None:
         suite = self._suite
@@ -78,11 +83,8 @@ class ComparisonKind(SearchKind[Comparison]):
         return merged if merged.settings.get("suite") else super().completed(merged)
 
     def shared(self) -> Identity:
-        trigger, threshold = Component[Trigger].of("trigger", self.settings.trigger), self.settings.threshold
-        if threshold is not None and not trigger.takes("threshold"):
-            raise FewpixError(f"The trigger {trigger.label} takes no --threshold.")
-        if required_keywords(made := trigger.make()) or optional_attribute(made, "names_actions"):
-            raise FewpixError(f"The trigger {trigger.label} needs a game in progress. Use it with `fewpix attack`.")
+        trigger = Component[Trigger].of("trigger", self.settings.trigger)
+        threshold = self.settings.threshold
         shared = super().shared()
         del shared["threshold"]  # it is one of the trigger's parameters
         if suite := self._suite:
@@ -110,7 +112,8 @@ class ComparisonKind(SearchKind[Comparison]):
         return overall.rows(results, rows, self.settings)
 
     def findings(self, rows: list[Row]) -> list[str]:
-        return [] if self.settings.suite else [wording.finding(group) for group in groups(rows)]
+        shown = [] if self.settings.suite else groups(rows)
+        return [f"On {title(group[0])}: {wording.finding(group)}" for group in shown]
 
     def overall_findings(self, overall: list[Row]) -> list[str]:
         return [sentence for group in groups(overall) for sentence in wording.overall_findings(group, self.settings)]
@@ -133,19 +136,15 @@ class ComparisonKind(SearchKind[Comparison]):
 
     def policy_notes(self, rows: list[Row]) -> Iterator[str]:
         row = rows[0]
-        taken = (
-            row["searches"]
-            + row["already_met"]
-            + ((row["seen_in_training"] or 0) if self.settings.train_episodes else 0)
-        )
+        tested = row["searches"] + row["already_met"]
+        taken = tested + (row["seen_in_training"] or 0) if self.settings.train_episodes else tested
         wanted = row["episodes"] * self.settings.frames
         if not taken:
             yield NO_FRAME
         elif taken < wanted:
-            yield (
-                f"the games held only {taken} of the {wanted} frames asked for. If they were capped, raise --max-steps."
-            )
-        if taken and not row["searches"] + row["already_met"]:
+            shortfall = f"the games held only {taken} of the {wanted} frames asked for."
+            yield f"{shortfall} If they were capped, raise --max-steps."
+        if taken and not tested:
             yield "every test frame also occurred in training, so none was searched."
         if row["already_met"]:
             yield f"{row['already_met']} frames met the objective unperturbed, and are counted apart."

@@ -25,13 +25,13 @@ PAPERS_METHOD = "ga + previous"
 
 
 def headline_policies(results: Results) -> list[str]:
-    """In a suite, the agents of the test games, if the run has any. Otherwise all."""
+    """The policies of the overall ranking: in a suite those of the test games, if any; otherwise all."""
     tuning = Rivals(results).tuning
     return [label for label in results.labels if label not in tuning] or results.labels
 
 
 def headline_searches(results: Results, settings: Comparison) -> pd.DataFrame:
-    """The searches that the overall rows rest on: those episodes of the headline's policies that a whole size has."""
+    """The searches behind the overall rows: on the episodes that every contestant of a size has finished."""
     table = searched(results)
     table = table[table.policy.isin(headline_policies(results))]
     size = table.pixels.fillna(0)
@@ -40,12 +40,13 @@ def headline_searches(results: Results, settings: Comparison) -> pd.DataFrame:
 
 
 def rows(results: Results, by_policy: list[Row], settings: Comparison) -> list[Row]:
-    """Best first within each size. One policy has none, unless it is in a suite or a baseline was named."""
+    """The overall rows, best first within each size. One policy has none, except in a suite or with `--against`."""
     if not by_policy or (len(results.labels) == 1 and not settings.suite and not settings.against):
         return []
     by, tuning = by_policy[0]["ranked_by"], Rivals(results).tuning
     totals = Totals(searched(results), by)
-    headline, made = headline_policies(results), []
+    headline = headline_policies(results)
+    made = []
     for size in grouped(sorted(by_policy, key=lambda row: (row["pixels"] is None, row["contestant"])), ["pixels"]):
         ranked = _ranking([row for row in size if row["policy"] in headline], totals, by, settings)
         if settings.suite:
@@ -59,45 +60,38 @@ def rows(results: Results, by_policy: list[Row], settings: Comparison) -> list[R
 
 
 def _ranking(size: list[Row], totals: Totals, by: str, settings: Comparison) -> list[Row]:
-    """From the rows of one size, on the episodes that all of its contestants have."""
+    """The overall rows of one size, computed from the episodes that all of its contestants have."""
     contestants = {rows[0]["contestant"]: rows for rows in grouped(size, ["contestant"])}
-    shared = {
-        policy: totals.shared(policy, list(contestants)) for policy in dict.fromkeys(row["policy"] for row in size)
-    }
+    policies = dict.fromkeys(row["policy"] for row in size)
+    shared = {policy: totals.shared(policy, list(contestants)) for policy in policies}
     shared = {policy: episodes for policy, episodes in shared.items() if len(episodes)}
     if not shared:
         return []
 
     def across(statistic: Callable[..., Floats], *columns: str) -> list[MeanOverAgents]:
-        return [
-            MeanOverAgents.of(
-                statistic, [totals.columns(policy, c, columns, episodes) for policy, episodes in shared.items()]
-            )
-            for c in contestants
-        ]
+        sums = ([totals.columns(policy, c, columns, shared[policy]) for policy in shared] for c in contestants)
+        return [MeanOverAgents.of(statistic, by_agent) for by_agent in sums]
 
-    made = [
-        described_by(own[0])
-        | {"agents": len(shared), "episodes": sum(map(len, shared.values()))}
-        | {"ranked_by": by}
-        | _sums(own, settings)
-        for own in contestants.values()
-    ]
+    common = {"agents": len(shared), "episodes": sum(map(len, shared.values())), "ranked_by": by}
+    made = [described_by(rows[0]) | common for rows in contestants.values()]
+    if settings.train_episodes:
+        for row, by_policy in zip(made, contestants.values(), strict=True):
+            row |= {key: sum(part[key] or 0 for part in by_policy) for key in ("train_queries", "seen_in_training")}
     erts, areas = across(log_ert, "cost", "success"), across(np.divide, "area", "searches")
     for row, ert, rate in zip(made, erts, across(np.divide, "success", "searches"), strict=True):
-        row |= with_interval("ert", np.exp(ert.mean), within(_exp(ert.skewed_interval()), 1)) | {
-            "success_rate": rate.mean
-        }
+        row |= with_interval("ert", np.exp(ert.mean), within(_exp(ert.skewed_interval()), 1))
+        row["success_rate"] = rate.mean
     if not is_ranked(made[0]):
-        return [row | _UNRANKED | {"l2": _typical_l2(own)} for row, own in zip(made, contestants.values(), strict=True)]
+        return [
+            row | _UNRANKED | {"l2": _typical_l2(rows)} for row, rows in zip(made, contestants.values(), strict=True)
+        ]
 
     baseline = _index_of(settings.against or PAPERS_METHOD, list(map(Contestant.of, made))) or 0
     lowest = np.min([ert.values for ert in erts], axis=0)
     for i, (row, ert, area) in enumerate(zip(made, erts, areas, strict=True)):
         lead = erts[baseline] - ert
-        row |= with_interval(
-            "ert_ratio", np.exp(lead.mean), (1.0, 1.0) if i == baseline else _exp(lead.skewed_interval())
-        )
+        bounds = (1.0, 1.0) if i == baseline else _exp(lead.skewed_interval())
+        row |= with_interval("ert_ratio", np.exp(lead.mean), bounds)
         row |= {"against": name(made[baseline]), "baseline": i == baseline}
         row |= {"agents_won": np.sum(ert.values == lowest), "agents_ahead": np.sum(lead.values > 0)}
         row |= with_interval("area", area.mean, within(area.interval(), 0, 1))
@@ -107,7 +101,7 @@ def _ranking(size: list[Row], totals: Totals, by: str, settings: Comparison) -> 
         losses = [-mean for mean in means] if by == "hypervolume" else means
         for row, mean in zip(made, means, strict=True):
             row |= with_interval(by, mean.mean, within(mean.interval(), 0))
-    for row, *verdicts in zip(made, rank_losses(losses), rank_losses([-own for own in areas], "area_"), strict=True):
+    for row, *verdicts in zip(made, rank_losses(losses), rank_losses([-area for area in areas], "area_"), strict=True):
         row |= verdicts[0] | verdicts[1]
     return sorted(made, key=lambda row: row["area_rank" if by == "ert" else "rank"])
 
@@ -116,19 +110,15 @@ def _exp(bounds: tuple[float, float]) -> tuple[float, float]:
     return np.exp(bounds[0]), np.exp(bounds[1])
 
 
-def _sums(rows: list[Row], settings: Comparison) -> Row:
-    counted = ("train_queries", "seen_in_training") if settings.train_episodes else ()
-    return {key: sum(row[key] or 0 for row in rows) for key in counted}
-
-
-def _typical_l2(own: list[Row]) -> float:
-    """The geometric mean of the agents' medians."""
-    medians = [row["l2"] for row in own if row["l2"]]
+def _typical_l2(rows: list[Row]) -> float:
+    """The geometric mean of the agents' median L2 norms."""
+    medians = [row["l2"] for row in rows if row["l2"]]
     return float(np.exp(np.mean(np.log(medians)))) if medians else np.nan
 
 
-def _plain(text: str) -> str:
-    return "".join(text.lower().split()).removesuffix("+random")
+def group_title(row: Row, settings: Comparison) -> str:
+    """The title of an overall row's group."""
+    return overall_title(row, row["games"] if settings.suite else None)
 
 
 def check_against(contestants: Sequence[Contestant], against: str | None) -> None:
@@ -138,7 +128,7 @@ def check_against(contestants: Sequence[Contestant], against: str | None) -> Non
 
 
 def _index_of(name: str, contestants: Sequence[Contestant]) -> int | None:
-    """A contestant answers to its name in the tables, and to its optimizer and initializer as they were typed."""
+    """The index of the contestant with this name in the tables, or this optimizer and initializer as typed."""
     for listed in (contestants, [replace(each, label=None, init_label=None) for each in contestants]):
         names = [_plain(each.name) for each in listed]
         if _plain(name) in names:
@@ -146,6 +136,5 @@ def _index_of(name: str, contestants: Sequence[Contestant]) -> int | None:
     return None
 
 
-def group_title(row: Row, settings: Comparison) -> str:
-    """The title of an overall row's group."""
-    return overall_title(row, row["games"] if settings.suite else None)
+def _plain(text: str) -> str:
+    return "".join(text.lower().split()).removesuffix("+random")

@@ -18,7 +18,41 @@ from ..results import Results
 
 _HEAT = LinearSegmentedColormap.from_list("heat", ["#FFC94D", "#F2700F", "#C4122F", "#4A0033"])
 _MOST_BOXED = 30
+_TICKS = [0, 0.1, 0.5, 1]
 _BOX = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1)]) * 1.1
+
+
+def positions(results: Results, parts: dict[str, pd.DataFrame], names: dict[int, str]) -> Iterator[Picture]:
+    """A panel for each title's searches, which are of one policy. A suite's stored rivals have no positions."""
+    won = {
+        title: table[table.success & table.candidate.notna()] for title, table in parts.items() if "candidate" in table
+    }
+    shown = [(title, table) for title, table in won.items() if len(table)][:MOST_PANELS]
+    if not shown:
+        return
+    columns, side = (3, 4.0 if len(shown) == 1 else 2.8) if len(shown) <= 6 else (6, 1.5)
+    figure, axes = panels(len(shown), columns=columns, size=(side + 0.15, side + 0.6), gap=(0.15, 0.6))
+    shades = ScalarMappable(PowerNorm(0.5, 0, 1), _HEAT)
+    for ax, (title, table) in zip(axes, shown, strict=True):
+        shape = tuple(results.policy(table.policy.iloc[0]).input_shape[1:])
+        counts = counted(table, shape)
+        heat = shades.to_rgba(counts / counts.max())[..., :3]
+        ax.imshow(np.where(counts[..., None] > 0, heat, _pale(_screen(results, table), shape)), interpolation="none")
+        _box_when_picked(ax, {names[c]: counted(part, shape) for c, part in table.groupby("contestant")})
+        entitle(ax, title, size=9 if side > 2 else 7.5)
+        ax.set_xlabel(f"100% = {counts.max()} successes", fontsize=7.5, labelpad=2)
+        ax.set(xticks=[], yticks=[])
+        ax.spines[:].set(visible=True, color="0.7")
+    width, height = figure.get_size_inches()
+    bar = figure.add_axes((0.5 - 1.5 / width, -0.45 / height, 3 / width, 0.11 / height))
+    label = "successes, as a share of the most at one position"
+    figure.colorbar(shades, bar, orientation="horizontal", label=label, format=PercentFormatter(1), ticks=_TICKS)
+    caption = (
+        "Where the pixels of successful candidates fall, over all contestants that the run searched with. Beneath "
+        "them is one attacked frame at the policy's resolution, with its background made white. On the page, picking "
+        f"a contestant boxes its {_MOST_BOXED} commonest positions."
+    )
+    yield Picture("positions", caption, figure, pickable=True)
 
 
 def counted(searches: pd.DataFrame, shape: tuple[int, ...]) -> Ints:
@@ -29,39 +63,6 @@ def counted(searches: pd.DataFrame, shape: tuple[int, ...]) -> Ints:
     return counts
 
 
-def positions(results: Results, parts: dict[str, pd.DataFrame], names: dict[int, str]) -> Iterator[Picture]:
-    """A panel for each title's searches, which are of one policy. A suite's stored rivals have no positions."""
-    won = {title: own[own.success & own.candidate.notna()] for title, own in parts.items() if "candidate" in own}
-    shown = [(title, own) for title, own in won.items() if len(own)][:MOST_PANELS]
-    if not shown:
-        return
-    columns, side = (3, 4.0 if len(shown) == 1 else 2.8) if len(shown) <= 6 else (6, 1.5)
-    figure, axes = panels(len(shown), columns=columns, size=(side + 0.15, side + 0.6), gap=(0.15, 0.6))
-    shades = ScalarMappable(PowerNorm(0.5, 0, 1), _HEAT)
-    for ax, (title, own) in zip(axes, shown, strict=True):
-        shape = tuple(results.policy(own.policy.iloc[0]).input_shape[1:])
-        counts = counted(own, shape)
-        heat = shades.to_rgba(counts / counts.max())[..., :3]
-        ax.imshow(np.where(counts[..., None] > 0, heat, _pale(_screen(results, own), shape)), interpolation="none")
-        _box_when_picked(ax, {names[c]: counted(part, shape) for c, part in own.groupby("contestant")})
-        entitle(ax, title, size=9 if side > 2 else 7.5)
-        ax.set_xlabel(f"100% = {counts.max()} successes", fontsize=7.5, labelpad=2)
-        ax.set(xticks=[], yticks=[])
-        ax.spines[:].set(visible=True, color="0.7")
-    width, height = figure.get_size_inches()
-    place = figure.add_axes((0.5 - 1.5 / width, -0.45 / height, 3 / width, 0.11 / height))
-    label = "successes, as a share of the most at one position"
-    figure.colorbar(
-        shades, place, orientation="horizontal", label=label, format=PercentFormatter(1), ticks=[0, 0.1, 0.5, 1]
-    )
-    caption = (
-        "Where the pixels of successful candidates fall, over all contestants that the run searched with. Beneath "
-        "them is one attacked frame at the policy's resolution, with its background made white. On the page, picking "
-        f"a contestant boxes its {_MOST_BOXED} commonest positions."
-    )
-    yield Picture("positions", caption, figure, pickable=True)
-
-
 def _screen(results: Results, searches: pd.DataFrame) -> Frames | None:
     """The newest frame of the stack at one of these searches."""
     middle = searches.iloc[len(searches) // 2]
@@ -70,7 +71,7 @@ def _screen(results: Results, searches: pd.DataFrame) -> Frames | None:
 
 
 def _pale(screen: Frames | None, shape: tuple[int, ...]) -> np.ndarray:
-    """`[H, W, 1]`. The commonest grey becomes white, so that the colours stand out on any game and in print."""
+    """The screen as a pale `[H, W, 1]` background. Its commonest grey becomes white, so that colours stand out."""
     if screen is None:
         return np.ones((*shape, 1))
     contrast = np.abs(screen.astype(float) - np.bincount(screen.ravel()).argmax())
@@ -79,9 +80,9 @@ def _pale(screen: Frames | None, shape: tuple[int, ...]) -> np.ndarray:
 
 def _box_when_picked(ax: Axes, counts: dict[str, Ints]) -> None:
     paths = []
-    for own in counts.values():
-        commonest = np.argsort(-own, axis=None, kind="stable")[: min(_MOST_BOXED, np.count_nonzero(own))]
-        rows, columns = np.unravel_index(commonest, own.shape)
+    for count in counts.values():
+        commonest = np.argsort(-count, axis=None, kind="stable")[: min(_MOST_BOXED, np.count_nonzero(count))]
+        rows, columns = np.unravel_index(commonest, count.shape)
         paths.append(Path.make_compound_path(*(Path(_BOX + at) for at in zip(columns, rows, strict=True))))
     boxes = PathCollection(paths, facecolors="none", edgecolors="#0057E7", linewidths=1, transform=ax.transData)
     ax.add_collection(boxes, autolim=False)

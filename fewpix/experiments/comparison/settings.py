@@ -6,7 +6,7 @@ from ...errors import FewpixError, check_number
 from ...triggers import Threshold, parse_threshold
 from ..experiment import INITIALIZERS, OPTIMIZERS, SearchExperiment
 from ..options import OFF, Choice, Option, Switch, Whole, Wholes, frozen_options, options_of, spelled
-from ..settings import MAX_STEPS, MOST_STEPS
+from ..settings import MAX_STEPS, MOST_STEPS, check_listed
 
 _MOST_FRAMES = 20_000
 _FREE_IN_A_SUITE = {"suite", "policies", "game", "assume", "device", "pixels"}  # a part of the suite may be run
@@ -27,7 +27,7 @@ class _Threshold(Option[Threshold | None]):
 
 
 class _Ceiling(Choice[str | None]):
-    """True, like the bare flag, means "extreme"."""
+    """The choice of the one-pixel scan. True, like the bare flag, means "extreme"."""
 
     bare = "extreme"
 
@@ -66,7 +66,7 @@ class Comparison(SearchExperiment):
         0, 0, _MOST_FRAMES, "How many random frames of each game also get repeated full-budget searches."
     )
     probe_frames: Option[tuple[int, ...]] = Wholes(
-        (), 0, _MOST_FRAMES, "Those frames, by their place counted from 0, instead of random ones."
+        (), 0, _MOST_FRAMES, "Those frames, by their index counted from 0, instead of random ones."
     )
     repeats: Option[int] = Whole(10, 1, 10_000, "The searches on each probed frame.")
     common_seeds: Option[bool] = Switch(OFF, "On each frame, every contestant gets the same random numbers.")
@@ -95,6 +95,8 @@ class Comparison(SearchExperiment):
     def __post_init__(self) -> None:
         if self.suite:
             self._take_suite(self.suite)
+        else:
+            check_listed("optimizers", self.optimizers + self.baselines)
         super().__post_init__()
         check_number("probes", self.probes, 0, self.frames, whole=True)
         check_number("probe_frames", max(self.probe_frames, default=0), 0, self.frames - 1, whole=True)
@@ -121,9 +123,6 @@ class Comparison(SearchExperiment):
                 object.__setattr__(self, option, value)
         if not set(self.pixels) <= set(fixed.pixels):
             raise FewpixError(f"The suite {name} has --pixels {spelled(fixed.pixels)}, not {spelled(self.pixels)}.")
-
-    def needs_contestants(self) -> bool:
-        return self.suite is None
 
     def step_cap(self) -> int:
         return self.max_steps or min(500 + 5 * self.frames * self.stride, MOST_STEPS)

@@ -21,6 +21,7 @@ from ...runs.folder import Record
 from ...runs.manifest import Identity, Key, training_episodes
 from ..agents import Agent
 from ..clean_games import Script
+from ..contestants import Contestant
 from ..results import Results, with_whole_pixels
 
 FOLDER = Path(__file__).parents[2] / "suites"
@@ -66,7 +67,7 @@ class SuiteAgent:
 
 @dataclass(frozen=True, kw_only=True)
 class Suite:
-    """Any change to its settings, its agents or their games raises its version.
+    """A benchmark suite. Any change to its settings, its agents or their games raises its version.
 
     Attributes:
         settings: of a comparison. Those that it leaves out have their defaults.
@@ -80,11 +81,11 @@ class Suite:
 
     @staticmethod
     def named(name: str) -> "Suite":
-        """One that comes with fewpix."""
+        """Read the bundled suite of this name."""
         return _read(Suite, FOLDER / f"{name}.json")
 
     def agent(self, name: str) -> SuiteAgent:
-        """One of its agents."""
+        """Read the suite's agent of this name, with its games."""
         return _read(SuiteAgent, agent_file(name))
 
 
@@ -111,7 +112,7 @@ class StoredResults:
 
 
 def agent_file(name: str) -> Path:
-    """Where an agent's games are."""
+    """The path of the file that holds a suite agent's games."""
     return FOLDER / "agents" / f"{name.replace(':', '-')}.json"
 
 
@@ -139,15 +140,10 @@ def check_agent(suite: Suite, agent: Agent, train_episodes: int) -> None:
 
 
 def script(suite: Suite, name: str, episode: int) -> Script:
-    """An agent's game."""
+    """The stored game of a suite's agent for this test or training episode."""
     agent = suite.agent(name)
-    games = dict(enumerate(agent.episodes)) | dict(
-        zip(training_episodes(len(agent.training)), agent.training, strict=True)
-    )
-    return _script(games[episode])
-
-
-def _script(game: StoredGame) -> Script:
+    training = dict(zip(training_episodes(len(agent.training)), agent.training, strict=True))
+    game = training[episode] if episode in training else agent.episodes[episode]
     return Script(game.start, tuple(int(digit, 36) for digit in game.actions), game.frames)
 
 
@@ -163,7 +159,7 @@ class Rival:
 
 @dataclass(frozen=True)
 class _Facts:
-    """`tuning` says for each agent, by name, whether its game is a tuning game."""
+    """A snapshot's facts. `tuning` says for each agent, by name, whether its game is a tuning game."""
 
     tuning: dict[str, bool]
     rivals: list[Rival]
@@ -173,28 +169,23 @@ def snapshot(suite: Suite) -> Record:
     """The stored results on all of the suite's agents. A contestant that lacks one of them is left out."""
     agents = [suite.agent(name) for name in suite.agents]
     frames = [
-        (a, e, step) for a, own in enumerate(agents) for e, game in enumerate(own.episodes) for step in game.frames
+        (a, e, step) for a, agent in enumerate(agents) for e, game in enumerate(agent.episodes) for step in game.frames
     ]
     rivals, costs = [], []
     for stored in stored_results():
         for pixels, by_agent in stored.costs.items():
             if by_agent.keys() >= set(suite.agents):
                 access = "black-box" if pixels else "white-box"
-                key: Key = {
-                    "access": access,
-                    "optimizer": stored.optimizer,
-                    "init": stored.init,
-                    "pixels": pixels or None,
-                }
+                key = Contestant(access=access, optimizer=stored.optimizer, init=stored.init, pixels=pixels or None).key
                 rivals.append(Rival(key, stored.parts, stored.versions, stored.l2))
                 costs.append([cost for name in suite.agents for episode in by_agent[name] for cost in episode])
     table = dict(zip(("agent", "episode", "step"), np.transpose(frames), strict=True))
     table["costs"] = np.array(costs, np.int32).reshape(len(rivals), len(frames)).T
-    return Record(asdict(_Facts({own.name: own.tuning for own in agents}, rivals)), {"frames": table})
+    return Record(asdict(_Facts({agent.name: agent.tuning for agent in agents}, rivals)), {"frames": table})
 
 
 class Rivals:
-    """Those that stand beside a run's own contestants. A run that is on no suite has none.
+    """The stored contestants that are ranked beside a run's own. A run that is on no suite has none.
 
     Attributes:
         by_number: each under its contestant's number, which follows those of the run's own.
@@ -211,14 +202,14 @@ class Rivals:
         facts, self._frames = record.facts_as(_Facts), record.tables["frames"]
         self._names, self._first = list(facts.tuning), len(results.contestants)
         self.tuning = {label for name, label in self._labels.items() if facts.tuning[name]}
-        run_again = [key for key in results.contestants if not settings["train_episodes"] or not key["pixels"]]
+        rerun = [key for key in results.contestants if not settings["train_episodes"] or not key["pixels"]]
         sizes = [None, *np.ravel(settings["pixels"]).tolist()]  # type: ignore[call-overload]
         for number, rival in enumerate(facts.rivals, self._first):
-            if rival.key["pixels"] in sizes and rival.key not in run_again:
+            if rival.key["pixels"] in sizes and rival.key not in rerun:
                 self.by_number[number] = rival
 
     def rows(self) -> list[Row]:
-        """The start of each one's row for each policy."""
+        """The first columns of each stored contestant's row for each policy."""
         return [
             {"policy": label, "optimizer": rival.key["optimizer"]}
             | rival.key
@@ -228,14 +219,12 @@ class Rivals:
         ]
 
     def searches(self) -> pd.DataFrame:
-        """Those columns of a run's searches that are stored."""
+        """The stored contestants' searches, with those columns of a run's searches that a suite keeps."""
         frames = pd.DataFrame({name: self._frames[name] for name in ("episode", "step")})
         frames["policy"] = np.array([self._labels.get(name) for name in self._names])[self._frames["agent"]]
         frames["search"] = frames.groupby(["policy", "episode"]).cumcount()
         wanted, numbers = frames.policy.notna().to_numpy(), np.array(list(self.by_number), np.int64)
         costs = self._frames["costs"][wanted][:, numbers - self._first].T.ravel()
-        keys = with_whole_pixels(pd.DataFrame([rival.key for rival in self.by_number.values()])).assign(
-            contestant=numbers
-        )
-        table = keys.merge(frames[wanted].astype({"search": np.int64}), how="cross")
+        keys = with_whole_pixels(pd.DataFrame([rival.key for rival in self.by_number.values()]))
+        table = keys.assign(contestant=numbers).merge(frames[wanted].astype({"search": np.int64}), how="cross")
         return table.assign(success=costs > 0, first_success=costs.clip(0), queries=abs(costs), already_met=False)

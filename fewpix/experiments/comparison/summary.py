@@ -10,10 +10,11 @@ from ...analysis.across import MeanOverAgents
 from ...analysis.intervals import area, cost, ert, ert_interval, interval, jackknife, log_ert, rate_interval, within
 from ...analysis.ranking import rank, rank_losses
 from ...analysis.rows import Row, ratio, with_interval
+from ...analysis.significance import mean_difference
 from ...arrays import Floats, Ints
 from ...runs.manifest import Identity
 from ..results import Results
-from ..summaries.contestants import groups, is_own, is_ranked, name, training_columns
+from ..summaries.contestants import groups, is_ranked, name, provenance_columns, training_columns
 from ..summaries.figures import with_parameters
 from .settings import Comparison
 from .suites import Rivals
@@ -34,31 +35,27 @@ class Totals:
     def __init__(self, table: pd.DataFrame, by: str) -> None:
         summed = table[["cost", "success", "area"]].assign(searches=1)
         if by != "ert":
-            values = (
-                table.hypervolume if by == "hypervolume" else (255 * table.linf).round(6).where(table.success, NO_FLIP)
-            )
+            amplitudes = (255 * table.linf).round(6).where(table.success, NO_FLIP)
+            values = table.hypervolume if by == "hypervolume" else amplitudes
             summed = summed.assign(**{by: values, "judged": values.notna()})
         sums = summed.groupby([table.policy, table.contestant, table.episode]).sum()
         self._names, self._sums = list(sums), sums.to_numpy(np.float64)
-        self._episodes, self._places = (
-            sums.index.get_level_values(2).to_numpy(np.int64),
-            sums.groupby(level=[0, 1]).indices,
-        )
+        self._episodes = sums.index.get_level_values(2).to_numpy(np.int64)
+        self._indices = sums.groupby(level=[0, 1]).indices
 
     def episodes(self, policy: str, contestant: int) -> Ints:
-        """Those in which it searched any frame."""
-        return self._episodes[self._places.get((policy, contestant), [])]
+        """The episodes in which a contestant searched any frame of this policy."""
+        return self._episodes[self._indices.get((policy, contestant), [])]
 
     def shared(self, policy: str, contestants: Sequence[int]) -> Ints:
-        """The episodes that all of them have."""
-        episodes, counts = np.unique(
-            np.concatenate([self.episodes(policy, c) for c in contestants]), return_counts=True
-        )
+        """The episodes of this policy in which all of these contestants searched."""
+        every = np.concatenate([self.episodes(policy, c) for c in contestants])
+        episodes, counts = np.unique(every, return_counts=True)
         return episodes[counts == len(contestants)]
 
     def columns(self, policy: str, contestant: int, names: Sequence[str], episodes: Ints | None = None) -> Floats:
-        """`[names, episodes]`, by default of all its episodes."""
-        sums = self._sums[self._places.get((policy, contestant), [])]
+        """A contestant's sums on a policy as `[names, episodes]`, by default for all its episodes."""
+        sums = self._sums[self._indices.get((policy, contestant), [])]
         if episodes is not None:
             sums = sums[np.isin(self.episodes(policy, contestant), episodes)]
         return sums[:, [self._names.index(name) for name in names]].T
@@ -80,7 +77,7 @@ def searched(results: Results) -> pd.DataFrame:
 
 
 def rows(results: Results, settings: Comparison) -> list[Row]:
-    """Best first, within each policy and size."""
+    """The rows of a comparison, best first within each policy and size."""
     table = searched(results)
     if "success" not in table:
         return []
@@ -95,21 +92,30 @@ def rows(results: Results, settings: Comparison) -> list[Row]:
     return [row for group in groups(made) for row in _ranked(group, totals, by)]
 
 
+def _measure(results: Results, searches: pd.DataFrame) -> str:
+    """The column that the rows are ranked by. ERT would miss the point of an objective that wants more than a flip."""
+    objective = cast("Identity", results.folder.manifest.shared.get("objective", {}))
+    return "hypervolume" if "hypervolume" in searches else str(objective.get("ranked_by", "ert"))
+
+
 def _own_rows(results: Results, settings: Comparison, table: pd.DataFrame, totals: Totals, by: str) -> list[Row]:
     if not results.finished:
         return []
-    own = table[table.contestant < len(results.contestants)].astype(results.searches.dtypes)  # the rivals lack columns
-    table = _with_context(results, settings, own)
+    searches = table[table.contestant < len(results.contestants)].astype(
+        results.searches.dtypes
+    )  # the rivals lack columns
+    table = _with_context(results, settings, searches)
     set_apart = results.searches.groupby(["policy", "contestant"]).already_met.sum()
-    games, made = dict(iter(results.games.groupby(["policy", "contestant"]))), []
+    games = dict(iter(results.games.groupby(["policy", "contestant"])))
+    made = []
     for row, part in results.by_contestant(table):
         if row["access"] == "ceiling":
             continue
         key = row["policy"], row["contestant"]
         row |= _headline(row, totals, by) | {"episodes": len(games[key]), "already_met": set_apart.get(key, 0)}
         row |= _measures(part, is_ranked(row)) | training_columns(games[key], settings)
-        row |= {"oracle": results.policy(row["policy"]).oracles.get(row["pixels"])}
-        row |= {"own": settings.suite is not None or is_own(results, row)}
+        row |= provenance_columns(results, row)
+        row["own"] |= settings.suite is not None
         made.append(row | _against_ceiling(settings, row, part) if settings.ceiling else row)
     return made
 
@@ -141,47 +147,32 @@ def _mean(key: str, sums: Floats, counts: Floats, highest: float) -> Row:
 
 
 def _ranked(group: list[Row], totals: Totals, by: str) -> list[Row]:
-    """With the verdicts by the run's own measure, which orders the rows, and those by area."""
-    policy, sign = group[0]["policy"], -1 if by == "hypervolume" else 1
+    """Order a group by the run's measure, and add the verdicts by that measure and by area under the curve."""
+    policy = group[0]["policy"]
+    sign = -1 if by == "hypervolume" else 1
     rivals = [row for row in group if is_ranked(row) and row["searches"]]
     for row in group:
         row |= {"area_rank": None, "area_p_value": None, "area_verdict": None}
     if rivals and len(shared := totals.shared(policy, [row["contestant"] for row in rivals])):
         columns = [totals.columns(policy, row["contestant"], ["area", "searches"], shared) for row in rivals]
-        verdicts = rank_losses([-MeanOverAgents.of(np.divide, [own]) for own in columns], "area_")
+        verdicts = rank_losses([-MeanOverAgents.of(np.divide, [sums]) for sums in columns], "area_")
         for row, verdict in zip(rivals, verdicts, strict=True):
-            row |= verdict if any(own[0].any() for own in columns) else {"area_rank": verdict["area_rank"]}
+            row |= verdict if any(sums[0].any() for sums in columns) else {"area_rank": verdict["area_rank"]}
 
     def by_episode(row: Row) -> pd.DataFrame | None:
         if not is_ranked(row):
             return None
-        first, second = totals.columns(
-            policy, row["contestant"], ["cost", "success"] if by == "ert" else [by, "judged"]
-        )
+        names = ["cost", "success"] if by == "ert" else [by, "judged"]
+        first, second = totals.columns(policy, row["contestant"], names)
         table = pd.DataFrame(np.transpose([sign * first, second]), totals.episodes(policy, row["contestant"]))
         return table if by == "ert" else table[second > 0]
 
     losses = [row | {"loss": sign * row[by]} for row in group]
-    ranked = rank(losses, "loss", list(map(by_episode, group)), _log_ratio if by == "ert" else _difference)
+    ranked = rank(losses, "loss", list(map(by_episode, group)), _log_ratio if by == "ert" else mean_difference)
     return [{key: value for key, value in row.items() if key != "loss"} for row in ranked]
 
 
-def _measure(results: Results, searches: pd.DataFrame) -> str:
-    """The column that the rows are ranked by. ERT would miss the point of an objective that wants more than a flip."""
-    objective = cast("Identity", results.folder.manifest.shared.get("objective", {}))
-    return "hypervolume" if "hypervolume" in searches else str(objective.get("ranked_by", "ert"))
-
-
-def _difference(total: np.ndarray, count: np.ndarray, other_total: np.ndarray, other_count: np.ndarray) -> np.ndarray:
-    return total / count - other_total / other_count
-
-
-def _ert(searches: pd.DataFrame) -> float:
-    """A row has no ERT without a success."""
-    return float(ert(searches.cost.sum(), searches.success.sum())) if searches.success.any() else np.nan
-
-
-def _log_ratio(spent: np.ndarray, wins: np.ndarray, other_spent: np.ndarray, other_wins: np.ndarray) -> np.ndarray:
+def _log_ratio(spent: Floats, wins: Floats, other_spent: Floats, other_wins: Floats) -> Floats:
     return log_ert(spent, wins) - log_ert(other_spent, other_wins)
 
 
@@ -200,10 +191,10 @@ def _with_context(results: Results, settings: Comparison, table: pd.DataFrame) -
 
 
 def _measures(part: pd.DataFrame, black_box: bool) -> Row:
-    won = part[part.success]
+    won, flippable = part[part.success], part[part.anyone]
     return {
         "frames_any": part.anyone.sum(),
-        "ert_any": _ert(part[part.anyone]),
+        "ert_any": float(ert(flippable.cost.sum(), flippable.success.sum())) if flippable.success.any() else np.nan,
         **{f"queries_q{q}": won.cost.quantile(q / 100) for q in (25, 50, 75)},
         "queries": part.queries.sum(),
         "distinct_queries": part.distinct_queries.sum(skipna=False) if black_box else np.nan,
@@ -233,15 +224,16 @@ def _against_ceiling(settings: Comparison, row: Row, part: pd.DataFrame) -> Row:
 
 def win_rates(results: Results, rows: list[Row], settings: Comparison) -> pd.DataFrame:
     """For each pair, the share of frames on which the first succeeded with fewer queries. A tie counts half."""
-    table, made = searched(results), []
+    table = searched(results)
+    made = []
     for group in groups(row for row in rows if row["rank"]):
         part = table[(table.policy == group[0]["policy"]) & (table.pixels == group[0]["pixels"])]
         needed = part.assign(needed=part.cost.where(part.success, settings.budget + 1))
         wide = needed.pivot(index=["episode", "step"], columns="contestant", values="needed")
         matrix, names = wide[[row["contestant"] for row in group]].to_numpy(float), [name(row) for row in group]
-        for i, own in enumerate(names):
+        for i, label in enumerate(names):
             signs = np.sign(matrix - matrix[:, [i]])  # NaN where either lacks the frame
             rates = (np.nansum(signs, axis=0) / np.maximum(np.isfinite(signs).sum(axis=0), 1) + 1) / 2
             rates[np.isnan(signs).all(axis=0)] = np.nan
-            made += [(group[0]["policy"], group[0]["pixels"], own, *pair) for pair in zip(names, rates, strict=True)]
+            made += [(group[0]["policy"], group[0]["pixels"], label, *pair) for pair in zip(names, rates, strict=True)]
     return pd.DataFrame(made, columns=["policy", "pixels", "contestant", "against", "win_rate"])

@@ -31,78 +31,23 @@ def choose_frames(settings: Comparison, rng: np.random.Generator, probabilities:
     return selected[first : first + span : settings.stride]
 
 
-class _Searcher:
-    """A contestant, and with --shared-history the historian whose searches its initializer draws on."""
-
-    def __init__(self, settings: Comparison, method: PixelSearch, unit: Unit) -> None:
-        agent, self._settings, self.train_queries = unit.agent, settings, 0
-        self._methods = [method]
-        if settings.shared_history:
-            self._methods.append(replace(method, init=Component.of("initializer", "random")))
-        self._attackers = [
-            pixel_attacker(settings, own, agent.policy, agent.environment.action_names, self._rng(own, unit))
-            for own in self._methods
-        ]
-
-    @property
-    def attacker(self) -> PixelAttacker:
-        return self._attackers[0]
-
-    def _rng(self, method: PixelSearch, unit: Unit) -> np.random.Generator:
-        return replace(unit, key=method.contestant.key).generator()
-
-    def twin(self, unit: Unit) -> "_Searcher":
-        """A copy for another episode."""
-        twin = copy.copy(self)
-        twin._attackers = [a.twin(self._rng(m, unit)) for a, m in zip(self._attackers, self._methods, strict=True)]
-        return twin
-
-    def probe(self, unit: Unit, oracle: Oracle, moment: Moment, repeat: int) -> SearchResult:
-        self.attacker.history = self._attackers[-1].history
-        streams = unit.common_generator if self._settings.common_seeds else unit.generator
-        return self.attacker.probe(oracle, moment, streams(moment.step, repeat))
-
-    def search(self, unit: Unit, oracle: Oracle, moment: Moment) -> SearchResult:
-        for attacker in self._attackers if self._settings.common_seeds else ():
-            attacker.rng = unit.common_generator(moment.step, "optimizer")
-            attacker.starts_rng = unit.common_generator(moment.step, "initializer")
-        if not self._settings.shared_history:
-            return self.attacker(oracle, moment)
-        historian = self._attackers[-1]
-        self.attacker.history = historian.history
-        result = self.attacker.search(oracle, moment)
-        historian(oracle, moment)
-        return result
-
-
-def _train(settings: Comparison, method: PixelSearch, training: Sequence[Unit]) -> _Searcher:
-    searcher = _Searcher(settings, method, training[0])
-    for training_game in training:
-        searcher = searcher.twin(training_game)
-        for _, oracle, moment in _frames(training_game):
-            searcher.train_queries += searcher.search(training_game, oracle, moment).queries
-    return searcher
-
-
 def search_frames(settings: Comparison, method: PixelSearch, unit: Unit) -> Record:
-    """A few-pixel method on each frame in turn."""
+    """Search each kept frame of a unit in turn with a few-pixel method, and return the record."""
     if unit.training:
         searcher = unit.trained(lambda: _train(settings, method, unit.training)).twin(unit)
     else:
         searcher = _Searcher(settings, method, unit)
     names = unit.agent.environment.action_names
-    results, probes, example, probed = [], [], BestExample(names), _probed(settings, unit)
-    for place, oracle, moment in _frames(unit):
-        if place in probed:
+    example = BestExample(names)
+    probed = _probed(settings, unit)
+    results, probes = [], []
+    for index, oracle, moment in _frames(unit):
+        if index in probed:
             probes += [searcher.probe(unit, oracle, moment, repeat) for repeat in range(settings.repeats)]
         results.append(searcher.search(unit, oracle, moment))
         example.offer(moment.frame, results[-1])
     facts = _training_facts(unit, searcher.train_queries)
-    tables = {
-        "searches": search_table(results, names),
-        "traces": trace_table(results),
-        "example": example.table(),
-    }
+    tables = {"searches": search_table(results, names), "traces": trace_table(results), "example": example.table()}
     if probes:
         tables |= {"probes": search_table(probes, names), "probe_traces": trace_table(probes)}
     if fronts := front_table(results):
@@ -123,21 +68,70 @@ def white_box_frames(settings: Comparison, unit: Unit) -> Record:
 def scan_frames(settings: Comparison, unit: Unit) -> Record:
     """The ceiling: every single pixel of each frame."""
     objective = search_rules(settings, unit.agent.environment.action_names).make_objective()
-    space, exact = (
-        PixelSpace.under(settings.threat, unit.agent.policy.info.input_shape, 1),
-        settings.ceiling == "exact",
-    )
+    space = PixelSpace.under(settings.threat, unit.agent.policy.info.input_shape, 1)
     oracles = (limit_feedback(settings.feedback, oracle, moment)[0] for _, oracle, moment in _frames(unit))
-    maps = (scan(oracle, space, objective, exact=exact) for oracle in oracles)
-    optimum, positions = (
-        np.array([(own.values[tuple(own.best[0, :2])], own.success.sum()) for own in maps]).reshape(-1, 2).T
-    )
+    scans = (scan(oracle, space, objective, exact=settings.ceiling == "exact") for oracle in oracles)
+    outcomes = [(found.values[tuple(found.best[0, :2])], found.success.sum()) for found in scans]
+    optimum, positions = np.reshape(outcomes, (-1, 2)).T
     ceiling = {"step": unit.clean.kept[_unseen(unit)], "optimum": optimum, "positions": positions.astype(np.int64)}
     return Record({}, {"ceiling": ceiling | {"flippable": positions > 0}})
 
 
+class _Searcher:
+    """A contestant, and with --shared-history the historian whose searches its initializer draws on."""
+
+    def __init__(self, settings: Comparison, method: PixelSearch, unit: Unit) -> None:
+        self._settings = settings
+        self.train_queries = 0
+        self._methods = [method]
+        if settings.shared_history:
+            self._methods.append(replace(method, init=Component.of("initializer", "random")))
+        policy, names = unit.agent.policy, unit.agent.environment.action_names
+        self._attackers = [pixel_attacker(settings, m, policy, names, self._rng(m, unit)) for m in self._methods]
+
+    @property
+    def attacker(self) -> PixelAttacker:
+        return self._attackers[0]
+
+    def _rng(self, method: PixelSearch, unit: Unit) -> np.random.Generator:
+        return replace(unit, key=method.contestant.key).generator()
+
+    def twin(self, unit: Unit) -> "_Searcher":
+        """A copy of the searcher, with all that it has learnt, for another episode."""
+        twin = copy.copy(self)
+        twin._attackers = [a.twin(self._rng(m, unit)) for a, m in zip(self._attackers, self._methods, strict=True)]
+        return twin
+
+    def probe(self, unit: Unit, oracle: Oracle, moment: Moment, repeat: int) -> SearchResult:
+        self.attacker.history = self._attackers[-1].history
+        streams = unit.common_generator if self._settings.common_seeds else unit.generator
+        return self.attacker.probe(oracle, moment, streams(moment.step, repeat))
+
+    def search(self, unit: Unit, oracle: Oracle, moment: Moment) -> SearchResult:
+        if self._settings.common_seeds:
+            for attacker in self._attackers:
+                attacker.rng = unit.common_generator(moment.step, "optimizer")
+                attacker.starts_rng = unit.common_generator(moment.step, "initializer")
+        if not self._settings.shared_history:
+            return self.attacker(oracle, moment)
+        historian = self._attackers[-1]
+        self.attacker.history = historian.history
+        result = self.attacker.search(oracle, moment)
+        historian(oracle, moment)
+        return result
+
+
+def _train(settings: Comparison, method: PixelSearch, training: Sequence[Unit]) -> _Searcher:
+    searcher = _Searcher(settings, method, training[0])
+    for training_game in training:
+        searcher = searcher.twin(training_game)
+        for _, oracle, moment in _frames(training_game):
+            searcher.train_queries += searcher.search(training_game, oracle, moment).queries
+    return searcher
+
+
 def _unseen(unit: Unit) -> Ints:
-    """The places of the kept frames that occur nowhere in the training games."""
+    """The indices of the kept frames that occur nowhere in the training games."""
     if not unit.training:
         return np.arange(len(unit.clean.kept))
     seen = np.concatenate([training_game.clean.checksums for training_game in unit.training])
@@ -151,14 +145,14 @@ def _training_facts(unit: Unit, queries: int) -> dict[str, object]:
 
 
 def _frames(unit: Unit) -> Iterator[tuple[int, Oracle, Moment]]:
-    """Each with its place among the kept frames."""
-    for place in _unseen(unit).tolist():
-        state = unit.clean.state(place)
-        oracle = unit.agent.policy.bind(unit.clean.frames[place], state=state)
-        yield place, oracle, Moment.of(oracle, int(unit.clean.kept[place]), state)
+    """Yield each kept frame that training did not see: its index among the kept ones, its oracle and its moment."""
+    for index in _unseen(unit).tolist():
+        state = unit.clean.state(index)
+        oracle = unit.agent.policy.bind(unit.clean.frames[index], state=state)
+        yield index, oracle, Moment.of(oracle, int(unit.clean.kept[index]), state)
 
 
 def _probed(settings: Comparison, unit: Unit) -> set[int]:
-    """Random probes avoid the first frame, which has no history, unless there are too few others."""
+    """The indices of the frames to probe. Random ones avoid the first, which has no history, while others remain."""
     later = generator(settings.seed, "probes", unit.episode).permutation(np.arange(1, len(unit.clean.kept)))
     return set(settings.probe_frames or [*later.tolist(), 0][: settings.probes])

@@ -1,44 +1,27 @@
 """A comparison's rows as sentences, and as the tables that people read."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
-from ...analysis.ranking import LEADER, WORSE
+from ...analysis.ranking import LEADER, WORSE, standing
 from ...analysis.rows import Row
 from ...report.tables import Cells, TextTable, bracketed, number, percent
 from ..contestants import Contestant
-from ..summaries.contestants import is_ranked, lead_in_words, name, query_unit, title, verdict_cell
+from ..summaries.contestants import is_ranked, name, query_unit, title, verdict_cell
 from .overall import group_title
 from .settings import Comparison
 
 
-def _best_first(group: list[Row]) -> tuple[list[Row], str]:
-    """By area, unless the objective wants more than a success. The second is the column of the verdict."""
-    if group[0]["ranked_by"] != "ert" or not group[0]["area_rank"]:
-        return group, "verdict"
-    return sorted(group, key=lambda row: row["area_rank"] or len(group) + 1), "area_verdict"
-
-
-def _two_places(value: float | None) -> str:
-    return "-" if value is None else f"{value:.2f}"
-
-
-def _area(row: Row) -> str:
-    return bracketed(row, "area", lambda value: "-" if value is None else f"{value:.3f}")
-
-
 def finding(group: list[Row]) -> str:
-    """For one policy and size."""
-    return f"On {title(group[0])}: {_finding(*_best_first(group))}"
-
-
-def _finding(group: list[Row], verdict: str) -> str:
+    """What the rows of one policy and size show, to follow the group's title."""
+    group, verdict = _best_first(group)
     first, alone = group[0], len(group) == 1
     if not first["searches"]:
         return "no frame was searched."
     succeeds = f"succeeds on {first['success_rate']:.0%} of {first['searches']} frames"
     if (by := first["ranked_by"]) != "ert" and first["rank"]:
         best = "a mean" if alone else "the largest mean" if by == "hypervolume" else "the lowest mean"
-        return f"{name(first)} has {best} {by}, {number(first[by])}, and {succeeds}.{lead_in_words(group)}"
+        return f"{name(first)} has {best} {by}, {number(first[by])}, and {succeeds}.{standing(group, name)}"
     if first["ert"] is None:
         return "no search succeeded."
     if not is_ranked(first):
@@ -46,12 +29,12 @@ def _finding(group: list[Row], verdict: str) -> str:
     ert = "the lowest ERT," if first["rank"] == 1 and not alone else "an ERT of"
     return (
         f"{name(first)} has {'an area of' if alone else 'the largest area,'} {first['area']:.2f}. It has {ert} "
-        f"{first['ert']:.1f} queries per success, and {succeeds}.{lead_in_words(group, verdict)}"
+        f"{first['ert']:.1f} queries per success, and {succeeds}.{standing(group, name, verdict)}"
     )
 
 
 def overall_findings(group: list[Row], settings: Comparison) -> Iterator[str]:
-    """For one size: who leads and, in a suite, where the run's own contestants stand."""
+    """Yield sentences on one size: who leads and, in a suite, where the run's own contestants stand."""
     if not is_ranked(group[0]):
         return
     (first, *_), verdict = _best_first(group)
@@ -60,15 +43,15 @@ def overall_findings(group: list[Row], settings: Comparison) -> Iterator[str]:
     best = "an" if len(group) == 1 else "the lowest" if by == "amplitude" else "the largest"
     won = f" It has the lowest ERT on {first['agents_won']} of them." if first["agents"] > 1 and len(group) > 1 else ""
     yield (
-        f"Over {over}: {name(first)} has {best} {by}, {_two_places(first[by])}.{won} {_ert_in_words(first)}"
-        f"{lead_in_words(group, verdict)}"
+        f"Over {over}: {name(first)} has {best} {by}, {_fixed(first[by])}.{won} {_ert_in_words(first)}"
+        f"{standing(group, name, verdict)}"
     )
     for row in group[1:]:
         if Contestant.of(row).is_newcomer:
-            standing = "behind" if row[verdict] == WORSE else "not separated from"
+            position = "behind" if row[verdict] == WORSE else "not separated from"
             yield (
                 f"Over {over}: {name(row)} is number {row['area_rank']} of {len(group)}, with an area of "
-                f"{row['area']:.2f}. It is {standing} the leader. {_ert_in_words(row)}"
+                f"{row['area']:.2f}. It is {position} the leader. {_ert_in_words(row)}"
             )
 
 
@@ -76,30 +59,11 @@ def _ert_in_words(row: Row) -> str:
     words = f"Its ERT is {number(row['ert'])}"
     if row["baseline"]:
         return f"{words}."
-    return f"{words}, and {row['against']} needs {bracketed(row, 'ert_ratio', _two_places)} times as many queries."
-
-
-def _table(group: list[Row], cells: Callable[[Row], Cells], minor: tuple[str, ...], title: str) -> TextTable:
-    """Where the area leads, the verdict by ERT stands beside its own."""
-    group, verdict = _best_first(group)
-    lines = []
-    for row in group:
-        verdicts = {"verdict": verdict_cell(row, verdict)}
-        if verdict != "verdict":
-            verdicts["by ERT"] = verdict_cell(row)
-        lines.append({"contestant": name(row)} | cells(row) | verdicts)
-    return TextTable(title, lines, minor, winner=0 if group[0][verdict] == LEADER else None)
-
-
-def _leading_cells(row: Row) -> Cells:
-    by = row["ranked_by"]
-    if by != "ert":
-        return {by: bracketed(row, by)}
-    return {"area": _area(row)} if is_ranked(row) else {}
+    return f"{words}, and {row['against']} needs {bracketed(row, 'ert_ratio', _fixed)} times as many queries."
 
 
 def table(group: list[Row], settings: Comparison, norm_cells: Callable[[Row], Cells]) -> TextTable:
-    """For one policy and size. A suite's has only the columns that its stored rivals have."""
+    """The table of one policy and size. On a suite it has only the columns that the stored contestants have."""
     gaps = settings.ceiling and not settings.suite and any(row["optimum_gap"] is not None for row in group)
 
     def cells(row: Row) -> Cells:
@@ -125,24 +89,50 @@ def table(group: list[Row], settings: Comparison, norm_cells: Callable[[Row], Ce
 
 
 def overall_table(group: list[Row], settings: Comparison) -> TextTable:
-    """For one size."""
+    """The table of one size's overall rows."""
 
     def cells(row: Row) -> Cells:
         made = _leading_cells(row) if is_ranked(row) else {}
         made |= {"success": percent(row["success_rate"]), "ERT": bracketed(row, "ert") + query_unit(row)}
         if not is_ranked(row):
             return made | {"median L2": number(row["l2"])}
-        ratio = "1" if row["baseline"] else bracketed(row, "ert_ratio", _two_places)
+        ratio = "1" if row["baseline"] else bracketed(row, "ert_ratio", _fixed)
         made |= {f"lead over {row['against']}": ratio, "agents won": str(row["agents_won"])}
         if settings.suite and row["games"] == "test" and row["tuning_ert"]:
-            made["lead, tuning games"] = _two_places(row["tuning_ert_ratio"])
+            made["lead, tuning games"] = _fixed(row["tuning_ert_ratio"])
         if settings.train_episodes:
             made["training queries"] = number(row["train_queries"] or 0)
         return made
 
-    return _table(
-        group,
-        cells,
-        ("by ERT", "lead, tuning games", "success", "agents won"),
-        f"Overall: {group_title(group[0], settings)}",
-    )
+    minor = ("by ERT", "lead, tuning games", "success", "agents won")
+    return _table(group, cells, minor, f"Overall: {group_title(group[0], settings)}")
+
+
+def _table(group: list[Row], cells: Callable[[Row], Cells], minor: tuple[str, ...], title: str) -> TextTable:
+    """The table of a group, best first. If it is ordered by area, the verdict by ERT is shown too."""
+    group, verdict = _best_first(group)
+    lines = []
+    for row in group:
+        verdicts = {"verdict": verdict_cell(row, verdict)}
+        if verdict != "verdict":
+            verdicts["by ERT"] = verdict_cell(row)
+        lines.append({"contestant": name(row)} | cells(row) | verdicts)
+    return TextTable(title, lines, minor, winner=0 if group[0][verdict] == LEADER else None)
+
+
+def _leading_cells(row: Row) -> Cells:
+    by = row["ranked_by"]
+    if by != "ert":
+        return {by: bracketed(row, by)}
+    return {"area": bracketed(row, "area", partial(_fixed, digits=3))} if is_ranked(row) else {}
+
+
+def _best_first(group: list[Row]) -> tuple[list[Row], str]:
+    """The group by area, unless the objective wants more than a success, and the column of its verdict."""
+    if group[0]["ranked_by"] != "ert" or not group[0]["area_rank"]:
+        return group, "verdict"
+    return sorted(group, key=lambda row: row["area_rank"] or len(group) + 1), "area_verdict"
+
+
+def _fixed(value: float | None, digits: int = 2) -> str:
+    return "-" if value is None else f"{value:.{digits}f}"

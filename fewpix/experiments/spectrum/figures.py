@@ -1,4 +1,4 @@
-"""The figures of `spectrum`: Figs. 1 and 2 of the second paper."""
+"""The figures of `spectrum`: Figs. 1 and 2 of Korkmaz."""
 
 from collections.abc import Iterator
 
@@ -21,7 +21,7 @@ _VIEWS = [(subset, form) for subset in ("kept", "all") for form in ("raw", "norm
 
 
 def pictures(results: Results, rows: list[Row], settings: Spectrum) -> Iterator[Picture]:
-    """Of the rows that have any perturbation."""
+    """Yield the spectra, the energy curves and some examples, for the rows that have any perturbation."""
     rows = [row for row in rows if row["successes"]][: MOST_PANELS // 4]
     if not rows:
         return
@@ -31,7 +31,7 @@ def pictures(results: Results, rows: list[Row], settings: Spectrum) -> Iterator[
     styles = SeriesStyles((None, label(row)) for row in rows)
     bands = []
     for i, row in enumerate(rows):
-        own = stored[(stored.policy == row["policy"]) & (stored.contestant == row["contestant"])]
+        spectra = stored[(stored.policy == row["policy"]) & (stored.contestant == row["contestant"])]
         searched = states[(states.policy == row["policy"]) & (states.contestant == row["contestant"])]
         counts = searched.groupby("episode")[["kept", "success"]].sum().rename(columns={"success": "all"})
         for (subset, form), ax, curve_ax in zip(_VIEWS, map_axes[4 * i :], curve_axes, strict=False):
@@ -41,18 +41,17 @@ def pictures(results: Results, rows: list[Row], settings: Spectrum) -> Iterator[
             if not count:
                 ax.set_axis_off()
                 continue
-            mean = np.sum(own[own.subset == subset][form].tolist(), axis=0) / count
+            mean = np.sum(spectra[spectra.subset == subset][form].tolist(), axis=0) / count
             top, left = (-(size // 2) - 0.5 for size in mean.shape)
             extent = (left, left + mean.shape[1], top + mean.shape[0], top)
             floor = mean.max() / 1000
-            image = ax.imshow(
-                np.maximum(mean, floor), cmap="cividis", norm=LogNorm(floor), extent=extent, interpolation="none"
-            )
+            clipped = np.maximum(mean, floor)
+            image = ax.imshow(clipped, cmap="cividis", norm=LogNorm(floor), extent=extent, interpolation="none")
             bar = maps.colorbar(image, shrink=0.8, format=StrMethodFormatter("{x:.0e}"))
             bar.ax.yaxis.set_minor_formatter(NullFormatter())
             style, energy = styles(None, label(row)), ring_energy(mean)
             curve_ax.plot(energy, markevery=4, label=label(row), **style)
-            bands.append((curve_ax, style["color"], _band(own[own.subset == subset], form, counts[subset])))
+            bands.append((curve_ax, style["color"], _band(spectra[spectra.subset == subset], form, counts[subset])))
     for ax, (_, form) in zip(curve_axes, _VIEWS, strict=True):
         if ax.lines and form == "raw":
             log_axis(ax, "y")
@@ -61,26 +60,19 @@ def pictures(results: Results, rows: list[Row], settings: Spectrum) -> Iterator[
         ax.fill_between(range(len(low)), low, high, color=colour, alpha=0.13, linewidth=0)
     legend(curves)
     kept = f"'kept' has L-infinity below {settings.bound:.3g}; 'normalised' gives each perturbation a total of 1."
-    yield Picture(
-        "fig2_energy",
-        f"Fig. 2: E(f), the energy of the basis functions whose larger frequency is f, with 95% intervals over "
-        f"games. {kept}",
-        curves,
-    )
-    yield Picture(
-        "fig1_spectra",
-        "Fig. 1: the mean 2-D spectrum, with frequency zero at the centre. Each panel has its own scale.",
-        maps,
-    )
+    energy_caption = "Fig. 2: E(f), the energy of the basis functions whose larger frequency is f"
+    yield Picture("fig2_energy", f"{energy_caption}, with 95% intervals over games. {kept}", curves)
+    caption = "Fig. 1: the mean 2-D spectrum, with frequency zero at the centre. Each panel has its own scale."
+    yield Picture("fig1_spectra", caption, maps)
     yield from _perturbations(results)
 
 
 def _band(spectra: pd.DataFrame, form: str, counts: pd.Series) -> Floats:
-    """`[2, F]`, from each game's summed spectra and their number. It is made on a log scale, to stay above zero."""
+    """The 95% band `[2, F]` of the mean energy, over games. It is made on a log scale, to stay above zero."""
     sums, games = np.array([ring_energy(total) for total in spectra[form]]), counts[spectra.episode].to_numpy()
     sums, games = sums[games > 0], games[games > 0]
     bounds = [
-        interval(*jackknife(lambda total, count: np.log(total / count), own, games), len(games)) for own in sums.T
+        interval(*jackknife(lambda total, count: np.log(total / count), ring, games), len(games)) for ring in sums.T
     ]
     return np.exp(bounds).T
 

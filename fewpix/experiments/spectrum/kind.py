@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -17,17 +18,16 @@ from ...runs.manifest import Manifest
 from ...runs.workers import Job, Plan, Stage, Task
 from ..agents import Agent
 from ..clean_games import FrameChooser
-from ..contestants import CARLINI_WAGNER, Assignment
+from ..contestants import CARLINI_WAGNER, GEOMETRY, Assignment
 from ..kind import Kind
 from ..results import Results
 from ..summaries.contestants import is_ranked
 from . import figures, summary, units
 from .settings import Spectrum
-from .units import analyse_searches
 
 
 class SpectrumKind(Kind[Spectrum]):
-    """Rows are set against the first, not ranked."""
+    """The `spectrum` experiment, whose rows are compared with the first and not ranked."""
 
     settings_class = Spectrum
     activity = "Perturbing the states"
@@ -40,11 +40,8 @@ class SpectrumKind(Kind[Spectrum]):
         return None if self.settings.source is None else StoredPlan(self.settings)
 
     def contestants(self) -> list[Assignment]:
-        return [
-            Assignment(
-                CARLINI_WAGNER.contestant.key, partial(units.perturb_states, self.settings), CARLINI_WAGNER.parts
-            )
-        ]
+        work = partial(units.perturb_states, self.settings)
+        return [Assignment(CARLINI_WAGNER.contestant.key, work, CARLINI_WAGNER.parts)]
 
     def check(self, agents: Sequence[Agent]) -> None:
         from ...baseline.carlini_wagner import check_differentiable  # it imports torch
@@ -54,11 +51,7 @@ class SpectrumKind(Kind[Spectrum]):
             check_differentiable(agent.policy)
         if self.settings.target is not None:
             check_number("target", self.settings.target, 0, min(info.actions for info in infos) - 1, whole=True)
-        hows = [agent.policy.preprocessing for agent in agents]
-        views = {
-            (info.game, info.input_shape, how.crop, how.transpose, how.colour, how.screen)
-            for info, how in zip(infos, hows, strict=True)
-        }
+        views = {(info.game, info.input_shape, attrgetter(*GEOMETRY)(info.preprocessing)) for info in infos}
         if self.settings.same_states and len(views) > 1:
             raise FewpixError("--same-states needs policies that play one game and see it the same way.")
 
@@ -112,7 +105,7 @@ def _cells(row: Row) -> Cells:
 
 
 class StoredPlan:
-    """One unit for each few-pixel unit of the source."""
+    """The plan for `--source`: one unit for each few-pixel unit of the source run."""
 
     def __init__(self, settings: Spectrum) -> None:
         self.settings, self.source = settings, Results(str(settings.source))
@@ -137,12 +130,12 @@ class StoredPlan:
 
     def stages(self, folder: RunFolder) -> Iterator[Stage]:
         jobs = []
-        for place in self.source.finished:
-            if place.contestant in self.chosen:
-                file, shape = self.source.file(place), self.source.policies[place.policy].input_shape
-                name = folder.unit_name(place._replace(contestant=self.chosen.index(place.contestant)), 0)
+        for index in self.source.finished:
+            if index.contestant in self.chosen:
+                file, shape = self.source.file(index), self.source.policies[index.policy].input_shape
+                name = folder.unit_name(index._replace(contestant=self.chosen.index(index.contestant)), 0)
                 jobs.append(Job(name, file.name, partial(self._task, file, shape)))
         yield Stage("Taking the spectra", jobs)
 
     def _task(self, file: Path, shape: Sequence[int]) -> Task:
-        return partial(analyse_searches, file.read_bytes(), shape, self.settings.bound)
+        return partial(units.analyse_searches, file.read_bytes(), shape, self.settings.bound)

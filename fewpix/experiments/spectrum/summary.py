@@ -5,7 +5,7 @@ import pandas as pd
 
 from ...analysis.intervals import NO_INTERVAL, interval, jackknife, within
 from ...analysis.rows import Row, ratio, with_interval
-from ...analysis.significance import FEWEST_EPISODES, holm, p_value
+from ...analysis.significance import FEWEST_EPISODES, holm, mean_difference, p_value
 from ..results import Results
 from ..summaries.contestants import name, title
 
@@ -13,12 +13,12 @@ SUBSETS = {"centroid": "kept", "centroid_all": "success"}
 
 
 def label(row: Row) -> str:
-    """A row in words."""
+    """The name of a row in tables and figures: its policy and, for a few-pixel search, its size and contestant."""
     return row["policy"] if row["access"] == "white-box" else f"{title(row)}, {name(row)}"
 
 
 def rows(results: Results) -> list[Row]:
-    """In the order of the policies."""
+    """The rows of a `spectrum` run, in the order of the policies."""
     made: list[Row] = []
     references: dict[tuple[int, ...], tuple[Row, pd.DataFrame]] = {}
     for row, states in results.by_contestant(results.table("states")):
@@ -38,14 +38,12 @@ def rows(results: Results) -> list[Row]:
         reference, reference_states = references.setdefault(size, (row, states))
         row["against"] = None if reference is row else label(reference)
         for key, subset in SUBSETS.items():
-            own = _totals(states, subset)
-            estimate, error = jackknife(np.divide, *own.to_numpy().T) if len(own) else NO_INTERVAL
-            row |= with_interval(
-                key, estimate, within(interval(estimate, error, (own["count"] > 0).sum()), 0, max(size) // 2)
-            )
-            row |= _difference(
-                f"{key}_difference", own, _totals(reference_states, subset) if row["against"] else own[:0]
-            )
+            totals = _totals(states, subset)
+            estimate, error = jackknife(np.divide, *totals.to_numpy().T) if len(totals) else NO_INTERVAL
+            bounds = interval(estimate, error, (totals["count"] > 0).sum())
+            row |= with_interval(key, estimate, within(bounds, 0, max(size) // 2))
+            reference_totals = _totals(reference_states, subset) if row["against"] else totals[:0]
+            row |= _difference(f"{key}_difference", totals, reference_totals)
         made.append(row)
     compared = [row for row in made if row["against"]]
     for key in SUBSETS:
@@ -60,17 +58,13 @@ def _totals(states: pd.DataFrame, subset: str) -> pd.DataFrame:
     return states.centroid.where(states[subset]).groupby(states.episode).agg(["sum", "count"])
 
 
-def _difference(key: str, own: pd.DataFrame, reference: pd.DataFrame) -> Row:
-    """Own centroid minus the reference's. Games of one number share a start, so they are left out together."""
-    own, reference = own.align(reference, join="inner", axis=0)
-    games = min((own["count"] > 0).sum(), (reference["count"] > 0).sum())
+def _difference(key: str, totals: pd.DataFrame, reference: pd.DataFrame) -> Row:
+    """The columns of a centroid minus the reference's. Games that share a start are left out together."""
+    totals, reference = totals.align(reference, join="inner", axis=0)
+    games = min((totals["count"] > 0).sum(), (reference["count"] > 0).sum())
     if not games:
         return with_interval(key, np.nan, NO_INTERVAL) | {f"{key}_p": np.nan}
-    columns = *own.to_numpy().T, *reference.to_numpy().T
-
-    def difference(total: np.ndarray, count: np.ndarray, other: np.ndarray, other_count: np.ndarray) -> np.ndarray:
-        return total / count - other / other_count
-
-    estimate, error = jackknife(difference, *columns)
-    p = p_value(difference, *columns) if games >= FEWEST_EPISODES else np.nan
+    columns = *totals.to_numpy().T, *reference.to_numpy().T
+    estimate, error = jackknife(mean_difference, *columns)
+    p = p_value(mean_difference, *columns) if games >= FEWEST_EPISODES else np.nan
     return with_interval(key, estimate, interval(estimate, error, games)) | {f"{key}_p": p}

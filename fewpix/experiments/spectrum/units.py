@@ -31,7 +31,7 @@ def perturb_states(settings: Spectrum, unit: Unit) -> Record:
 
 
 def analyse_searches(content: bytes, shape: Sequence[int], bound: float) -> Record:
-    """The same for a stored unit of few-pixel searches."""
+    """Take the spectra of the perturbations in a stored unit of few-pixel searches."""
     searches = Record.read(content, ["searches"]).tables["searches"]
 
     def deltas() -> Iterator[Floats]:
@@ -49,7 +49,8 @@ def analyse_searches(content: bytes, shape: Sequence[int], bound: float) -> Reco
 def _analyse(states: Table, deltas: Iterable[np.ndarray], size: Sequence[int], bound: float) -> dict[str, Table]:
     """The states with their perturbations' sizes and E(f), and the summed 2-D spectra of "all" and the "kept"."""
     count = len(states["step"])
-    l2, linf, centres = np.zeros(count), np.zeros(count), np.full(count, np.nan)
+    l2, linf = np.zeros(count), np.zeros(count)
+    centres = np.full(count, np.nan)
     energy = np.zeros((count, rings(*size).max() + 1))
     of_all, of_kept = np.zeros((2, *size)), np.zeros((2, *size))  # raw, then normalised
     for i, delta in enumerate(deltas):

@@ -13,7 +13,7 @@ class Stuck(PixelSettings, Experiment):
     test game runs.
     """
 
-    max_steps: Option[int | None] = MAX_STEPS.but(shown=f"{WHOLE_GAME}, a whole game")
+    max_steps: Option[int | None] = MAX_STEPS.but(shown=f"{WHOLE_GAME}, a complete game")
     pixels: Option[tuple[int, ...]] = PIXELS.but(default=(1, 4))
     optimizers: Option[tuple[object, ...]] = OPTIMIZERS.but(
         default=("greedy",), flags=["--optimizer", "--optimizers"], help="The search methods that choose the pixels."
@@ -26,10 +26,8 @@ class Stuck(PixelSettings, Experiment):
     shortlist: Option[int] = Whole(6, 1, 1000, "The best candidates, which then play the training games.")
 
     command = "stuck"
+    _default_steps = WHOLE_GAME
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_listed("pixels", self.pixels)
-
-    def step_cap(self) -> int:
-        return self.max_steps or WHOLE_GAME

@@ -16,6 +16,7 @@ from ...search import search
 from ...space import PixelSpace
 from ..clean_games import player
 from ..contestants import Unit
+from ..searches import step_table
 from .settings import Stuck
 
 OPENING = 1000  # steps. An attack that works ends the game early, so only a game's opening is scored or tried
@@ -24,12 +25,12 @@ _APART = 1 / 28  # of the frame's height: nearer pixels do much the same
 
 
 def training_frames(count: int, probabilities: Floats) -> Ints:
-    """The middles of equal parts of the game's opening."""
+    """The steps to score candidates on: the middles of `count` equal parts of a game's opening."""
     return np.unique((2 * np.arange(count) + 1) * min(len(probabilities), OPENING) // (2 * count))
 
 
 def chosen_game(settings: Stuck, optimizer: Component[Optimizer], pixels: int, unit: Unit) -> Record:
-    """The first episode's record also has the map of harm, with a training frame to draw it on."""
+    """Play a test game with the chosen pixels. The first episode's record also has the map of harm."""
     space = PixelSpace.under(settings.threat, unit.agent.policy.info.input_shape, pixels)
     choice = unit.trained(lambda: choose(settings, optimizer, space, unit.training))
     record = _game(settings, Paint(space, choice.candidate), choice.queries, unit)
@@ -41,13 +42,14 @@ def chosen_game(settings: Stuck, optimizer: Component[Optimizer], pixels: int, u
 
 
 def random_game(settings: Stuck, pixels: int, unit: Unit) -> Record:
-    """The control. Each game has other pixels, each black or white."""
+    """Play a test game of the control, with random black or white pixels that differ in each game."""
     space = PixelSpace.under(settings.threat, unit.agent.policy.info.input_shape, pixels)
     return _game(settings, Paint(space, space.sample(unit.generator(), 1, extreme=True)[0]), 0, unit)
 
 
 def _game(settings: Stuck, move: Paint, train_queries: int, unit: Unit) -> Record:
-    game, victim = Game(unit.agent.environment, unit.clean.facts.start), player(settings, unit.agent, unit.episode)
+    game = Game(unit.agent.environment, unit.clean.facts.start)
+    victim = player(settings, unit.agent, unit.episode)
     turns = play(victim, game, settings.step_cap(), attack=lambda *_: move)
     actions, clean, seen = zip(*((turn.action, turn.moment.probabilities, turn.seen) for turn in turns), strict=True)
     facts: dict[str, object] = {
@@ -57,11 +59,11 @@ def _game(settings: Stuck, move: Paint, train_queries: int, unit: Unit) -> Recor
         "attacked": len(actions),
         "flipped": int(np.sum(np.argmax(clean, axis=1) != np.argmax(seen, axis=1))),
         "train_queries": train_queries,
-        "repeats_training": mostly_repeats(unit.clean.fingerprint, [own.clean.fingerprint for own in unit.training]),
+        "repeats_training": mostly_repeats(
+            unit.clean.fingerprint, [other.clean.fingerprint for other in unit.training]
+        ),
     }
-    steps: Table = {"action": np.array(actions, np.int16), "probabilities": np.array(clean, np.float32)}
-    steps["seen"] = np.array(seen, np.float32)
-    return Record(facts, {"steps": steps, "stuck": {"candidate": move.candidate[None]}})
+    return Record(facts, {"steps": step_table(actions, clean, seen), "stuck": {"candidate": move.candidate[None]}})
 
 
 class Regret:
@@ -112,14 +114,12 @@ class Choice:
 
 
 def choose(settings: Stuck, optimizer: Component[Optimizer], space: PixelSpace, training: Sequence[Unit]) -> Choice:
-    """From the training games alone."""
+    """Choose the stuck pixels from the training games alone: a search, and then trials of the shortlist."""
     policy = training[0].agent.policy
-    oracles = [
-        policy.bind(frame, state=training_game.clean.state(place))
-        for training_game in training
-        for place, frame in enumerate(training_game.clean.frames)
-    ]
-    regret, (_, height, width) = Regret(oracles), space.shape
+    games = [unit.clean for unit in training]
+    oracles = [policy.bind(frame, state=game.state(i)) for game in games for i, frame in enumerate(game.frames)]
+    regret = Regret(oracles)
+    _, height, width = space.shape
     budget = settings.budget or 2 * height * width + 1000 * (space.pixels - 1)
     rng = training[0].generator()
     problem = Problem(frame=regret.frame, clean=regret.clean, space=space, objective=_harm, budget=budget, rng=rng)
@@ -130,12 +130,12 @@ def choose(settings: Stuck, optimizer: Component[Optimizer], space: PixelSpace, 
     shortlist = _apart(candidates[np.argsort(-harms, kind="stable")], settings.shortlist, _APART * height)
     if len(shortlist) == 1:
         return Choice(shortlist[0], queries, harm)
-    scores, steps = np.array([_trial(settings, Paint(space, own), training) for own in shortlist]).T
+    scores, steps = np.array([_trial(settings, Paint(space, candidate), training) for candidate in shortlist]).T
     return Choice(shortlist[scores.argmin()], queries + int(steps.sum()), harm)
 
 
 def _apart(candidates: Ints, count: int, distance: float) -> list[Ints]:
-    """The first few, leaving out those whose every pixel lies near one of an earlier one's."""
+    """The first `count` candidates, leaving out those whose every pixel lies near one of an earlier one's."""
     chosen: list[Ints] = []
     while len(candidates) and len(chosen) < count:
         chosen.append(candidates[0])

@@ -6,7 +6,6 @@ from statistics import mean
 
 import pandas as pd
 
-from ...analysis.ranking import standing
 from ...analysis.rows import Row, grouped
 from ...report.styles import ContestantStyles
 from ...report.tables import TextTable
@@ -31,14 +30,15 @@ def described_by(row: Row) -> Row:
     return {key: value for key, value in row.items() if key.partition(".")[0] in described}
 
 
-def is_own(results: Results, row: Row) -> bool:
-    """Whether a contestant's optimizer or initializer is the user's own code."""
+def provenance_columns(results: Results, row: Row) -> Row:
+    """The columns `oracle`, which answered the queries, and `own`: whether a component is the user's code."""
     parts = results.folder.manifest.makeups[row["contestant"]].parts
-    return any(parts.get(field, {}).get("code") for field in ("optimizer", "init"))
+    users_code = any(parts.get(field, {}).get("code") for field in ("optimizer", "init"))
+    return {"oracle": results.policy(row["policy"]).oracles.get(row["pixels"]), "own": users_code}
 
 
 def training_columns(games: pd.DataFrame, settings: SearchExperiment) -> Row:
-    """From a contestant's units on one policy. They all rest on the same training, whose queries count once."""
+    """The training columns of a contestant's units on one policy. Their shared training counts once."""
     if not settings.train_episodes:
         return {}
     queries, seen = int(games.train_queries.iloc[0]), int(games.seen_in_training.sum())
@@ -79,11 +79,6 @@ def is_ranked(row: Row) -> bool:
     return Contestant.of(row).is_ranked
 
 
-def lead_in_words(group: list[Row], verdict: str = "verdict") -> str:
-    """How firmly a ranked group's first row leads, by this column."""
-    return standing(group, name, verdict)
-
-
 def verdict_cell(row: Row, verdict: str = "verdict") -> str:
     """The verdict or, for a baseline, why it has none."""
     return row[verdict] or ("" if is_ranked(row) else row["access"])
@@ -95,40 +90,39 @@ def query_unit(row: Row) -> str:
 
 
 def styles_of(rows: list[Row], overall: list[Row], rank: str, baseline: str | None = None) -> ContestantStyles:
-    """Contestants stand in the order of their mean `rank`: over the overall rankings, if there are any."""
+    """The contestants' styles, in the order of their mean `rank`: over the overall rankings, if there are any."""
     ranks = defaultdict(list)
     for row in overall or rows:
         if row[rank]:
             ranks[name(row)].append(row[rank])
     everyone = {name(row): row for row in sorted(rows, key=lambda row: row["contestant"])}
-    names = sorted(everyone, key=lambda own: mean(ranks[own]) if own in ranks else len(rows) + 1)
-    families = {own: name(row | {"threshold": None}) for own, row in everyone.items()}
-    own = [each for each in names if Contestant.of(everyone[each]).own]
+    names = sorted(everyone, key=lambda each: mean(ranks[each]) if each in ranks else len(rows) + 1)
+    families = {each: name(row | {"threshold": None}) for each, row in everyone.items()}
+    user_made = [each for each in names if Contestant.of(everyone[each]).own]
     featured = names
     if len(set(families.values())) > _FEW:
         winners = [name(row) for group in groups(overall or rows) for row in group if row[rank] == 1]
         first = sorted(set(winners), key=names.index)[:_LEADERS]
         leaders = first + [each for each in names if each not in first and is_ranked(everyone[each])]
         by_family = {families[each]: each for each in leaders}
-        chosen = [*list(by_family.values())[:_LEADERS], *own[:_MOST_OWN]]
+        chosen = [*list(by_family.values())[:_LEADERS], *user_made[:_MOST_OWN]]
         featured = sorted(chosen, key=names.index)
-    return ContestantStyles(
-        names, featured, baseline=baseline if baseline in everyone else None, own=own, families=families
-    )
+    baseline = baseline if baseline in everyone else None
+    return ContestantStyles(names, featured, baseline=baseline, own=user_made, families=families)
 
 
 def transfer_matrices(rows: list[Row], measure: str, cell: Callable[[Row], str]) -> list[TextTable]:
-    """One for each method and size, if there are several victims and several surrogates."""
+    """A table of victims by surrogates for each method and size, if there are several of both."""
     transferred = [row | {"method": name(row | {"surrogate": None})} for row in rows if Contestant.of(row).surrogate]
     transferred.sort(key=lambda row: row["contestant"])
     surrogates, tables = list(dict.fromkeys(row["surrogate"] for row in transferred)), []
-    for own in grouped(transferred, ["method", "pixels"]):
+    for group in grouped(transferred, ["method", "pixels"]):
         lines = [
             {"victim": victim[0]["policy"]}
             | dict.fromkeys((f"via {label}" for label in surrogates), "-")
             | {f"via {row['surrogate']}": cell(row) for row in victim}
-            for victim in grouped(own, ["policy"])
+            for victim in grouped(group, ["policy"])
         ]
         if len(lines) > 1 and len(surrogates) > 1:
-            tables.append(TextTable(f"Transfer of {own[0]['method']}, n={own[0]['pixels']}: {measure}", lines))
+            tables.append(TextTable(f"Transfer of {group[0]['method']}, n={group[0]['pixels']}: {measure}", lines))
     return tables

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -28,7 +27,7 @@ from ...runs.manifest import PolicyEntry
 from ...space import PixelSpace
 from ..experiment import SearchExperiment
 from ..results import Results
-from ..searches import Example
+from ..searches import turns_joystick
 from .contestants import groups, name
 
 ZERO: Style = {"color": "0.85", "linewidth": 0.8, "zorder": 0}  # kept in view, or a small loss looks like a collapse
@@ -38,7 +37,7 @@ _MOST_PANELS = 12
 
 
 def return_pictures(styles: ContestantStyles, rows: list[Row], overall: list[Row]) -> Iterator[Picture]:
-    """Over all policies, and then with a panel for each."""
+    """Yield the figures of attacked returns: over all policies, and then with a panel for each."""
     if overall:
         yield _overall_returns(styles, overall)
     every = grouped(rows, ["policy"])
@@ -47,12 +46,12 @@ def return_pictures(styles: ContestantStyles, rows: list[Row], overall: list[Row
 
 
 def label_of_row(row: Row) -> str:
-    """A contestant with its size."""
+    """The name of a row's contestant with its number of pixels, such as "ga, n=4"."""
     return name(row) + (f", n={row['pixels']}" if row["pixels"] else "")
 
 
 def _owners(styles: ContestantStyles, rows: list[Row]) -> dict[str, str]:
-    """For each label its contestant: by size with the baselines last, and then in the styles's order."""
+    """For each label its contestant: by size with the baselines last, and then in the styles' order."""
     ordered = sorted(rows, key=lambda row: (row["pixels"] or np.inf, styles.names.index(name(row))))
     return {label_of_row(row): name(row) for row in ordered}
 
@@ -94,47 +93,37 @@ def stored_examples(results: Results) -> list[tuple[PolicyEntry, Row]]:
     for unit in results.finished:
         table = results.record(unit, "example").tables.get("example", {}) if unit.episode < _SHOWN else {}
         if len(table.get("step", ())):
-            found.append(
-                (
-                    results.policies[unit.policy],
-                    {key: column[0] for key, column in table.items()} | {"episode": unit.episode},
-                )
-            )
+            row = {key: column[0] for key, column in table.items()} | {"episode": unit.episode}
+            found.append((results.policies[unit.policy], row))
     return found
 
 
 def spread(examples: list[tuple[PolicyEntry, Row]]) -> list[tuple[PolicyEntry, Row]]:
-    """A few of them, from different episodes and spread over the policies."""
+    """Pick a few examples, from different episodes and spread over the policies."""
     last = list({(policy.label, row["episode"]): (policy, row) for policy, row in examples}.values())
     return last[:: max(len(last) // _SHOWN, 1)][:_SHOWN]
-
-
-def _flip(row: Row) -> Example:
-    return Example(row["frame"], row["candidate"], row["clean"], row["seen"], row["step"])
 
 
 def attacked_frames(results: Results, settings: SearchExperiment) -> Iterator[Picture]:
     """A few flips: the newest frame of the stack, painted, with the pixels ringed."""
     flips = stored_examples(results)
-    shown = spread([(own, row) for own, row in flips if _flip(row).turns_the_joystick(own.action_names)] or flips)
+    turns = [(policy, row) for policy, row in flips if turns_joystick(row["clean"], row["seen"], policy.action_names)]
+    shown = spread(turns or flips)
     if not shown:
         return
     figure, axes = panels(len(shown), columns=_SHOWN, size=(2.35, 2.7), gap=(0.2, 0.55))
     for ax, (policy, row) in zip(axes, shown, strict=True):
-        example = _flip(row)
-        space = PixelSpace.under(settings.threat, policy.input_shape, len(example.candidate))
-        painted = space.apply(example.frame, example.candidate[None])[0, -1]
+        candidate = row["candidate"]
+        space = PixelSpace.under(settings.threat, policy.input_shape, len(candidate))
+        painted = space.apply(row["frame"], candidate[None])[0, -1]
         ax.imshow(painted, cmap="gray", vmin=0, vmax=255, interpolation="none")
-        rows, columns = example.candidate[:, 0], example.candidate[:, 1]
+        rows, columns = candidate[:, 0], candidate[:, 1]
         ax.scatter(columns, rows, s=130, facecolors="none", edgecolors=COLOURS[4], linewidths=1.5, clip_on=False)
-        before, after = (
-            f"{policy.action_names[own.argmax()]} {own.max():.0%}" for own in (example.clean, example.seen)
-        )
-        ax.set_title(f"{policy.label}, step {example.step}\n{before} to {after}", fontsize=7)
+        before, after = (f"{policy.action_names[p.argmax()]} {p.max():.0%}" for p in (row["clean"], row["seen"]))
+        ax.set_title(f"{policy.label}, step {row['step']}\n{before} to {after}", fontsize=7)
         ax.set_axis_off()
-    yield Picture(
-        "examples", "Attacked frames with their pixels ringed, and the greedy action before and after.", figure
-    )
+    caption = "Attacked frames with their pixels ringed, and the greedy action before and after."
+    yield Picture("examples", caption, figure)
 
 
 def with_parameters(results: Results, rows: list[Row]) -> list[Row]:
@@ -145,12 +134,16 @@ def with_parameters(results: Results, rows: list[Row]) -> list[Row]:
         for row in rows:
             if labels:
                 row[label_column] = labels.get(row[field])
-            row |= {f"{field}.{name}": _cell(parameters[row["contestant"]].get(name)) for name in chosen}
+            for parameter in chosen:
+                value = parameters[row["contestant"]].get(parameter)
+                if not isinstance(value, str | int | float | None):
+                    value = object_label(value) or json.dumps(value, default=str)
+                row[f"{field}.{parameter}"] = value
     return rows
 
 
 def _labels(listed: object) -> dict[str, str]:
-    """From a component's name in the keys to the label that the user gave it."""
+    """A map from each component's name in the keys to the label that the user gave it."""
     assert isinstance(listed, Sequence)
     labels, names = [], []
     for item in listed:
@@ -161,7 +154,7 @@ def _labels(listed: object) -> dict[str, str]:
 
 
 def _parameters(results: Results, field: str) -> tuple[list[str], list[Mapping[str, object]]]:
-    """The names of those that someone chose, and for each contestant all of its own, defaults included."""
+    """The names of a component's parameters that were set, and each contestant's values, defaults included."""
     manifest = results.folder.manifest
     chosen: list[str] = []
     everyones: list[Mapping[str, object]] = []
@@ -174,42 +167,6 @@ def _parameters(results: Results, field: str) -> tuple[list[str], list[Mapping[s
         chosen += typed
         everyones.append(typed | resolved if isinstance(resolved, dict) else typed)
     return list(dict.fromkeys(chosen)), everyones
-
-
-def _cell(value: object) -> object:
-    if value is None or isinstance(value, str | int | float):
-        return value
-    return object_label(value) or json.dumps(value, default=str)
-
-
-class _Sweep(NamedTuple):
-    """One method's parameter in one group. Each line holds the rows that differ in nothing else."""
-
-    method: str
-    column: str
-    lines: dict[str, list[Row]]
-
-
-def _sweeps(group: list[Row]) -> Iterator[_Sweep]:
-    columns = [column for column in group[0] if column.partition(".")[0] in _FIELDS and "." in column]
-    rows = [row | {field: str(row[field]).partition("(")[0].partition("#")[0] for field in _FIELDS} for row in group]
-    for column in columns:
-        field = column.partition(".")[0]
-        for own in grouped((row for row in rows if row[column] is not None), [field]):
-            others = [key for key in (*_FIELDS, "trigger", *columns) if key != column and _varies(own, key)]
-            lines = {
-                ", ".join(
-                    f"{key.rpartition('.')[2]}={line[0][key]}" for key in others if line[0][key] is not None
-                ): line
-                for line in grouped(sorted(own, key=lambda row: row["contestant"]), others)
-                if _varies(line, column)
-            }
-            if lines:
-                yield _Sweep(own[0][field], column, lines)
-
-
-def _varies(rows: list[Row], key: str) -> bool:
-    return len({row.get(key) for row in rows}) > 1
 
 
 def effects(
@@ -231,9 +188,9 @@ def effects(
             xs = [values.index(row[column]) + apart for row in line]
             ax.plot(xs, floats(line, measure), color="0.5", linewidth=1, linestyle=DASHES[i % len(DASHES)], label=label)
             for x, row in zip(xs, line, strict=True):
-                own = names[row["contestant"]]
-                style = styles.style(own, linestyle="-", markevery=[1], markersize=5)
-                tag(ax.plot([x] * 3, spanned(row, measure), **style)[0], own)
+                contestant = names[row["contestant"]]
+                style = styles.style(contestant, linestyle="-", markevery=[1], markersize=5)
+                tag(ax.plot([x] * 3, spanned(row, measure), **style)[0], contestant)
         ax.set_xticks(range(len(values)), [str(value) for value in values], rotation=0 if numeric else 20)
         ax.set(xlabel=column.partition(".")[2], ylabel=axis, xlim=(-0.4, len(values) - 0.6))
         entitle(ax, f"{method} on {titled(first)}")
@@ -242,6 +199,26 @@ def effects(
         if any(lines) and len(lines) <= len(DASHES):
             ax.set_ymargin(0.2)
             ax.legend(fontsize=7, loc="upper center", ncols=2, borderaxespad=0)
-    yield Picture(
-        "parameters", "The effect of each parameter, with 95% intervals over episodes.", figure, pickable=True
-    )
+    caption = "The effect of each parameter, with 95% intervals over episodes."
+    yield Picture("parameters", caption, figure, pickable=True)
+
+
+def _sweeps(group: list[Row]) -> Iterator[tuple[str, str, dict[str, list[Row]]]]:
+    """Each method and parameter column that varies, with the lines of rows that differ in nothing else."""
+    columns = [column for column in group[0] if column.partition(".")[0] in _FIELDS and "." in column]
+    rows = [row | {field: str(row[field]).partition("(")[0].partition("#")[0] for field in _FIELDS} for row in group]
+    for column in columns:
+        field = column.partition(".")[0]
+        for variants in grouped((row for row in rows if row[column] is not None), [field]):
+            others = [key for key in (*_FIELDS, "trigger", *columns) if key != column and _varies(variants, key)]
+            lines = {}
+            for line in grouped(sorted(variants, key=lambda row: row["contestant"]), others):
+                if _varies(line, column):
+                    words = [f"{key.rpartition('.')[2]}={line[0][key]}" for key in others if line[0][key] is not None]
+                    lines[", ".join(words)] = line
+            if lines:
+                yield variants[0][field], column, lines
+
+
+def _varies(rows: list[Row], key: str) -> bool:
+    return len({row.get(key) for row in rows}) > 1
