@@ -11,6 +11,7 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import mode
@@ -150,7 +151,10 @@ def library() -> Iterator[str]:
 
 
 def names(module: ModuleType) -> list[str]:
-    return sorted(module.__all__, key=lambda name: (name.lower(), name))
+    """Those in its `__all__`, or else its registered components, or else everything that it imports."""
+    components = [entry.attr for entry in entry_points(module=module.__name__)]
+    published = getattr(module, "__all__", None) or components or [name for name in vars(module) if name[0] != "_"]
+    return sorted(published, key=lambda name: (name.lower(), name))
 
 
 def title(module: ModuleType, name: str) -> str:

@@ -1,7 +1,7 @@
 """One frame or one game at a time, with nothing written to disk."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 import pandas as pd
@@ -127,10 +127,7 @@ class GameResult:
     flipped_frames: int
     queries: int
     capped: bool
-    searches: Sequence[SearchResult]
-
-    def __repr__(self) -> str:
-        return f"GameResult({', '.join(f'{key}={value}' for key, value in vars(self).items() if key != 'searches')})"
+    searches: Sequence[SearchResult] = field(repr=False)
 
     def to_frame(self) -> pd.DataFrame:
         """The game's searches as a DataFrame, with one row for each."""

@@ -13,8 +13,6 @@ from .arrays import Floats, Frames, Ints
 from .errors import check_number
 from .problem import Problem
 
-__all__ = ["Archive", "Motion", "NoStarts", "Previous", "SensitivityMap", "Similar"]
-
 HISTORY = 256  # searches remembered, which keeps memory flat over a long game
 
 

@@ -15,20 +15,6 @@ from .compiling import compiled
 from .errors import FewpixError, check_number, unknown
 from .space import PixelSpace
 
-__all__ = [
-    "L1",
-    "L2",
-    "Damage",
-    "Discrepancy",
-    "Faint",
-    "LInfinity",
-    "LeastLikely",
-    "Margin",
-    "Steer",
-    "Target",
-    "Tradeoff",
-]
-
 MOST_OBJECTIVES = 8  # the time that a hypervolume takes grows exponentially with them
 EXTRAS = ("changes", "candidates", "frame")
 

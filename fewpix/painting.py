@@ -82,22 +82,19 @@ def _outcomes(paint: str, amplitude: int | None) -> Frames:
     return new.astype(np.uint8)
 
 
-class Painting:
-    """Turns candidates into edits. Each way to paint is a table of outcomes, which the compiled loops look up."""
+def paint(rules: PaintRules, frame: Frames, candidates: Ints) -> Edits:
+    """The edits that candidates `[B, n, 3]` make to a contiguous uint8 frame `[C, H, W]`. Neither is checked."""
+    table = np.empty((len(candidates), candidates.shape[1], 2 + len(frame)), np.int32)
+    first_channel = len(frame) - 1 if rules.channels == "newest" else 0
+    _look_up(_outcomes(rules.paint, rules.amplitude), first_channel, frame, candidates, table)
+    return Edits(table)
 
-    def __init__(self, rules: PaintRules, first_channel: int) -> None:
-        self._outcomes = _outcomes(rules.paint, rules.amplitude)
-        self._first_channel = first_channel
 
-    def edits(self, frame: Frames, candidates: Ints) -> Edits:
-        table = np.empty((len(candidates), candidates.shape[1], 2 + len(frame)), np.int32)
-        _look_up(self._outcomes, self._first_channel, frame, candidates, table)
-        return Edits(table)
-
-    def contrast(self, frame: Frames) -> Floats:
-        painted, contrast = frame[self._first_channel :], np.zeros((*frame.shape[1:], 2))
-        _mean_changes(self._outcomes, painted.reshape(len(painted), -1), contrast.reshape(-1, 2))
-        return contrast
+def mean_contrast(rules: PaintRules, channels: Frames) -> Floats:
+    """How much the values 0 and 255 change the painted channels `[C, H, W]` at each position: `[H, W, 2]`, in 0..1."""
+    contrast = np.zeros((*channels.shape[1:], 2))
+    _mean_changes(_outcomes(rules.paint, rules.amplitude), channels.reshape(len(channels), -1), contrast.reshape(-1, 2))
+    return contrast
 
 
 @compiled(_nrt=False)  # it allocates nothing, and counting references would cost more than its work

@@ -8,31 +8,3 @@ from .errors import check_choice, check_flag, check_number
 from .objectives import best_other, evaluate, lead, rate_actions
 from .painting import Edits
 from .policy import DenseOracle, State, checked_softmax
-
-__all__ = [
-    "Adapter",
-    "Bools",
-    "DenseOracle",
-    "Edits",
-    "Floats",
-    "Frames",
-    "Ints",
-    "Loss",
-    "OwnLoop",
-    "PrivateRandom",
-    "State",
-    "Steps",
-    "Stepwise",
-    "best_other",
-    "check_choice",
-    "check_flag",
-    "check_frames",
-    "check_number",
-    "checked_softmax",
-    "compiled",
-    "evaluate",
-    "lead",
-    "rate_actions",
-    "safe_log",
-    "softmax",
-]

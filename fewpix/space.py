@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from .arrays import Floats, Frames, Ints, check_frames
 from .compiling import compiled
 from .errors import FewpixError, check_number
-from .painting import Edits, Painting
+from .painting import Edits, mean_contrast, paint
 from .threat import PaintRules
 
 
@@ -40,13 +40,9 @@ class PixelSpace(PaintRules):
         """The channels that a candidate changes."""
         return slice(self.shape[0] - 1 if self.channels == "newest" else 0, self.shape[0])
 
-    @cached_property
-    def _painting(self) -> Painting:
-        return Painting(self, self.painted_channels.start)
-
     def edits(self, frame: Frames, candidates: Ints) -> Edits:
         """What candidates `[B, n, 3]` do to a contiguous uint8 frame. Neither is checked; `apply` checks both."""
-        return self._painting.edits(frame, candidates)
+        return paint(self, frame, candidates)
 
     def sample(self, rng: np.random.Generator, count: int, *, extreme: bool = False) -> Ints:
         """`[count, n, 3]` uniform candidates; with `extreme`, values are 0 or 255."""
@@ -61,16 +57,12 @@ class PixelSpace(PaintRules):
 
     def from_unit(self, genes: Floats) -> Ints:
         """Candidates `[B, n, 3]` from genes `[B, 3n]` in 0..1. Every integer gets an equal share of the range."""
-        candidates = _to_cells(genes.reshape(-1, self.pixels, 3), self._cells)
+        candidates = _to_cells(genes.reshape(-1, self.pixels, 3), self.high)
         return _to_extremes(candidates) if self.values == "extreme" else candidates
 
     def to_unit(self, candidates: Ints) -> Floats:
         """Genes `[B, 3n]` in 0..1 that `from_unit` maps back to these candidates."""
         return ((candidates + 0.5) / (self.high + 1)).reshape(len(candidates), 3 * self.pixels)
-
-    @cached_property
-    def _cells(self) -> Floats:
-        return np.nextafter(self.high + 1.0, 0)  # just short, so that a gene of exactly 1 stays in range
 
     def check(self, candidates: ArrayLike) -> Ints:
         """The candidates as int64 `[B, n, 3]`, or an error that says what is wrong with them."""
@@ -101,7 +93,7 @@ class PixelSpace(PaintRules):
 
     def contrast(self, frame: Frames) -> Floats:
         """How much the values 0 and 255 change each pixel, `[H, W, 2]`: a mean over channels, in 0..1."""
-        return self._painting.contrast(check_frames(frame, self.shape, batched=False))
+        return mean_contrast(self, check_frames(frame, self.shape, batched=False)[self.painted_channels])
 
 
 @compiled(_nrt=False)
@@ -116,8 +108,9 @@ def _first_outside(candidates: Ints, high: Ints) -> int:
 
 
 @compiled()
-def _to_cells(genes: Floats, cells: Floats) -> Ints:
+def _to_cells(genes: Floats, high: Ints) -> Ints:
     """`(genes * cells).astype(int)`, which in numpy is slow on a GA's small batches."""
+    cells = np.nextafter(high + 1.0, 0.0)  # just short, so that a gene of exactly 1 stays in range
     candidates = np.empty(genes.shape, np.int64)
     for b, i, k in np.ndindex(genes.shape):
         candidates[b, i, k] = genes[b, i, k] * cells[k]

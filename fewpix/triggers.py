@@ -75,11 +75,6 @@ class Trigger(Protocol):
         """Whether to attack the frame with these probabilities `[A]`."""
 
 
-def fires(trigger: Trigger, probabilities: Floats) -> bool:
-    """Whether a trigger attacks the frame with these probabilities `[A]`."""
-    return yes_or_no(trigger(probabilities))
-
-
 def yes_or_no(given: object) -> bool:
     """A trigger's return value as a bool. Anything but one truth value is refused."""
     answer = np.asarray(given)

@@ -25,7 +25,7 @@ def pytest_configure(config):
 
 def public_folder(variable):
     if not os.environ.get(variable):
-        pytest.skip(f"{variable} is not set: this test needs the public files listed in docs/reference/policies.md")
+        pytest.skip(f"{variable} is not set: this test needs the public files listed in CONTRIBUTING.md")
     return Path(os.environ[variable]).absolute()
 
 

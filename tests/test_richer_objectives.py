@@ -209,9 +209,9 @@ def test_what_needs_probabilities_is_refused():
             replace(rules, objective=recipe, action_names=["NOOP", "LEFT", "RIGHT"]).checked_objective(PixelSpace())
     with pytest.raises(FewpixError, match="optimizer Needy needs probabilities"):
         attack(Needy, feedback="action")
-    for narrower in (rules, replace(rules, feedback="probabilities", amplitude=8)):
-        with pytest.raises(FewpixError, match="cw sees gradients"):
-            WhiteBoxAttacker(narrower, toys.load())
+    for narrower in ({"feedback": "action"}, {"amplitude": 8}):
+        with pytest.raises(FewpixError, match="--baseline cw cannot go with"):
+            fewpix.Attack(baselines="cw", **narrower)
 
 
 def test_the_built_in_objectives_and_initializers_meet_their_contracts():

@@ -1,8 +1,7 @@
 """What all attackers of one frame share, and the control that forces an action with no pixels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 import numpy as np
 
@@ -16,12 +15,7 @@ from ..space import PixelSpace
 from ..triggers import Moment
 from .feedback import check_feedback, check_verdicts, limit_feedback
 
-
-class Attacker(Protocol):
-    """Attacks one frame at a time. An instance lives for one episode."""
-
-    def __call__(self, oracle: Oracle, moment: Moment) -> SearchResult:
-        """Attack the oracle's frame."""
+Attacker = Callable[[Oracle, Moment], SearchResult]  # it attacks the oracle's frame, and lives for one episode
 
 
 def objective_at(moment: Moment, objective: Objective, space: PixelSpace, frame: Frames) -> Objective:

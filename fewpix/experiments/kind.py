@@ -96,10 +96,6 @@ class Kind(ABC, Generic[KindSettings]):
             shared["defence"] = defence.resolved
         return shared | {"experiment": {"revision": self.revision}}
 
-    def name(self, key: Key) -> str:
-        """The name of the contestant with this key, for messages."""
-        return name(key)
-
     def custom_plan(self) -> Plan | None:
         """A plan in place of the usual one, which plays clean games and gives each to every contestant."""
         return None

@@ -16,7 +16,7 @@ from ..runs.workers import Job, Stage, Task
 from ..seeding import generator
 from .agents import Agent, load_agents
 from .clean_games import WITHOUT_FRAMES, CleanGame, CleanUnit, cache_name, player
-from .contestants import Unit
+from .contestants import Contestant, Unit
 from .kind import Kind
 from .settings import Settings
 
@@ -77,7 +77,7 @@ class EpisodePlan:
             attempt = attempts[source][index.episode]
             games = [folder.clean_name(source, index.episode, attempt), *folder.training_names(source)]
             if all(map(folder.has, games)):
-                name = self.kind.name(self.contestants[index.contestant].key)
+                name = Contestant.of(self.contestants[index.contestant].key).name
                 description = f"{self.agents[index.policy].label}, episode {index.episode}, {name}"
                 load = partial(self._contest_task, index, folder, games)
                 yield Job(folder.unit_name(index, attempt), description, load)

@@ -118,6 +118,7 @@ class Run(Results):
         return [replace(table, overall=True) for table in overall] + [replace(table, folded=folded) for table in tables]
 
     def _files(self) -> Iterator[tuple[str, str]]:
+        yield "summary.csv", csv(pd.DataFrame(self.rows or {"policy": []}, dtype=object))
         if self.overall:
             yield "overall.csv", csv(pd.DataFrame(self.overall, dtype=object))
             findings, tables = self.kind.overall_findings(self.overall), self.kind.overall_tables(self.overall)
@@ -139,7 +140,6 @@ class Run(Results):
             findings=leading,
             folded_findings=self.findings[len(leading) :],
             notes=self.notes + [f"Failed: {failed.unit}: {failed.cause}" for failed in self.folder.failures()[:20]],
-            rows=rows,
             tables=self.text_tables,
             styles=kind.styles(rows, self.overall) if rows else ContestantStyles(),
             legend=kind.legend,

@@ -13,19 +13,13 @@ MOST_STEPS = 10_000_000
 WHOLE_GAME = 27_000  # agent steps in the standard half hour
 
 
-class _Games(Listed[str]):
-    """A list of games, which is None, rather than empty, if the policies must name their own."""
-
-    def __set__(self, settings: object, value: object) -> None:
-        vars(settings)[self.name] = self.parse(value) or None
-
-
 POLICIES = References(
     ("bundled:breakout",),
     "A path, bundled:NAME, zoo:NAME, hf:OWNER/REPO or py:module:name. Repeat it for more policies. "
     "In Python, a loaded policy will do too.",
     flags=["--policy"],
 ).but(grows=True)
+GAMES = Listed[str]((), "The Atari game: one for all policies, or one for each.").but(default=None)
 ASSUME = Pairs(
     {},
     "What a checkpoint cannot say, such as sticky=0.25. Write 2:sticky=0.25 for the second policy alone.",
@@ -48,9 +42,7 @@ class Settings:
     """The settings of every experiment. Each field is an Option. A list may be given as one item or as "a,b"."""
 
     policies: Option[tuple[object, ...]] = POLICIES
-    game: Option[tuple[str, ...]] = _Games((), "The Atari game: one for all policies, or one for each.").but(
-        default=None
-    )
+    game: Option[tuple[str, ...]] = GAMES
     assume: Mapping[str, object] = field(default_factory=dict, metadata={"option": ASSUME})
     environment: Option[object] = ENVIRONMENT
     episodes: Option[int] = EPISODES

@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 import cv2
 import numpy as np
@@ -16,12 +15,7 @@ from ..policy import Policy
 from ..seeding import generator
 from .base import Filtered
 
-
-class Defence(Protocol):
-    """A callable that filters frames. A random one names `rng`, a numpy Generator, as a keyword-only parameter."""
-
-    def __call__(self, frame: Frames) -> Frames:
-        """A new uint8 frame `[C, H, W]` for a read-only one."""
+Defence = Callable[..., Frames]  # from a read-only uint8 frame `[C, H, W]` to a new one. If random, it asks for `rng`
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ more than all the drawing.
 
 import math
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence, Sized
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -89,21 +89,10 @@ def label_edges(axes: Sequence[Axes], x: str, y: str) -> None:
         panel.set(xlabel=x if at_bottom else "", ylabel=y if at_left else "")
 
 
-class SeriesStyles:
-    """A colour and marker for each value of one key, and a dash for each value of another."""
-
-    def __init__(self, pairs: Iterable[tuple[object, object]]) -> None:
-        self._first, self._second = (list(dict.fromkeys(values)) for values in zip(*pairs, strict=True))
-
-    def __call__(self, first: object, second: object) -> Style:
-        i, j = self._first.index(first), self._second.index(second)
-        i = j if len(self._first) == 1 else i
-        return {
-            "color": COLOURS[i % len(COLOURS)],
-            "marker": MARKERS[i % len(MARKERS)],
-            "linestyle": DASHES[j % len(DASHES)],
-            "markerfacecolor": "white" if j % 2 else None,
-        }
+def series_style(i: int) -> Style:
+    """The colour, marker and dash of a figure's i-th series."""
+    cycles = {"color": COLOURS, "marker": MARKERS, "linestyle": DASHES, "markerfacecolor": (None, "white")}
+    return {name: cycle[i % len(cycle)] for name, cycle in cycles.items()}
 
 
 def legend(figure: Figure, entries: Mapping[str, Artist] | None = None) -> Legend | None:

@@ -8,14 +8,12 @@ from pathlib import Path
 
 import jinja2
 import matplotlib
-import pandas as pd
 
-from ..analysis.rows import Row
 from ..files import write_atomically
 from .drawing import Picture
 from .rendering import HOUSE_STYLE, Rendered, render
 from .styles import ContestantStyles, key
-from .tables import NAME, TextTable, csv, latex, quantity
+from .tables import NAME, TextTable, latex, quantity
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +23,7 @@ class Report:
     Attributes:
         folded_findings, details: sentences and tables that the page folds away.
         pictures: drawn one at a time, as they are written.
-        files: further files to write, as relative paths and their text.
+        files: the other files to write, as relative paths and their text.
         command, inputs, settings, versions: what it takes to repeat the run.
     """
 
@@ -34,7 +32,6 @@ class Report:
     findings: list[str]
     folded_findings: list[str]
     notes: list[str]
-    rows: list[Row]
     tables: list[TextTable]
     styles: ContestantStyles
     legend: str
@@ -50,7 +47,6 @@ class Report:
 
 def write_report(report: Report, folder: Path) -> None:
     """Write a report into the folder. The tables come first, so that they are on disk even if a figure fails."""
-    _write(folder / "summary.csv", csv(pd.DataFrame(report.rows or {"policy": []}, dtype=object)))
     _write(folder / "summary.tex", latex(report.tables, report.legend, report.overall_legend))
     for path, content in report.files:
         _write(folder / path, content)

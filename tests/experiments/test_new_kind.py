@@ -39,10 +39,9 @@ class DitheringKind(Kind[Dithering]):
     settings_class = Dithering
 
     def contestants(self):
-        return [Assignment({"lag": lag}, partial(count_changes, lag)) for lag in self.settings.lags]
-
-    def name(self, key):
-        return f"lag {key['lag']}"
+        return [
+            Assignment({"optimizer": "count", "lag": lag}, partial(count_changes, lag)) for lag in self.settings.lags
+        ]
 
     def rows(self, results):
         parts = results.by_contestant(results.games)

@@ -14,18 +14,6 @@ _FREE_IN_A_SUITE |= {"optimizers", "initializers", "baselines", "train_episodes"
 _FREE_IN_A_SUITE |= {"ceiling", "probes", "probe_frames", "repeats"}  # they change no search
 
 
-class _Name(Option[str | None]):
-    def parse(self, value: object) -> str:
-        if not isinstance(value, str):
-            raise FewpixError(f"{self.name} must be a contestant's name, such as 'ga + previous', not {value!r}.")
-        return value
-
-
-class _Threshold(Option[Threshold | None]):
-    def parse(self, value: object) -> Threshold:
-        return parse_threshold(value)
-
-
 class _Ceiling(Choice[str | None]):
     """The choice of the one-pixel scan. True, like the bare flag, means "extreme"."""
 
@@ -53,9 +41,9 @@ class Comparison(SearchExperiment):
     frames: Option[int] = Whole(20, 1, _MOST_FRAMES, "How many of the selected frames are taken, in a row, per game.")
     stride: Option[int] = Whole(1, 1, 10_000, "Take every K-th selected frame. Near frames favour warm starts.")
     trigger: Option[object] = Option("entropy", "What selects the frames.", metavar="NAME")
-    threshold: Option[Threshold | None] = _Threshold(
+    threshold: Option[Threshold | None] = Option[Threshold | None](
         None, "The trigger's: a number, mean, or a share of frames such as 10%.", shown="mean"
-    )
+    ).but(parse=parse_threshold)
     ceiling: Option[str | None] = _Ceiling(
         None, ("extreme", "exact"), "Also try every single pixel: at 0 and 255 (a lower bound), or at all 256 values."
     )
@@ -70,7 +58,7 @@ class Comparison(SearchExperiment):
     )
     repeats: Option[int] = Whole(10, 1, 10_000, "The searches on each probed frame.")
     common_seeds: Option[bool] = Switch(OFF, "On each frame, every contestant gets the same random numbers.")
-    against: Option[str | None] = _Name(
+    against: Option[str | None] = Option[str | None](
         None, "The contestant that the overall ERTs are set against.", metavar="CONTESTANT", shown="ga + previous"
     ).but(grows=True)
     suite: Option[str | None] = Choice(
@@ -98,6 +86,8 @@ class Comparison(SearchExperiment):
         else:
             check_listed("optimizers", self.optimizers + self.baselines)
         super().__post_init__()
+        if not isinstance(self.against, str | None):
+            raise FewpixError(f"against must be a contestant's name, such as 'ga + previous', not {self.against!r}.")
         check_number("probes", self.probes, 0, self.frames, whole=True)
         check_number("probe_frames", max(self.probe_frames, default=0), 0, self.frames - 1, whole=True)
 

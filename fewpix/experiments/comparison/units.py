@@ -16,7 +16,7 @@ from ...runs.folder import Record
 from ...search import SearchResult
 from ...seeding import generator
 from ...space import PixelSpace
-from ...triggers import Moment, fires
+from ...triggers import Moment, yes_or_no
 from ..contestants import PixelSearch, Unit, make_trigger, pixel_attacker, search_rules
 from ..searches import BestExample, front_table, search_table, trace_table
 from .settings import Comparison
@@ -25,7 +25,7 @@ from .settings import Comparison
 def choose_frames(settings: Comparison, rng: np.random.Generator, probabilities: Floats) -> Ints:
     """The steps to attack: a stretch of those that the trigger selects, from a random point."""
     trigger = make_trigger(Component.of("trigger", settings.trigger), settings.threshold, probabilities, rng)
-    selected = np.flatnonzero([fires(trigger, row) for row in probabilities])
+    selected = np.flatnonzero([yes_or_no(trigger(row)) for row in probabilities])
     span = (settings.frames - 1) * settings.stride + 1
     first = rng.integers(max(len(selected) - span, 0) + 1)
     return selected[first : first + span : settings.stride]

@@ -11,7 +11,7 @@ from ...analysis.intervals import interval, jackknife
 from ...analysis.rows import Row
 from ...arrays import Floats
 from ...baseline.fourier import ring_energy
-from ...report.drawing import MOST_PANELS, Picture, SeriesStyles, legend, log_axis, panels
+from ...report.drawing import MOST_PANELS, Picture, legend, log_axis, panels, series_style
 from ..results import Results
 from ..summaries.figures import spread, stored_examples
 from .settings import Spectrum
@@ -28,7 +28,6 @@ def pictures(results: Results, rows: list[Row], settings: Spectrum) -> Iterator[
     stored, states = results.table("spectra"), results.table("states")
     maps, map_axes = panels(4 * len(rows), columns=4, size=(2.9, 2.55), gap=(0.75, 0.8))
     curves, curve_axes = panels(4, columns=2)
-    styles = SeriesStyles((None, label(row)) for row in rows)
     bands = []
     for i, row in enumerate(rows):
         spectra = stored[(stored.policy == row["policy"]) & (stored.contestant == row["contestant"])]
@@ -49,8 +48,8 @@ def pictures(results: Results, rows: list[Row], settings: Spectrum) -> Iterator[
             image = ax.imshow(clipped, cmap="cividis", norm=LogNorm(floor), extent=extent, interpolation="none")
             bar = maps.colorbar(image, shrink=0.8, format=StrMethodFormatter("{x:.0e}"))
             bar.ax.yaxis.set_minor_formatter(NullFormatter())
-            style, energy = styles(None, label(row)), ring_energy(mean)
-            curve_ax.plot(energy, markevery=4, label=label(row), **style)
+            style = series_style(i)
+            curve_ax.plot(ring_energy(mean), markevery=4, label=label(row), **style)
             bands.append((curve_ax, style["color"], _band(spectra[spectra.subset == subset], form, counts[subset])))
     for ax, (_, form) in zip(curve_axes, _VIEWS, strict=True):
         if ax.lines and form == "raw":

@@ -2,7 +2,7 @@
 
 from ..experiment import Experiment
 from ..options import Option, Real, Switch, Whole, frozen_options
-from ..settings import EPISODES, POLICIES
+from ..settings import EPISODES, MAX_STEPS, POLICIES
 
 
 @frozen_options
@@ -14,6 +14,7 @@ class Spectrum(Experiment):
 
     policies: Option[tuple[object, ...]] = POLICIES.but(default=("bundled:pong", "bundled:pong-robust"))
     episodes: Option[int] = EPISODES.but(grows=False)  # the states are shared out among them
+    max_steps: Option[int | None] = MAX_STEPS.but(shown="1000")
     states: Option[int] = Whole(500, 1, 100_000, "How many frames of each policy's games are attacked.")
     bound: Option[float] = Real(
         1 / 255, "Keep the perturbations whose L-infinity norm is below this, with pixels in 0..1.", shown="1/255"

@@ -16,7 +16,7 @@ class Stuck(PixelSettings, Experiment):
     max_steps: Option[int | None] = MAX_STEPS.but(shown=f"{WHOLE_GAME}, a complete game")
     pixels: Option[tuple[int, ...]] = PIXELS.but(default=(1, 4))
     optimizers: Option[tuple[object, ...]] = OPTIMIZERS.but(
-        default=("greedy",), flags=["--optimizer", "--optimizers"], help="The search methods that choose the pixels."
+        default=("greedy",), help="The search methods that choose the pixels."
     )
     train_episodes: Option[int] = Whole(2, 1, 1000, "The games on which the pixels are chosen.")
     frames: Option[int] = Whole(15, 1, 1000, "The frames of each training game on which a candidate is scored.")
