@@ -1,10 +1,13 @@
 """Compiles hot loops with numba, and keeps the time that this takes out of every measurement."""
 
+import hashlib
+import sys
 import threading
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from time import perf_counter
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from numba import njit
 from numba.core import event
@@ -13,16 +16,34 @@ Function = TypeVar("Function", bound=Callable[..., object])
 
 
 def compiled(**options: object) -> Callable[[Function], Function]:
-    """A decorator: `numba.njit` with these options. The machine code is kept on disk wherever that is possible."""
+    """A decorator: `numba.njit` with these options.
+
+    The machine code is kept on disk wherever that is possible, until any source file of the function's package changes.
+    """
 
     def decorate(function: Function) -> Function:
-        jit = partial(cast("Callable[..., Function]", njit), no_cfunc_wrapper=True)  # which is slow to compile
+        jit = partial(cast("Callable[..., Any]", njit), no_cfunc_wrapper=True)  # which is slow to compile
         try:
-            return jit(function, cache=True, **options)
+            dispatcher = jit(function, cache=True, **options)
         except RuntimeError:  # a read-only install, and no writable home
-            return jit(function, **options)
+            return cast("Function", jit(function, **options))
+        if dispatcher is not function:  # as it is under NUMBA_DISABLE_JIT
+            # numba watches only the function's own file, yet compiles in functions and constants from others.
+            index = dispatcher._cache._cache_file
+            index._source_stamp = (index._source_stamp, _source_digest(function.__module__.partition(".")[0]))
+        return cast("Function", dispatcher)
 
     return decorate
+
+
+@cache
+def _source_digest(top_level: str) -> str:
+    """Hash the source of a whole package or, for a module outside any, that of the modules beside it."""
+    module = sys.modules.get(top_level)
+    files = [file for folder in getattr(module, "__path__", ()) for file in Path(folder).rglob("*.py")]
+    if not files and (location := getattr(module, "__file__", None)):
+        files = list(Path(location).parent.glob("*.py"))
+    return hashlib.sha256(b"\0".join(file.read_bytes() for file in sorted(files) if file.is_file())).hexdigest()
 
 
 class _CompilerTime(threading.local, event.Listener):
