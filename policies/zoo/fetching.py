@@ -10,6 +10,7 @@ from fewpix.errors import one_line
 from . import Agent
 
 GITHUB = "https://raw.githubusercontent.com"
+RETRIES = 2
 
 
 def fetch(agent: Agent) -> Path:
@@ -32,13 +33,14 @@ def fetch(agent: Agent) -> Path:
         """pooch moves the file into the cache only if this returns. It has no check of its own for git's ids."""
         pooch.HTTPDownloader(progressbar=True, timeout=30)(url, temporary, None)
         if not _is_intact(Path(temporary), agent):
-            raise FewpixError("what arrived is not that agent's file: its hash differs")
+            raise ValueError("what arrived is not that agent's file: its hash differs")
 
     try:
         cached.unlink(missing_ok=True)
         known = agent.sha256 and f"sha256:{agent.sha256}"
-        return Path(pooch.retrieve(url, known, fname=cached.name, path=cache, downloader=download))
-    except (OSError, FewpixError) as error:
+        store = pooch.Pooch(cache, "", {cached.name: known}, {cached.name: url}, retry_if_failed=RETRIES)
+        return Path(store.fetch(cached.name, downloader=download))
+    except (OSError, ValueError) as error:
         raise FewpixError(
             f"Downloading {url} failed ({one_line(error)}). Try again, or fetch it elsewhere and put it at {file} "
             "in a folder named by FEWPIX_CHECKPOINTS."

@@ -7,8 +7,10 @@ import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from importlib.resources import files
+from types import SimpleNamespace
 
 import numpy as np
+import pooch
 import pytest
 
 import fewpix
@@ -24,7 +26,7 @@ BLOB = hashlib.sha1(f"blob {len(CONTENT)}\0".encode() + CONTENT).hexdigest()
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.asked.append(self.path)
-        self.send_response(self.server.status)
+        self.send_response(self.server.first_statuses.pop() if self.server.first_statuses else self.server.status)
         self.send_header("Content-Length", str(len(CONTENT)))
         self.end_headers()
         self.wfile.write(self.server.body)
@@ -39,6 +41,8 @@ def server(request, tmp_path, monkeypatch):
     monkeypatch.setitem(agents(), "pong-ppo", replace(agents()["pong-ppo"], sha256=request.param, git_blob_sha1=BLOB))
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.asked, server.status, server.body = [], 200, CONTENT
+        server.first_statuses = []
+        monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda seconds: None))
         threading.Thread(target=server.serve_forever, args=(0.005,)).start()
         monkeypatch.setenv("FEWPIX_ZOO_URL", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("FEWPIX_CACHE", str(tmp_path / "cache"))
@@ -73,6 +77,16 @@ def test_a_bad_download_is_refused_and_not_kept(server, status, body, message, t
     with pytest.raises(FewpixError, match=f"Downloading .* failed .*({message}).*FEWPIX_CHECKPOINTS"):
         fewpix.load_policy("zoo:pong-ppo")
     assert not list((tmp_path / "cache").iterdir())
+
+
+def test_a_failed_download_is_retried_and_gives_no_advice_about_pooch(server, monkeypatch):
+    said = []
+    monkeypatch.setattr(pooch.get_logger(), "handle", lambda record: said.append(record.getMessage()))
+    server.first_statuses = [503, 503]
+    assert fewpix.load_policy("zoo:pong-ppo").info.sha256 == hashlib.sha256(CONTENT).hexdigest()
+    assert len(server.asked) == 3
+    assert said
+    assert "known_hash" not in " ".join(said)
 
 
 def test_the_users_folder_comes_first_and_is_checked_too(server, tmp_path):
