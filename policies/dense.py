@@ -1,13 +1,13 @@
 """Dense evaluation in torch: the fallback for any module, the reference for tests, and what C&W differentiates."""
 
 import copy
-from contextlib import nullcontext
 
 import torch
 from numpy.typing import ArrayLike
 from torch import nn
 
 from fewpix import FewpixError, Oracle, PixelSpace, Policy, PolicyInfo
+from fewpix.devices import full_precision
 from fewpix.errors import one_line
 from fewpix.plugin import DenseOracle, Edits, Floats, Frames, State, check_frames, checked_softmax
 
@@ -91,9 +91,9 @@ class DenseNetwork(nn.Module):
 
 
 def check_device(device: str) -> None:
-    """Refuse a device that torch cannot use on this machine."""
+    """Refuse a device that torch cannot use on this machine, or that lacks float64, as MPS does."""
     try:
-        torch.zeros(1, device=device).cpu()
+        torch.zeros(1, dtype=torch.float64, device=device).cpu()
     except Exception as error:  # torch raises a different class for each kind of missing device
         raise FewpixError(f"torch cannot use the device '{device}' ({one_line(error)}). Use --device cpu.") from None
 
@@ -123,8 +123,7 @@ class TorchPolicy(Policy):
         self._state: torch.Tensor | None = None
 
     def _run(self, inputs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
-        # cuDNN would otherwise round to TF32, whose 1e-3 error is larger than the margins at stake.
-        with nullcontext() if self.device == "cpu" else torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        with full_precision(self.device):
             return self.module(inputs, self._state) if self.recurrent else (self.module(inputs), None)
 
     def scores(self, inputs: torch.Tensor) -> torch.Tensor:
@@ -175,6 +174,13 @@ class TorchPolicy(Policy):
         check_device(device)
         moved = copy.copy(self)
         moved.device, moved.module = device, copy.deepcopy(self.module).to(device)
+        try:
+            moved.forward_tensor(torch.zeros(1, *self.info.input_shape, dtype=torch.uint8, device=device))
+        except (RuntimeError, TypeError) as error:
+            raise FewpixError(
+                f"{self.info.name} does not run on {device} ({one_line(error)}). Its tensors must be parameters or "
+                "buffers, or be made on its input's device."
+            ) from error
         return moved
 
 

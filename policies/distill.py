@@ -76,8 +76,8 @@ def _lessons(
 def distill(teacher: Policy, *, frames: int, robust: bool, seed: int) -> list[nn.Sequential]:
     """Train a student on the teacher's probabilities and, with `robust`, a second one with the hinge regulariser."""
     rng = np.random.default_rng(seed)
-    with torch.random.fork_rng():
-        torch.manual_seed(seed)
+    with torch.random.fork_rng(devices=[]):  # the default would start CUDA on every GPU
+        torch.default_generator.manual_seed(seed)
         students = [make_network(teacher.info.input_shape, teacher.info.actions)]
     if robust:
         students.append(copy.deepcopy(students[0]))

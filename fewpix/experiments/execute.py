@@ -30,7 +30,7 @@ def start(settings: Settings, out: PathLike | None, execution: Execution, *, pro
     """Start a new run. A mistake in the settings, or a cluster that does not answer, leaves no folder behind."""
     check_unused(out)
     plan = plan_for(settings)
-    with open_workers(execution.workers, execution.scheduler) as runner:
+    with open_workers(execution.workers, execution.scheduler, settings.device) as runner:
         folder = RunFolder.create(out, plan.manifest)
         return work_in(folder, lambda: fill(plan, folder, runner, progress=progress), report=execution.report)
 

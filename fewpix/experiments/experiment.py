@@ -32,7 +32,8 @@ class Experiment(Settings):
 
         Args:
             out: a new or empty folder; by default a uniquely named one under `runs/`.
-            workers: local processes, one per core by default. With 1, all work is done in this process.
+            workers: local processes, by default one per core, and at most 4 with a GPU. With 1, all work is done in
+                this process.
             scheduler: the address of a Dask scheduler to use instead.
             progress: show it on stderr.
             report: write the tables, figures and page too.

@@ -86,7 +86,7 @@ def _continue(
 
     def update_and_fill() -> None:
         """After every step the folder opens, and no step removes a unit."""
-        with open_workers(execution.workers, execution.scheduler) as runner:
+        with open_workers(execution.workers, execution.scheduler, str(manifest.settings["device"])) as runner:
             updated = folder.continue_as(stored, replace(manifest, settings=manifest.settings | as_typed))
             fill(plan, updated, runner, progress=progress)
 

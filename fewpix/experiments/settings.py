@@ -125,7 +125,11 @@ class Execution:
     """How a run's work is done. None of this changes a result."""
 
     workers: Option[int | None] = Whole(
-        None, 1, 1024, "Local processes. With 1, all work is done in this process.", shown="one per core"
+        None,
+        1,
+        1024,
+        "Local processes. With 1, all work is done in this process.",
+        shown="one per core, at most 4 with a GPU",
     )
     scheduler: Option[str | None] = Option(None, "Work on this Dask cluster instead.", metavar="ADDRESS")
     report: Option[bool] = Switch(True, "Write the tables, figures and report.html. `fewpix report` can do it later.")

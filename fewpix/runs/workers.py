@@ -24,10 +24,14 @@ from .manifest import Manifest
 
 Task = Callable[[], Record]
 
+GPU_WORKERS = 4  # each holds a CUDA context, and they take turns on the GPU
+
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "OPENCV_FOR_THREADS_NUM"),
     "1",
 )
+# loky restarts a worker that has grown by 300 MB since its first unit. Toolkits' imports or CUDA alone can take more.
+_ROOM_TO_GROW = {"LOKY_MAX_MEMORY_LEAK_SIZE": os.environ.get("LOKY_MAX_MEMORY_LEAK_SIZE", "4e9")}
 PATIENCE = 0.1  # seconds for which a waiting driver may leave Ctrl-C unanswered
 
 
@@ -94,11 +98,11 @@ def fill(plan: Plan, folder: RunFolder, runner: Runner, *, progress: bool) -> No
     folder.keep_failures(failures)
 
 
-def open_workers(workers: int | None, scheduler: str | None) -> AbstractContextManager[Runner]:
+def open_workers(workers: int | None, scheduler: str | None, device: str = "cpu") -> AbstractContextManager[Runner]:
     """A function that runs jobs and yields their outcomes as they finish."""
     if scheduler is not None:
         return _dask(scheduler)
-    count = workers or loky.cpu_count()
+    count = workers or (loky.cpu_count() if device == "cpu" else min(loky.cpu_count(), GPU_WORKERS))
     return _here() if count == 1 else _processes(count)
 
 
@@ -137,7 +141,8 @@ def _processes(count: int) -> Iterator[Runner]:
     with ExitStack() as stack:
 
         def new_pool() -> loky.ProcessPoolExecutor:
-            pool = loky.ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=_ONE_THREAD)
+            env = _ONE_THREAD | _ROOM_TO_GROW
+            pool = loky.ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=env)
             stack.callback(pool.shutdown, kill_workers=True)
             return pool
 

@@ -97,6 +97,12 @@ class FlatState(nn.Module):
             raise FewpixError(f"{_RECURRENT_CALL} ({one_line(error)}).") from error
         self.size = sum(map(math.prod, self.shapes))
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        super().__setstate__(state)
+        for part in self.modules():
+            if isinstance(part, nn.RNNBase):
+                part.flatten_parameters()  # pickling scatters them, and cuDNN would gather them for every query
+
     def forward(self, frames: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
         memory: Memory = None
         if state is not None or not self.takes_none:

@@ -99,8 +99,8 @@ class Trainer:
         frames = np.stack([game.frame for game in self.games])
         shape, actions = self.games[0].frame.shape, len(environment.action_names)
         mean, deviation = float(frames.mean().round()), max(float(frames.std()), LEAST_DEVIATION)
-        with torch.random.fork_rng():
-            torch.manual_seed(recipe.seed)
+        with torch.random.fork_rng(devices=[]):  # the default would start CUDA on every GPU
+            torch.default_generator.manual_seed(recipe.seed)
             self.network = QNetwork(shape, actions, mean, deviation, bfloat16=recipe.bfloat16)
         self.target = copy.deepcopy(self.network)
         self.adam = torch.optim.Adam(self.network.parameters(), eps=1e-5, fused=True)
