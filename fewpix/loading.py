@@ -1,13 +1,21 @@
 """`load_policy`: hands a reference to the plug-in that knows its scheme."""
 
+import copy
 import os
-import warnings
+from contextlib import suppress
 from dataclasses import replace
+from fractions import Fraction
 from pathlib import Path
 
+import numpy as np
+
 from .components.registry import registered
-from .games.names import game_name, sticky_id
-from .policy import Policy
+from .games.names import game_name, has_sticky_id
+from .policy import Policy, PolicyInfo
+
+STICKY = 0.25  # of gymnasium's -v0 and -v5 games
+_MAY_BE_DOUBTED = ("sticky", "scale", "colour", "activation", "outputs", "crop", "transpose")
+_REPEATS = 8
 
 
 def load_policy(source: object, *, game: str | None = None, **assume: object) -> Policy:
@@ -16,27 +24,37 @@ def load_policy(source: object, *, game: str | None = None, **assume: object) ->
     Args:
         source: a path, `zoo:NAME`, `bundled:NAME`, `hf:OWNER/REPO`, `py:module:name`, a torch module, a function
             of frames, or a Policy that is to get a game.
-        game: the Atari game, in any usual spelling. Only play needs it.
+        game: the Atari game, in any usual spelling. Only play needs it. A `-v5` or `-v0` id, here or in the
+            path, turns on sticky actions.
         assume: what the source cannot say or says wrongly: `outputs`, `strides`, `padding`, `activation`,
-            `scale`, `input_shape`, `channels_last`, `newest_first`, `network`, `support`, `quantiles`, `name`, and
-            the fields of `Preprocessing`, of which `screen` may also be a function.
+            `unnamed`, `scale`, `input_shape`, `channels_last`, `newest_first`, `network`, `support`, `quantiles`,
+            `name`, and the fields of `Preprocessing`, of which `screen` may also be a function.
     """
     options = assume if game is None else {"game": game_name(game)} | assume
+    if isinstance(scale := options.get("scale"), str):
+        with suppress(ValueError, ZeroDivisionError):  # the reader refuses what is still text
+            options["scale"] = float(Fraction(scale))
     if isinstance(source, Policy) and not options:
-        return source
+        return _marked_if_random(source)
+    policy = None
     if isinstance(source, Policy) and source.info.ref is not None:
         policy = _load(source.info.ref, source.info.options | options)
-    else:
+    if policy is None or type(policy) is not type(source):  # a user's wrapper may have the info of what it wraps
         policy = _load(source, options)
-    if policy.game is not None and not policy.preprocessing.sticky and "sticky" not in policy.info.options:
-        spelled = f"{game} {source if isinstance(source, str | os.PathLike) else ''}"
-        if named := sticky_id(spelled, policy.game):
-            warnings.warn(
-                f"{named} has sticky actions in gymnasium, but {policy.info.name} will play without them. "
-                "Give --assume sticky=0.25 to play with them, or sticky=0 to confirm (sticky= in Python).",
-                stacklevel=2,
-            )
-    return policy
+    if _implies_sticky(policy.info, game, source):
+        sticky = {"sticky": STICKY}
+        policy.info = replace(
+            policy.info,
+            preprocessing=replace(policy.preprocessing, sticky=STICKY),
+            assumed=policy.info.assumed | sticky,
+            options=policy.info.options | sticky,  # the game's id is not kept
+        )
+    return _marked_if_random(policy)
+
+
+def settled_options(info: PolicyInfo) -> dict[str, object]:
+    """The options that load a stored policy as it was played, even where its assumptions would be doubted today."""
+    return {key: info.assumed[key] for key in _MAY_BE_DOUBTED if key in info.assumed} | info.options
 
 
 def _load(source: object, options: dict[str, object]) -> Policy:
@@ -54,3 +72,24 @@ def _load(source: object, options: dict[str, object]) -> Policy:
     earlier = source.info.options if isinstance(source, Policy) else {}
     policy.info = replace(policy.info, ref=ref, options=earlier | options)
     return policy
+
+
+def _implies_sticky(info: PolicyInfo, game: str | None, source: object) -> bool:
+    """Whether a gymnasium id calls for sticky actions. One in a path counts only if the file does not say."""
+    if info.game is None or "sticky" in info.options:
+        return False
+    path = os.fsdecode(source) if isinstance(source, str | os.PathLike) and "sticky" in info.assumed else ""
+    return has_sticky_id(f"{game} {path}", info.game)
+
+
+def _marked_if_random(policy: Policy) -> Policy:
+    """Return the policy or, if it is a user's own class that answers one frame differently, a copy that says so."""
+    if policy.answers_vary or type(policy).__module__.partition(".")[0] in ("fewpix", "fewpix_policies"):
+        return policy
+    frame = np.random.default_rng(0).integers(0, 256, policy.info.input_shape, dtype=np.uint8)
+    answers = np.array([policy.bind(frame).clean.copy() for _ in range(_REPEATS)])
+    if np.allclose(answers, answers[0], rtol=1e-6, atol=0, equal_nan=True):
+        return policy
+    marked = copy.copy(policy)
+    marked.answers_vary = True
+    return marked

@@ -6,6 +6,7 @@ from .errors import FewpixError, check_choice, check_flag, check_number
 
 ORDERS = ("max-grey-resize", "max-resize-grey", "grey-max-resize", "grey-resize-max")
 MAX_FRAME_SKIP = 100
+SCREEN_SIZES = tuple((rows, 160) for rows in (210, 214, 220, 230, 250))  # of all games; the first is the usual one
 
 _MOVES = ("UP", "RIGHT", "LEFT", "DOWN", "UPRIGHT", "UPLEFT", "DOWNRIGHT", "DOWNLEFT")
 ACTIONS = ("NOOP", "FIRE", *_MOVES, *(f"{move}FIRE" for move in _MOVES))
@@ -32,7 +33,7 @@ class Preprocessing:
         colour: no grey: every screen gives a red, a green and a blue channel.
         interpolation: OpenCV's, for the resizing: "area" or "linear".
         screen: the user's own function in place of grey, crop and resizing: its `module:name`, or the label of an
-            object. It takes uint8 RGB `[210, 160, 3]`, and gives uint8 `[H, W]` or `[channels, H, W]`.
+            object. It takes uint8 RGB `[rows, 160, 3]`, and gives uint8 `[H, W]` or `[channels, H, W]`.
     """
 
     frame_skip: int = 4

@@ -1,7 +1,6 @@
 """Checks on a policy's outputs and recurrent state, so that a fault is caught before it reaches a result."""
 
 import functools
-import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -12,8 +11,11 @@ from fewpix.games.atari import Atari
 from fewpix.games.base import Start
 from fewpix.plugin import Floats, Frames, State, safe_log
 
+from .facts import GIVE_SCALE
+
 FLAT = 0.1  # less than any zoo agent varies over real frames, and more than any does if it is scaled twice
 _FRAMES, _APART = 8, 24
+_REPEATS = 32  # calls in which to catch a function that is only sometimes random
 
 
 def noise_frames(count: int, shape: tuple[int, int, int]) -> Frames:
@@ -47,21 +49,13 @@ def variation(policy: Policy) -> float:
     return float(np.ptp(scores - scores.mean(axis=1, keepdims=True), axis=0).max())
 
 
-def warn_of_doubtful_input(policy: Policy) -> None:
-    """Warn where an assumption about the input is likely to be wrong."""
-    info = policy.info
-    if info.assumed.get("scale", 1) < 1 and variation(policy) < FLAT:
-        warnings.warn(
-            f"The outputs of {info.name} hardly depend on real frames, which it is given in 0..1. "
-            "If it takes 0..255, give --assume scale=1 (scale=1 in Python).",
-            stacklevel=2,
+def check_scale(policy: Policy) -> Policy:
+    """Return the policy, unless its scale was assumed and its outputs give reason to doubt that."""
+    if policy.info.assumed.get("scale", 1) < 1 and variation(policy) < FLAT:
+        raise FewpixError(
+            f"Its outputs hardly depend on real frames in 0..1, so it is untrained or takes 0..255. {GIVE_SCALE}"
         )
-    if info.game is not None and info.assumed.get("colour") is False and info.input_shape[0] in (3, 12):
-        warnings.warn(
-            f"{info.name} takes {info.input_shape[0]} channels, and will be shown as many grey screens. "
-            "If it takes colour, give --assume colour=true; colour=false confirms grey.",
-            stacklevel=2,
-        )
+    return policy
 
 
 def check_probabilities(outputs: Floats) -> None:
@@ -70,11 +64,13 @@ def check_probabilities(outputs: Floats) -> None:
         raise FewpixError("Its outputs are not probabilities: they are negative or do not sum to 1. Are they logits?")
 
 
-def count_actions(function: Callable[[Frames], Floats], shape: tuple[int, int, int], outputs: str) -> int:
+def count_actions(
+    function: Callable[[Frames], Floats], shape: tuple[int, int, int], outputs: str, game: str | None
+) -> int:
     """Return a function's number of actions, after testing it for wrong shapes, NaNs and outputs that vary."""
     frames = noise_frames(3, shape)
     try:
-        first, again, alone = function(frames), function(frames), function(frames[1:2])
+        first, alone = function(frames), function(frames[1:2])
     except Exception as error:
         raise FewpixError(
             f"It failed on a batch of frames {list(frames.shape)}: {one_line(error)} "
@@ -86,8 +82,8 @@ def count_actions(function: Callable[[Frames], Floats], shape: tuple[int, int, i
         )
     if not np.isfinite(first.max(axis=1)).all():
         raise FewpixError("It gave NaN or infinite outputs.")
-    if not np.allclose(first, again, rtol=1e-6, atol=1e-7):
-        raise FewpixError("Its outputs vary between calls. Turn off dropout, noise, sampling and recurrent state.")
+    # Noise can saturate a network, and so hide randomness that shows in play.
+    _check_repeats(function, frames if game is None else np.concatenate([frames, real_frames(game, shape)]))
     # Many dueling networks subtract the whole batch's mean advantage, which shifts all actions alike.
     shifts = (0.0, first[1].max() - alone[0].max())
     if not any(np.allclose(first[1], alone[0] + shift, rtol=1e-2, atol=1e-3) for shift in shifts):
@@ -97,6 +93,12 @@ def count_actions(function: Callable[[Frames], Floats], shape: tuple[int, int, i
     elif first.min() >= 0 and np.allclose(first.sum(axis=1), 1, atol=1e-3):
         raise FewpixError(f"Its outputs sum to 1, so they are not {outputs}. Give outputs=probabilities.")
     return first.shape[1]
+
+
+def _check_repeats(function: Callable[[Frames], Floats], frames: Frames) -> None:
+    first = function(frames).copy()  # a function may return the same array each time
+    if not all(np.allclose(first, function(frames), rtol=1e-6, atol=1e-7, equal_nan=True) for _ in range(_REPEATS)):
+        raise FewpixError("Its outputs vary between calls. Turn off dropout, noise, sampling and recurrent state.")
 
 
 def check_state(state: State | None, size: int) -> State | None:

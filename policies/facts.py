@@ -8,11 +8,13 @@ from typing import Any
 from fewpix import FewpixError, PolicyInfo, Preprocessing
 from fewpix.errors import unknown
 from fewpix.plugin import check_choice, check_flag, check_number
+from fewpix.preprocessing import SCREEN_SIZES
 
 Value = Any  # of an option, as the user or a file gave it, before it is checked
 
 OUTPUTS = ("logits", "probabilities", "q-values")
 MAX_SIDE, MAX_INPUTS = 2048, 2**22
+GIVE_SCALE = "Give --assume scale=1 for 0..255, or scale=1/255 for 0..1 (scale= in Python)."
 
 PREPROCESSING = {field.name: field.default for field in fields(Preprocessing)}
 _DONE_BY_SCREEN = ("order", "crop", "transpose", "colour", "interpolation")
@@ -23,6 +25,7 @@ _OPTIONS = (
     "strides",
     "padding",
     "activation",
+    "unnamed",
     "scale",
     "input_shape",
     "channels_last",
@@ -116,6 +119,14 @@ class Facts:
         check_number("scale", scale, 1e-6, 1e6)
         return float(scale)
 
+    def note_input_gain(self, gain: float) -> None:
+        """Take account of the factor by which the network is seen to multiply its own input."""
+        if self.has("scale") or gain >= 0.01:
+            return
+        if not 1 / 257 < gain < 1 / 126:  # to 0..1, or to -1..1
+            raise FewpixError(f"It multiplies its input by {gain:.3g}, which does not tell its range. {GIVE_SCALE}")
+        self.conventions["scale"] = 1
+
     def outputs(self) -> str:
         """Return the kind of the network's outputs, one of OUTPUTS."""
         outputs = str(self.get("outputs")).lower().replace("_", "-")
@@ -157,7 +168,7 @@ class Facts:
         )
 
     def _preprocessing(self, shape: tuple[int, int, int]) -> Preprocessing:
-        if shape[0] % 3 == 0 and shape[1:] == (210, 160):  # the emulator's screens as they come, through no wrapper
+        if shape[0] % 3 == 0 and shape[1:] in SCREEN_SIZES:  # the emulator's screens as they come, through no wrapper
             self.conventions |= {"colour": True, "max_pool": False}
         screen = _screen_name(self.get("screen"))
         self.assumed.pop("screen", None)

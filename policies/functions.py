@@ -56,4 +56,5 @@ def from_function(
     """Make a policy from a function of frames, after checking its outputs on a few test frames."""
     shape = facts.input_shape(USUAL_INPUT)
     adapted = _Adapted(function, facts.scale(scale), facts.flag("channels_last"), facts.newest_first())
-    return FunctionPolicy(facts.info(shape, count_actions(adapted, shape, facts.outputs()), sha256=sha256), adapted)
+    actions = count_actions(adapted, shape, facts.outputs(), facts.game)
+    return FunctionPolicy(facts.info(shape, actions, sha256=sha256), adapted)

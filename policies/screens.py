@@ -1,6 +1,6 @@
 """Screen functions for public agents whose preprocessing no option expresses. They also serve as examples.
 
-Each takes one uint8 RGB screen `[210, 160, 3]`, and gives what it adds to the stack.
+Each takes one uint8 RGB screen `[rows, 160, 3]`, and gives what it adds to the stack.
 """
 
 import cv2

@@ -15,7 +15,7 @@ from fewpix.components.registry import import_object, registered
 from fewpix.errors import one_line, unknown
 from fewpix.games.names import game_name
 
-from .checks import warn_of_doubtful_input
+from .checks import check_scale
 from .facts import PREPROCESSING, Facts, Value
 from .functions import from_function
 from .readers.detect import read_file
@@ -46,12 +46,7 @@ def from_file(path: str, options: dict[str, Value]) -> Policy:
         hint = next((f" Did you mean {kind}:{file.name}?" for kind in known if file.name in known[kind]), "")
         raise FewpixError(f"There is no such file: {path}.{hint}")
     with _loading(file.name):
-        return _checked(read_file(file, Facts(options, file.stem)))
-
-
-def _checked(policy: Policy) -> Policy:
-    warn_of_doubtful_input(policy)
-    return policy
+        return check_scale(read_file(file, Facts(options, file.stem)))
 
 
 def from_zoo(name: str, options: dict[str, Value]) -> Policy:
@@ -105,7 +100,7 @@ def from_hub(ref: str, options: dict[str, Value]) -> Policy:
             named_game = game_name(spelled[1])
     facts.game = facts.game or named_game
     with _loading(f"hf:{ref}"):
-        return _checked(_for_game(read_file(Path(path), facts), named_game))
+        return check_scale(_for_game(read_file(Path(path), facts), named_game))
 
 
 def _for_game(policy: Policy, game: str | None) -> Policy:
@@ -131,6 +126,8 @@ def from_import(path: str, options: dict[str, Value]) -> Policy:
 def from_object(source: object, options: dict[str, Value], name: str | None = None) -> Policy:
     """Make a policy from a torch module, an SB3 model, a function of frames or another Policy."""
     if isinstance(source, Policy):
+        settled = source.info.assumed | source.info.options
+        options = {key: value for key, value in options.items() if key not in settled or settled[key] != value}
         if options.keys() - {"game", "name"} or source.game not in (None, options.get("game", source.game)):
             raise FewpixError(f"{source.info.name} is loaded already. Give the options where it is first loaded.")
         named = copy.copy(source)
@@ -146,6 +143,6 @@ def from_object(source: object, options: dict[str, Value], name: str | None = No
             from .modules.live import from_module
 
             facts.format = "torch module"
-            return _checked(from_module(source, facts))
+            return check_scale(from_module(source, facts))
         facts.format = "function"
         return from_function(source, facts)

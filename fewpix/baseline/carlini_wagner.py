@@ -5,7 +5,6 @@ itself, clamped to the pixel range (tanh has no slope at black); the steps are p
 steps in every pixel would whiten the spectrum); and each state's first c comes from linearising the network.
 """
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from time import perf_counter
@@ -15,6 +14,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 
 from ..arrays import Bools, Floats, check_frames, softmax
+from ..devices import full_precision
 from ..errors import FewpixError, check_number, one_line
 from ..policy import Differentiable, Policy
 
@@ -90,17 +90,17 @@ def carlini_wagner(
         targets = torch.tensor(np.broadcast_to(target, len(inputs)), dtype=torch.int64, device=network.device).split(
             BATCH
         )
-    batches, blind = [], False
+    batches = []
     for batch, wanted in zip(inputs.split(BATCH), targets, strict=True):
-        attack = _Attack(network, batch.to(network.device) / 255, wanted)
-        batches.append(attack.run(rounds, steps))
-        blind |= attack.blind
-    if blind:
-        warnings.warn(
-            f"On some frames {policy.info.name} gives C&W no gradient to follow, as when a softmax rounds to 0 and 1. "
-            "Its failures and distances there do not show robustness. Load a module that returns the logits.",
-            stacklevel=2,
-        )
+        with full_precision(network.device):
+            attack = _Attack(network, batch.to(network.device) / 255, wanted)
+            if attack.blind:
+                raise FewpixError(
+                    f"On some frames {policy.info.name} gives C&W no gradient to follow, as when a softmax rounds to 0 "
+                    "and 1, so a failure would not show robustness. Load a module that returns the logits, or use a "
+                    "pixel search."
+                )
+            batches.append(attack.run(rounds, steps))
     delta, success, rounded, logits = (torch.cat(parts).cpu().numpy() for parts in zip(*batches, strict=True))
     return Perturbations(
         delta=delta,

@@ -16,27 +16,29 @@ from numpy.typing import NDArray
 from ..arrays import Frames, Ints
 from ..compiling import compiled
 from ..errors import FewpixError
+from ..games.atari import game_facts
 from ..painting import Edits
 from ..policy import Policy
+from ..preprocessing import SCREEN_SIZES
 from .base import Filtered
 
-SCREEN = (210, 160)
 _NEEDED = {"colour": False, "crop": None, "transpose": False, "interpolation": "area", "screen": None}
 
 Taps = tuple[Ints, NDArray[np.float32], Ints]
 
 
 class OnScreen(Filtered):
-    """A policy behind its own resizing, so that its frames are stacks of raw grey screens `[C, 210, 160]`."""
+    """A policy behind its own resizing, so that its frames are stacks of its game's grey screens `[C, rows, 160]`."""
 
     def __init__(self, inner: Policy) -> None:
         depth, *self._size = inner.info.input_shape
-        super().__init__(inner, replace(inner.info, input_shape=(depth, *SCREEN)))
+        screen = SCREEN_SIZES[0] if inner.game is None else game_facts(inner.game).screen
+        super().__init__(inner, replace(inner.info, input_shape=(depth, *screen)))
         how = inner.preprocessing
         unusual = [f"{name}={getattr(how, name)}" for name, value in _NEEDED.items() if getattr(how, name) != value]
         if not how.order.endswith("resize"):
             unusual.append(f"order={how.order}")
-        scales = np.divide(SCREEN, self._size)
+        scales = np.divide(screen, self._size)
         if scales.min() < 1 or not np.any(scales % 1):  # OpenCV then takes other ways, which round differently
             unusual.append(f"frames of {self._size[0]} x {self._size[1]}")
         if unusual:
@@ -50,7 +52,7 @@ class OnScreen(Filtered):
 
     def passing(self, frame: Frames, filtered: Frames) -> Callable[[Edits], Edits]:
         screens = frame.copy()
-        down, across = map(_taps, SCREEN, self._size)
+        down, across = map(_taps, frame.shape[1:], self._size)
 
         def passed(edits: Edits) -> Edits:
             table = np.empty((len(edits), 4 * edits.table.shape[1], 2 + len(frame)), np.int32)

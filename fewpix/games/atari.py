@@ -5,6 +5,7 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import ale_py
 import cv2
@@ -15,10 +16,12 @@ from ..arrays import Frames
 from ..components.registry import import_object
 from ..errors import FewpixError, one_line
 from ..preprocessing import Preprocessing
+from ..seeding import generator
 from .base import Start
 from .names import rom_id
 
 MAX_EMULATOR_FRAMES = 108_000  # the standard half hour
+_WARM_UP_FRAMES = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +50,7 @@ class Atari:
             if self.actions not in (None, len(mode)):
                 raise FewpixError(f"The policy has {self.actions} actions, but action_set lists {len(mode)}.")
             return mode
-        names = tuple(ale_py.Action.__members__) if mode == "full" else _minimal_actions(rom_id(self.game))
+        names = tuple(ale_py.Action.__members__) if mode == "full" else game_facts(self.game).actions
         if self.actions in (None, len(names)) or (mode == "first" and self.actions < len(names)):
             return names[: self.actions]
         fix = "list its actions in order, as in --assume action_set=NOOP,FIRE,RIGHT,LEFT,RIGHTFIRE,LEFTFIRE"
@@ -81,9 +84,19 @@ def _emulator(rom: str, seed: int = 0, sticky: float = 0.0) -> ale_py.ALEInterfa
     return ale
 
 
+class GameFacts(NamedTuple):
+    """A game's minimal actions, and the rows and columns of its screen."""
+
+    actions: tuple[str, ...]
+    screen: tuple[int, int]
+
+
 @functools.cache
-def _minimal_actions(rom: str) -> tuple[str, ...]:
-    return tuple(action.name for action in _emulator(rom).getMinimalActionSet())
+def game_facts(game: str) -> GameFacts:
+    """Ask the emulator about a game."""
+    ale = _emulator(rom_id(game))
+    rows, columns = ale.getScreenDims()
+    return GameFacts(tuple(action.name for action in ale.getMinimalActionSet()), (rows, columns))
 
 
 class AtariEpisode(gymnasium.Env[Frames, int]):
@@ -95,7 +108,8 @@ class AtariEpisode(gymnasium.Env[Frames, int]):
         self._noops = noops * self._how.noop_frames
         self._actions = [ale_py.Action.__members__[name] for name in atari.action_names]
         self._screen_function = _screen_function(atari)
-        self._fire = "FIRE" in atari.action_names
+        # Breakout waits for FIRE for ever, so it is served even to an agent that only moves.
+        self._fire = "FIRE" in atari.action_names or rom_id(atari.game) == "breakout"
         self.observation_space = gymnasium.spaces.Box(0, 255, atari.shape, np.uint8)
         self.action_space = gymnasium.spaces.Discrete(len(self._actions))  # type: ignore[assignment]
 
@@ -103,8 +117,10 @@ class AtariEpisode(gymnasium.Env[Frames, int]):
         # A new emulator each time: a reset alone keeps state, and games would depend on what ran before.
         self.ale = _emulator(rom_id(self._atari.game), seed or 0, self._how.sticky)
         self.ale.reset_game()
-        self._seed = seed or 0
         self._spare: ale_py.ALEInterface | None = None
+        self._is_fork = False
+        self._fork_rng = generator(seed or 0, "forks")
+        self._held = ale_py.Action.NOOP
         self._unpaid = float(sum(self.ale.act(ale_py.Action.NOOP) for _ in range(self._noops)))
         first = self._shrink(self._screen())
         self._channels = len(first)
@@ -131,21 +147,32 @@ class AtariEpisode(gymnasium.Env[Frames, int]):
     def fork(self) -> "AtariEpisode":
         """Return a copy of the game on a second emulator, which the previous copy may then no longer use.
 
-        The real emulator is only read, since restoring a state does not restore its screen. The second one has random
-        numbers of its own, so a fork does not know which of the real game's actions will stick.
+        The real emulator is only read, since restoring a state does not restore its screen. Nor does it restore the
+        action that sticks, so a fork draws its sticky actions itself, starting from the real game's last action. Its
+        random numbers are its own: it does not know which of the real game's actions will stick.
         """
         if self._spare is None:
-            self._spare = _emulator(rom_id(self._atari.game), (self._seed + 1) % 2**31, self._how.sticky)
+            self._spare = _emulator(rom_id(self._atari.game))
+            for _ in range(_WARM_UP_FRAMES):  # Qbert and Tetris load in mid-frame, and a restored state keeps that flag
+                self._spare.act(ale_py.Action.NOOP)
         self._spare.restoreState(self.ale.cloneState())
         forked = copy.copy(self)
-        forked.ale, forked._spare = self._spare, None
+        forked.ale = self._spare
+        forked._spare = None
+        forked._is_fork = True
         return forked
+
+    def _act(self, action: ale_py.Action) -> float:
+        """Play one emulator frame, and return its reward."""
+        if not (self._is_fork and self._how.sticky and self._fork_rng.random() < self._how.sticky):
+            self._held = action
+        return self.ale.act(self._held)
 
     def _advance(self, action: ale_py.Action) -> float:
         """Hold an action for one agent step, and push the frame that results."""
-        reward = float(sum(self.ale.act(action) for _ in range(self._how.frame_skip - 1)))
+        reward = float(sum(self._act(action) for _ in range(self._how.frame_skip - 1)))
         earlier = self._screen() if self._how.max_pool and self._how.frame_skip > 1 else None
-        reward += self.ale.act(action)
+        reward += self._act(action)
         if earlier is None:
             newest = self._shrink(self._screen())
         elif self._how.order == "grey-resize-max":

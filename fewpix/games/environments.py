@@ -1,9 +1,11 @@
 """The environment that a policy plays: its Atari game, or the user's own gymnasium environment."""
 
 import functools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, SupportsFloat
 
 import gymnasium
 import numpy as np
@@ -12,11 +14,51 @@ from ..arrays import Frames, check_frames
 from ..components.registry import import_object
 from ..errors import FewpixError, one_line
 from ..policy import Policy
+from ..preprocessing import SCREEN_SIZES
 from .atari import Atari
 from .base import Environment, Episode, Start
 from .names import game_name
 
 _DONE_BY_FEWPIX = "Give game= (--game) instead, and fewpix applies the policy's own preprocessing."
+
+
+class _Scorekeeper(gymnasium.Wrapper[Frames, int, Frames, int]):
+    """Sits directly on an Atari environment, and adds up the rewards that no one has collected yet."""
+
+    unpaid = 0.0
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Frames, dict[str, Any]]:
+        self.unpaid = 0.0
+        return super().reset(seed=seed, options=options)
+
+    def step(self, action: int) -> tuple[Frames, SupportsFloat, bool, bool, dict[str, Any]]:
+        outcome = super().step(action)
+        self.unpaid += float(outcome[1])
+        return outcome
+
+
+class _WholeGame(gymnasium.Wrapper[Frames, int, Frames, int]):
+    """Gives the game's own rewards, whatever training wrappers make of them, and refuses episodes of one life."""
+
+    def __init__(self, env: gymnasium.Wrapper[Frames, int, Frames, int]) -> None:
+        super().__init__(env)
+        innermost = env
+        while isinstance(innermost.env, gymnasium.Wrapper):
+            innermost = innermost.env
+        innermost.env = self._scorekeeper = _Scorekeeper(innermost.env)
+
+    def step(self, action: int) -> tuple[Frames, SupportsFloat, bool, bool, dict[str, Any]]:
+        ale = self.get_wrapper_attr("ale")
+        lives = ale.lives()
+        frame, _, over, cut_off, info = super().step(action)
+        if over and ale.lives() < lives and not ale.game_over():
+            raise FewpixError(
+                "The environment ends an episode at a lost life, so its return is not the game's score. "
+                "Make it with terminal_on_life_loss=False, or without EpisodicLifeEnv."
+            )
+        reward = self._scorekeeper.unpaid
+        self._scorekeeper.unpaid = 0.0
+        return frame, reward, over, cut_off, info
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,20 +72,56 @@ class Custom:
     openings: None = None
 
     def make(self, start: Start) -> Episode:
-        """The environment, with observations turned channels first."""
+        """The environment, with observations turned channels first and, if it is an Atari game, its true score."""
+        env = self.factory()
+        if isinstance(env, gymnasium.Wrapper) and hasattr(env.unwrapped, "ale"):
+            env = _WholeGame(env)
         space = gymnasium.spaces.Box(0, 255, self.shape, np.uint8)
-        return gymnasium.wrappers.TransformObservation(self.factory(), self._as_frame, space)
+        return gymnasium.wrappers.TransformObservation(env, self._as_frame, space)
 
     def _as_frame(self, observation: object) -> Frames:
+        if isinstance(observation, Mapping):
+            raise FewpixError(
+                f"The environment's observations are a dict ({', '.join(map(str, observation))}), not an image. "
+                "Select the image with gymnasium.wrappers.TransformObservation."
+            )
+        if isinstance(observation, tuple):
+            raise FewpixError(
+                "The environment's observations are a tuple, not an image. "
+                "Select the image with gymnasium.wrappers.TransformObservation."
+            )
         frame = np.asarray(observation)
         if frame.shape != self.shape:
-            if frame.shape[:2] == (210, 160):
-                raise FewpixError(f"The environment gives raw Atari screens, not {self.shape}. {_DONE_BY_FEWPIX}")
-            if (1, *frame.shape) == self.shape or frame.shape == (*self.shape, 1):
-                frame = frame.reshape(self.shape)
-            elif frame.shape == (*self.shape[1:], self.shape[0]):
-                frame = np.moveaxis(frame, -1, 0)
+            frame = self._rearranged(frame)
+        if frame.dtype.kind not in "iu":
+            raise FewpixError(
+                f"The environment's observations are {frame.dtype}, but fewpix paints uint8 pixels in 0..255. Remove "
+                "the wrapper that scales them, or wrap the environment in gymnasium.wrappers.TransformObservation to "
+                "undo it. --assume scale= then gives the policy its usual range."
+            )
         return check_frames(frame, self.shape, batched=False)
+
+    def _rearranged(self, frame: np.ndarray) -> np.ndarray:
+        """Return an observation in the policy's shape, if it differs only in its layout."""
+        if (1, *frame.shape) == self.shape or frame.shape == (*self.shape, 1):
+            return frame.reshape(self.shape)
+        if frame.shape == (*self.shape[1:], self.shape[0]):
+            return np.moveaxis(frame, -1, 0)
+        mismatch = (
+            f"The environment's observations have shape {list(frame.shape)}, but the policy takes {list(self.shape)}."
+        )
+        if frame.shape[:2] in SCREEN_SIZES and frame.shape[:2] != self.shape[1:]:
+            raise FewpixError(f"{mismatch} They are raw Atari screens. {_DONE_BY_FEWPIX}")
+        if frame.ndim == 4 and frame[0].size == math.prod(self.shape):
+            raise FewpixError(
+                f"{mismatch} They stack {len(frame)} frames, and it takes one. Remove FrameStackObservation."
+            )
+        if frame.ndim == 4 and frame.size == math.prod(self.shape):
+            raise FewpixError(
+                f"{mismatch} Join the stack's frames along the channels, in the order used in training, "
+                "with gymnasium.wrappers.TransformObservation."
+            )
+        raise FewpixError(f"{mismatch} Add the wrappers that it was trained with, or give --assume input_shape=.")
 
     @cached_property
     def action_names(self) -> tuple[str, ...]:
@@ -89,6 +167,11 @@ def environment_for(policy: Policy, custom: object = None, *, serve: bool = True
         environment = custom_environment(custom, info.input_shape, info.actions, info.preprocessing.frame_skip)
     elif info.game is None:
         raise FewpixError(f"{info.name} does not say which game it plays. Add --game (game= in load_policy).")
+    elif info.assumed.get("colour") is False and info.input_shape[0] % 3 == 0:
+        raise FewpixError(
+            f"{info.name} takes {info.input_shape[0]} channels, which may be colours or grey screens. "
+            "Give --assume colour=true or colour=false (colour= in Python)."
+        )
     else:
         screen = info.options.get("screen")
         environment = Atari(

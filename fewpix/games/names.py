@@ -7,6 +7,8 @@ from collections.abc import Iterable
 
 from ..errors import unknown
 
+_LOSES_POINTS = ("Boxing", "DoubleDunk", "FishingDerby", "IceHockey", "Pitfall", "PrivateEye", "Surround", "Tennis")
+
 
 def rom_id(game: str) -> str:
     """The emulator's name for `pong`, `PongNoFrameskip-v4`, `ALE/Pong-v5`, `Space Invaders`, `Q*bert`..."""
@@ -22,10 +24,10 @@ def game_name(game: str) -> str:
     return _title(rom_id(game))
 
 
-def sticky_id(text: str, game: str) -> str | None:
-    """The id of this game in a text, if it is a `-v0` or a `-v5`: those have sticky actions in gymnasium."""
-    found = re.search(rf"{game}(NoFrameskip|Deterministic)?-v[05](?!\d)", text, re.IGNORECASE)
-    return found[0] if found else None
+def has_sticky_id(text: str, game: str) -> bool:
+    """Whether a text holds a `-v0` or `-v5` id of this game: those have sticky actions in gymnasium."""
+    name = "[^a-z0-9]*".join(game.lower())
+    return bool(re.search(rf"{name}(noframeskip|deterministic)?-v[05](?!\d)", text.lower()))
 
 
 @functools.cache
@@ -40,7 +42,7 @@ def _title(rom: str) -> str:
 
 
 def score_bounds(game: str | None, seen: Iterable[float]) -> tuple[float, float]:
-    """Return a game's lowest and highest possible score. The lowest is taken to be 0 if no score seen is negative."""
+    """Return a game's lowest and highest possible score. The lowest is 0 unless it is known or seen to be less."""
     if game == "Pong":
         return -21.0, 21.0
-    return (-math.inf if any(score < 0 for score in seen) else 0.0), math.inf
+    return (-math.inf if game in _LOSES_POINTS or any(score < 0 for score in seen) else 0.0), math.inf

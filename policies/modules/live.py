@@ -1,7 +1,6 @@
 """A policy from a live torch module: on the fast path if it is a Network, and otherwise dense."""
 
 import copy
-import warnings
 from contextlib import suppress
 from dataclasses import replace
 
@@ -31,13 +30,7 @@ def from_module(source: nn.Module, facts: Facts, *, sha256: str | None = None) -
         module = FlatState(module, sample)
     state_size = module.size if isinstance(module, FlatState) else 0
     traced = _try_tracing(module, sample[:1], state_size)
-    if not facts.has("scale") and traced.input_gain < 0.01:
-        facts.conventions["scale"] = 1
-        warnings.warn(
-            f"{facts.name} divides its input by {1 / traced.input_gain:.4g} itself, so it is given 0..255. "
-            "Give --assume scale=1 (scale=1 in Python) to confirm.",
-            stacklevel=2,
-        )
+    facts.note_input_gain(traced.input_gain)
     scale, outputs = facts.scale(), facts.outputs()
 
     def call(frames: Frames) -> Floats:
@@ -45,7 +38,7 @@ def from_module(source: nn.Module, facts: Facts, *, sha256: str | None = None) -
             given = module(torch.tensor(frames).float().div_(1 / scale))
         return np.asarray(given[0] if state_size else given, np.float64)
 
-    info = facts.info(shape, count_actions(call, shape, outputs), sha256=sha256)
+    info = facts.info(shape, count_actions(call, shape, outputs, facts.game), sha256=sha256)
     dense = TorchPolicy(info, module, scale, state_size=state_size, gives_probabilities=outputs == "probabilities")
     return _as_network(dense, traced) or dense
 

@@ -1,14 +1,13 @@
 """Builds a Network from the stages on a policy's path, adding the strides and padding that weights do not record."""
 
 import itertools
-import warnings
 from dataclasses import replace
 
 from fewpix import FewpixError
-from fewpix.plugin import check_number
+from fewpix.plugin import check_choice, check_number
 
 from ..chain import Affine, Chain, NotAChain
-from ..facts import Facts
+from ..facts import GIVE_SCALE, Facts
 from ..network import Layer, Network, SizeMismatch
 from .gaps import fill_gaps, read_gap
 from .saved import OWN_CODE, Saved
@@ -37,9 +36,13 @@ def assemble(path: list[Stage], loose: list[Part], saved: Saved, facts: Facts) -
     shape = facts.input_shape((path[0].inputs, 84, 84))
     gaps = [read_gap(stage, following, path, saved) for stage, following in itertools.pairwise(path)]
     stated = saved.is_whole
-    may_pool = any(gap.crowded for gap in gaps)
+    crowded = [stage for stage, gap in zip(path, gaps, strict=False) if gap.crowded]
+    if crowded:
+        check_choice("value of unnamed", facts.get("unnamed", "dropout"), ("dropout",))
+    may_pool = any(stage.is_convolution for stage in crowded) and not facts.given("unnamed")
     convolutions = _with_geometry(convolutions, shape, facts, stated=stated, may_pool=may_pool)
-    after = [*fill_gaps(path, gaps, loose, saved, facts), _ending(path[-1], facts)]
+    standard = "strides" in facts.assumed or _has_dqn_geometry(convolutions)
+    after = [*fill_gaps(path, gaps, loose, saved, facts, standard=standard), _ending(path[-1], facts)]
     chain = _extended(Chain(), _beginning(path[0], facts))
     for i, stage in enumerate(path):
         for part in convolutions[i : i + 1] or stage.parts:
@@ -50,15 +53,17 @@ def assemble(path: list[Stage], loose: list[Part], saved: Saved, facts: Facts) -
     except SizeMismatch as error:
         raise FewpixError(f"{error} {_advice(len(convolutions), stated=stated, may_pool=may_pool)}") from None
     if may_pool:
-        warnings.warn(
-            f"{facts.name} has modules among its convolutions that the file does not name. They are taken for dropout. "
-            "If they are anything else, load it as py:module:name.",
-            stacklevel=2,
-        )
+        raise FewpixError(_advice(len(convolutions), stated=stated, may_pool=True))
     if facts.newest_first():
         first = replace(network.layers[0], weight=network.layers[0].weight[:, ::-1].copy())
         network = replace(network, layers=(first, *network.layers[1:]))
     return network
+
+
+def _has_dqn_geometry(convolutions: list[Layer]) -> bool:
+    """Whether the first kernel and all the strides are those of a standard network."""
+    strides = tuple(layer.stride[0] for layer in convolutions)
+    return convolutions[0].weight.shape[2] == 8 and strides in _USUAL_STRIDES.values()
 
 
 def _extended(chain: Chain, steps: list[Between]) -> Chain:
@@ -71,10 +76,9 @@ def _extended(chain: Chain, steps: list[Between]) -> Chain:
 
 def _beginning(first: Stage, facts: Facts) -> list[Between]:
     if Mark.UNKNOWN in first.before and not facts.given("scale"):
-        warnings.warn(
-            f"{facts.name} has a module before its first layer that the file does not name. That layer will get "
-            "frames in 0..1. Give --assume scale= to confirm or change that.",
-            stacklevel=2,
+        raise FewpixError(
+            "It has a module before its first layer that the file does not name. If that only scales the frames, say "
+            f"what the layer gets. {GIVE_SCALE} Otherwise load it as py:module:name."
         )
     return [step for step in first.before if step is not Mark.UNKNOWN]
 
@@ -84,8 +88,12 @@ def _ending(last: Stage, facts: Facts) -> list[Between]:
     steps = list(last.after)
     final = steps.pop() if steps and isinstance(steps[-1], Mark) else None
     if final is Mark.UNKNOWN:
+        if not facts.given("outputs"):
+            raise FewpixError(
+                "It ends in a module that the file does not name. Give --outputs probabilities if that is a softmax, "
+                "or --outputs logits if it is a log-softmax (outputs= in Python). Otherwise load it as py:module:name."
+            )
         facts.assumed["last_module"] = "softmax"
-        facts.conventions["outputs"] = "probabilities"
     elif final is not None:
         facts.stated["outputs"] = "probabilities" if final is Mark.SOFTMAX else "logits"
     if not all(isinstance(step, Affine) for step in steps):
@@ -135,7 +143,10 @@ def _padded(layer: Layer, pad: int | str, shape: tuple[int, int, int]) -> Layer:
 def _advice(count: int, *, stated: bool, may_pool: bool) -> str:
     """Advice for layer sizes that are unknown or do not fit. It names no option that would load another network."""
     if may_pool:
-        return f"It has modules between its convolutions that may pool, and strides cannot stand for that. {OWN_CODE}"
+        return (
+            "It has unnamed modules among its convolutions that may pool, and strides cannot stand for that. "
+            "If they are dropout, give --assume unnamed=dropout. Otherwise load it as py:module:name."
+        )
     if stated:
         return "Give its --assume input_shape=CHANNELS,HEIGHT,WIDTH. If its forward pools, load it as py:module:name."
     if count > _DEEPEST_CHAIN:

@@ -1,7 +1,6 @@
 """Determines the activations between layers, from the file where it records them and otherwise by convention."""
 
 import re
-import warnings
 from dataclasses import dataclass
 
 from fewpix import FewpixError
@@ -13,7 +12,7 @@ from .saved import OWN_CODE, Saved, parent
 from .stages import Between, Mark, Part, Stage
 
 _OTHER_ACTIVATIONS = {"sigmoid", "softplus", "softsign", "hardtanh", "hardswish", "relu6", "prelu", "celu", "leakyrelu"}
-_UNUSUAL_NAME = r"tanh|sigmoid|(?<!r)elu|lrelu|leaky|silu|swish|mish"
+_UNUSUAL_NAME = r"tanh|sigmoid|(?<!r)elu|lrelu|leaky|silu|swish|mish|softplus|softsign|relu6"
 
 
 @dataclass
@@ -21,8 +20,8 @@ class Gap:
     """The steps after a hidden layer. `Mark.UNKNOWN` among them is an activation that the file does not name.
 
     Attributes:
-        crowded: it follows a convolution and has further unnamed modules, which may pool.
-        bare: the file shows no activation here, but only the end of a sequence, after which `forward` may apply one.
+        crowded: it has further unnamed modules, which may be dropout or, after a convolution, pooling.
+        bare: the file shows activations elsewhere but none here, where `forward` may or may not apply one.
     """
 
     steps: list[Between]
@@ -47,27 +46,36 @@ def read_gap(stage: Stage, following: Stage, path: list[Stage], saved: Saved) ->
         if any(isinstance(step, Affine) for step in steps[unknown[0] : unknown[-1]]):
             raise FewpixError(f"It does not say on which side of the activation '{stage.name}' is normed. {OWN_CODE}")
         kept = [step for i, step in enumerate(steps) if i not in unknown[1:]]
-        return Gap(kept, crowded=stage.is_convolution and len(unknown) > 1)
+        return Gap(kept, crowded=len(unknown) > 1)
     # Numbered layers with nothing at all between them may be a ModuleList, whose activations are in `forward`.
     siblings = [other for other in path if stage.sequence is not None and other.sequence == stage.sequence]
     has_modules = any(not isinstance(step, Affine) for other in siblings for step in other.after)
     if stage.is_recurrent or (seen_whole and (saved.is_whole or has_modules)):
         return Gap(steps)
-    return Gap([*steps, Mark.UNKNOWN], bare=has_modules and bool(saved.modules))
+    lists_activations = any(not isinstance(step, Affine) for other in path for step in other.after)
+    return Gap([*steps, Mark.UNKNOWN], bare=lists_activations and bool(saved.modules))
 
 
-def fill_gaps(path: list[Stage], gaps: list[Gap], loose: list[Part], saved: Saved, facts: Facts) -> list[list[Between]]:
-    """The steps of each gap, with every activation named."""
+def fill_gaps(
+    path: list[Stage], gaps: list[Gap], loose: list[Part], saved: Saved, facts: Facts, *, standard: bool
+) -> list[list[Between]]:
+    """The steps of each gap, with every activation named. ReLU is assumed only if the network is a `standard` one."""
     hidden = [i for i, stage in enumerate(path[:-1]) if not stage.is_recurrent]
     steps = [gap.steps for gap in gaps]
     each = f"activation={','.join(_named(steps[i]) for i in hidden)} with one name for each hidden layer"
     if not facts.given("activation"):
         for stage, gap in zip(path, gaps, strict=False):
-            _check_sure(stage, gap, saved, each)
+            explained = facts.has("activation") or (stage.sequence is None and bool(loose))
+            _check_sure(stage, each, bare=gap.bare and not explained)
         if not any(Mark.UNKNOWN in gap_steps for gap_steps in steps):
             return steps
         _check_loose(path, loose, saved, each)
         _set_usual(gaps, loose, saved, facts, each)
+        if not standard and not facts.has("activation"):
+            raise FewpixError(
+                "It is not a standard DQN network, and does not name its activations. "
+                f"Give --assume activation=relu or another name for all of them, or {each}."
+            )
     names = [str(name) for name in facts.listed("activation", "relu")]
     for name in names:
         parse_activation(name)
@@ -88,14 +96,14 @@ def _named(steps: list[Between]) -> str:
     return "?" if Mark.UNKNOWN in steps else next((step for step in steps if isinstance(step, str)), "identity")
 
 
-def _check_sure(stage: Stage, gap: Gap, saved: Saved, each: str) -> None:
-    doubt = f"The file shows no activation after '{stage.name}', but a forward method may apply one."
+def _check_sure(stage: Stage, each: str, *, bare: bool) -> None:
     if stage.unsure:
         raise FewpixError(f"Its own code decides what follows '{stage.name}'. Give --assume {each}; identity is none.")
-    if gap.bare and saved.is_whole:
-        raise FewpixError(f"{doubt} Give --assume {each}; identity is none.")
-    if gap.bare:
-        warnings.warn(f"{doubt} One is assumed. If that is wrong, give {each}; identity is none.", stacklevel=2)
+    if bare:
+        raise FewpixError(
+            f"The file shows no activation after '{stage.name}', but a forward method may apply one. "
+            f"Give --assume {each}; identity is none."
+        )
 
 
 def _check_loose(path: list[Stage], loose: list[Part], saved: Saved, each: str) -> None:
@@ -103,7 +111,7 @@ def _check_loose(path: list[Stage], loose: list[Part], saved: Saved, each: str) 
     order, layers = list(saved.modules), [stage.name for stage in path]
     for part in loose:
         if part.step is Mark.UNKNOWN and re.search(_UNUSUAL_NAME, part.name.rpartition(".")[2].lower()):
-            warnings.warn(f"The file has a module named '{part.name}', but relu is assumed. Give {each}.", stacklevel=2)
+            raise FewpixError(f"Its module '{part.name}' suggests an activation other than relu. Give --assume {each}.")
     activations = [part for part in loose if isinstance(part.step, str)]
     if len(activations) == 1 and activations[0].step != "relu":
         earlier = len(set(order[: order.index(activations[0].name)]) & set(layers))

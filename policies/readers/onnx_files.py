@@ -65,8 +65,9 @@ def read_onnx(content: bytes, folder: Path, facts: Facts) -> Policy:
     if all(isinstance(size, int) for size in sizes):
         facts.conventions["channels_last"] = sizes[2] < sizes[0]
         facts.stated["input_shape"] = (sizes[2], *sizes[:2]) if facts.flag("channels_last") else sizes
-    if ports[0].type == "tensor(uint8)" or _input_gain(described.graph, ports[0].name) < 0.01:
+    if ports[0].type == "tensor(uint8)":
         facts.stated["scale"] = 1
+    facts.note_input_gain(_input_gain(described.graph, ports[0].name))
     if any(
         node.op_type == "Softmax" and described.graph.output[0].name in node.output for node in described.graph.node
     ):

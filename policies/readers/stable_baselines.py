@@ -9,7 +9,6 @@ import json
 import math
 import pickletools
 import re
-import warnings
 import zipfile
 from dataclasses import replace
 
@@ -104,14 +103,10 @@ def _trunk(saved: Saved, prefix: str, options: Loaded, facts: Facts) -> tuple[li
     usual = [stage.name.removeprefix(prefix) for stage in stages] == ["cnn.0", "cnn.2", "cnn.4", "linear.0"]
     has_activation = any(isinstance(step, str | Mark) for step in stages[-1].after)
     stages[-1].unsure = not has_activation and not (usual and not saved.modules) and not stages[-1].is_convolution
-    code = _words_in_pickle(options) if named else frozenset()
-    if named and not facts.given("activation") and not stages[-1].unsure:
-        warnings.warn(
-            f"{facts.name} has an extractor of its own, whose forward the archive does not show. Check its strides "
-            f"and activation with `fewpix inspect`, and give --assume activation= to confirm.",
-            stacklevel=2,
-        )
-    return stages, loose, replace(saved, code=code)
+    if not named:
+        return stages, loose, saved
+    stages[-1].unsure = True  # the archive does not show the forward of the user's own extractor
+    return stages, loose, replace(saved, code=_words_in_pickle(options))
 
 
 def _words_in_pickle(options: Loaded) -> frozenset[str]:
@@ -123,8 +118,7 @@ def _words_in_pickle(options: Loaded) -> frozenset[str]:
     found = {word for _, word, _ in operations if isinstance(word, str) and word.isidentifier()}
     if "CodeType" not in found:
         return frozenset(re.findall(r"\w+", str(options.get("features_extractor_kwargs", ""))))
-    # The activation of net_arch is named in the same pickle. If it is not the usual one, either may be meant.
-    return frozenset(found | {"ReLU"} if "activation_fn" in options else found)
+    return frozenset(found)
 
 
 def _numbers(value: object) -> list[int]:

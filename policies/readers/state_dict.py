@@ -1,7 +1,6 @@
 """Reads state dicts and whole modules, and applies the conventions of the library that their layer names indicate."""
 
 import re
-import warnings
 
 from fewpix import FewpixError
 
@@ -15,6 +14,7 @@ from .stages import Stage, check_no_skips, stages_of
 
 _SA_DQN_CROPS = {"Pong": 10, "RoadRunner": 20, "Freeway": 0, "BankHeist": 0}
 _SA_DQN_DUELING = ["cnn.0", "cnn.2", "cnn.4", "advantage.0", "advantage.2"]
+_SA_DQN_FILE = r"-(natural|pgd|convex)\b.*\.model$"
 _NUMBERED = ["0", "2", "4", "7", "9"]
 
 
@@ -27,11 +27,24 @@ def read_saved(whole: Saved, facts: Facts) -> Network:
         raise FewpixError("It holds no layer that gives a score for each action.")
     check_no_skips(stages, saved)
     path = find_path(stages, ordered=saved.ordered, branched=len(saved.tensors) < len(whole.tensors))
+    _check_ends_in_actions(path[-1], whole)
     recognise(path, whole, facts, distributional=support is not None)
-    network = assemble(path, loose, saved, facts)
     value_path = _value_path(path, value_stream, facts)
+    network = assemble(path, loose, saved, facts)
     value = assemble(value_path, loose, saved, facts) if value_path else None
     return with_scores(network, value, support, facts)
+
+
+def _check_ends_in_actions(last: Stage, whole: Saved) -> None:
+    """Refuse a path whose last layer feeds a single unit: that layer is hidden, and the unit was taken for a critic."""
+    if words(last.name.rpartition(".")[2]) & POLICY_HEADS:
+        return
+    for name, tensor in whole.tensors.items():
+        if tensor.shape == (1, last.outputs) and parent(name) != last.name:
+            raise FewpixError(
+                f"It ends in the single unit '{parent(name)}', not in a score for each action. If that chooses "
+                "between two actions, wrap it to give both probabilities, and load it as py:module:name."
+            )
 
 
 def _with_own_biases(saved: Saved) -> Saved:
@@ -108,7 +121,7 @@ def _is_sa_dqn(path: list[Stage], facts: Facts) -> bool:
         or facts.format != "state dict"
     ):
         return False
-    if path[0].inputs == 1 or re.search(r"-(natural|pgd|convex)\b.*\.model$", facts.file_name):
+    if path[0].inputs == 1 or re.search(_SA_DQN_FILE, facts.file_name):
         return True
     return (names == _SA_DQN_DUELING or path[0].name == "features.0") and facts.game in (None, *_SA_DQN_CROPS)
 
@@ -119,11 +132,13 @@ def _sa_dqn(path: list[Stage], facts: Facts) -> None:
     if facts.game is None:
         return
     facts.conventions["crop"] = _SA_DQN_CROPS.get(facts.game)
-    if path[0].inputs > 1 and not (facts.given("crop") or facts.given("screen")):
-        warnings.warn(
-            f"{facts.name} has SA-DQN's layer names, so its frames are cropped and transposed. "
-            "If it is not one of those agents, give --assume crop=none and transpose=false.",
-            stacklevel=2,
+    if path[0].inputs == 1 or re.search(_SA_DQN_FILE, facts.file_name) or facts.given("screen"):
+        return
+    if not facts.given("crop") or (facts.get("crop") is None and not facts.given("transpose")):
+        raise FewpixError(
+            "It has SA-DQN's layer names, but stacks frames as other agents do. If its frames were cropped and "
+            f"transposed as SA-DQN's are, give --assume crop={_SA_DQN_CROPS[facts.game]}. "
+            "Otherwise give --assume crop=none --assume transpose=false."
         )
 
 
@@ -146,6 +161,7 @@ def _rainbow(path: list[Stage], atoms: int, facts: Facts) -> None:
     facts.format = "Kaixhin's Rainbow"
     facts.conventions |= {
         "support": (-10, 10, atoms),
+        "activation": "relu",
         "order": "grey-resize-max",
         "interpolation": "linear",
         "first_stack": "zeros",

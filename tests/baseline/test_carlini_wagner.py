@@ -15,7 +15,7 @@ def linear_policy(seed, actions=5):
     weight -= weight.mean(axis=1, keepdims=True)
     module = nn.Sequential(nn.Flatten(), nn.Linear(200, actions, bias=False))
     module[1].weight.data = torch.tensor(weight, dtype=torch.float32)
-    return fewpix.load_policy(module, outputs="logits", input_shape=SHAPE), weight
+    return fewpix.load_policy(module, outputs="logits", input_shape=SHAPE, scale=1 / 255), weight
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -40,7 +40,7 @@ def test_on_a_black_frame_only_brightening_is_open():
         torch.tensor([0.01, 0]),
     )
     found = fewpix.carlini_wagner(
-        fewpix.load_policy(module, outputs="logits", input_shape=SHAPE), np.zeros((1, *SHAPE), np.uint8)
+        fewpix.load_policy(module, outputs="logits", input_shape=SHAPE, scale=1 / 255), np.zeros((1, *SHAPE), np.uint8)
     )
     assert found.delta.min() == 0
     assert found.l2[0] == pytest.approx(0.01 / np.linalg.norm(slope[slope > 0]), rel=0.02)
@@ -61,7 +61,7 @@ def test_an_unreachable_flip_is_a_failure_with_no_perturbation():
     module = nn.Sequential(nn.Flatten(), nn.Linear(200, 2))
     module[1].bias.data = torch.tensor([1000.0, 0])
     found = fewpix.carlini_wagner(
-        fewpix.load_policy(module, outputs="logits", input_shape=SHAPE), np.zeros((2, *SHAPE), np.uint8)
+        fewpix.load_policy(module, outputs="logits", input_shape=SHAPE, scale=1 / 255), np.zeros((2, *SHAPE), np.uint8)
     )
     assert not found.success.any()
     assert not found.delta.any()
@@ -83,7 +83,9 @@ def test_a_module_that_blocks_gradients_is_refused():
             return frames.detach()[:, 0, 0, :3]
 
     with pytest.raises(fewpix.FewpixError, match="C&W needs gradients"):
-        fewpix.carlini_wagner(fewpix.load_policy(Detached(), outputs="logits"), np.zeros((1, 4, 84, 84), np.uint8))
+        fewpix.carlini_wagner(
+            fewpix.load_policy(Detached(), scale=1 / 255, outputs="logits"), np.zeros((1, 4, 84, 84), np.uint8)
+        )
 
 
 class Saturated(torch.nn.Module):
@@ -103,11 +105,10 @@ def attack_saturated(between):
     return fewpix.carlini_wagner(policy, np.full((1, 1, 6, 6), 99, np.uint8), rounds=3, steps=10)
 
 
-def test_saturated_probabilities_work_or_warn(recwarn):
+def test_saturated_probabilities_work_or_are_refused():
     assert attack_saturated(torch.nn.Identity()).success.all()
-    assert not recwarn
-    with pytest.warns(UserWarning, match="do not show robustness.*logits"):
-        assert not attack_saturated(torch.sin).success.any()
+    with pytest.raises(fewpix.FewpixError, match=r"no gradient.*logits"):
+        attack_saturated(torch.sin)
 
 
 @pytest.mark.parametrize("options", [{"rounds": 10**9}, {"steps": 10**9}])

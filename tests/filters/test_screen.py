@@ -41,12 +41,14 @@ def test_a_query_is_the_network_on_painted_emulator_screens(order, monkeypatch):
 
 
 @pytest.mark.parametrize("size", [(84, 84), (80, 80), (64, 96)])
-def test_edits_shrink_to_the_very_grey_levels_that_opencv_gives(size):
+@pytest.mark.parametrize(("game", "rows"), [(None, 210), ("Carnival", 214), ("AirRaid", 250)])
+def test_edits_shrink_to_the_very_grey_levels_that_opencv_gives(size, game, rows):
     def flat(frames):
         return np.ones((len(frames), 2))
 
-    rng, policy = np.random.default_rng(0), OnScreen(fewpix.load_policy(flat, input_shape=(2, *size), outputs="logits"))
-    screens = rng.integers(0, 256, (2, 210, 160), dtype=np.uint8)
+    rng = np.random.default_rng(0)
+    policy = OnScreen(fewpix.load_policy(flat, game=game, input_shape=(2, *size), outputs="logits"))
+    screens = rng.integers(0, 256, (2, rows, 160), dtype=np.uint8)
     space = fewpix.PixelSpace(pixels=300, shape=screens.shape)
     candidates, frame = space.sample(rng, 40), policy.filter(screens)
     passed = policy.passing(screens, frame)(space.edits(screens, candidates))
@@ -77,3 +79,12 @@ def test_what_has_no_such_screen_is_refused(settings, complaint, tmp_path):
     with pytest.raises(fewpix.FewpixError, match=complaint):
         fewpix.Attack(surface="screen", **settings).run(tmp_path / "run", **QUICK)
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(("game", "action_set", "actions"), [("AirRaid", "minimal", 6), ("JourneyEscape", "full", 18)])
+def test_a_tall_screen_shrinks_to_the_usual_frame(game, action_set, actions):
+    policy = fewpix.load_policy(
+        lambda x: np.ones((len(x), actions)), game=game, outputs="logits", action_set=action_set
+    )
+    on_screen = OnScreen(policy)
+    np.testing.assert_array_equal(on_screen.filter(after_some_steps(on_screen)), after_some_steps(policy))

@@ -11,8 +11,8 @@ import fewpix
 from fewpix import FewpixError, PixelSpace, Preprocessing
 from fewpix.games.atari import Atari
 from fewpix.games.base import Start
-from fewpix.games.environments import environment_for
-from fewpix.games.names import game_name
+from fewpix.games.environments import custom_environment, environment_for
+from fewpix.games.names import game_name, score_bounds
 from fewpix.games.play import Game, Paint, Player, play
 from fewpix_policies import screens
 from tests import toys
@@ -169,18 +169,24 @@ def test_a_faulty_screen_function_is_explained(screen, message):
 
 
 @pytest.mark.parametrize(
-    ("game", "options", "warns"),
+    ("game", "options", "sticky"),
     [
-        ("ALE/Pong-v5", {}, True),
-        ("PongNoFrameskip-v0", {}, True),
-        ("PongNoFrameskip-v4", {}, False),
-        ("ALE/Pong-v5", {"sticky": 0.25}, False),
-        ("ALE/Pong-v5", {"sticky": 0}, False),
+        ("ALE/Pong-v5", {}, 0.25),
+        ("PongNoFrameskip-v0", {}, 0.25),
+        ("space_invaders-v5", {}, 0.25),
+        ("PongNoFrameskip-v4", {}, 0),
+        ("ALE/Pong-v5", {"sticky": 0.1}, 0.1),
+        ("ALE/Pong-v5", {"sticky": 0}, 0),
     ],
 )
-def test_an_id_with_sticky_actions_is_not_silently_played_without(game, options, warns, recwarn):
-    looking((4, 84, 84), 6, game, **options)
-    assert any("sticky=0.25" in str(warning.message) for warning in recwarn) == warns
+def test_an_id_with_sticky_actions_plays_with_them(game, options, sticky):
+    policy = looking((4, 84, 84), 6, game, **options)
+    assert Game(environment_for(policy), Start()).env.ale.getFloat("repeat_action_probability") == pytest.approx(sticky)
+
+
+def test_sticky_actions_from_an_id_survive_reloading():
+    info = fewpix.load_policy("bundled:pong", game="ALE/Pong-v5").info
+    assert fewpix.load_policy(info.ref, **info.options).preprocessing.sticky == info.assumed["sticky"] == 0.25
 
 
 def test_a_wrong_action_count_is_explained():
@@ -213,3 +219,88 @@ def test_a_supplied_environment_that_does_not_fit_is_explained(breakout, environ
 def test_a_supplied_environment_that_skips_rightly_is_used(breakout):
     environment = functools.partial(stacked, "ALE/Breakout-v5", frameskip=1)
     assert fewpix.play_frames(breakout, 3, environment=environment).shape == (3, 4, 84, 84)
+
+
+def invaders(**options):
+    game = AtariWrapper(gymnasium.make("SpaceInvadersNoFrameskip-v4"), noop_max=0, **options)
+    return gymnasium.wrappers.FrameStackObservation(game, 4)
+
+
+def test_training_wrappers_do_not_change_the_score():
+    reference = invaders(clip_reward=False, terminal_on_life_loss=False)
+    reference.reset(seed=0)
+    expected = sum(reference.step(1)[1] for _ in range(100))
+    environment = custom_environment(invaders, (4, 84, 84), 6, 4)
+    game = Game(environment, Start(prefix=(1,) * 100))
+    assert game.score == expected == 5  # one invader, for which a clipped reward is 1
+    with pytest.raises(FewpixError, match=r"at a lost life.*terminal_on_life_loss=False"):
+        for _ in range(2000):
+            game.step(1)
+
+
+class Showing(gymnasium.Env):
+    action_space = gymnasium.spaces.Discrete(4)
+
+    def __init__(self, observation):
+        self.observation = observation
+
+    def reset(self, *, seed=None, options=None):
+        return self.observation, {}
+
+
+@pytest.mark.parametrize(
+    ("observation", "message"),
+    [
+        ({"image": np.zeros((6, 6, 3), np.uint8)}, r"a dict \(image\).*TransformObservation"),
+        ((np.zeros((6, 6, 3), np.uint8), 1), "a tuple.*TransformObservation"),
+        (np.zeros((6, 6, 3), np.float32), "are float32.*Remove the wrapper that scales"),
+        (np.zeros((4, 6, 6, 3), np.uint8), "stack 4 frames.*Remove FrameStackObservation"),
+        (np.zeros((3, 6, 6, 1, 1), np.uint8), "Add the wrappers"),
+        (np.zeros((250, 160, 3), np.uint8), "raw Atari screens"),
+    ],
+)
+def test_observations_that_do_not_fit_are_explained(observation, message):
+    with pytest.raises(FewpixError, match=message):
+        environment_for(looking((3, 6, 6), game=None), functools.partial(Showing, observation))
+
+
+@pytest.mark.parametrize("game", ["Qbert", "Tetris"])
+def test_the_first_fork_is_the_game(game):
+    real = Game(Atari(game=game), Start(noops=1))
+    fork = real.fork()
+    for action in (3, 3, 2, 2):
+        real.step(action)
+        fork.step(action)
+        assert np.array_equal(fork.env.ale.getRAM(), real.env.ale.getRAM())
+        assert np.array_equal(fork.frame, real.frame)
+
+
+def test_a_fork_sticks_to_the_real_games_last_action():
+    right, left = 2, 3
+    real = Game(
+        Atari(game="Breakout", preprocessing=Preprocessing(sticky=0.25)), Start(prefix=(left,) * 6 + (right,) * 3)
+    )
+
+    def memory_after(action):
+        fork = real.fork()
+        fork.step(action)
+        return fork.env.ale.getRAM().tobytes()
+
+    turned, held = zip(*((memory_after(left), memory_after(right)) for _ in range(100)), strict=True)
+    real.step(right)
+    assert set(held) == {real.env.ale.getRAM().tobytes()}
+    assert 0.6 < max(map(turned.count, turned)) / 100 < 0.9  # three turns in four take effect at once
+
+
+def test_breakout_is_served_to_an_agent_that_cannot_fire():
+    assert Game(environment_for(looking((4, 84, 84), 3, action_set="NOOP,RIGHT,LEFT")), Start(prefix=(0,) * 400)).over
+
+
+def test_raw_screens_of_a_tall_game_are_in_colour():
+    game = Game(environment_for(looking((3, 250, 160), 6, "AirRaid")), Start())
+    assert np.array_equal(game.frame, np.moveaxis(game.env.ale.getScreenRGB(), -1, 0))
+
+
+def test_a_game_that_can_be_lost_on_points_has_no_floor_at_zero():
+    assert score_bounds("Boxing", [3, 90])[0] < 0
+    assert score_bounds("Breakout", [3, 90])[0] == 0

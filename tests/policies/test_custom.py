@@ -12,7 +12,7 @@ import fewpix
 from fewpix import FewpixError
 from fewpix.arrays import softmax
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*hardly depend")  # untrained networks do not
+pytestmark = pytest.mark.usefixtures("untrained")
 
 
 def sequential(*extra):

@@ -15,7 +15,7 @@ from fewpix import FewpixError
 from tests.policies.architectures import Residual, enliven
 from tests.policies.nets import FEATURES, FRAMES, RAW, assert_scores, chain, convolutions, dense, load, named
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*hardly depend")  # untrained networks do not
+pytestmark = pytest.mark.usefixtures("untrained")
 SCALED = RAW / 255
 
 
@@ -241,32 +241,11 @@ def test_what_would_be_another_network_is_refused_without_bad_advice(make, optio
     assert "strides=" not in str(refusal.value)
 
 
-def test_a_state_dict_that_hints_at_another_activation_warns(tmp_path):
-    with pytest.warns(UserWarning, match="a module named 'leaky', but relu is assumed"):
-        load(one_leaky_layer().state_dict(), tmp_path, strides=8)
-
-
 def test_layers_of_one_width_keep_their_order(tmp_path):
     sizes = [nn.Linear(FEATURES, 8), nn.Linear(8, 6), nn.Linear(6, 8), nn.Linear(8, 8)]
     hidden = [part for layer in sizes for part in (layer, nn.ReLU())]
     network = enliven(nn.Sequential(*convolutions(), *hidden, nn.Linear(8, 4)))
     assert_scores(load(network.state_dict(), tmp_path), network(SCALED))
-
-
-def test_sa_dqn_with_a_stack_keeps_its_crop(tmp_path):
-    state = named(cnn=convolutions(), advantage=dense(), value=dense(1)).state_dict()
-    with pytest.warns(UserWarning, match="cropped and transposed"):
-        how = load(state, tmp_path, game="Pong").preprocessing
-    assert (how.crop, how.transpose) == (10, True)
-    assert load(chain().state_dict(), tmp_path, game="Pong").preprocessing.crop is None
-
-
-def test_three_channels_are_not_silently_grey(tmp_path):
-    state = nn.Sequential(*convolutions(channels=3), *dense()).state_dict()
-    with pytest.warns(UserWarning, match="colour=true"):
-        load(state, tmp_path, game="Breakout")
-    frames = fewpix.play_frames(load(state, tmp_path, game="Breakout", colour=True), 1)
-    assert frames[0, :, 24, 40].tolist() == [200, 72, 72]  # a red brick
 
 
 def test_cleanrls_hub_layout(tmp_path, monkeypatch):

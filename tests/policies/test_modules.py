@@ -14,7 +14,7 @@ from fewpix import FewpixError
 from tests.policies.architectures import Residual, enliven
 from tests.policies.nets import FEATURES, FRAMES, RAW, assert_scores, chain, convolutions, dense, named
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:.*hardly depend")
+pytestmark = [pytest.mark.filterwarnings("ignore::DeprecationWarning"), pytest.mark.usefixtures("untrained")]
 
 
 class Own(nn.Module):
@@ -84,17 +84,9 @@ def test_torchscript_is_copied_apart_from_the_users_weights():
 @pytest.mark.parametrize("end", [lambda x: x, torch.sin])
 def test_a_module_that_divides_by_255_is_not_scaled_twice(end):
     module = enliven(Own(lambda net, x: end(net.out(net.features(x.float() / 255.0)))))
-    with pytest.warns(UserWarning, match="divides its input by 255 itself"):
-        assert_scores(fewpix.load_policy(module, outputs="logits"), module(RAW))
-
-
-def test_a_module_that_was_trained_on_unscaled_frames_is_noticed(breakout, recwarn):
-    module = pickle.loads(pickle.dumps(breakout.dense.module.layers))
-    fewpix.load_policy(module, outputs="logits", game="Breakout")
-    assert not recwarn
-    module[0].weight.data /= 255
-    with pytest.warns(UserWarning, match="hardly depend on real frames.*scale=1"):
-        assert fewpix.load_policy(module, outputs="logits", game="Breakout").info.assumed["scale"] == 1 / 255
+    policy = fewpix.load_policy(module, outputs="logits")
+    assert policy.info.assumed["scale"] == 1
+    assert_scores(policy, module(RAW))
 
 
 def test_cleanrls_agent_has_no_forward():

@@ -20,7 +20,7 @@ from fewpix import FewpixError
 from fewpix.arrays import softmax
 from fewpix_policies.readers import unpacking
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*hardly depend")  # untrained networks do not
+pytestmark = pytest.mark.usefixtures("untrained")
 
 
 def trunk(channels=4):

@@ -10,7 +10,7 @@ from fewpix import FewpixError, PixelSpace
 from tests.policies.architectures import enliven
 from tests.policies.nets import load
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*hardly depend")
+pytestmark = pytest.mark.usefixtures("untrained")
 SHAPE = (2, 12, 12)
 FRAMES = np.random.default_rng(0).integers(0, 256, (5, *SHAPE), dtype=np.uint8)
 MEMORIES = {

@@ -130,8 +130,9 @@ def assert_same(policy, model):
 
 def test_an_extractor_with_batch_normalisation(tmp_path):
     model = small()
-    with pytest.warns(UserWarning, match="an extractor of its own"):
-        assert_same(fewpix.load_policy(saved(model, tmp_path)), model)
+    with pytest.raises(fewpix.FewpixError, match=r"Its own code decides.*--assume activation="):
+        fewpix.load_policy(saved(model, tmp_path))
+    assert_same(fewpix.load_policy(saved(model, tmp_path), activation="relu"), model)
 
 
 def test_an_extractor_that_ends_without_an_activation_is_not_given_one(tmp_path):
@@ -141,8 +142,7 @@ def test_an_extractor_that_ends_without_an_activation_is_not_given_one(tmp_path)
     assert_same(fewpix.load_policy(saved(model, tmp_path), activation="relu,relu,relu,identity,tanh"), model)
 
 
-@pytest.mark.filterwarnings("ignore:.*an extractor of its own")
-def test_an_extractor_from_the_training_script_names_its_activation(tmp_path):
+def test_an_extractor_from_the_training_script_needs_its_activation(tmp_path):
     class Local(BaseFeaturesExtractor):
         def __init__(self, space):
             super().__init__(space, 16)
@@ -152,12 +152,13 @@ def test_an_extractor_from_the_training_script_names_its_activation(tmp_path):
             return self.net(frames)
 
     model = small(extractor=Local)
-    assert_same(fewpix.load_policy(saved(model, tmp_path)), model)
-    with pytest.raises(fewpix.FewpixError, match="It uses elu, relu, tanh"):
-        fewpix.load_policy(saved(small(extractor=Local, activation_fn=nn.Tanh), tmp_path))
+    assert_same(fewpix.load_policy(saved(model, tmp_path), activation="elu"), model)
+    with pytest.raises(fewpix.FewpixError, match="--assume activation="):
+        fewpix.load_policy(saved(model, tmp_path))
 
 
 @pytest.mark.parametrize("kind", [PPO, DQN, QRDQN])
+@pytest.mark.usefixtures("untrained")
 def test_a_policys_tensors_alone_and_the_live_model(kind, tmp_path):
     model = small(kind, **({"n_quantiles": 3} if kind is QRDQN else {}))
     compiled = {f"_orig_mod.{name}": tensor for name, tensor in model.policy.state_dict().items()}
