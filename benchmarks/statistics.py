@@ -1,16 +1,38 @@
 """How well the intervals and tests hold, in simulated runs whose frames are strongly correlated."""
 
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from fewpix.analysis.across import MeanOverAgents
-from fewpix.analysis.intervals import ert_interval, iqm, iqm_interval, log_ert, mean_interval, rate_interval
+from fewpix.analysis.across import MeanOverAgents, difference_interval
+from fewpix.analysis.intervals import (
+    SKEW_OF_FAILURES,
+    ert_interval,
+    iqm,
+    log_ert,
+    log_mean_interval,
+    mean_interval,
+    rate_interval,
+    skewed_interval,
+)
 from fewpix.analysis.ranking import WORSE, rank, rank_losses
+from fewpix.analysis.scores import Scores, iqm_interval, lost_interval, normalised_iqm, normalised_mean
+from fewpix.analysis.significance import mean_difference
 from fewpix.arrays import Floats, Ints
+from fewpix.experiments.comparison.curves import band
+from fewpix.experiments.comparison.summary import hidden_skew_of, limits_of
 
 from .common import show
 
 RUNS, EPISODES, FRAMES, BUDGET = 5000, 10, 50, 400
+COVERAGE_RUNS = 1500
+POPULATION = 20_000  # episodes, from which each true value is computed and each run is drawn
+
+Bounds = tuple[float, float]
+Case = tuple[str, str, float, Callable[[Ints], Bounds]]  # measure, situation, truth, and the interval of some episodes
 
 
 def difficulty(rng: np.random.Generator, episodes: int, hardness: float = 5) -> Floats:
@@ -51,24 +73,172 @@ def overall_verdicts(
     return [row["verdict"] for row in rank_losses(areas)], [row["verdict"] for row in rank_losses(erts)]
 
 
-def overall_coverage(rng: np.random.Generator, runs: int, agents: int = 4, episodes: int = 6) -> dict[str, float]:
-    """For a contestant whose queries succeed twice as often as the baseline's."""
-    chances = [difficulty(rng, runs * episodes, hardness) for hardness in np.linspace(5, 2.5, agents)]
-    ours, theirs = (np.array([area_totals(rng, np.minimum(own * by, 1)) for own in chances]) for by in (2, 1))
+def search_cases(rng: np.random.Generator) -> Iterator[Case]:
+    """Yield the intervals of a comparison on one agent, from hard to easy, and then over four and twelve."""
+    for hardness in (8, 6.5, 5, 3.55, 2.8):
+        chance = difficulty(rng, POPULATION, hardness)
+        yield from _search_cases(rng, f"hardness {hardness}", chance[None])
+    for agents in (4, 12):
+        chances = [difficulty(rng, POPULATION // 4, hardness) for hardness in np.linspace(5, 2.5, agents)]
+        yield from _search_cases(rng, f"{agents} agents", np.array(chances))
 
-    def estimates(part: slice) -> dict[str, MeanOverAgents]:
-        ert = MeanOverAgents.of(log_ert, list(ours[:, 1:3, part]))
-        lead = MeanOverAgents.of(log_ert, list(theirs[:, 1:3, part])) - ert
-        return {"ERT": ert, "ERT ratio": lead, "area": MeanOverAgents.of(np.divide, list(ours[:, [0, 3], part]))}
 
-    found = [estimates(slice(first, first + episodes)) for first in range(0, runs * episodes, episodes)]
-    truths = estimates(slice(None))
-    intervals = {
-        "ERT": MeanOverAgents.skewed_interval,
-        "ERT ratio": MeanOverAgents.skewed_interval,
-        "area": MeanOverAgents.interval,
+def _search_cases(rng: np.random.Generator, situation: str, chances: Floats) -> Iterator[Case]:
+    needed = rng.geometric(chances)
+    won = needed <= BUDGET
+    frames = np.full(won.shape[:2], float(FRAMES))
+    ours = np.stack([np.minimum(needed, BUDGET).sum(axis=2), won.sum(axis=2)], axis=1)
+    theirs = np.array([searches(rng, chance / 2) for chance in chances])
+    suffix = ", overall" if len(chances) > 1 else ""
+
+    def mean_case(measure: str, values: Floats, make: Callable[[list[Floats]], Bounds]) -> Case:
+        columns = np.stack([values.sum(axis=2), frames], axis=1)
+        return measure + suffix, situation, values.mean(), lambda drawn: make(list(columns[:, :, drawn]))
+
+    def of_mean(column: str, agents: list[Floats]) -> Bounds:
+        limits, hidden_skew = limits_of(column), hidden_skew_of(column)
+        if suffix:
+            return MeanOverAgents.of(np.divide, agents, limits).interval(hidden_skew)
+        return skewed_interval(np.divide, *agents[0], limits=limits, hidden_skew=hidden_skew)
+
+    def log_erts(columns: Floats, drawn: Ints | slice) -> MeanOverAgents:
+        return MeanOverAgents.of(log_ert, list(columns[:, :, drawn]))
+
+    def lead(drawn: Ints | slice) -> MeanOverAgents:
+        return log_erts(theirs, drawn) - log_erts(ours, drawn)
+
+    every = slice(None)
+    if suffix:
+        yield "ERT, overall", situation, log_erts(ours, every).mean, lambda drawn: log_erts(ours, drawn).interval()
+    else:
+        yield "ERT", situation, np.exp(log_erts(ours, every).mean), lambda drawn: ert_interval(*ours[0][:, drawn])
+        yield mean_case("success or flip rate", won.astype(float), lambda agents: rate_interval(*agents[0]))
+    yield "ERT ratio" + suffix, situation, lead(every).mean, lambda drawn: lead(drawn).interval(SKEW_OF_FAILURES)
+    yield mean_case("AUC", np.where(won, 1 - np.log(needed) / np.log(BUDGET + 1), 0), partial(of_mean, "area"))
+    amplitudes = np.where(won, np.minimum(np.ceil(5 * np.sqrt(needed)), 255), 256)
+    yield mean_case("amplitude", amplitudes, partial(of_mean, "amplitude"))
+    yield mean_case("hypervolume", np.sqrt(chances) * rng.gamma(2, 1, won.shape), partial(of_mean, "hypervolume"))
+    for queries in (1, 30, BUDGET):
+        yield mean_case(
+            f"band of success at query {queries}", (needed <= queries).astype(float), partial(band, rate=True)
+        )
+    yield mean_case("band of the best value", np.tanh(np.log(30 / needed) / 2), partial(band, rate=False))
+
+
+def _agents(rng: np.random.Generator) -> dict[str, Scores]:
+    """Populations of attacked, clean and random scores, from symmetric to very skewed and discrete."""
+    size, positive = POPULATION, (0, np.inf)
+    luck = rng.gamma(4, 0.25, size)
+    pong_floor, pong_random = (-22.0 + rng.geometric(chance, size) for chance in (0.6, 0.55))
+    pong_clean = 22.0 - rng.geometric(0.4, size)
+    return {
+        "normal": _scores(rng.normal([[500], [1000], [100]], [[100], [100], [30]], (3, size)), positive),
+        "gamma, paired": _scores([luck * rng.gamma(8, 25, size), 400 * luck, rng.poisson(1.5, size)], positive),
+        "exponential": _scores(
+            [rng.exponential(60, size), rng.gamma(6, 60, size), rng.exponential(20, size)], positive
+        ),
+        "log-normal": _scores(
+            25 * rng.lognormal([[3], [5], [2]], [[0.75], [0.5], [0.75]], (3, size)).round(), positive
+        ),
+        "Pong, at the floor": _scores([pong_floor, pong_clean, pong_random], (-21, 21)),
+        "Pong, half lost": _scores([42 * rng.beta(1.5, 1.5, size).round(2) - 21, pong_clean, pong_random], (-21, 21)),
+        "as low as random": _scores(rng.binomial(30, [[0.3], [0.95], [1 / 3]], (3, size)), positive),
     }
-    return {key: covered([intervals[key](own[key]) for own in found], truths[key].mean) for key in truths}
+
+
+def _scores(populations: ArrayLike, limits: Bounds) -> Scores:
+    attacked, clean, random = np.array(populations, np.float64)
+    return Scores(attacked, clean, random, limits)
+
+
+def game_cases(rng: np.random.Generator) -> Iterator[Case]:
+    """Yield the intervals of `attack` and `stuck`, on one agent and over several."""
+    agents = _agents(rng)
+    for situation, agent in agents.items():
+        yield from _return_cases(situation, agent)
+        yield from _normalised_cases("", situation, [agent])
+    for situation in ("normal", "exponential", "Pong, at the floor"):
+        yield from _normalised_cases(", overall", f"3 agents, {situation}", [agents[situation]] * 3)
+    yield from _normalised_cases(", overall", "7 unlike agents", list(agents.values()))
+    lengths = rng.lognormal(7, 0.5, POPULATION).round()
+    counts = {
+        ("total frames", "log-normal"): (lengths, 27_000),
+        ("total frames", "capped"): (np.minimum(lengths, 1500), 1500),
+        ("attacked frames", "log-normal"): (rng.binomial(lengths.astype(int), 0.1), 27_000),
+        ("attacked frames", "few"): (rng.poisson(lengths / 600), 27_000),
+        ("queries", "log-normal"): (lengths * rng.lognormal(2, 0.5, POPULATION), np.inf),
+    }
+    for (measure, situation), (values, highest) in counts.items():
+        yield _mean_case(measure, situation, values, (0, highest))
+
+
+def _mean_case(measure: str, situation: str, values: Floats, limits: Bounds) -> Case:
+    return measure, situation, values.mean(), lambda drawn: mean_interval(values[drawn], limits)
+
+
+def _sample(agent: Scores, drawn: Ints, random_games: int | None = 3) -> Scores:
+    return Scores(agent.attacked[drawn], agent.clean[drawn], agent.random[drawn[:random_games]], agent.limits)
+
+
+def _return_cases(situation: str, agent: Scores) -> Iterator[Case]:
+    yield _mean_case("attacked return", situation, agent.attacked, agent.limits)
+    yield _mean_case("clean return", situation, agent.clean, agent.limits)
+    lost = agent.clean.mean() - agent.attacked.mean()
+    yield "return lost", situation, lost, lambda drawn: lost_interval(_sample(agent, drawn))
+    yield "IQM", situation, iqm(agent.attacked), lambda drawn: iqm_interval(agent.attacked[drawn], agent.limits)
+
+
+def _normalised_cases(suffix: str, situation: str, agents: list[Scores]) -> Iterator[Case]:
+    def bounds(statistic: Callable[[list[Scores]], tuple[float, Bounds]], games: int | None, drawn: Ints) -> Bounds:
+        return statistic([_sample(agent, drawn - 997 * i, games) for i, agent in enumerate(agents)])[1]
+
+    for measure, statistic in ("normalised return", normalised_mean), ("normalised IQM", normalised_iqm):
+        for games, words in (3, "3 random games"), (None, "a random game each"):
+            yield measure + suffix, f"{situation}, {words}", statistic(agents)[0], partial(bounds, statistic, games)
+
+
+def spectrum_cases(rng: np.random.Generator) -> Iterator[Case]:
+    """Yield the intervals of `spectrum`, whose games keep different numbers of perturbations."""
+    counts = 1.0 + rng.binomial(9, rng.beta(2, 2, (2, POPULATION)))
+    for situation, spread in ("mild", 0.25), ("skewed", 0.5):
+        sums = counts * np.minimum(rng.lognormal([[2.3], [2]], np.array([[spread], [0.1]]), counts.shape), 42)
+        energies = counts[0] * rng.lognormal(0, 1.5 * spread, POPULATION)
+        yield from _spectrum_cases(situation, np.array([sums[0], counts[0], sums[1], counts[1], energies]))
+
+
+def _spectrum_cases(situation: str, columns: Floats) -> Iterator[Case]:
+    totals = columns.sum(axis=1)
+
+    def centroid(drawn: Ints) -> Bounds:
+        return skewed_interval(np.divide, *columns[:2, drawn], limits=(0, 42))
+
+    def difference(drawn: Ints) -> Bounds:
+        return difference_interval(columns[:2, drawn], columns[2:4, drawn], (0, 42))
+
+    def energy(drawn: Ints) -> Bounds:
+        return log_mean_interval(columns[4, drawn], columns[1, drawn])
+
+    yield "centroid", situation, totals[0] / totals[1], centroid
+    yield "centroid difference", situation, float(mean_difference(*totals[:4])), difference
+    yield "band of energy", situation, totals[4] / totals[1], energy
+
+
+def cases(rng: np.random.Generator) -> list[Case]:
+    """Every interval that fewpix prints or draws, each in several situations."""
+    return [*search_cases(rng), *game_cases(rng), *spectrum_cases(rng)]
+
+
+def coverage(rng: np.random.Generator, simulated: Sequence[Case], runs: int, episodes: int) -> pd.DataFrame:
+    """For each case, the percentage of its intervals that cover the truth, and of its runs that give no interval."""
+    made = []
+    for measure, situation, truth, bounds in simulated:
+        size = POPULATION // 4 if situation.endswith(" agents") else POPULATION
+        low, high = np.transpose(list(map(bounds, rng.integers(size, size=(runs, episodes)))))
+        given = ~np.isnan(low)
+        made.append(
+            (measure, situation, 100 * np.mean(((low <= truth) & (truth <= high))[given]), 100 * np.mean(~given))
+        )
+    return pd.DataFrame(made, columns=["measure", "situation", "covered", "none"]).set_index(["measure", "situation"])
 
 
 def return_verdicts(rng: np.random.Generator, copies: int, episodes: int) -> list[str]:
@@ -84,18 +254,19 @@ def covered(intervals: list[tuple[float, float]], truth: float) -> float:
     return 100 * float(np.mean([low <= truth <= high for low, high in intervals]))
 
 
-def main() -> None:
-    rng, trials, coverage = np.random.default_rng(0), np.full(EPISODES, FRAMES), {}
-    for hardness in (6.5, 5, 4.2, 3.55, 2.8):
-        cost, wins = (own.reshape(RUNS, -1) for own in searches(rng, difficulty(rng, RUNS * EPISODES, hardness)))
-        rate, ert = wins.mean() / FRAMES, cost.sum() / wins.sum()
-        coverage[f"success rate of {rate:.1%}"] = covered([rate_interval(own, trials) for own in wins], rate)
-        coverage[f"ERT of {ert:.0f}"] = covered(list(map(ert_interval, cost, wins)), ert)
-    returns = rng.gamma(4, 100, (RUNS, EPISODES))
-    coverage["mean return"] = covered(list(map(mean_interval, returns)), returns.mean())
-    coverage["IQM"] = covered(list(map(iqm_interval, returns)), iqm(returns.ravel()))
-    show(f"95% intervals that cover the truth, of {RUNS} runs", pd.DataFrame({"%": coverage}))
-    called = {}
+def show_coverage() -> None:
+    """Print the lowest and the highest coverage of each measure's situations."""
+    rng = np.random.default_rng(0)
+    simulated = cases(rng)
+    for episodes in (6, EPISODES):
+        found = coverage(rng, simulated, COVERAGE_RUNS, episodes).groupby("measure", sort=False)
+        table = found.covered.agg(["min", "max"]).assign(**{"no interval, at most": found.none.max()})
+        show(f"95% intervals that cover the truth, in % of {COVERAGE_RUNS} runs of {episodes} episodes", table)
+
+
+def show_false_verdicts() -> None:
+    """Print how often one of several equal contestants is called worse."""
+    rng, called = np.random.default_rng(0), {}
     for copies in (2, 6):
         called[f"{copies} optimizers"] = np.mean([WORSE in verdicts(rng, [1] * copies) for _ in range(RUNS)])
     for episodes in (6, 10):
@@ -111,10 +282,9 @@ def main() -> None:
             called[f"{case}, by ERT"] = np.mean([WORSE in own for own in by_ert])
     behind = [overall_verdicts(rng, [1] * 3 + [0.25] * 13)[0][:3] for _ in range(RUNS)]
     called["3 optimizers ahead of 13, by area"] = np.mean([WORSE in own for own in behind])
-    overall = {f"{agents} agents": overall_coverage(rng, RUNS, agents) for agents in (4, 12)}
-    show("The same for overall intervals, with 6 episodes of each agent", pd.DataFrame(overall))
     show(f"Equal contestants that are called different, of {RUNS} runs", 100 * pd.DataFrame({"%": called}))
 
 
 if __name__ == "__main__":
-    main()
+    show_coverage()
+    show_false_verdicts()

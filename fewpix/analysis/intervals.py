@@ -11,10 +11,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special, stats
 
-from ..arrays import Floats
+from ..arrays import Floats, Ints
 
 LEVEL = 0.05
 NO_INTERVAL = (np.nan, np.nan)
+UNLIMITED = (-np.inf, np.inf)
+_SKEW_PER_CV = 3  # as in a log-normal distribution; CV is the standard deviation over the distance from the limit
+HIDDEN_SKEW = 0.5  # a few episodes understate their skew, so this much more is allowed for, on either side
+SKEW_OF_FAILURES = 1.0  # the same for amplitudes and ratios of ERTs, which one rare failure moves far
 _UNSEEN_DIFFER = 0.25  # on this share of its frames, an episode of a sort that was never seen is taken to differ
 
 
@@ -52,43 +56,74 @@ def interval(estimate: float, error: float, episodes: float) -> tuple[float, flo
     return estimate - half, estimate + half
 
 
-def skewed_interval(statistic: Callable[..., Floats], *columns: ArrayLike) -> tuple[float, float]:
-    """The t interval, with the side of the episodes' long tail widened by the Cornish-Fisher term for their skew."""
+def skewed_interval(
+    statistic: Callable[..., Floats],
+    *columns: ArrayLike,
+    limits: tuple[float, float] = UNLIMITED,
+    hidden_skew: float = HIDDEN_SKEW,
+) -> tuple[float, float]:
+    """Return the t interval of a statistic of the columns' totals, widened for skew and bias, within its `limits`."""
     estimate, error = jackknife(statistic, *columns)
     episodes = np.size(columns[0])
-    low, high = interval(estimate, error, episodes)
-    if episodes < 3 or np.isnan(low):
-        return low, high
-    skew = -stats.skew(left_out(statistic, columns)[1] - estimate, bias=False)
-    return widened((low, high), error, skew / np.sqrt(episodes))
+    bounds = interval(estimate, error, episodes)
+    if episodes >= 3 and not np.isnan(bounds[0]):
+        without = left_out(statistic, columns)[1]
+        deviations = (without - without.mean()) * np.sqrt((episodes - 1) / episodes)
+        skews = [
+            *plausible_skews(deviations[None], np.array([episodes]), hidden_skew),
+            skew_from_limits(estimate, error, limits),
+        ]
+        bounds = widened(bounds, error, skews, (episodes - 1) * (without.mean() - estimate))
+    return within(bounds, *limits)
 
 
-def widened(bounds: tuple[float, float], error: float, skew: float, bias: float = 0.0) -> tuple[float, float]:
-    """A t interval, stretched to where it would lie if it were corrected for its estimate's skew and bias."""
+def plausible_skews(deviations: Floats, episodes: Ints, hidden_skew: float) -> tuple[float, float]:
+    """Return the lowest and the highest skew to allow for in a mean of S estimates.
+
+    Args:
+        deviations: `[S, most episodes]`, the jackknife's, whose squares sum to each estimate's variance.
+        episodes: `[S]`, at least three each.
+        hidden_skew: by how much the skew of single episodes may differ from what these show.
+    """
+    moments = -(deviations**3).sum(axis=1) * np.sqrt(episodes * (episodes - 1)) / (episodes - 2)
+    skew = moments.sum() / (deviations**2).sum() ** 1.5
+    hidden = hidden_skew / np.sqrt(episodes.sum()) if episodes.min() > 3 else 0  # t is wide enough for three
+    return skew - hidden, skew + hidden
+
+
+def skew_from_limits(estimate: float, error: float, limits: tuple[float, float]) -> float:
+    """Return the skew to expect of an estimate that varies this much so near a limit, such as a score of zero.
+
+    A few episodes often miss the long tail altogether. They then show no skew, just when their mean is most wrong.
+    """
+    if not error > 0:
+        return 0.0
+    above, below = max(estimate - limits[0], error), max(limits[1] - estimate, error)
+    return _SKEW_PER_CV * (error / above - error / below)
+
+
+def widened(bounds: tuple[float, float], error: float, skews: ArrayLike, bias: float = 0.0) -> tuple[float, float]:
+    """Stretch a t interval to wherever the Cornish-Fisher correction would put it, for any of these skews."""
     low, high = bounds
     t = (high - low) / (2 * error)
-    shift = error * skew * (2 * t**2 + 1) / 6 - bias
-    return low + min(shift, 0), high + max(shift, 0)
+    shifts = error * np.asarray(skews) * (2 * t**2 + 1) / 6 - bias
+    return low + min(shifts.min(), 0), high + max(shifts.max(), 0)
 
 
-def mean_interval(values: ArrayLike) -> tuple[float, float]:
-    """Return the 95% t interval for the mean of one value per episode."""
-    return interval(*jackknife(np.divide, values, np.ones(np.size(values))), np.size(values))
+def mean_interval(values: ArrayLike, limits: tuple[float, float] = UNLIMITED) -> tuple[float, float]:
+    """Return the 95% interval for the mean of one value per episode. `limits` are the lowest and highest possible."""
+    return skewed_interval(np.divide, values, np.ones(np.size(values)), limits=limits)
+
+
+def log_mean_interval(sums: ArrayLike, counts: ArrayLike) -> tuple[float, float]:
+    """Return the 95% interval for a mean of positive values with a long tail, computed on a log scale."""
+    low, high = np.exp(skewed_interval(lambda total, count: np.log(total / count), sums, counts))
+    return low, high
 
 
 def iqm(values: ArrayLike) -> float:
     """The interquartile mean, as rliable defines it."""
     return float(stats.trim_mean(values, 0.25))
-
-
-def iqm_interval(values: ArrayLike) -> tuple[float, float]:
-    """Tukey and McLaughlin's interval for a trimmed mean, which is the jackknife's in closed form."""
-    array = np.asarray(values, dtype=np.float64)
-    if len(array) < 2:
-        return NO_INTERVAL
-    kept = len(array) - 2 * (len(array) // 4)
-    winsorized = np.asarray(stats.mstats.winsorize(array, (0.25, 0.25)))
-    return interval(iqm(array), np.sqrt(len(array) * winsorized.var() / (kept * (kept - 1))), kept)
 
 
 def rate_interval(hits: ArrayLike, trials: ArrayLike) -> tuple[float, float]:
@@ -97,14 +132,18 @@ def rate_interval(hits: ArrayLike, trials: ArrayLike) -> tuple[float, float]:
     Near 0 and 100% the misses gather in a few hard episodes, which a run may not meet at all. So the interval is
     never narrower than the largest share of such episodes that could have gone unseen would make it.
     """
-    episodes = np.count_nonzero(trials)
+    episodes = int(np.count_nonzero(trials))
     if episodes < 2:
         return NO_INTERVAL
     rate, error = jackknife(np.divide, hits, trials)
-    size = float(np.sum(trials))
+    return binomial_interval(rate, error, episodes - 1, float(np.sum(trials)), episodes)
+
+
+def binomial_interval(rate: float, error: float, freedom: float, size: float, episodes: int) -> tuple[float, float]:
+    """Return `rate_interval` for a rate with this standard error, from `size` trials in so many episodes."""
     if not is_rounding(error, rate):
         size = min(size, rate * (1 - rate) / error**2)
-    size *= (special.ndtri(1 - LEVEL / 2) / special.stdtrit(episodes - 1, 1 - LEVEL / 2)) ** 2
+    size *= (special.ndtri(1 - LEVEL / 2) / special.stdtrit(freedom, 1 - LEVEL / 2)) ** 2
     low = special.betaincinv(size * rate, size * (1 - rate) + 1, LEVEL / 2) if rate > 0 else 0.0
     high = special.betaincinv(size * rate + 1, size * (1 - rate), 1 - LEVEL / 2) if rate < 1 else 1.0
     unseen = (1 - (LEVEL / 2) ** (1 / episodes)) * _UNSEEN_DIFFER

@@ -13,10 +13,15 @@ from .rows import Row
 from .significance import FEWEST_EPISODES, against_the_best, holm, p_value
 
 LEADER, WORSE, UNDECIDED, TOO_FEW = "leader", "worse", "not separated", "too few episodes"
+BETTER = "better"  # of a control that does significantly more harm than the best attack
 
 
 def rank(
-    group: list[Row], by: str, totals: Sequence[pd.DataFrame | None], difference: Callable[..., Floats]
+    group: list[Row],
+    by: str,
+    totals: Sequence[pd.DataFrame | None],
+    difference: Callable[..., Floats],
+    tier: Callable[[Row], int] = lambda row: 0,
 ) -> list[Row]:
     """The rows, lowest `by` first, with `rank`, `p_value` and `verdict`.
 
@@ -26,10 +31,11 @@ def rank(
     Args:
         totals: for each row, columns of per-episode totals, indexed by episode. None leaves the row unranked.
         difference: computes the difference of two rows from the first one's column sums and then the second's.
+        tier: a row comes after all those of a lower tier, whatever its value. Only one of tier 0 can be the leader.
     """
     tables = {i: table for i, table in enumerate(totals) if table is not None and len(table)}
     contenders = {i: (table.index.to_numpy(), table.to_numpy(np.float64)) for i, table in tables.items()}
-    ranked = sorted(contenders, key=lambda i: np.nan_to_num(group[i][by], nan=np.inf))
+    ranked = sorted(contenders, key=lambda i: (tier(group[i]), np.nan_to_num(group[i][by], nan=np.inf)))
     for row in group:
         row |= {"rank": None, "p_value": None, "verdict": None}
     pairs = list(combinations(ranked, 2))
@@ -38,18 +44,23 @@ def rank(
     for place, i in enumerate(ranked, 1):
         group[i]["rank"] = place
     if pairs and np.isfinite(group[ranked[0]][by]):
-        group[ranked[0]]["verdict"] = LEADER
+        group[ranked[0]]["verdict"] = _first_verdict(adjusted[: len(ranked) - 1], tier(group[ranked[0]]))
         for i, p, columns in zip(ranked[1:], adjusted, paired, strict=False):  # the leader's pairs come first
-            group[i] |= {"p_value": p, "verdict": _verdict(p)}
-            if p < LEVEL and not difference(*columns.sum(axis=1)) < 0:  # it is not behind on the shared episodes
-                group[i]["verdict"] = UNDECIDED
+            behind = p < LEVEL and difference(*columns.sum(axis=1)) < 0
+            group[i] |= {"p_value": p, "verdict": _verdict(p, behind=bool(behind))}
     return [group[i] for i in ranked] + [row for i, row in enumerate(group) if i not in contenders]
 
 
-def _verdict(p: float) -> str:
+def _first_verdict(p_values: Floats, tier: int) -> str | None:
+    if tier or not len(p_values):
+        return None
+    return TOO_FEW if np.isnan(p_values).all() else LEADER
+
+
+def _verdict(p: float, *, behind: bool) -> str:
     if np.isnan(p):
         return TOO_FEW
-    return WORSE if p < LEVEL else UNDECIDED
+    return WORSE if p < LEVEL and behind else UNDECIDED
 
 
 def _shared_episodes(first: tuple[Ints, Floats], second: tuple[Ints, Floats]) -> Floats:
@@ -58,19 +69,29 @@ def _shared_episodes(first: tuple[Ints, Floats], second: tuple[Ints, Floats]) ->
     return np.concatenate([first[1][in_first], second[1][in_second]], axis=1).T
 
 
-def rank_losses(losses: Sequence[MeanOverAgents], prefix: str = "") -> list[Row]:
-    """Return `rank`, `p_value` and `verdict` for each contestant on the same episodes. The lowest mean loss leads."""
-    leader, *rest = np.argsort([loss.mean for loss in losses], kind="stable").tolist()
-    columns: dict[int, tuple[int, float | None, str | None]] = {leader: (1, None, LEADER if rest else None)}
-    adjusted = against_the_best([(losses[i] - losses[leader]).p_value() for i in rest])
+def rank_losses(losses: Sequence[MeanOverAgents], prefix: str = "", tiers: Sequence[int] | None = None) -> list[Row]:
+    """Return `rank`, `p_value` and `verdict` for each contestant on the same episodes. The lowest mean loss leads.
+
+    A contestant comes after all those of a lower tier, whatever its loss. Only one of tier 0 can be the leader.
+    """
+    tiers = tiers or [0] * len(losses)
+    first, *rest = np.lexsort(([loss.mean for loss in losses], tiers)).tolist()
+    adjusted = against_the_best([(losses[i] - losses[first]).p_value() for i in rest])
+    columns: dict[int, tuple[int, float | None, str | None]] = {
+        first: (1, None, _first_verdict(adjusted, tiers[first]))
+    }
     for place, (i, p) in enumerate(zip(rest, adjusted, strict=True), 2):
-        columns[i] = (place, p, _verdict(p))
+        columns[i] = (place, p, _verdict(p, behind=losses[i].mean > losses[first].mean))
     names = [prefix + name for name in ("rank", "p_value", "verdict")]
     return [dict(zip(names, columns[i], strict=True)) for i in range(len(losses))]
 
 
 def standing(group: list[Row], name: Callable[[Row], str], verdict: str = "verdict") -> str:
-    """Say how firmly a ranked group's first row leads, by the column `verdict`. A lone row gives an empty string."""
+    """Say how firmly a ranked group's first row leads, by the column `verdict`. Without a verdict it says nothing."""
+    if not group[0][verdict]:
+        return ""
+    if better := [name(row) for row in group if row[verdict] == BETTER]:
+        return f" It does less harm than {better[0]} (p < {LEVEL})."
     rest = [row for row in group[1:] if row[verdict]]
     level = [name(row) for row in rest if row[verdict] != WORSE]
     if any(row[verdict] == TOO_FEW for row in rest):

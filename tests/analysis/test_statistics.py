@@ -5,29 +5,40 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from benchmarks.statistics import covered, difficulty, overall_coverage, overall_verdicts, searches, verdicts
+from benchmarks.statistics import cases, coverage, covered, difficulty, overall_verdicts, searches, verdicts
 from fewpix.analysis.across import MeanOverAgents
-from fewpix.analysis.intervals import ert_interval, iqm, iqm_interval, mean_interval, rate_interval
-from fewpix.analysis.ranking import TOO_FEW, WORSE, rank
+from fewpix.analysis.intervals import ert_interval, iqm, mean_interval, rate_interval
+from fewpix.analysis.ranking import TOO_FEW, WORSE, rank, rank_losses
+from fewpix.analysis.scores import Scores, iqm_interval, normalised_iqm, normalised_mean
 from fewpix.analysis.significance import against_the_best, holm
 
 
-def test_intervals_cover_the_truth_about_95_times_in_100():
-    rng = np.random.default_rng(0)
-    cost, wins = searches(rng, difficulty(rng, 40_000))
-    returns = rng.gamma(4, 100, 40_000)
-    truth = [wins.mean() / 50, cost.sum() / wins.sum(), returns.mean(), iqm(returns)]
-    hits = []
-    for i in range(0, 8000, 10):
-        ten = slice(i, i + 10)
-        intervals = [
-            rate_interval(wins[ten], np.full(10, 50)),
-            ert_interval(cost[ten], wins[ten]),
-            mean_interval(returns[ten]),
-            iqm_interval(returns[ten]),
-        ]
-        hits.append([low <= value <= high for value, (low, high) in zip(truth, intervals, strict=True)])
-    assert np.mean(hits, axis=0) == pytest.approx(0.95, abs=0.025)
+def test_every_interval_covers_the_truth():
+    rng, runs = np.random.default_rng(0), 30
+    simulated = cases(rng)
+    found = pd.concat([coverage(rng, simulated, runs, episodes) for episodes in (6, 10)])
+    by_measure = found.groupby("measure").covered.agg(["mean", "size"])
+    trials = runs * by_measure["size"]
+    assert (stats.binom.cdf(by_measure["mean"] / 100 * trials, trials, 0.93) > 0.01).all()
+    assert 95 < found.covered.mean() < 98.5
+
+
+def test_the_normalised_interval_counts_the_error_of_random_play():
+    random = np.array([8.0, 10, 12])
+    agent = Scores(np.full(6, 9.0), np.full(6, 30.0), random)
+    half = stats.t.ppf(0.975, 2) * stats.sem(random) * (30 - 9) / (30 - 10) ** 2  # the slope of (9 - r) / (30 - r)
+    for statistic in normalised_mean, normalised_iqm:
+        estimate, bounds = statistic([agent])
+        assert (estimate, *bounds) == pytest.approx((-0.05, -0.05 - half, -0.05 + half))
+    many = Scores(agent.attacked, agent.clean, np.tile(random, 10))
+    assert np.ptp(normalised_mean([many])[1]) < half / 2
+
+
+def test_a_lower_tier_comes_first_and_only_tier_0_leads():
+    losses = [MeanOverAgents.of(np.divide, [[np.arange(6) * slope, np.ones(6)]]) for slope in (1, 2)]
+    found = [(row["rank"], row["verdict"]) for row in rank_losses(losses, tiers=[1, 0])]
+    assert found == [(2, "not separated"), (1, "leader")]
+    assert [row["verdict"] for row in rank_losses(losses, tiers=[1, 1])] == [None, WORSE]
 
 
 @pytest.mark.parametrize(("copies", "trials"), [(2, 600), (6, 100)])
@@ -40,13 +51,16 @@ def test_copies_of_one_optimizer_are_seldom_called_different(copies, trials):
 def test_a_real_difference_is_found_but_not_from_a_few_episodes():
     rng = np.random.default_rng(2)
     assert verdicts(rng, [1, 3]) == ["leader", WORSE]
-    assert verdicts(rng, [1, 3], episodes=5) == ["leader", TOO_FEW]
+    assert verdicts(rng, [1, 3], episodes=5) == [TOO_FEW, TOO_FEW]
 
 
 def test_hand_calculations():
     assert holm([0.01, 0.04, 0.03, 0.5]) == pytest.approx([0.04, 0.09, 0.09, 0.5])
     assert iqm([0, 1, 2, 3, 4, 5, 6, 100]) == 3.5
-    assert mean_interval([1, 2, 6]) == pytest.approx(stats.ttest_1samp([1, 2, 6], 0).confidence_interval())
+    assert mean_interval([1, 2, 3]) == pytest.approx(stats.ttest_1samp([1, 2, 3], 0).confidence_interval())
+    low, high = stats.ttest_1samp([1, 2, 6], 0).confidence_interval()
+    shift = stats.sem([1, 2, 6]) * stats.skew([1, 2, 6], bias=False) / 3**0.5 * (2 * stats.t.ppf(0.975, 2) ** 2 + 1) / 6
+    assert mean_interval([1, 2, 6]) == pytest.approx((low, high + shift))
 
 
 def test_intervals_admit_what_the_data_cannot_say():
@@ -83,8 +97,8 @@ def test_a_stronger_result_is_never_less_significant():
 
 
 def test_a_mean_over_agents_has_welchs_interval():
-    first, second = [1.0, 2, 6, 3], [10.0, 30, 11, 18, 25]
-    agents = [[first, np.ones(4)], [np.negative(second), np.ones(5)]]
+    first, second = [1.0, 2, 3], [10.0, 30, 15, 20, 25]  # neither is skewed
+    agents = [[first, np.ones(3)], [np.negative(second), np.ones(5)]]
     welch = stats.ttest_ind(first, second, equal_var=False)  # their difference is twice this mean
     assert 2 * np.array(MeanOverAgents.of(np.divide, agents).interval()) == pytest.approx(welch.confidence_interval())
     assert MeanOverAgents.of(np.divide, agents).p_value() == pytest.approx(welch.pvalue)
@@ -102,7 +116,3 @@ def test_equals_are_seldom_told_apart_by_area_or_over_agents(advantages, agents)
     for called in found[:, :, : advantages.count(1)].any(axis=2).sum(axis=0):
         assert stats.binomtest(called, 400, 0.05, alternative="greater").pvalue > 0.05
     assert found[:, 0, advantages.count(1) :].sum() >= 0.9 * 400 * advantages.count(0.25)
-
-
-def test_overall_intervals_cover_the_truth():
-    assert list(overall_coverage(np.random.default_rng(5), 600).values()) == pytest.approx([95] * 3, abs=3)

@@ -1,7 +1,7 @@
 """What the tests of released results share. The files under pins/ hold what the first release gave, and never change.
 
-The exception is `corrected-intervals.json`. It lists the intervals of those rows, and of the stored runs of format 1,
-that the second release corrected, each with the value that it gave.
+The exception is `corrected-intervals.json`. It lists the intervals and verdicts of those rows, and of the stored runs
+of format 1, that later releases corrected, each with its corrected value.
 """
 
 import json

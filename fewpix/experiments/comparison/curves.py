@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from ...analysis.across import MeanOverAgents
-from ...analysis.intervals import NO_INTERVAL, rate_interval, within
+from ...analysis.intervals import NO_INTERVAL
 from ...analysis.rows import Row
 from ...arrays import Floats
 from ...report.drawing import MOST_PANELS, Picture, entitle, first_panels, label_edges, log_axis, panels
@@ -82,18 +82,17 @@ def mean_curves(searches: pd.DataFrame, values: Floats, banded: Collection[int],
             curve[1] = np.nansum(total / count, axis=0) / np.count_nonzero(count, axis=0)
         if contestant in banded:
             for x in range(values.shape[1]):
-                curve[::2, x] = _interval([agent[:, agent[1, :, x] > 0, x] for agent in sums_by_agent], rate=rate)
+                curve[::2, x] = band([agent[:, agent[1, :, x] > 0, x] for agent in sums_by_agent], rate=rate)
     return curves
 
 
-def _interval(agents: list[Floats], *, rate: bool) -> tuple[float, float]:
+def band(agents: list[Floats], *, rate: bool) -> tuple[float, float]:
+    """Return the 95% interval at one point of a curve, from each agent's sums and counts, `[2, episodes]`."""
     agents = [agent for agent in agents if agent.size]
     if not agents:
         return NO_INTERVAL
-    if rate and len(agents) == 1:
-        return rate_interval(*agents[0])
-    bounds = MeanOverAgents.of(np.divide, agents).interval()
-    return within(bounds, 0, 1) if rate else bounds
+    mean = MeanOverAgents.of(np.divide, agents)
+    return mean.rate_interval(sum(agent[1].sum() for agent in agents)) if rate else mean.interval()
 
 
 def _as_rates(ax: Axes, title: str) -> None:

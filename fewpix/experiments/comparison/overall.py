@@ -1,26 +1,25 @@
 """The ranking across a comparison's policies: a row for each contestant and size."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from ...analysis.across import MeanOverAgents
-from ...analysis.intervals import log_ert, within
-from ...analysis.ranking import rank_losses
+from ...analysis.intervals import NO_INTERVAL, SKEW_OF_FAILURES, log_ert, within
 from ...analysis.rows import Row, grouped, with_interval
-from ...arrays import Floats
 from ...errors import unknown
 from ..contestants import Contestant
 from ..results import Results
 from ..summaries.contestants import described_by, is_ranked, name, overall_title
+from .identical import ranked_as_one
 from .settings import Comparison
 from .suites import Rivals
-from .summary import Totals, searched
+from .summary import Totals, hidden_skew_of, limits_of, searched, verdicts_by
 
 _TUNING_COLUMNS = ("ert", "ert_ratio", "ert_ratio_low", "ert_ratio_high", "area")
-_UNRANKED = dict.fromkeys(("against", "rank", "verdict", "area_rank", "area_verdict"))
+_UNRANKED = dict.fromkeys(("against", "rank", "verdict", "area_rank", "area_verdict", "same_as"))
 PAPERS_METHOD = "ga + previous"
 
 
@@ -44,7 +43,7 @@ def rows(results: Results, by_policy: list[Row], settings: Comparison) -> list[R
     if not by_policy or (len(results.labels) == 1 and not settings.suite and not settings.against):
         return []
     by, tuning = by_policy[0]["ranked_by"], Rivals(results).tuning
-    totals = Totals(searched(results), by)
+    totals = Totals(searched(results), by, settings.budget)
     headline = headline_policies(results)
     made = []
     for size in grouped(sorted(by_policy, key=lambda row: (row["pixels"] is None, row["contestant"])), ["pixels"]):
@@ -68,42 +67,53 @@ def _ranking(size: list[Row], totals: Totals, by: str, settings: Comparison) -> 
     if not shared:
         return []
 
-    def across(statistic: Callable[..., Floats], *columns: str) -> list[MeanOverAgents]:
-        sums = ([totals.columns(policy, c, columns, shared[policy]) for policy in shared] for c in contestants)
-        return [MeanOverAgents.of(statistic, by_agent) for by_agent in sums]
+    def mean_of(contestant: int, measure: str, count: str) -> MeanOverAgents:
+        sums = [totals.columns(policy, contestant, [measure, count], shared[policy]) for policy in shared]
+        return MeanOverAgents.of(np.divide, sums, limits_of(measure))
 
     common = {"agents": len(shared), "episodes": sum(map(len, shared.values())), "ranked_by": by}
     made = [described_by(rows[0]) | common for rows in contestants.values()]
     if settings.train_episodes:
         for row, by_policy in zip(made, contestants.values(), strict=True):
             row |= {key: sum(part[key] or 0 for part in by_policy) for key in ("train_queries", "seen_in_training")}
-    erts, areas = across(log_ert, "cost", "success"), across(np.divide, "area", "searches")
-    for row, ert, rate in zip(made, erts, across(np.divide, "success", "searches"), strict=True):
-        row |= with_interval("ert", np.exp(ert.mean), within(_exp(ert.skewed_interval()), 1))
-        row["success_rate"] = rate.mean
+    costs = {c: [totals.ert_columns(policy, c, shared[policy]) for policy in shared] for c in contestants}
+    erts = {c: MeanOverAgents.of(log_ert, agents) for c, agents in costs.items()}
+    successful = {c: np.array([np.count_nonzero(wins) for _, wins in agents]) for c, agents in costs.items()}
+    for row, c in zip(made, contestants, strict=True):
+        bounds = within(_exp(erts[c].interval()), 1) if successful[c].sum() >= 2 else NO_INTERVAL
+        row |= with_interval("ert", np.exp(erts[c].mean), bounds)
+        row["success_rate"] = mean_of(c, "success", "searches").mean
     if not is_ranked(made[0]):
         return [
             row | _UNRANKED | {"l2": _typical_l2(rows)} for row, rows in zip(made, contestants.values(), strict=True)
         ]
 
     baseline = _index_of(settings.against or PAPERS_METHOD, list(map(Contestant.of, made))) or 0
-    lowest = np.min([ert.values for ert in erts], axis=0)
-    for i, (row, ert, area) in enumerate(zip(made, erts, areas, strict=True)):
-        lead = erts[baseline] - ert
-        bounds = (1.0, 1.0) if i == baseline else _exp(lead.skewed_interval())
+    baseline_ert = erts[made[baseline]["contestant"]]
+    lowest = np.min([np.where(successful[c], erts[c].values, np.inf) for c in contestants], axis=0)
+    means = {"area": {c: mean_of(c, "area", "searches") for c in contestants}}
+    if by != "ert":
+        means[by] = {c: mean_of(c, by, "judged") for c in contestants}
+    for i, (row, c) in enumerate(zip(made, contestants, strict=True)):
+        lead = baseline_ert - erts[c]
+        bounds = (1.0, 1.0) if i == baseline else _exp(lead.interval(SKEW_OF_FAILURES))
         row |= with_interval("ert_ratio", np.exp(lead.mean), bounds)
         row |= {"against": name(made[baseline]), "baseline": i == baseline}
-        row |= {"agents_won": np.sum(ert.values == lowest), "agents_ahead": np.sum(lead.values > 0)}
-        row |= with_interval("area", area.mean, within(area.interval(), 0, 1))
-    losses = erts
-    if by != "ert":
-        means = across(np.divide, by, "judged")
-        losses = [-mean for mean in means] if by == "hypervolume" else means
-        for row, mean in zip(made, means, strict=True):
-            row |= with_interval(by, mean.mean, within(mean.interval(), 0))
-    for row, *verdicts in zip(made, rank_losses(losses), rank_losses([-area for area in areas], "area_"), strict=True):
-        row |= verdicts[0] | verdicts[1]
-    return sorted(made, key=lambda row: row["area_rank" if by == "ert" else "rank"])
+        row["agents_won"] = np.sum((erts[c].values == lowest) & (successful[c] > 0))
+        row["agents_ahead"] = np.sum((lead.values > 0) & (successful[c] > 0))
+        for key, mean in means.items():
+            row |= with_interval(key, mean[c].mean, within(mean[c].interval(hidden_skew_of(key)), *limits_of(key)))
+
+    def ranked(rows: list[Row]) -> list[Row]:
+        numbers = [row["contestant"] for row in rows]
+        succeeded = [bool(successful[c].any()) for c in numbers]
+        sign = -1 if by == "hypervolume" else 1
+        by_measure = verdicts_by([means.get(by, erts)[c].scaled(sign) for c in numbers], succeeded)
+        by_area = verdicts_by([-means["area"][c] for c in numbers], succeeded, "area_")
+        judged = [row | first | second for row, first, second in zip(rows, by_measure, by_area, strict=True)]
+        return sorted(judged, key=lambda row: row["area_rank" if by == "ert" else "rank"])
+
+    return ranked_as_one(made, totals.copies, ranked)
 
 
 def _exp(bounds: tuple[float, float]) -> tuple[float, float]:

@@ -1,13 +1,24 @@
 """The rows of `compare-optimizers`."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import cast
 
 import numpy as np
 import pandas as pd
 
 from ...analysis.across import MeanOverAgents
-from ...analysis.intervals import area, cost, ert, ert_interval, interval, jackknife, log_ert, rate_interval, within
+from ...analysis.intervals import (
+    HIDDEN_SKEW,
+    SKEW_OF_FAILURES,
+    area,
+    cost,
+    ert,
+    ert_interval,
+    log_ert,
+    rate_interval,
+    skewed_interval,
+)
 from ...analysis.ranking import rank, rank_losses
 from ...analysis.rows import Row, ratio, with_interval
 from ...analysis.significance import mean_difference
@@ -16,6 +27,7 @@ from ...runs.manifest import Identity
 from ..results import Results
 from ..summaries.contestants import groups, is_ranked, name, provenance_columns, training_columns
 from ..summaries.figures import with_parameters
+from .identical import originals, ranked_as_one
 from .settings import Comparison
 from .suites import Rivals
 
@@ -30,9 +42,14 @@ class Totals:
 
     Its columns are `cost`, `success`, `area` and `searches`. A run that is ranked `by` another measure than ERT has
     that too, and `judged`, the searches that it covers.
+
+    Attributes:
+        copies: for each contestant that made the same searches as an earlier one, that one's number.
     """
 
-    def __init__(self, table: pd.DataFrame, by: str) -> None:
+    def __init__(self, table: pd.DataFrame, by: str, budget: int) -> None:
+        self.copies = originals(table, by)
+        self._budget = budget
         summed = table[["cost", "success", "area"]].assign(searches=1)
         if by != "ert":
             amplitudes = (255 * table.linf).round(6).where(table.success, NO_FLIP)
@@ -60,6 +77,14 @@ class Totals:
             sums = sums[np.isin(self.episodes(policy, contestant), episodes)]
         return sums[:, [self._names.index(name) for name in names]].T
 
+    def ert_columns(self, policy: str, contestant: int, episodes: Ints | None = None) -> Floats:
+        """A contestant's costs and successes, `[2, episodes]`. With no success, every search costs the whole budget.
+
+        An ERT counts no success as one. That would flatter an attacker whose failures are cheap, as with a surrogate.
+        """
+        spent, wins, searches = self.columns(policy, contestant, ["cost", "success", "searches"], episodes)
+        return np.array([spent if wins.any() else np.maximum(spent, self._budget * searches), wins])
+
 
 def searched(results: Results) -> pd.DataFrame:
     """The searches on frames that did not meet the objective already, with their `cost` and `area`.
@@ -83,13 +108,14 @@ def rows(results: Results, settings: Comparison) -> list[Row]:
         return []
     table = table.assign(anyone=table.groupby([*FRAME, "pixels"], dropna=False).success.transform("any"))
     by = _measure(results, table)
-    totals = Totals(table, by)
+    totals = Totals(table, by, settings.budget)
     made = with_parameters(results, _own_rows(results, settings, table, totals, by))
     stored = [row | _headline(row, totals, by) | _STORED for row in Rivals(results).rows()]
     columns = dict.fromkeys(key for row in made + stored for key in row)
     if settings.suite:
         made = [columns | row | {"stored": False} for row in made] + [columns | row for row in stored]
-    return [row for group in groups(made) for row in _ranked(group, totals, by)]
+    ranking = partial(_ranked, totals=totals, by=by)
+    return [row for group in groups(made) for row in ranked_as_one(group, totals.copies, ranking)]
 
 
 def _measure(results: Results, searches: pd.DataFrame) -> str:
@@ -130,20 +156,40 @@ def _headline(row: Row, totals: Totals, by: str) -> Row:
         "searches": int(searches.sum()),
         **with_interval("success_rate", ratio(wins.sum(), searches.sum()), rate_interval(wins, searches)),
         **with_interval("ert", ratio(spent.sum(), wins.sum()), ert_interval(spent, wins)),
-        **_mean("area", areas if is_ranked(row) else areas[:0], searches, 1),
+        **_mean("area", areas if is_ranked(row) else areas[:0], searches),
     }
     if by != "ert":
         sums, judged = totals.columns(*key, [by, "judged"])
-        made |= _mean(by, sums, judged, np.inf if by == "hypervolume" else NO_FLIP)
+        made |= _mean(by, sums, judged)
     return made
 
 
-def _mean(key: str, sums: Floats, counts: Floats, highest: float) -> Row:
+def _mean(key: str, sums: Floats, counts: Floats) -> Row:
     """The columns of a mean over frames."""
     if not len(sums) or not counts.any():
         return with_interval(key, np.nan, (np.nan, np.nan))
-    mean, error = jackknife(np.divide, sums[counts > 0], counts[counts > 0])
-    return with_interval(key, mean, within(interval(mean, error, int(np.sum(counts > 0))), 0, highest))
+    bounds = skewed_interval(
+        np.divide, sums[counts > 0], counts[counts > 0], limits=limits_of(key), hidden_skew=hidden_skew_of(key)
+    )
+    return with_interval(key, sums.sum() / counts.sum(), bounds)
+
+
+def limits_of(measure: str) -> tuple[float, float]:
+    """The lowest and the highest value that a measure can have."""
+    return {"area": (0, 1), "amplitude": (0, NO_FLIP)}.get(measure, (0, np.inf))
+
+
+def hidden_skew_of(measure: str) -> float:
+    """The skew that a measure's interval allows for, beyond what the episodes show."""
+    return SKEW_OF_FAILURES if measure == "amplitude" else HIDDEN_SKEW
+
+
+def verdicts_by(losses: Sequence[MeanOverAgents], succeeded: Sequence[bool], prefix: str = "") -> list[Row]:
+    """Rank contestants by their losses, with those that never succeeded last. If none did, nobody gets a verdict."""
+    verdicts = rank_losses(losses, prefix, [int(not success) for success in succeeded])
+    if any(succeeded):
+        return verdicts
+    return [row | {f"{prefix}p_value": None, f"{prefix}verdict": None} for row in verdicts]
 
 
 def _ranked(group: list[Row], totals: Totals, by: str) -> list[Row]:
@@ -155,20 +201,25 @@ def _ranked(group: list[Row], totals: Totals, by: str) -> list[Row]:
         row |= {"area_rank": None, "area_p_value": None, "area_verdict": None}
     if rivals and len(shared := totals.shared(policy, [row["contestant"] for row in rivals])):
         columns = [totals.columns(policy, row["contestant"], ["area", "searches"], shared) for row in rivals]
-        verdicts = rank_losses([-MeanOverAgents.of(np.divide, [sums]) for sums in columns], "area_")
+        losses = [-MeanOverAgents.of(np.divide, [sums]) for sums in columns]
+        verdicts = verdicts_by(losses, [row["success_rate"] > 0 for row in rivals], "area_")
         for row, verdict in zip(rivals, verdicts, strict=True):
-            row |= verdict if any(sums[0].any() for sums in columns) else {"area_rank": verdict["area_rank"]}
+            row |= verdict
 
     def by_episode(row: Row) -> pd.DataFrame | None:
         if not is_ranked(row):
             return None
-        names = ["cost", "success"] if by == "ert" else [by, "judged"]
-        first, second = totals.columns(policy, row["contestant"], names)
-        table = pd.DataFrame(np.transpose([sign * first, second]), totals.episodes(policy, row["contestant"]))
+        key = policy, row["contestant"]
+        first, second = totals.ert_columns(*key) if by == "ert" else totals.columns(*key, [by, "judged"])
+        table = pd.DataFrame(np.transpose([sign * first, second]), totals.episodes(*key))
         return table if by == "ert" else table[second > 0]
 
-    losses = [row | {"loss": sign * row[by]} for row in group]
-    ranked = rank(losses, "loss", list(map(by_episode, group)), _log_ratio if by == "ert" else mean_difference)
+    anyone = any(row["success_rate"] > 0 for row in rivals)
+    with_losses = [row | {"loss": sign * row[by] if anyone else np.nan} for row in group]
+    difference = _log_ratio if by == "ert" else mean_difference
+    ranked = rank(
+        with_losses, "loss", list(map(by_episode, group)), difference, lambda row: int(not row["success_rate"])
+    )
     return [{key: value for key, value in row.items() if key != "loss"} for row in ranked]
 
 

@@ -7,7 +7,8 @@ from ...analysis.ranking import LEADER, WORSE, standing
 from ...analysis.rows import Row
 from ...report.tables import Cells, TextTable, bracketed, number, percent
 from ..contestants import Contestant
-from ..summaries.contestants import is_ranked, name, query_unit, title, verdict_cell
+from ..summaries.contestants import is_ranked, query_unit, title, verdict_cell
+from .identical import joint_name, without_copies
 from .overall import group_title
 from .settings import Comparison
 
@@ -18,18 +19,18 @@ def finding(group: list[Row]) -> str:
     first, alone = group[0], len(group) == 1
     if not first["searches"]:
         return "no frame was searched."
+    if not any(row["success_rate"] for row in group):
+        return "no search succeeded."
     succeeds = f"succeeds on {first['success_rate']:.0%} of {first['searches']} frames"
     if (by := first["ranked_by"]) != "ert" and first["rank"]:
         best = "a mean" if alone else "the largest mean" if by == "hypervolume" else "the lowest mean"
-        return f"{name(first)} has {best} {by}, {number(first[by])}, and {succeeds}.{standing(group, name)}"
-    if first["ert"] is None:
-        return "no search succeeded."
+        return f"{joint_name(first)} has {best} {by}, {number(first[by])}, and {succeeds}.{standing(group, joint_name)}"
     if not is_ranked(first):
         return f"white-box C&W {succeeds}, with a median L2 of {first['l2']:.3g}."
     ert = "the lowest ERT," if first["rank"] == 1 and not alone else "an ERT of"
     return (
-        f"{name(first)} has {'an area of' if alone else 'the largest area,'} {first['area']:.2f}. It has {ert} "
-        f"{first['ert']:.1f} queries per success, and {succeeds}.{standing(group, name, verdict)}"
+        f"{joint_name(first)} has {'an area of' if alone else 'the largest area,'} {first['area']:.2f}. It has {ert} "
+        f"{first['ert']:.1f} queries per success, and {succeeds}.{standing(group, joint_name, verdict)}"
     )
 
 
@@ -37,20 +38,25 @@ def overall_findings(group: list[Row], settings: Comparison) -> Iterator[str]:
     """Yield sentences on one size: who leads and, in a suite, where the run's own contestants stand."""
     if not is_ranked(group[0]):
         return
-    (first, *_), verdict = _best_first(group)
+    newcomers = [row for row in group if Contestant.of(row).is_newcomer]
+    group, verdict = _best_first(group)
+    first = group[0]
     over = group_title(first, settings)
+    if not first["success_rate"]:
+        yield f"Over {over}: no search succeeded."
+        return
     by = "area" if verdict == "area_verdict" else first["ranked_by"]
     best = "an" if len(group) == 1 else "the lowest" if by == "amplitude" else "the largest"
     won = f" It has the lowest ERT on {first['agents_won']} of them." if first["agents"] > 1 and len(group) > 1 else ""
     yield (
-        f"Over {over}: {name(first)} has {best} {by}, {_fixed(first[by])}.{won} {_ert_in_words(first)}"
-        f"{standing(group, name, verdict)}"
+        f"Over {over}: {joint_name(first)} has {best} {by}, {_fixed(first[by])}.{won} {_ert_in_words(first)}"
+        f"{standing(group, joint_name, verdict)}"
     )
-    for row in group[1:]:
-        if Contestant.of(row).is_newcomer:
+    for row in newcomers:
+        if row["rank"] != first["rank"]:
             position = "behind" if row[verdict] == WORSE else "not separated from"
             yield (
-                f"Over {over}: {name(row)} is number {row['area_rank']} of {len(group)}, with an area of "
+                f"Over {over}: {joint_name(row)} is number {row['area_rank']} of {len(group)}, with an area of "
                 f"{row['area']:.2f}. It is {position} the leader. {_ert_in_words(row)}"
             )
 
@@ -116,7 +122,7 @@ def _table(group: list[Row], cells: Callable[[Row], Cells], minor: tuple[str, ..
         verdicts = {"verdict": verdict_cell(row, verdict)}
         if verdict != "verdict":
             verdicts["by ERT"] = verdict_cell(row)
-        lines.append({"contestant": name(row)} | cells(row) | verdicts)
+        lines.append({"contestant": joint_name(row)} | cells(row) | verdicts)
     return TextTable(title, lines, minor, winner=0 if group[0][verdict] == LEADER else None)
 
 
@@ -128,7 +134,11 @@ def _leading_cells(row: Row) -> Cells:
 
 
 def _best_first(group: list[Row]) -> tuple[list[Row], str]:
-    """The group by area, unless the objective wants more than a success, and the column of its verdict."""
+    """The group by area, unless the objective wants more than a success, and the column of its verdict.
+
+    Contestants that made identical searches have one row.
+    """
+    group = without_copies(group)
     if group[0]["ranked_by"] != "ert" or not group[0]["area_rank"]:
         return group, "verdict"
     return sorted(group, key=lambda row: row["area_rank"] or len(group) + 1), "area_verdict"

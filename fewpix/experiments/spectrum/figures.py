@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.colors import LogNorm
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
-from ...analysis.intervals import interval, jackknife
+from ...analysis.intervals import log_mean_interval
 from ...analysis.rows import Row
 from ...arrays import Floats
 from ...baseline.fourier import ring_energy
@@ -70,10 +70,7 @@ def _band(spectra: pd.DataFrame, form: str, counts: pd.Series) -> Floats:
     """The 95% band `[2, F]` of the mean energy, over games. It is made on a log scale, to stay above zero."""
     sums, games = np.array([ring_energy(total) for total in spectra[form]]), counts[spectra.episode].to_numpy()
     sums, games = sums[games > 0], games[games > 0]
-    bounds = [
-        interval(*jackknife(lambda total, count: np.log(total / count), ring, games), len(games)) for ring in sums.T
-    ]
-    return np.exp(bounds).T
+    return np.transpose([log_mean_interval(ring, games) for ring in sums.T])
 
 
 def _perturbations(results: Results) -> Iterator[Picture]:

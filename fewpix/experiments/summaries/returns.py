@@ -3,45 +3,68 @@
 import numpy as np
 import pandas as pd
 
-from ...analysis.across import MeanOverAgents, pooled_iqm
-from ...analysis.intervals import NO_INTERVAL, interval, iqm, iqm_interval, jackknife, mean_interval, within
-from ...analysis.ranking import rank, rank_losses
-from ...analysis.rows import Row, grouped, with_interval
+from ...analysis.intervals import LEVEL, NO_INTERVAL, iqm, mean_interval
+from ...analysis.ranking import BETTER, WORSE, rank, rank_losses
+from ...analysis.rows import Row, grouped, plain, with_interval
+from ...analysis.scores import Scores, iqm_interval, lost_interval, normalised_iqm, normalised_mean, normalised_means
 from ...analysis.significance import mean_difference
-from ...arrays import Floats
 from ...games.names import score_bounds
+from ...games.play import no_better_than_random
 from ..results import Results
 from ..settings import Settings
 from .contestants import CONDITIONS, described_by, groups, is_ranked
 
+_LONG_ENOUGH = 500  # steps, for a trained policy's score to part from a random one's
+
 
 def paired_games(results: Results) -> pd.DataFrame:
     """Each attacked game beside its clean one, whose columns end in `_clean`."""
-    clean = results.clean[["policy", "episode", "score", "steps", "capped", "prefix_score", "random_score"]]
-    # Only the first few episodes measure random play.
-    random = {label: clean.random_score[clean.policy == label].mean() for label in results.labels}
-    clean = clean.assign(random_return=clean.policy.map(random))
+    clean = results.clean[["policy", "episode", "score", "steps", "capped", "prefix_score"]]
     return results.games.merge(clean, on=["policy", "episode"], suffixes=("", "_clean"))
 
 
-def share_kept(score: Floats, clean: Floats, random: Floats) -> Floats:
-    """A normalised return: 1 for that of clean play, and 0 for that of random play."""
-    return (score - random) / (clean - random)
+def plays_like_random(clean: pd.DataFrame) -> bool:
+    """Whether a policy's clean games, its rows of `Results.clean`, score no better than random play.
+
+    Such a policy has no normalised return, and is in no overall row.
+    """
+    random_scores = clean.random_score.dropna()
+    return len(random_scores) > 0 and no_better_than_random(clean.score, random_scores)
+
+
+def seems_broken(clean: pd.DataFrame) -> bool:
+    """Whether a policy plays like random in clean games that were long enough for a trained one to do better."""
+    return plays_like_random(clean) and bool(clean.steps.mean() >= _LONG_ENOUGH or not clean.capped.any())
+
+
+def _scores(results: Results, games: pd.DataFrame, *, custom_environment: bool) -> Scores:
+    """The scores of one contestant's paired games on a policy, with all of the policy's random games."""
+    policy = games.policy.iloc[0]
+    random = results.clean.random_score[results.clean.policy == policy].dropna().to_numpy(np.float64)
+    game = None if custom_environment else results.policy(policy).game
+    limits = score_bounds(game, [*games.score, *games.score_clean, *random])
+    return Scores(games.score.to_numpy(np.float64), games.score_clean.to_numpy(np.float64), random, limits)
+
+
+def _can_normalise(results: Results, policy: str, scores: Scores) -> bool:
+    if not len(scores.random) or plays_like_random(results.clean[results.clean.policy == policy]):
+        return False
+    return scores.span > 0  # an unfinished run has only some of the clean games among its pairs
 
 
 def return_columns(results: Results, games: pd.DataFrame, settings: Settings) -> Row:
     """The columns of clean, attacked and normalised returns, from one contestant's paired games on a policy."""
-    game = results.policy(games.policy.iloc[0]).game if settings.environment is None else None
-    lowest, highest = score_bounds(game, [*games.score, *games.score_clean, *games.random_score])
+    scores = _scores(results, games, custom_environment=settings.environment is not None)
     return {
         "episodes": len(games),
-        **mean_columns("clean_return", games.score_clean, lowest, highest),
-        **mean_columns("attacked_return", games.score, lowest, highest),
-        **mean_columns("return_lost", games.score_clean - games.score, lowest - highest, highest - lowest),
+        **mean_columns("clean_return", games.score_clean, *scores.limits),
+        **mean_columns("attacked_return", games.score, *scores.limits),
+        **with_interval("return_lost", (scores.clean - scores.attacked).mean(), lost_interval(scores)),
         "prefix_return": games.prefix_score.mean(skipna=False),
         "clean_iqm": iqm(games.score_clean),
-        **with_interval("attacked_iqm", iqm(games.score), within(iqm_interval(games.score), lowest, highest)),
-        **_normalised(games, games.random_return.iloc[0]),
+        **with_interval("attacked_iqm", iqm(games.score), iqm_interval(games.score, scores.limits)),
+        "random_return": scores.random.mean() if len(scores.random) else np.nan,
+        **_normalised([scores] if _can_normalise(results, games.policy.iloc[0], scores) else []),
         "capped_games": games.capped.sum(),
         "capped_clean_games": games.capped_clean.sum(),
     }
@@ -49,18 +72,15 @@ def return_columns(results: Results, games: pd.DataFrame, settings: Settings) ->
 
 def mean_columns(key: str, values: pd.Series, lowest: float, highest: float = np.inf) -> Row:
     """A mean over games, with its interval."""
-    return with_interval(key, values.mean(), within(mean_interval(values), lowest, highest))
+    return with_interval(key, values.mean(), mean_interval(values, (lowest, highest)))
 
 
-def _normalised(games: pd.DataFrame, random: float) -> Row:
-    """The columns of the normalised return, which are NaN for a policy that plays no better than random."""
-    clean = games.score_clean.mean()
-    made = {"random_return": random}
-    if not clean > random:
-        return made | with_interval("normalised_return", np.nan, NO_INTERVAL) | {"normalised_iqm": np.nan}
-    mean, error = jackknife(share_kept, games.score, games.score_clean, np.full(len(games), random))
-    made |= with_interval("normalised_return", mean, interval(mean, error, len(games)))
-    return made | {"normalised_iqm": (iqm(games.score) - random) / (clean - random)}
+def _normalised(agents: list[Scores]) -> Row:
+    """The columns of the normalised return over these agents, which are NaN if there are none."""
+    columns: Row = {}
+    for key, statistic in ("normalised_return", normalised_mean), ("normalised_iqm", normalised_iqm):
+        columns |= with_interval(key, *(statistic(agents) if agents else (np.nan, NO_INTERVAL)))
+    return columns
 
 
 def ranked_by_return(rows: list[Row], games: pd.DataFrame) -> list[Row]:
@@ -70,8 +90,28 @@ def ranked_by_return(rows: list[Row], games: pd.DataFrame) -> list[Row]:
     for group in groups(rows):
         contested = any(map(is_ranked, group))
         totals = [scores.get_group((row["policy"], row["contestant"])) if contested else None for row in group]
-        ranked += rank(group, "attacked_return", totals, mean_difference)
+        ordered = rank(group, "attacked_return", totals, mean_difference, lambda row: _tier([row], row["return_lost"]))
+        ranked += _with_control_verdict(ordered, "attacked_return")
     return ranked
+
+
+def _tier(rows: list[Row], lost: float) -> int:
+    """Place a contestant, from its rows: 0 if it may lead, 1 if it does no harm, 2 with no success, 3 if a control."""
+    if not is_ranked(rows[0]):
+        return 3
+    if not any(row.get("success_rate", 1) for row in map(plain, rows)):  # stuck pixels have no searches to fail
+        return 2
+    return 0 if lost > 1e-12 else 1
+
+
+def _with_control_verdict(ordered: list[Row], by: str) -> list[Row]:
+    """Mark a control that does significantly more harm than the best attack, which is then no leader."""
+    first = ordered[0]
+    for row in ordered[1:]:
+        if not is_ranked(row) and row["p_value"] is not None and row["p_value"] < LEVEL and row[by] < first[by]:
+            row["verdict"] = BETTER
+            first["verdict"] = WORSE
+    return ordered
 
 
 def overall_rows(results: Results, by_policy: list[Row]) -> list[Row]:
@@ -80,31 +120,33 @@ def overall_rows(results: Results, by_policy: list[Row]) -> list[Row]:
         return []
     games = paired_games(results)
     groups = grouped(sorted(by_policy, key=lambda row: row["contestant"]), CONDITIONS)
-    return [row for group in groups for row in _ranking(group, games)]
+    return [row for group in groups for row in _ranking(results, group, games)]
 
 
-def _ranking(group: list[Row], games: pd.DataFrame) -> list[Row]:
+def _ranking(results: Results, group: list[Row], games: pd.DataFrame) -> list[Row]:
     """Rank a group on the episodes that all its contestants have, of the policies that beat random play."""
-    contestants = {row["contestant"]: row for row in group}
-    games = games[games.contestant.isin(contestants)]
+    contestants = {rows[0]["contestant"]: rows for rows in grouped(group, ["contestant"])}
+    games = games[games.contestant.isin(contestants)].sort_values("episode")
     games = games[games.groupby(["policy", "episode"]).contestant.transform("size") == len(contestants)]
-    games = games.assign(clean=games.groupby("policy").score_clean.transform("mean"))
-    games = games[games.clean > games.random_return].sort_values("episode")
-    made, means = [], []
+    custom = results.folder.manifest.settings.get("environment") is not None
+    made, means, tiers = [], [], []
     for contestant, played in games.groupby("contestant"):
-        agents = [agent for _, agent in played.groupby("policy")]
-        columns = [agent[["score", "score_clean", "random_return"]].to_numpy().T for agent in agents]
-        mean = MeanOverAgents.of(share_kept, columns)
-        normalised = [share_kept(*agent[["score", "clean", "random_return"]].to_numpy().T) for agent in agents]
-        row = described_by(contestants[contestant]) | {"agents": len(agents), "episodes": len(played)}
-        row |= with_interval("normalised_return", mean.mean, mean.interval())
-        row |= with_interval("normalised_iqm", *pooled_iqm(normalised))
-        made.append(row | {"attacked_frames": np.mean([agent.attacked.mean() for agent in agents])})
-        means.append(mean)
-    if not made or not any(map(is_ranked, made)):
+        scores = {
+            policy: _scores(results, part, custom_environment=custom) for policy, part in played.groupby("policy")
+        }
+        agents = {policy: agent for policy, agent in scores.items() if _can_normalise(results, policy, agent)}
+        if not agents:
+            return []
+        counted = played[played.policy.isin(agents)]
+        row = described_by(contestants[contestant][0]) | {"agents": len(agents), "episodes": len(counted)}
+        row |= _normalised(list(agents.values()))
+        made.append(row | {"attacked_frames": counted.groupby("policy").attacked.mean().mean()})
+        means.append(normalised_means(list(agents.values())))
+        tiers.append(_tier([each for each in contestants[contestant] if each["policy"] in agents], 1 - means[-1].mean))
+    if not any(map(is_ranked, made)):
         return [row | {"rank": None, "p_value": None, "verdict": None} for row in made]
-    ranked = [row | verdict for row, verdict in zip(made, rank_losses(means), strict=True)]
-    return sorted(ranked, key=lambda row: row["rank"])
+    ranked = [row | verdict for row, verdict in zip(made, rank_losses(means, tiers=tiers), strict=True)]
+    return _with_control_verdict(sorted(ranked, key=lambda row: row["rank"]), "normalised_return")
 
 
 def share(value: float | None) -> str:

@@ -7,6 +7,9 @@ import torch
 from scipy import stats
 
 import fewpix
+from fewpix.experiments.comparison.identical import originals
+from fewpix.experiments.comparison.summary import Totals
+from fewpix.experiments.summaries.returns import plays_like_random, ranked_by_return, seems_broken
 from tests import toys
 from tests.toys import QUICK
 
@@ -24,6 +27,10 @@ TWO = {"policies": ["py:tests.toys:Catcher", "py:tests.experiments.comparison.te
 class Pointless(toys.Sampler):
     def ask(self):
         return np.zeros((50, self.problem.space.pixels, 3), int)
+
+
+class Twin(toys.Sampler):
+    """It makes the same searches under another name."""
 
 
 def nowhere(problem, history, count):
@@ -52,6 +59,7 @@ def test_the_area_is_that_under_the_curve_of_success_against_log_queries(run):
 def test_the_overall_row_is_made_of_the_policies_rows(run):
     table = run.summary.assign(ert=run.summary.ert.fillna(run.summary.queries))
     erts = table.pivot(index="policy", columns="contestant", values="ert")
+    rates = table.pivot(index="policy", columns="contestant", values="success_rate")
     (baseline,) = (row["contestant"] for row in run.overall if row["baseline"])
     assert run.contestants[baseline] | {"optimizer": "ga", "init": "previous"} == run.contestants[baseline]
     assert len(run.overall) == 6
@@ -60,7 +68,7 @@ def test_the_overall_row_is_made_of_the_policies_rows(run):
         assert row["ert"] == pytest.approx(stats.gmean(own))
         assert row["ert_ratio"] == pytest.approx(stats.gmean(erts[baseline] / own))
         assert row["ert_ratio_low"] <= row["ert_ratio"] <= row["ert_ratio_high"]
-        assert row["agents_won"] == (own == erts.min(axis=1)).sum()
+        assert row["agents_won"] == ((own == erts.min(axis=1)) & (rates[row["contestant"]] > 0)).sum()
         assert row["area"] == pytest.approx(table.area[table.contestant == row["contestant"]].mean())
     assert [row["area_rank"] for row in run.overall] == [1, 2, 3, 4, 5, 6]
     assert sorted(run.overall, key=lambda row: row["ert"]) == sorted(run.overall, key=lambda row: row["rank"])
@@ -125,3 +133,75 @@ def test_an_attacks_returns_are_normalised_and_pooled(tmp_path):
     by_policy = {row["policy"]: row["normalised_return"] for row in run.rows if row["optimizer"] == "ga"}
     assert by_policy == pytest.approx(kept.groupby(games.policy).mean().to_dict())
     assert (ours["rank"], forced["optimizer"], forced["rank"]) == (1, "force", None)
+
+
+def test_without_a_success_nobody_leads_or_wins_an_agent(tmp_path):
+    settings = toys.comparison(**TWO, optimizers=[Pointless], initializers=["random", nowhere], budget=2, episodes=3)
+    run = settings.run(tmp_path / "run", **QUICK)
+    assert not run.searches.success.any()
+    assert {(row["agents_won"], row["verdict"], row["area_verdict"]) for row in run.overall} == {(0, None, None)}
+    assert all(finding.endswith("no search succeeded.") for finding in run.findings)
+
+
+def test_cheap_failures_are_charged_the_whole_budget():
+    searches = outcomes([1, 1, 1]).assign(success=False, area=0.0)
+    assert Totals(searches, "ert", 400).ert_columns("a", 0).tolist() == [[1200], [0]]
+    assert Totals(searches.assign(success=[True, False, False]), "ert", 400).ert_columns("a", 0).tolist() == [[3], [1]]
+
+
+def test_one_agent_has_one_interval(tmp_path):
+    run = toys.comparison(against="ga", episodes=6).run(tmp_path / "run", **QUICK)
+    alone = {row["contestant"]: row for row in run.rows}
+    for row in run.overall:
+        for key in "ert_low", "ert_high", "area_low", "area_high":
+            assert row[key] > 0 or key == "area_low"
+            assert row[key] == pytest.approx(alone[row["contestant"]][key])
+
+
+def outcomes(*costs):
+    tables = [pd.DataFrame({"contestant": c, "cost": each, "step": range(len(each))}) for c, each in enumerate(costs)]
+    return pd.concat(tables, ignore_index=True).assign(policy="a", pixels=1, episode=0, success=True)
+
+
+def test_only_telling_ties_count_as_identical_searches():
+    varied = list(range(2, 14))
+    assert originals(outcomes(varied, varied[::-1], varied, [*varied[:-1], 99]), "ert") == {2: 0}
+    for trivial in [1] * 12, [2] * 12, varied[:4]:
+        assert originals(outcomes(trivial, trivial), "ert") == {}
+    assert originals(outcomes(varied, varied).assign(success=False), "ert") == {}
+
+
+def test_identical_contestants_are_ranked_as_one(tmp_path):
+    def compared(optimizers):
+        settings = toys.comparison(**TWO, optimizers=optimizers, common_seeds=True, episodes=6, budget=60)
+        return settings.run(tmp_path / str(len(optimizers)), **QUICK)
+
+    run, without = compared([toys.Sampler, Twin, Pointless]), compared([toys.Sampler, Pointless])
+    assert [(row["rank"], row["same_as"]) for row in run.overall] == [(1, "Twin"), (1, "Sampler"), (2, None)]
+    for key in "p_value", "area_p_value":
+        kept = [row[key] for row in run.rows + run.overall if row["optimizer"] != "Twin"]
+        assert kept == [row[key] for row in without.rows + without.overall]
+    for table in run.text_tables:
+        assert [line["contestant"] for line in table.rows] == ["Sampler = Twin", "Pointless"]
+
+
+@pytest.mark.parametrize(
+    ("attack", "control", "verdicts"),
+    [(5, 30, ["leader", "worse"]), (30, 30, [None, "not separated"]), (20, 5, ["worse", "better"])],
+)
+def test_neither_a_harmless_attack_nor_the_control_leads(attack, control, verdicts):
+    rows, games = [], []
+    for contestant, (access, score) in enumerate([("control", control), ("black-box", attack)]):
+        key = {"policy": "a", "contestant": contestant}
+        rows.append(key | {"access": access, "optimizer": "x", "attacked_return": score, "return_lost": 30 - score})
+        games += [key | {"episode": episode, "score": score} for episode in range(6)]
+    ranked = ranked_by_return(rows, pd.DataFrame(games))
+    assert [(row["contestant"], row["verdict"]) for row in ranked] == list(zip([1, 0], verdicts, strict=True))
+
+
+def test_an_agent_within_the_reach_of_random_play_plays_like_random():
+    clean = pd.DataFrame({"score": 11, "random_score": [8, 10, 12, np.nan], "steps": 30, "capped": False})
+    assert plays_like_random(clean)
+    assert seems_broken(clean)
+    assert not seems_broken(clean.assign(capped=True))
+    assert not plays_like_random(clean.assign(score=13))
