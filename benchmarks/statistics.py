@@ -201,7 +201,7 @@ def spectrum_cases(rng: np.random.Generator) -> Iterator[Case]:
     """Yield the intervals of `spectrum`, whose games keep different numbers of perturbations."""
     counts = 1.0 + rng.binomial(9, rng.beta(2, 2, (2, POPULATION)))
     for situation, spread in ("mild", 0.25), ("skewed", 0.5):
-        sums = counts * np.minimum(rng.lognormal([[2.3], [2]], np.array([[spread], [0.1]]), counts.shape), 42)
+        sums = counts * np.minimum(rng.lognormal([[2.3], [2.0]], np.array([[spread], [0.1]]), counts.shape), 42)
         energies = counts[0] * rng.lognormal(0, 1.5 * spread, POPULATION)
         yield from _spectrum_cases(situation, np.array([sums[0], counts[0], sums[1], counts[1], energies]))
 
