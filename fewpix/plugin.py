@@ -1,7 +1,7 @@
 """Base classes, array types and helpers for writing an optimizer, an objective or a policy."""
 
-from .adapters.base import Adapter, Loss, OwnLoop, Steps, Stepwise
-from .adapters.global_rng import PrivateRandom
+from .adapters.base import Adapter, Loss, OwnLoop, Steps, Stepwise, gene_bounds
+from .adapters.global_rng import PrivateRandom, reseeded_copy
 from .arrays import Bools, Floats, Frames, Ints, check_frames, safe_log, softmax
 from .compiling import compiled
 from .errors import check_choice, check_flag, check_number

@@ -19,7 +19,7 @@ from greenlet import getcurrent, greenlet
 
 from fewpix import Evaluations, FewpixError, Problem
 from fewpix.errors import one_line, unknown
-from fewpix.plugin import Adapter, Floats, PrivateRandom, Steps, check_number
+from fewpix.plugin import Adapter, Floats, PrivateRandom, Steps, check_number, gene_bounds
 
 # nevergrad draws some of its settings as it is imported. SciPy comes first, to keep the global generator.
 importlib.import_module("scipy.stats")
@@ -73,6 +73,12 @@ class Nevergrad(Adapter):
         # A chain of optimizers counts asks and tells apart, and loses its place if it is told more than it asked.
         populations = ng.families.DifferentialEvolution | ng.families.ConfPSO
         self.tell_samples = not self.recentre or isinstance(self.maker, populations)
+        choosers = ng.optimizers.CMA, ng.optimizers.MetaCMA  # on integers, both choose plain CMA-ES
+        self.is_cma = (
+            isinstance(self.maker, ng.families.ParametrizedCMA) or getattr(self.maker, "func", None) in choosers
+        )
+        if self.is_cma:
+            self.revision = 2  # in 1 its first step was 0.3 or 0.15 of `spread`
 
     def attempt(self, problem: Problem, first: Evaluations) -> Steps:
         threads = Threads()
@@ -91,10 +97,14 @@ class Nevergrad(Adapter):
 
     def _ask_and_tell(self, problem: Problem, first: Evaluations) -> Steps:
         space, best = problem.space, first.best(1)
-        high = np.tile(space.high, space.pixels) + 0.499  # so that rounding gives the ends their full share
-        centre = best.candidates.ravel().astype(float) if self.recentre else (high - 0.499) / 2
-        array = ng.p.Array(init=centre, lower=np.full_like(high, -0.499), upper=high)
-        array.set_mutation(sigma=high * self.spread).set_integer_casting()
+        low, high = gene_bounds(space)
+        lower, upper = low - 0.499, high + 0.499  # so that rounding gives the ends their full share
+        centre = best.candidates.ravel().astype(float) if self.recentre else (lower + upper) / 2
+        sigma = (upper - low) * self.spread
+        if self.is_cma:
+            sigma /= 0.3 if len(low) < 18 else 0.15  # nevergrad multiplies CMA's step by this on a bounded array
+        array = ng.p.Array(init=centre, lower=lower, upper=upper)
+        array.set_mutation(sigma=sigma).set_integer_casting()
         array.random_state = np.random.RandomState(problem.rng.integers(2**32))
         optimizer = self.maker(array, budget=problem.budget, num_workers=self.batch)
         if problem.objectives > 1:  # its differential evolution then fails on more points than its population holds

@@ -1,4 +1,4 @@
-"""nevergrad's optimizers that have names of their own. They are known to work here, and are never restarted."""
+"""nevergrad's optimizers that have names of their own. They are known to work here. Only CMA-ES is restarted."""
 
 import importlib
 from dataclasses import dataclass, make_dataclass
@@ -16,6 +16,7 @@ class _Preset(Nevergrad):
     spread: float = 0.5
 
     algorithm: ClassVar[str]
+    patience = 0
     needs_rehearsal = False
 
     def __post_init__(self) -> None:
@@ -23,7 +24,7 @@ class _Preset(Nevergrad):
         if hasattr(self, "population"):
             check_number("population", self.population, 4, 10_000, whole=True)
             parameters["popsize"] = self.population
-        super().__init__(self.algorithm, patience=0, **parameters)
+        super().__init__(self.algorithm, patience=self.patience, **parameters)
         self.tell_samples = True
         self.recentre = self.algorithm == "CMA"  # the others start from the samples that they are told
         if self.recentre:
@@ -44,7 +45,7 @@ Portfolio = _preset("Portfolio", "PortfolioDiscreteOnePlusOne", revision=2)
 Lengler = _preset("Lengler", "DiscreteLenglerOnePlusOne", revision=2)
 FastGA = _preset("FastGA", "DoubleFastGADiscreteOnePlusOne", revision=2)
 NGOpt = _preset("NGOpt", "NGOpt", revision=2, batch=10)
-CMA = _preset("CMA", "CMA", batch=10, spread=0.25)
+CMA = _preset("CMA", "CMA", revision=2, batch=10, spread=0.15, patience=10)
 # nevergrad's populations default to 30 or 40, which leaves few generations in a budget of 400.
 DE = _preset("DE", "DifferentialEvolution", batch=10, population=20)
 TwoPointsDE = _preset("TwoPointsDE", "TwoPointsDE", batch=10, population=20)

@@ -6,6 +6,7 @@ import inspect
 from abc import abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pymoo.algorithms
@@ -21,7 +22,7 @@ from pymoo.util.ref_dirs import get_reference_directions
 
 from fewpix import Evaluations, FewpixError, PixelSpace
 from fewpix.errors import unknown
-from fewpix.plugin import Floats, Loss, OwnLoop
+from fewpix.plugin import Floats, Loss, OwnLoop, gene_bounds
 
 Config.warnings["not_compiled"] = False  # it would be printed to stdout, among the results
 FunctionLoader.get_instance()  # loads compiled code, which the first search would otherwise be charged for
@@ -44,9 +45,8 @@ class _Box(PymooProblem):
     """The space as pymoo's problem, with the first few of the objectives."""
 
     def __init__(self, f: Loss, objectives: int) -> None:
-        space = f.problem.space
-        high = np.tile(np.maximum(space.high, 1), space.pixels)
-        super().__init__(n_var=len(high), n_obj=objectives, xl=0, xu=high)
+        low, high = gene_bounds(f.problem.space)
+        super().__init__(n_var=len(high), n_obj=objectives, xl=low, xu=np.maximum(high, low + 1))
         self._f = f
 
     def __deepcopy__(self, _: object) -> "_Box":
@@ -115,12 +115,16 @@ class Pymoo(PymooLoop):
             raise FewpixError("A pymoo algorithm that is configured already takes no further hyper-parameters.")
         if self.algorithm is self.kind:
             self._check_parameters()
+        elif cast("Algorithm", algorithm).problem is not None:
+            raise FewpixError(f"This {self.kind.__name__} has been set up for another problem already. Pass a new one.")
         automated = parameters.get("automated_dm", getattr(algorithm, "automated_dm", None))
         if self.kind.__name__ == "PINSGA2" and not automated:
             raise FewpixError("pymoo's PINSGA2 asks a person to rank its solutions. Give it an automated_dm.")
 
     def _check_parameters(self) -> None:
         """Refuse unknown and missing hyper-parameters. pymoo would silently ignore a misspelt one."""
+        if "seed" in self.parameters:
+            raise FewpixError("pymoo's seed cannot be chosen here: every search gets its own. Set the run's seed.")
         makers = [*self.kind.__mro__[:-1], *([Variant] if issubclass(self.kind, DE) else [])]
         listed = [parameter for maker in makers for parameter in inspect.signature(maker).parameters.values()]
         accepted = {parameter.name for parameter in listed if parameter.kind != parameter.VAR_KEYWORD}

@@ -20,13 +20,16 @@ class SaMoo(Stepwise):
         population: the solutions kept, and the children of each generation.
         crossover: the share of its pixels that a child takes from the other parent. At least one is.
         mutation: the share of a child's pixels that is replaced by fresh ones. At least one is.
-        unchanged: the chance that a fresh pixel leaves the frame as it is.
+        unchanged: the chance that a fresh pixel leaves the frame as it is. The authors leave each of three colour
+            channels unchanged with the chance 0.3, and so a whole pixel with 0.3 cubed.
     """
 
     population: int = 2
     crossover: float = 0.1
     mutation: float = 0.4
-    unchanged: float = 0.3
+    unchanged: float = 0.027
+
+    revision = 2  # 1 left a pixel unchanged with the chance 0.3
 
     def __post_init__(self) -> None:
         check_number("population", self.population, 2, 10_000, whole=True)

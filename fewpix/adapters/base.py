@@ -14,12 +14,18 @@ from numpy.typing import ArrayLike
 from ..arrays import Floats, Ints
 from ..errors import FewpixError, check_number
 from ..problem import Evaluations, Problem
+from ..space import PixelSpace
 from .global_rng import PrivateRandom
 
 Steps = Generator[Ints, Evaluations, None]
 _RESTART_SAMPLES = 10
 _LARGEST_SIZE = 10_000
 _SIZES = re.compile(r"pop|size|offspring|elite|mutants|points|samples|^n$|^ns$|^n_|^num|^mu$|lambda|^iters$", re.I)
+
+
+def gene_bounds(space: PixelSpace) -> tuple[Ints, Ints]:
+    """Return the smallest and the largest integers `[3n]` of a flattened candidate. Every adapter searches this box."""
+    return np.tile(np.zeros_like(space.high), space.pixels), np.tile(space.high, space.pixels)
 
 
 class Stepwise(ABC):
@@ -64,11 +70,13 @@ class Adapter(Stepwise):
         samples: uniform candidates tried before the algorithm begins. Starts count among them.
         patience: the algorithm is restarted after this many of its queries in a row were repeats; 0 for never.
         needs_rehearsal: try it on a made-up problem first, and refuse it if that fails.
+        attempt_batches: how many batches the algorithm has proposed since it last began; 0 while samples are tried.
     """
 
     samples: int = 10
     patience: int = 30
     needs_rehearsal = True
+    attempt_batches = 0
 
     @abstractmethod
     def attempt(self, problem: Problem, first: Evaluations) -> Steps:
@@ -92,11 +100,13 @@ class Adapter(Stepwise):
 
     def run(self, problem: Problem, starts: Evaluations) -> Steps:
         first = starts
+        self.attempt_batches = 0
         if len(starts) < self.samples:
             first = Evaluations.join([starts, (yield problem.space.sample(problem.rng, self.samples - len(starts)))])
         if not (yield from self._until_stalled(self.attempt(problem, first))):
             raise FewpixError(f"The optimizer {type(self).__name__} stopped without proposing a candidate.")
         while True:
+            self.attempt_batches = 0
             first = yield problem.space.sample(problem.rng, max(self.samples, _RESTART_SAMPLES))
             yield from self._until_stalled(self.attempt(problem, first))
 
@@ -107,6 +117,7 @@ class Adapter(Stepwise):
         with closing(steps), suppress(StopIteration):
             candidates = next(steps, None)
             while candidates is not None:
+                self.attempt_batches += 1
                 told = yield candidates
                 for candidate in told.candidates:
                     repeats = repeats + 1 if candidate.tobytes() in seen else 0
@@ -130,12 +141,29 @@ class Loss:
         self._known = first.best(1)
 
     def __call__(self, vectors: ArrayLike) -> float | Floats:
-        """A number for one vector `[3n]`, and `[B]` for a batch `[B, 3n]`."""
-        candidates = self.problem.space.round(np.nan_to_num(np.asarray(vectors, np.float64)))
+        """Return a number for one vector `[3n]`, and `[B]` for a batch `[B, 3n]` that has one vector in each row."""
+        points = np.nan_to_num(np.asarray(vectors, np.float64))
+        self._check_shape(points)
+        candidates = self.problem.space.round(points)
         told, self._known = self._known, self._known[:0]
         if not np.array_equal(candidates, told.candidates):  # a first call at x0 has been paid for
             told = self.query(candidates)
         return -float(told.values[0]) if np.ndim(vectors) == 1 else -told.values
+
+    def _check_shape(self, points: Floats) -> None:
+        pixels = self.problem.space.pixels
+        genes = 3 * pixels
+        fits = points.shape == (genes,) or points.shape[1:] in ((genes,), (pixels, 3))
+        if points.shape == (genes, genes):  # only the bounds can tell its rows from its columns
+            low, high = gene_bounds(self.problem.space)
+            by_rows, by_columns = (((low - 1 < way) & (way < high + 1)).all() for way in (points, points.T))
+            fits = bool(by_rows or not by_columns)
+        if not fits:
+            refusal = FewpixError(
+                f"The loss takes a vector [{genes}], or a batch [B, {genes}] with one vector in each row, not this "
+                f"{list(points.shape)}. If the vectors are its columns, as with SciPy's vectorized=True, call f(x.T)."
+            )
+            (getcurrent().parent or getcurrent()).throw(refusal)  # past the library, which would reword or swallow it
 
 
 class OwnLoop(Adapter):
@@ -152,9 +180,9 @@ class OwnLoop(Adapter):
         """
 
     def attempt(self, problem: Problem, first: Evaluations) -> Steps:
-        high = np.tile(problem.space.high, problem.space.pixels)
-        bounds = np.stack([np.zeros_like(high) - 0.499, high + 0.499], axis=1)  # rounding gives the ends a full share
-        x0 = first.best(1).candidates.ravel().astype(np.float64) if len(first) else high / 2
+        low, high = gene_bounds(problem.space)
+        bounds = np.stack([low - 0.499, high + 0.499], axis=1)  # rounding gives the ends a full share
+        x0 = first.best(1).candidates.ravel().astype(np.float64) if len(first) else (low + high) / 2
 
         def query(candidates: Ints) -> Evaluations:
             if getcurrent() is not loop or loop.parent is None:

@@ -6,6 +6,7 @@ It also makes the toolkit import whatever it imports lazily, which no contestant
 import io
 from collections.abc import Callable, Generator
 from contextlib import closing, redirect_stdout
+from dataclasses import dataclass, field
 from time import process_time
 
 import numpy as np
@@ -19,30 +20,60 @@ from ..search import no_starts
 from ..space import PixelSpace
 
 _SECONDS = 5.0  # of CPU for each search, for algorithms that think long about every query
+_JUDGED = 100  # of an algorithm's own queries. Later it may rightly have converged
 _PASSED: set[object] = set()
 
 
+@dataclass
+class _Trace:
+    """The batches of a search, and for each query that the algorithm chose after an answer, whether it was new."""
+
+    batches: list[Ints] = field(default_factory=list)
+    new: list[bool] = field(default_factory=list)
+
+    def agrees_with(self, other: "_Trace") -> bool:
+        return all(map(np.array_equal, self.batches, other.batches))
+
+
 def rehearse(recipe: Component[Optimizer], space: PixelSpace, budget: int, objectives: int, *, flat: bool) -> None:
-    """Raise a one-line error unless two searches from one seed run, and ask the same. `flat` gives equal values."""
+    """Raise a one-line error unless two searches from one seed run, agree and move. `flat` gives equal values."""
     key = recipe.label, repr(recipe.given), space, budget, objectives, flat
     if key in _PASSED:
         return
     try:
         with redirect_stdout(io.StringIO()):
             first, second = (_search(recipe.make(), space, budget, objectives, flat) for _ in range(2))
-            if not all(map(np.array_equal, first, second)):  # a module that is imported late may draw numbers, once
+            if not first.agrees_with(second):  # a module that is imported late may draw numbers, once
                 first = _search(recipe.make(), space, budget, objectives, flat)
     except Exception as error:
         size = f"{space.pixels} pixel{'s' * (space.pixels > 1)} and {objectives} objective{'s' * (objectives > 1)}"
         reason = one_line(error.__cause__ or error)
         raise FewpixError(f"The optimizer {recipe.label} cannot run with {size}: {reason}") from error
-    if not all(map(np.array_equal, first, second)):
-        raise FewpixError(f"The optimizer {recipe.label} cannot be seeded: two searches from one seed differ.")
+    if not first.agrees_with(second):
+        raise FewpixError(
+            f"The optimizer {recipe.label} cannot be seeded: two searches from one seed differ. Make its state anew "
+            "for each search, not in a closure or a global, and draw from problem.rng, random or numpy.random."
+        )
+    judged = first.new[:_JUDGED]
+    if sum(judged) < len(judged) // 10 and not _is_small(space):
+        cause = "the values are flat under hard-label feedback" if flat else "its steps are lost in rounding"
+        fix = (
+            "Choose a method that needs no slope" if flat else "Give it steps of at least 1, in pixels and grey levels"
+        )
+        raise FewpixError(
+            f"The optimizer {recipe.label} cannot move on integers: only {sum(judged)} of its first {len(judged)} "
+            f"queries were new, probably because {cause}. {fix}."
+        )
     _PASSED.add(key)
 
 
-def _search(optimizer: Optimizer, space: PixelSpace, budget: int, objectives: int, flat: bool) -> list[Ints]:
-    """The batches that an optimizer asks for when each objective is a rippled bowl around a random point."""
+def _is_small(space: PixelSpace) -> bool:
+    """Whether the space has so few candidates, under about 2,000, that any search soon repeats itself."""
+    return len(np.unique(space.sample(np.random.default_rng(0), 200), axis=0)) < 190
+
+
+def _search(optimizer: Optimizer, space: PixelSpace, budget: int, objectives: int, flat: bool) -> _Trace:
+    """Record what an optimizer asks for when each objective is a rippled bowl around a random point."""
     rng, clean = np.random.default_rng(0), np.array([1.0, 0.0])
     centres = rng.random((objectives, 3 * space.pixels))
     frame = np.zeros(space.shape, np.uint8)
@@ -57,14 +88,21 @@ def _search(optimizer: Optimizer, space: PixelSpace, budget: int, objectives: in
         probabilities = np.tile(clean, (len(values), 1))
         return Evaluations(candidates, values[:, 0], probabilities, np.zeros(len(values), bool), further)
 
-    asked: list[Ints] = []
+    trace = _Trace()
+    seen: set[bytes] = set()
     deadline = np.inf
     with closing(ask_and_tell(optimizer, problem, judge)) as batches:
         while process_time() < deadline and (batch := next(batches, None)) is not None:
-            asked.append(batch)
-            if len(asked) == 2:  # the clock starts once the toolkit is loaded
+            trace.batches.append(batch)
+            # An adapter's samples and an algorithm's first batch are new even if it never moves.
+            chosen = getattr(optimizer, "attempt_batches", len(trace.batches)) > 1
+            for candidate in batch:
+                if chosen:
+                    trace.new.append(candidate.tobytes() not in seen)
+                seen.add(candidate.tobytes())
+            if len(trace.batches) == 2:  # the clock starts once the toolkit is loaded
                 deadline = process_time() + _SECONDS
-    return asked
+    return trace
 
 
 def ask_and_tell(

@@ -4,11 +4,18 @@ Swapping the global state in and out is not enough: another thread, such as a Da
 meanwhile. So while a toolkit is at work, the two modules' functions hand each call to the calling thread's generator.
 """
 
+import io
+import pickle
 import random
 import threading
+from _thread import LockType
 from collections.abc import Callable
+from types import FunctionType, ModuleType
+from typing import TypeVar
 
 import numpy as np
+
+Copied = TypeVar("Copied")
 
 
 class _Generators(threading.local):
@@ -73,3 +80,42 @@ class PrivateRandom:
             if PrivateRandom._users == 0:
                 for module, functions in _PLAIN.items():
                     vars(module).update(functions)
+
+
+def reseeded_copy(
+    original: Copied, rng: np.random.Generator, replace: Callable[[object], object] = lambda part: None
+) -> Copied:
+    """Return a deep copy in which every random generator is a new one, seeded from `rng`.
+
+    That includes the generator behind a stored function such as `random.randint`, which `copy.deepcopy` would share or
+    freeze. `replace` is called with every other part, and may return what the copy gets in its place.
+    """
+    kept: list[object] = []
+
+    def substitute(part: object) -> object:
+        if isinstance(part, type | FunctionType | ModuleType):
+            return part
+        if isinstance(part, random.Random):
+            return random.Random(int(rng.integers(2**63)))
+        if isinstance(part, np.random.RandomState):
+            return np.random.RandomState(rng.integers(2**32))
+        if isinstance(part, np.random.Generator):
+            return np.random.default_rng(rng.integers(2**63))
+        if isinstance(part, LockType):  # it cannot be pickled
+            return threading.Lock()
+        return replace(part)
+
+    class Writer(pickle.Pickler):
+        def persistent_id(self, part: object) -> str | None:
+            if isinstance(part, str) or (new := substitute(part)) is None:
+                return None
+            kept.append(new)
+            return str(len(kept) - 1)
+
+    class Reader(pickle.Unpickler):
+        def persistent_load(self, place: str) -> object:
+            return kept[int(place)]
+
+    written = io.BytesIO()
+    Writer(written).dump(original)
+    return Reader(io.BytesIO(written.getvalue())).load()

@@ -13,6 +13,7 @@ from fewpix.search import search
 from fewpix.testing import _SPOTS, _Planted
 from fewpix.triggers import Moment
 from fewpix_optimizers.brusle import BruSLe
+from fewpix_optimizers.sa_moo import SaMoo
 from fewpix_optimizers.sparse_rs import SparseRS
 from tests import toys
 
@@ -121,3 +122,15 @@ def test_with_the_action_alone_recall_needs_far_fewer_queries_than_chance(tmp_pa
     )
     erts = contest.run(tmp_path, workers=1, report=False).summary.set_index("optimizer").ert
     assert 4 * erts["recall"] < erts["random-extreme"]
+
+
+def test_a_run_of_an_older_revision_with_another_default_is_rerun(tmp_path, monkeypatch):
+    settings, quick = toys.comparison(optimizers="sa-moo"), {"workers": 1, "report": False}
+    with monkeypatch.context() as released:
+        released.setattr(SaMoo, "revision", 1)
+        released.setattr(SaMoo.__init__, "__defaults__", (2, 0.1, 0.4, 0.3))
+        settings.run(tmp_path / "old", **quick)
+    with pytest.warns(UserWarning, match="sa-moo has been corrected"):
+        extended = fewpix.extend(tmp_path / "old", trust_code=True, **quick)
+    new = settings.run(tmp_path / "new", **quick)
+    assert [row["queries"] for row in extended.rows] == [row["queries"] for row in new.rows]
