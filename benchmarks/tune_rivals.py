@@ -16,6 +16,8 @@ TOOLKITS = (
         f"nevergrad-{name}"
         for name in ("discrete", "portfolio", "lengler", "fastga", "ngopt", "de", "twopointsde", "pso", "cma")
     ),
+    *(f"nevergrad-cma({more})" for more in ("spread=0.075", "spread=0.25", "spread=0.5", "patience=0", "patience=3")),
+    *("optuna-cma", "optuna-cma(spread=0.15)", "optuna-cma(spread=0.5)", "sa-moo", "sa-moo(unchanged=0.3)"),
     *("nevergrad-portfolio(spread=0.17)", "nevergrad-portfolio(samples=20,spread=0.3)"),
     *("brusle", "brusle(samples=1)", "brusle(rate=1)", "sparse-rs", "sparse-rs(alpha=1)", "ga", "random-extreme"),
 )

@@ -1,12 +1,15 @@
 """Any algorithm of a toolkit runs, or is refused in a line before the run; and nothing is left of it afterwards."""
 
 import copy
+import pickle
 import random
 import threading
 
 import numpy as np
 import pytest
-from deap import base, tools
+from deap import base, cma, tools
+from pymoo.algorithms.soo.nonconvex.ga import GA
+from pymoo.problems import get_problem
 
 from fewpix import FewpixError, PixelSpace
 from fewpix.components.component import Component
@@ -22,8 +25,8 @@ def made(optimizer):
     return Component.of("optimizer", optimizer).make()
 
 
-def asked(optimizer, budget=40, pixels=1, starts=()):
-    planted = _Planted(PixelSpace(pixels=pixels), _SPOTS, 25, needed=9)
+def asked(optimizer, budget=40, pixels=1, starts=(), spots=_SPOTS):
+    planted = _Planted(PixelSpace(pixels=pixels), spots, 25, needed=9)
     search(planted, planted.problem(budget, seed=0), optimizer, starts)
     return planted.asked
 
@@ -38,6 +41,8 @@ def asked(optimizer, budget=40, pixels=1, starts=()):
         "pymoo(algorithm=ES,pop_size=4,n_offsprings=12)",
         "pymoo(algorithm=CMAES)",
         "pymoo(algorithm=DNSGA2,population=10)",  # it evaluates between ask and tell
+        "optuna(sampler=CmaEsSampler,with_margin=True)",
+        "optuna(sampler=NSGAIISampler,population_size=8)",
         "scipy(algorithm=direct)",  # the loop is in C
         "scipy(algorithm=differential_evolution,popsize=3)",
     ],
@@ -102,6 +107,13 @@ def test_a_named_algorithm_keeps_its_settings_beside_the_new_ones():
         ("scipy(algorithm=Powell,xtoll=1)", "Unknown solver options: xtoll"),
         ("scipy(algorithm=differential_evolution,workers=2)", "cannot be chosen"),
         ("scipy(algorithm=shgo)", "beyond 2 pixels"),
+        ("scipy(algorithm=BFGS,eps=1e-8)", "eps, in pixels"),
+        ("scipy(algorithm=differential_evolution,polish=true)", "cannot move on integers"),
+        ("pymoo(algorithm=GA,seed=1)", "Set the run's seed"),
+        ("optuna(sampler=TPESamplr)", "Did you mean 'TPESampler'"),
+        ("optuna(n_startup_trails=3)", "Did you mean 'n_startup_trials'"),
+        ("optuna(seed=3)", "Set the run's seed"),
+        ("optuna(sampler=GridSampler)", "search_space"),
         ("deap(toolbox=tests.toys:SHAPE)", "must be a DEAP Toolbox"),
     ],
 )
@@ -192,3 +204,103 @@ def test_a_chain_keeps_its_place_and_one_that_loses_it_does_not_hang():
     chain.tell_samples = True
     with pytest.raises(FewpixError, match="a second point before answering the first"):
         asked(chain, budget=60, pixels=2)
+
+
+class Point(list):
+    def __init__(self, genes=(0, 0, 0)):
+        super().__init__(genes)
+        self.fitness = Cost()
+
+
+class Cost(base.Fitness):
+    weights = (-1.0,)
+
+
+def toolbox_of(**operators):
+    toolbox = base.Toolbox()
+    for name, (function, *arguments) in operators.items():
+        toolbox.register(name, function, *arguments)
+    return toolbox
+
+
+def test_a_toolbox_that_generates_and_updates_runs_from_its_first_state_in_every_search():
+    strategy = cma.Strategy([60.0, 20.0, 200.0], 3.0, lambda_=6)
+    optimizer = made(toolbox_of(generate=(strategy.generate, Point), update=(strategy.update,)))
+    first, second = (asked(optimizer, budget=180, spots=_SPOTS[:1]) for _ in range(2))
+    assert np.array_equal(first, second)
+    assert np.abs(first[0] - [60, 20, 200]).max() < 12
+    assert np.abs(first[-1][:, 0, :2].mean(axis=0) - _SPOTS[0]).max() < 4
+    assert strategy.update_count == 0
+
+
+def test_a_toolboxs_own_genes_are_evaluated_and_seeded_also_in_a_worker():
+    toolbox = toolbox_of(gene=(random.randint, 30, 39))
+    toolbox.register("individual", tools.initRepeat, Point, toolbox.gene, 3)
+    here = asked(made(toolbox))
+    assert 30 <= here[0].min() < here[0].max() <= 39
+    random.random()
+    assert np.array_equal(asked(made(pickle.loads(pickle.dumps(toolbox)))), here)
+
+
+def stateful():
+    strategy = cma.Strategy([40.0, 40.0, 128.0], 20.0)
+    return toolbox_of(generate=(lambda: strategy.generate(Point),), update=(lambda told: strategy.update(told),))
+
+
+class Timid(OwnLoop):
+    def minimize(self, f, bounds, x0):
+        for step in range(6):
+            f(x0 + 1e-8 * step)
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "reason"),
+    [
+        (toolbox_of(evaluate=(sum,)), "pass what evaluate computes as the objective"),
+        (toolbox_of(crossover=(tools.cxOnePoint,)), "Nothing calls the toolbox's crossover"),
+        (toolbox_of(generate=(list,)), "both generate and update"),
+        (toolbox_of(select=(tools.selRoulette,)), "selTournament"),
+        (toolbox_of(individual=(Point,), select=(tools.selRoulette,)), "selTournament"),
+        (Deap(toolbox=toolbox_of(mutate=(lambda one: (one,),)), eta=9), "eta has no effect"),
+        (Deap(toolbox=toolbox_of(mutate=(lambda one: (one,),)), crossover=0), "cannot move on integers"),
+        (stateful(), "not in a closure"),
+        (Timid, "cannot move on integers"),
+        (GA().setup(get_problem("sphere")), "set up for another problem"),
+    ],
+)
+def test_an_object_that_would_be_ignored_in_part_or_cannot_move_is_refused(optimizer, reason):
+    with pytest.raises(FewpixError, match=reason):
+        toys.attacker(optimizer, space=PixelSpace(), budget=100)
+
+
+@pytest.mark.parametrize("name", ["L-BFGS-B", "SLSQP", "TNC", "trust-constr", "BFGS", "CG", "basinhopping"])
+def test_scipys_gradient_methods_climb_to_a_planted_optimum(name):
+    optimizer = made(f"scipy(algorithm={name},samples=1)")
+    candidates = np.concatenate(asked(optimizer, 150, starts=[[[60, 22, 200]]], spots=_SPOTS[:1]))
+    assert (candidates[1:4, 0] - [60, 22, 200]).tolist() == np.eye(3).tolist()
+    assert np.abs(candidates[:, 0] - [70, 12, 255]).max(axis=1).min() <= 3
+
+
+@pytest.mark.parametrize("count", [3, 5])
+def test_a_batch_of_columns_is_refused_even_if_the_library_swallows_errors(count):
+    class Columns(OwnLoop):
+        def minimize(self, f, bounds, x0):
+            try:
+                f(np.tile([[1], [2], [200]], count))
+            except ValueError:
+                f(x0 + 1)
+
+    with pytest.raises(FewpixError, match=r"call f\(x.T\)"):
+        asked(Columns())
+
+
+@pytest.mark.parametrize("pixels", [1, 6])
+def test_the_first_step_of_nevergrads_cma_is_the_spread(pixels):
+    start = [[[42, 42, 128]] * pixels]
+    generation = asked(made("nevergrad-cma(spread=0.1,samples=1,batch=200)"), 201, pixels, start)[1]
+    assert generation.std(axis=(0, 1)) == pytest.approx([8.4, 8.4, 25.6], rel=0.15)
+
+
+def test_sa_moo_leaves_as_few_pixels_unchanged_as_its_authors_do():
+    values = np.concatenate(asked(made("sa-moo(population=2000)"), 2000))[:, 0, 2]
+    assert (values == 255).mean() == pytest.approx((1 - 0.3**3) / 2, abs=0.03)  # unchanged is black on this frame

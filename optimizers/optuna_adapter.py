@@ -1,0 +1,141 @@
+"""Any of Optuna's samplers, in a study of its own for each search."""
+
+import inspect
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fewpix import FewpixError, PixelSpace
+from fewpix.components.registry import import_object
+from fewpix.errors import unknown
+from fewpix.plugin import Floats, Ints, Loss, OwnLoop, check_choice, gene_bounds, reseeded_copy
+
+try:
+    import cmaes  # noqa: F401  # Optuna would import it at its first query, which is timed
+    import optuna
+except ModuleNotFoundError as error:
+    raise FewpixError("Optuna's samplers need an extra: pip install '.[optuna]' in fewpix's folder.") from error
+from optuna.distributions import BaseDistribution, IntDistribution
+from optuna.samplers import BaseSampler, CmaEsSampler, QMCSampler, TPESampler
+from optuna.samplers._lazy_random_state import LazyRandomState
+from optuna.search_space import IntersectionSearchSpace
+from optuna.trial import FrozenTrial
+
+# The presets import Optuna through this module, which explains a missing extra.
+__all__ = ["BaseSampler", "CmaEsSampler", "Optuna", "finished_trials", "with_sampler"]
+
+
+class Optuna(OwnLoop):
+    """Any sampler of Optuna, on the integers row0, column0, value0, row1 and so on. Starts are finished trials.
+
+    Args:
+        sampler: the name of a class in `optuna.samplers`, `module:name`, a class, or a sampler that has not been used.
+            Every search gets a fresh one, seeded by the run. CMA-ES sees the first objective, and the others see all.
+        samples: uniform candidates tried first. Starts count among them.
+        patience: it is restarted after this many of its queries in a row were repeats; 0 for never.
+        parameters: the sampler's own.
+    """
+
+    def __init__(
+        self, sampler: object = "TPESampler", *, samples: int = 0, patience: int = 30, **parameters: object
+    ) -> None:
+        self.samples, self.patience, self.parameters = samples, patience, parameters
+        self.check_sizes(parameters)
+        self.sampler: Any = _find(sampler) if isinstance(sampler, str) else sampler
+        if inspect.isclass(self.sampler) and issubclass(self.sampler, BaseSampler):
+            _check_parameters(self.sampler, parameters)
+        elif not isinstance(self.sampler, BaseSampler):
+            raise FewpixError(f"{sampler!r} is no sampler of Optuna. Pass one such as TPESampler, without a study.")
+        elif parameters:
+            raise FewpixError("An Optuna sampler that is configured already takes no further hyper-parameters.")
+        self.needs_rehearsal = self.sampler is not TPESampler or bool(parameters)
+
+    def ask(self) -> Ints:
+        verbosity = optuna.logging.get_verbosity()
+        optuna.logging.set_verbosity(optuna.logging.ERROR)  # it logs every study and trial
+        try:
+            return super().ask()
+        finally:
+            optuna.logging.set_verbosity(verbosity)
+
+    def new_sampler(self, f: Loss) -> BaseSampler:
+        """Return a sampler that shares no state with any other, and whose random numbers follow from the search's."""
+        rng = f.problem.rng
+
+        def renewed(part: object) -> object:
+            if isinstance(part, IntersectionSearchSpace) and part._study_id is not None:
+                raise FewpixError("This sampler has been used in a study, which it remembers. Pass a new one.")
+            return LazyRandomState(int(rng.integers(2**32))) if isinstance(part, LazyRandomState) else None
+
+        sampler = self.sampler
+        if inspect.isclass(sampler):
+            seed = {"seed": int(rng.integers(2**32))} if "seed" in inspect.signature(sampler).parameters else {}
+            sampler = sampler(**self.parameters, **seed)
+        sampler = reseeded_copy(sampler, rng, renewed)
+        if isinstance(sampler, QMCSampler):
+            sampler._seed = int(rng.integers(2**32))
+        return sampler
+
+    def minimize(self, f: Loss, bounds: Floats, x0: Floats) -> None:
+        space, sampler = f.problem.space, self.new_sampler(f)
+        genes, objectives = distributions(space), f.problem.objectives
+        if isinstance(sampler, CmaEsSampler):
+            objectives = 1
+            # It takes no notice of finished trials, and would begin with every pixel at the centre.
+            if len(f.first) and sampler._x0 is None and sampler._source_trials is None:
+                sampler._x0 = dict(zip(genes, x0.tolist(), strict=True))
+        study = optuna.create_study(study_name="fewpix", sampler=sampler, directions=["maximize"] * objectives)
+        study.add_trials(
+            finished_trials(space, zip(f.first.candidates, f.first.all_values[:, :objectives], strict=True))
+        )
+
+        def values(trial: optuna.Trial) -> Sequence[float]:
+            vector = [trial.suggest_int(name, gene.low, gene.high) for name, gene in genes.items()]
+            return f.query(space.round(vector)).all_values[0, :objectives].tolist()
+
+        study.optimize(values)
+
+
+def with_sampler(algorithm: object, **parameters: Any) -> Optuna:
+    """Make the optimizer for an Optuna sampler, or its class, that the user passes in place of an optimizer."""
+    return Optuna(algorithm, **parameters)
+
+
+def distributions(space: PixelSpace) -> dict[str, IntDistribution]:
+    """Return the space as Optuna's parameters, in the order of a flattened candidate."""
+    names = [f"{gene}{pixel}" for pixel in range(space.pixels) for gene in ("row", "column", "value")]
+    bounds = np.column_stack(gene_bounds(space)).tolist()
+    return {name: IntDistribution(low, high) for name, (low, high) in zip(names, bounds, strict=True)}
+
+
+def finished_trials(space: PixelSpace, scored: Iterable[tuple[Ints, Floats]]) -> list[FrozenTrial]:
+    """Return a complete trial for each pair of a candidate `[n, 3]` and its values `[m]`."""
+    genes: dict[str, BaseDistribution] = dict(distributions(space))
+    return [
+        optuna.create_trial(
+            params=dict(zip(genes, candidate.ravel().tolist(), strict=True)),
+            distributions=genes,
+            values=values.tolist(),
+        )
+        for candidate, values in scored
+    ]
+
+
+def _find(name: str) -> object:
+    if ":" in name:
+        return import_object(name)
+    known = [known for known in optuna.samplers.__all__ if known.endswith("Sampler") and not known.startswith("Base")]
+    for candidate in known:
+        if candidate.lower() == name.lower():
+            return getattr(optuna.samplers, candidate)
+    raise unknown("Optuna sampler", name, known)
+
+
+def _check_parameters(kind: type, parameters: Mapping[str, object]) -> None:
+    if "seed" in parameters:
+        raise FewpixError("Optuna's seed cannot be chosen here: every search gets its own. Set the run's seed.")
+    accepted = inspect.signature(kind).parameters
+    if all(parameter.kind != parameter.VAR_KEYWORD for parameter in accepted.values()):
+        for name in parameters:
+            check_choice(f"{kind.__name__} hyper-parameter", name, ["samples", "patience", *accepted])
