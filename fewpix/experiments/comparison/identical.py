@@ -41,7 +41,7 @@ def ranked_as_one(group: list[Row], copies: dict[int, int], ranking: Callable[[l
     made = []
     for row in ranking([rows[0] for rows in sets.values()]):
         verdicts = {key: row[key] for key in _RANKING if key in row}
-        made += [row, *(copy | verdicts for copy in others[row["contestant"]])]
+        made += [row, *(dict.fromkeys(row) | copy | verdicts for copy in others[row["contestant"]])]
     return made
 
 

@@ -67,7 +67,9 @@ def test_only_the_newcomer_runs_and_it_is_ranked_among_the_stored(toy):
         assert {name: row["stored"] for name, row in rows.items()} == dict.fromkeys(
             ["random", "ga", "recall"], True
         ) | {"tests.toys:Sampler": False}
-        assert sorted(row["area_rank"] for row in rows.values()) == [1, 2, 3, 4]
+        distinct = [row for row in rows.values() if row["same_as"] != "random"]  # Sampler draws what random does
+        assert sorted(row["area_rank"] for row in distinct) == list(range(1, len(distinct) + 1))
+        assert rows["tests.toys:Sampler"]["area"] == rows["random"]["area"]
         assert rows["ga"]["baseline"]
     assert len({tuple(row) for row in run.rows}) == 1
     assert any("tests.toys:Sampler" in finding for finding in run.findings)
