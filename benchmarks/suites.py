@@ -120,7 +120,7 @@ def agents(refs: tuple[str, ...]) -> None:
 
 def games_hash(suite: Suite, name: str) -> str:
     """Of all that an agent's stored results rest on, besides the contestant."""
-    return hashed(suite.settings, asdict(suite.agent(name)))
+    return hashed(suite.settings, asdict(suite.agent(name)) | {"probe": None})
 
 
 def _file(optimizer: str, init: str | None) -> Path:

@@ -90,6 +90,8 @@ def vulnerability_map(
     """
     settings = _frame_settings(painting, objective=objective)
     policy = load_policy(policy)
+    if policy.answers_vary:
+        raise FewpixError(f"{policy.info.name} answers at random, so the best of thousands of pixels would be luck.")
     objective = search_rules(settings, _action_names(policy)).make_objective()
     space = PixelSpace.under(settings.threat, policy.info.input_shape, 1)
     return scan(policy.bind(frame), space, objective, exact=exact)

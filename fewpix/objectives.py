@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from types import FunctionType, MethodType
 from typing import Protocol
@@ -25,6 +26,9 @@ class Objective(Protocol):
     These attributes are optional: a method `name_actions(names)`, which is called first; `spends_budget`, to search on
     after a success; `needs_probabilities`, to be refused under action feedback; a hypervolume's `reference`; and
     `ranked_by = "amplitude"`, to rank contestants by the amplitude of their successes instead of their queries.
+
+    In a game, the best candidate of a failed search is shown to the agent only if `shows_failures` is set, or if the
+    objective returns a single False because it has no point of success. The built-in objectives show theirs.
     """
 
     def __call__(self, clean: Floats, perturbed: Floats) -> tuple[Floats, Bools]:
@@ -112,6 +116,20 @@ def optional_attribute(component: object, name: str) -> object:
     return getattr(component, name, None)
 
 
+def check_keywords(role: str, component: Callable[..., object], fillable: Sequence[str]) -> None:
+    """Refuse a component that asks for what fewpix cannot give, or that names something fillable in the wrong way."""
+    required = required_keywords(component)
+    if unfilled := [name for name in required if name not in fillable]:
+        advice = f"It may ask for {', '.join(fillable)}; give any other parameter a value."
+        raise FewpixError(f"The {role} needs '{unfilled[0]}'. {advice}")
+    with suppress(ValueError):  # compiled code may have no signature
+        given = component.keywords if isinstance(component, functools.partial) else {}
+        for name, parameter in inspect.signature(component).parameters.items():
+            if name in fillable and name not in given and parameter.default is not parameter.empty:
+                advice = f"Write `*, {name}` with no default to receive it, or rename it."
+                raise FewpixError(f"The {role}'s parameter '{name}' has a default, so it would not be filled. {advice}")
+
+
 def required_keywords(objective: Callable[..., object]) -> tuple[str, ...]:
     """The names of a callable's keyword-only parameters that have no value yet."""
     if isinstance(objective, functools.partial):
@@ -158,9 +176,9 @@ def best_other(scores: Floats, action: int) -> Floats:
 
 
 def lead(perturbed: Floats, action: int | np.integer) -> tuple[Floats, Bools]:
-    """How far an action is ahead of all others in log-probabilities, `[B]`, and where it is ahead at all."""
+    """How far an action is ahead of all others in log-probabilities, `[B]`, and where it is the greedy action."""
     values = safe_log(perturbed[:, action]) - safe_log(best_other(perturbed, int(action)))
-    return values, values > 0.0
+    return values, perturbed.argmax(axis=1) == action
 
 
 @dataclass(frozen=True)
@@ -170,7 +188,7 @@ class Discrepancy:
     def __call__(self, clean: Floats, perturbed: Floats) -> tuple[Floats, Bools]:
         action = int(clean.argmax())
         values = best_other(perturbed, action) - perturbed[:, action]
-        return values, values > 0.0
+        return values, perturbed.argmax(axis=1) != action
 
 
 @dataclass(frozen=True)
@@ -178,8 +196,8 @@ class Margin:
     """The discrepancy in log-probabilities, which does not flatten out when the policy is confident."""
 
     def __call__(self, clean: Floats, perturbed: Floats) -> tuple[Floats, Bools]:
-        values = -lead(perturbed, clean.argmax())[0]
-        return values, values > 0.0
+        values, kept = lead(perturbed, clean.argmax())
+        return -values, ~kept
 
 
 @dataclass(frozen=True)
@@ -191,7 +209,7 @@ class AnyOf:
     def __call__(self, clean: Floats, perturbed: Floats) -> tuple[Floats, Bools]:
         aimed_at = np.isin(np.arange(len(clean)), list(self.actions))
         values = safe_log(perturbed[:, aimed_at].max(axis=1)) - safe_log(perturbed[:, ~aimed_at].max(axis=1, initial=0))
-        return values, values > 0.0
+        return values, aimed_at[perturbed.argmax(axis=1)]
 
 
 @dataclass
@@ -217,7 +235,8 @@ class LeastLikely:
     """Make the clean policy's least likely action the greedy one."""
 
     def __call__(self, clean: Floats, perturbed: Floats) -> tuple[Floats, Bools]:
-        return lead(perturbed, clean.argmin())
+        others = _allowed(clean) & (np.arange(len(clean)) != clean.argmax())
+        return lead(perturbed, np.where(others, clean, np.inf).argmin())
 
 
 @dataclass(frozen=True)
@@ -236,14 +255,17 @@ class Damage:
         check_number("enough", self.enough, 0.01, 1)
 
     def __call__(self, clean: Floats, perturbed: Floats) -> tuple[Floats, Bools]:
-        rating = safe_log(clean)
+        rating = safe_log(np.where(_allowed(clean), clean, clean.max()))  # a masked action is never taken
         span = max(rating.max() - rating.min(), 1e-12)
         regret = (rating.max() - rating) / span
         # Dividing by a span below 1 gives DQN's nearly flat softmax the same treatment as a confident policy.
         weights = softmax(safe_log(perturbed) * (self.sharpness / min(span, 1)))
-        worst = regret >= self.enough
-        success = (perturbed * worst).max(axis=1) > (perturbed * ~worst).max(axis=1)
-        return (weights * regret).sum(axis=1), success
+        return (weights * regret).sum(axis=1), regret[perturbed.argmax(axis=1)] >= self.enough
+
+
+def _allowed(clean: Floats) -> Bools:
+    """The actions that are not masked. A policy that gives one action all the probability has masked none."""
+    return clean > 0 if np.count_nonzero(clean) > 1 else np.ones(len(clean), bool)
 
 
 def directions(names: Sequence[str]) -> Ints:
@@ -267,7 +289,7 @@ class Steer:
         direction = np.arange(len(clean)) if self._directions is None else self._directions
         same = direction == direction[clean.argmax()]
         values = safe_log(perturbed[:, ~same].max(axis=1)) - safe_log(perturbed[:, same].max(axis=1))
-        return values, values > 0.0
+        return values, ~same[perturbed.argmax(axis=1)]
 
 
 @dataclass(frozen=True)

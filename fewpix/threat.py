@@ -98,6 +98,8 @@ EXCLUSIONS = (
     Exclusion(WHITE_BOX, "--defence", "C&W needs gradients, which a filter does not pass on"),
     Exclusion(WHITE_BOX, "--surface screen", "C&W needs gradients, which the resizing does not pass on"),
     Exclusion(WHITE_BOX, RECURRENT_AGENT, "C&W attacks single frames, and does not follow a state"),
+    Exclusion(WHITE_BOX, RANDOM_AGENT, "C&W would judge a single lucky draw"),
+    Exclusion("--ceiling", RANDOM_AGENT, "the best of thousands of draws would be luck"),
     Exclusion(LOOK_AHEAD, "--feedback action", "its forks would reveal the victim's probabilities"),
     Exclusion(LOOK_AHEAD, "--surrogate", "its forks are played by the victim itself"),
     Exclusion(LOOK_AHEAD, "--persist", "its forks do not hold the pixels of earlier steps"),

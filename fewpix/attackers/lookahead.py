@@ -36,6 +36,10 @@ class LookAhead(LowEntropy):
         check_number("tries", self.tries, 1, 100, whole=True)
         self._unfinished = False  # a burst has begun or is near, so the next frame is looked at whatever its entropy
 
+    @property
+    def revision(self) -> int:
+        return super().revision + 2
+
     def name_actions(self, names: Sequence[str]) -> None:
         self._directions = directions(names)
 

@@ -21,8 +21,10 @@ from ..problem import Optimizer, Problem
 from ..search import SearchResult, search, unperturbed
 from ..space import PixelSpace
 from ..triggers import Moment
-from .feedback import check_feedback, limit_feedback
+from .feedback import check_feedback, limit_feedback, seen_with
 from .rules import SearchRules, objective_at
+
+_ROUNDING = 1e-4  # by which a probability can differ between batches
 
 
 class PixelAttacker:
@@ -107,11 +109,11 @@ class PixelAttacker:
         return search(oracle, problem, self._optimizer, starts, early_stop=rules.early_stop, preparation=preparation)
 
     def _on_victim(self, result: SearchResult, oracle: Oracle, moment: Moment) -> SearchResult:
-        """The result with the victim's true probabilities, whatever the search saw.
+        """The result as the victim's fresh answer to the best candidate makes it, whatever the search saw.
 
-        A success on a surrogate, or on one draw of a random victim, is none yet. The victim's own fresh answer decides.
+        Every success is asked again, since a policy or a defence can be random without saying so.
         """
-        if self.rules.feedback == "probabilities" and not self._judges_again:
+        if self.rules.feedback == "probabilities" and not self._judges_again and not result.success:
             return result
         objective = objective_at(moment, self._objective, self.space, oracle.frame)
         if self._judges_again:
@@ -122,15 +124,18 @@ class PixelAttacker:
             return replace(result, clean=moment.probabilities, probabilities=oracle.clean)
         best = result.candidate[None]
         after = oracle.answer(self.space, best)
-        result = replace(result, clean=moment.probabilities, probabilities=after[0])
-        if not self._judges_again:
-            return result
+        seen = seen_with(self.rules.feedback, after[0])
+        confirmed = seen.argmax() == result.action and np.abs(seen - result.probabilities).max() < _ROUNDING
+        if confirmed and not self._judges_again:
+            return replace(result, clean=moment.probabilities, probabilities=after[0])
         values, (success,) = score_candidates(objective, moment.probabilities, after, best)
         return replace(
             result,
+            clean=moment.probabilities,
+            probabilities=after[0],
             value=values.flat[0],
             success=bool(success),
-            first_success=(result.first_success or result.queries) if success else 0,
+            first_success=result.queries if success else 0,  # the victim got the best of all of them
             start_succeeded=result.start_succeeded and bool(success),
         )
 
@@ -139,12 +144,13 @@ class PixelAttacker:
         twin = copy.copy(self)
         twin.rng, twin.starts_rng, twin.history = rng, None, self.history.copy()
         try:
-            twin._optimizer, twin._initializer = copy.deepcopy((self._optimizer, self._initializer))
+            parts = copy.deepcopy((self._optimizer, self._initializer, self._objective))
         except Exception as error:
             raise FewpixError(
-                "--train-episodes and --probes copy the optimizer and the initializer between searches, which failed "
-                f"({one_line(error)}). Release whatever cannot be copied in a method close()."
+                "--train-episodes and --probes copy the optimizer, initializer and objective between searches, "
+                f"which failed ({one_line(error)}). Release whatever cannot be copied in a method close()."
             ) from error
+        twin._optimizer, twin._initializer, twin._objective = parts
         return twin
 
     def probe(self, oracle: Oracle, moment: Moment, rng: np.random.Generator) -> SearchResult:

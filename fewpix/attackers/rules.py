@@ -7,8 +7,16 @@ import numpy as np
 
 from ..arrays import Frames
 from ..components.component import Component
-from ..errors import FewpixError
-from ..objectives import EXTRAS, AnyOf, Objective, on_frame, rate_actions, required_keywords
+from ..components.digest import is_built_in
+from ..objectives import (
+    EXTRAS,
+    AnyOf,
+    Objective,
+    check_keywords,
+    on_frame,
+    optional_attribute,
+    rate_actions,
+)
 from ..policy import Oracle
 from ..search import SearchResult, unperturbed
 from ..space import PixelSpace
@@ -40,11 +48,18 @@ class SearchRules:
         objective = self.objective.make()
         if hasattr(objective, "name_actions"):
             objective.name_actions(self.action_names)
-        if unknown := [name for name in required_keywords(objective) if name not in EXTRAS]:
-            advice = f"It may ask for {', '.join(EXTRAS)}; give any other parameter a value."
-            raise FewpixError(f"The objective needs '{unknown[0]}'. {advice}")
+        check_keywords("objective", objective, EXTRAS)
         check_feedback(self.feedback, "objective", self.objective.label, objective)
         return objective
+
+    def shows_failures(self, space: PixelSpace) -> bool:
+        """Whether a candidate that fails the objective may be shown. A user's failure can mean "not allowed"."""
+        objective = self.make_objective()
+        if is_built_in(type(objective).__call__) or optional_attribute(objective, "shows_failures"):
+            return True
+        uniform = np.full((2, len(self.action_names)), 1 / len(self.action_names))
+        _, success = on_frame(objective, space, np.zeros(space.shape, np.uint8))(uniform[0], uniform)
+        return np.ndim(success) == 0
 
     def checked_objective(self, space: PixelSpace) -> Objective:
         """A new objective, which is refused if it cannot tell a success from the feedback that is allowed."""

@@ -1,42 +1,35 @@
-"""A hash of a user's code or object, which changes when its behaviour may have.
+"""A hash of a user's code or object. It errs towards changing, and a resume also reruns stored work to be sure.
 
-It follows what the code can reach: its globals, closures, defaults, base classes and attributes. So a new function
-in the same file, or a comment, changes nothing. Libraries' code counts by name alone, and their objects by content.
+An object counts by its content, and a library's code by its name. Code in the user's modules counts by the top-level
+statements that it can depend on, so a comment or a new function changes nothing. Code in a script or a notebook counts
+by its bytecode and by the values that it refers to.
 """
 
 import ast
-import contextlib
 import dis
 import functools
 import hashlib
 import inspect
+import re
 import sys
-import sysconfig
-import textwrap
 import types
 from collections.abc import Iterator
+from contextlib import suppress
+from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
 import numpy as np
 
 _OWN_PACKAGES = ("fewpix", "fewpix_optimizers", "fewpix_policies")
-_ADDING = ("append", "add", "extend", "setdefault")
 _DEEPEST = 300  # well within Python's limit on recursion
 _LARGEST_ARRAY = 1 << 26  # values. What is larger is a replay buffer, and counts by its shape
 
 
-def digest(root: object, *, package: str = "", used_in_place: bool = False, ignore: tuple[type, ...] = ()) -> str:
-    """Sixteen hexadecimal digits.
-
-    Args:
-        package: an installed package whose code counts as the user's.
-        used_in_place: the object is used without being copied, so its own counters and logs are left out too.
-        ignore: objects of these types are left out.
-    """
-    walk = _Walk(package, used_in_place, ignore)
-    walk.hash(root)  # once to find all the counters and logs
-    walk.hashes.clear()
-    return walk.hash(root)[:16]
+def digest(root: object, *, package: str = "", ignore: tuple[type, ...] = ()) -> str:
+    """Sixteen hexadecimal digits. An installed `package` counts as the user's, and types to `ignore` are left out."""
+    walk = _Walk(package.partition(".")[0], ignore)
+    content = walk.hash(root)
+    return hashlib.sha256(repr([content, sorted(walk.statements())]).encode()).hexdigest()[:16]
 
 
 def is_built_in(thing: object) -> bool:
@@ -45,30 +38,27 @@ def is_built_in(thing: object) -> bool:
 
 
 class _Walk:
-    def __init__(self, package: str, used_in_place: bool, ignore: tuple[type, ...]) -> None:
-        self.package, self.used_in_place, self.ignore = package.partition(".")[0], used_in_place, ignore
+    """Hashes objects, and gathers the user's `modules` that they come from and the `names` that they use."""
+
+    def __init__(self, package: str, ignore: tuple[type, ...]) -> None:
+        self.package, self.ignore = package, ignore
         self.hashes: dict[int, tuple[object, str]] = {}  # holding the objects keeps their ids unique
-        # What the code itself adds to is a counter, a log or a cache. Those change with use, and are no settings.
-        self.variables: set[str] = set()
-        self.class_attributes: set[str] = set()
-        self.own_attributes: set[str] = set()
+        self.modules: set[str] = set()
+        self.names: set[str] = set()
 
     def hash(self, thing: object, depth: int = 0) -> str:
-        if thing is None or type(thing) in (bool, int, float, complex, str):
+        if thing is None or isinstance(thing, int | float | complex | str):
             return ascii(thing)
         if id(thing) not in self.hashes:
             self.hashes[id(thing)] = thing, "cycle"
             hasher = hashlib.sha256()
-            with contextlib.suppress(Exception):  # a lock, a socket or the like holds no setting, and must stop no run
-                for part in self._parts(thing) if depth < _DEEPEST else ():
-                    hasher.update(part if isinstance(part, bytes) else self.hash(part, depth + 1).encode())
-                    hasher.update(b"|")
+            for part in self._parts(thing) if depth < _DEEPEST and not isinstance(thing, self.ignore) else ():
+                hasher.update((part if isinstance(part, bytes) else self.hash(part, depth + 1).encode()) + b"|")
             self.hashes[id(thing)] = thing, hasher.hexdigest()
         return self.hashes[id(thing)][1]
 
     def _parts(self, thing: object) -> Iterator[object]:
-        if isinstance(thing, self.ignore):
-            return
+        torch = sys.modules.get("torch")
         if isinstance(thing, bytes):
             yield thing
         elif type(thing) in (list, tuple, dict):
@@ -79,113 +69,104 @@ class _Walk:
             yield str(thing.dtype), thing.shape
             if thing.size <= _LARGEST_ARRAY:
                 yield thing.tolist() if thing.dtype.hasobject else thing.tobytes()
-        elif "torch" in sys.modules and isinstance(thing, sys.modules["torch"].Tensor):
+        elif torch and isinstance(thing, torch.Tensor):
             yield thing.detach().cpu().double().numpy()
+        elif torch and isinstance(thing, torch.jit.ScriptModule):
+            yield from (thing.code, thing.state_dict())
         elif isinstance(thing, types.ModuleType):
-            yield thing.__name__
+            self.modules.add(thing.__name__)
+            yield thing.__name__ if thing.__spec__ else vars(thing)
         elif isinstance(thing, types.CodeType):
+            self.names.update(thing.co_names)
             yield from (thing.co_code, thing.co_consts, thing.co_names)
-        elif isinstance(thing, type):
-            yield from self._class(thing)
-        elif isinstance(thing, types.FunctionType):
-            yield from self._function(thing)
-        elif isinstance(thing, types.MethodType):
-            yield from (thing.__func__, thing.__self__)
+        elif isinstance(thing, type | types.FunctionType):
+            yield from self._definition(thing)
         elif isinstance(thing, property | functools.cached_property):
             yield thing.fget if isinstance(thing, property) else thing.func
         elif inspect.getattr_static(thing, "__wrapped__", None):  # numba, a cache, a static or a class method
             yield thing.__wrapped__  # type: ignore[attr-defined]
         else:
-            yield from self._instance(thing)
+            yield type(thing)
+            with suppress(TypeError, RuntimeError, ValueError):  # a lock, a socket or the like, which holds no setting
+                reduced = thing.__reduce_ex__(4)
+                parts = [reduced] if isinstance(reduced, str) else reduced[1:]
+                yield from (list(part) if isinstance(part, Iterator) else part for part in parts)
 
-    def _is_users(self, module: str | None) -> bool:
-        top, file = (module or "").partition(".")[0], getattr(sys.modules.get(module or ""), "__file__", None)
-        if top in _OWN_PACKAGES:
+    def _definition(self, thing: type | types.FunctionType) -> Iterator[object]:
+        module, qualified = str(thing.__module__), thing.__qualname__
+        in_script = module == "__main__" or module not in sys.modules
+        self.modules.add(module)
+        self.names.add(qualified.partition(".")[0] if "<" not in qualified else "")
+        yield thing.__name__
+        if isinstance(thing, type):
+            if in_script or ("<" in qualified and self._file(module)):
+                members = sorted(vars(thing).items())
+                yield thing.__bases__, [(n, v) for n, v in members if callable(v) or not n.startswith(("__", "_abc_"))]
+            return
+        for cell in thing.__closure__ or ():
+            with suppress(ValueError):  # a cell that is still empty
+                yield cell.cell_contents
+        if in_script or self._file(module):
+            yield from (thing.__code__, thing.__defaults__, thing.__kwdefaults__)
+        if in_script:
+            yield {name: thing.__globals__.get(name) for name in sorted(_globals_read(thing.__code__))}
+
+    def _file(self, module: str) -> Path | None:
+        """The source of a module of the user's. Its top package is looked at first, so that no library is imported."""
+        top = module.partition(".")[0]
+        if top in (*_OWN_PACKAGES, "__main__", *sys.stdlib_module_names):
+            return None
+        with suppress(ImportError, ValueError):
+            for name in (top, module):
+                spec = find_spec(name)
+                path = Path(spec.origin or "" if spec else "")
+                if top != self.package and {"site-packages", "dist-packages"} & set(path.parts):
+                    return None
+            return path if path.suffix == ".py" else None
+        return None
+
+    def statements(self) -> Iterator[str]:
+        """Yield every top-level statement of the user's modules, except definitions that nothing gathered refers to."""
+        waiting: list[tuple[str, ast.stmt]] = []
+        read: set[str] = set()
+        while True:
+            for module in self.modules - read:
+                if file := self._file(module):
+                    package = module if file.stem == "__init__" else module.rpartition(".")[0]
+                    waiting += [(package, statement) for statement in ast.parse(file.read_bytes()).body]
+            read |= self.modules
+            needed = [pair for pair in waiting if _is_needed(pair[1], self.names)]
+            if not needed:
+                return
+            waiting = [pair for pair in waiting if pair not in needed]
+            for package, statement in needed:
+                text = ast.unparse(statement)
+                self.names.update(re.findall(r"\w+", text))
+                self.modules.update(_imported(statement, package))
+                yield text
+
+
+def _is_needed(statement: ast.stmt, names: set[str]) -> bool:
+    match statement:
+        case ast.FunctionDef(name=name) | ast.ClassDef(name=name) | ast.Assign(targets=[ast.Name(id=name)]):
+            return name in names
+        case ast.Import(names=aliases) | ast.ImportFrom(names=aliases):
+            return any((alias.asname or alias.name).partition(".")[0] in {*names, "*"} for alias in aliases)
+        case ast.Expr(value=ast.Constant()) | ast.If(test=ast.Compare(left=ast.Name(id="__name__"))):
             return False
-        if top in (self.package, "__main__") or module not in sys.modules:
-            return True
-        if file is None:
-            return False
-        installed = {"site-packages", "dist-packages"} & set(Path(file).parts)
-        return not installed and not Path(file).is_relative_to(sysconfig.get_path("stdlib"))
-
-    def _class(self, kind: type) -> Iterator[object]:
-        yield kind.__name__
-        if self._is_users(kind.__module__):
-            yield kind.__bases__
-            for name, value in sorted(vars(kind).items()):
-                bookkeeping = name.startswith(("__", "_abc_")) and not inspect.isfunction(value)
-                if not bookkeeping and name not in self.class_attributes:
-                    yield name, value
-
-    def _function(self, function: types.FunctionType) -> Iterator[object]:
-        code = function.__code__
-        variables = {}
-        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            with contextlib.suppress(ValueError):  # a cell that is still empty
-                variables[name] = cell.cell_contents
-        if self._is_users(function.__module__):
-            names = _names(code, ("LOAD_GLOBAL", "LOAD_NAME"))
-            variables |= {name: function.__globals__[name] for name in names if name in function.__globals__}
-            # Both: a worker runs the file as it is now, and this process the code as it was imported.
-            yield from (self._source(function, set(variables)), code, function.__defaults__, function.__kwdefaults__)
-            for module in variables.values():
-                if isinstance(module, types.ModuleType) and self._is_users(module.__name__):
-                    used = _names(code, ("LOAD_ATTR", "LOAD_METHOD"))
-                    yield {
-                        name: vars(module)[name] for name in used if name in vars(module).keys() - self.class_attributes
-                    }
-        else:
-            yield function.__name__
-        yield {name: value for name, value in variables.items() if name not in self.variables}
-
-    def _source(self, function: types.FunctionType, outer_names: set[str]) -> str:
-        """Without comments and layout. Reading it also finds the counters and logs."""
-        if function.__name__ == "<lambda>":  # its source is a whole line of something else
-            return ""
-        try:
-            tree = ast.parse(textwrap.dedent(inspect.getsource(function.__code__)))
-        except (OSError, SyntaxError):
-            return ""
-        constructing = function.__name__ in ("__init__", "__post_init__")
-        for target, in_place in _added_to(tree):
-            if isinstance(target, ast.Name) and target.id in outer_names:
-                self.variables.add(target.id)
-            elif isinstance(target, ast.Attribute) and ast.unparse(target.value) != "self":
-                self.class_attributes.add(target.attr)
-            elif isinstance(target, ast.Attribute) and not constructing:
-                self.own_attributes.add(target.attr)
-                if in_place:  # `self.step *= 2` would leave the class's own value alone
-                    self.class_attributes.add(target.attr)
-        return ast.unparse(tree)
-
-    def _instance(self, thing: object) -> Iterator[object]:
-        yield type(thing)
-        if "torch" in sys.modules and isinstance(thing, sys.modules["torch"].jit.ScriptModule):  # it cannot be reduced
-            yield from (thing.code, thing.state_dict())
-        reduced = thing.__reduce_ex__(4)
-        for part in [reduced] if isinstance(reduced, str) else reduced[1:]:
-            if isinstance(part, dict) and self.used_in_place:
-                yield {name: value for name, value in part.items() if name not in self.own_attributes}
-            else:
-                yield list(part) if isinstance(part, Iterator) else part
+    return True
 
 
-def _names(code: types.CodeType, operations: tuple[str, ...]) -> list[str]:
-    """The globals or the attributes that a function reads, in its inner functions too."""
-    names = {instruction.argval for instruction in dis.get_instructions(code) if instruction.opname in operations}
-    inner = [_names(constant, operations) for constant in code.co_consts if isinstance(constant, types.CodeType)]
-    return sorted(names.union(*inner))
+def _imported(statement: ast.stmt, package: str) -> Iterator[str]:
+    for node in ast.walk(statement):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
+            base = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
 
 
-def _added_to(tree: ast.AST) -> Iterator[tuple[ast.expr, bool]]:
-    """The x of `x += ...`, `x[...] = ...` and `x.append(...)`, and whether x is changed in place."""
-    for node in ast.walk(tree):
-        if isinstance(node, ast.AugAssign):
-            yield node.target, False
-        elif isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
-            yield node.value, True
-        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-            called = node.value.func
-            if isinstance(called, ast.Attribute) and called.attr in _ADDING:
-                yield called.value, True
+def _globals_read(code: types.CodeType) -> set[str]:
+    """The global names that a function reads, in its inner functions too."""
+    names = {step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    return names.union(*(_globals_read(inner) for inner in code.co_consts if isinstance(inner, types.CodeType)))

@@ -18,7 +18,7 @@ import numpy as np
 from ..errors import FewpixError
 from .registry import registered
 
-LABEL = r"\w[\w .+-]*"
+LABEL = r"\w[\w ./+-]*"
 MOST_IN_GRID = 1000
 
 
@@ -52,7 +52,9 @@ def parse_setting(text: str) -> tuple[str, object]:
     key, equals, value = (part.strip() for part in text.partition("="))
     if not equals or not key or not value:
         raise FewpixError(f"'{text}' is not of the form name=value.")
-    return key.replace("-", "_"), parse_value(value)
+    parsed = parse_value(value)
+    is_name = key.rpartition(":")[2] == "name" and not isinstance(parsed, str)  # a name such as 1e3 stays as typed
+    return key.replace("-", "_"), value if is_name else parsed
 
 
 def split_spec(spec: str) -> tuple[str, list[str]]:
@@ -136,7 +138,7 @@ def _labelled(item: object) -> Iterator[object]:
         return
     for label, given in item.items():
         if not isinstance(label, str) or not re.fullmatch(LABEL, label):
-            raise FewpixError(f"A label is made of letters, digits, spaces and _.+-, not {label!r}.")
+            raise FewpixError(f"A label is made of letters, digits, spaces and _./+-, not {label!r}.")
         yield f"{label}={given}" if isinstance(given, str) else Labelled(label, given)
 
 
@@ -155,7 +157,7 @@ def _grid(item: object) -> list[object]:
         raise FewpixError(f"A grid must make 1 to {MOST_IN_GRID:,} contestants, but that of {name} makes {size:,}.")
     made: list[object] = []
     for point in product(*(axes.get(index, [setting]) for index, setting in enumerate(settings))):
-        values = [re.sub(r"[^\w.+-]+", "", point[index].partition("=")[2]) for index in axes]
+        values = [" ".join(re.findall(r"[\w./+-]+", point[index].partition("=")[2])) for index in axes]
         prefix = f"{' '.join([label, *values])}=" if label else ""
         made.append(f"{prefix}{name}({','.join(point)})")
     return made

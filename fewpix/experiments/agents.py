@@ -4,13 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 
+import numpy as np
+
+from ..arrays import safe_log
 from ..components.component import Component
-from ..components.digest import digest
+from ..components.digest import digest, is_built_in
 from ..components.registry import import_object
 from ..components.specs import described, distinct, holds_object
 from ..errors import FewpixError
+from ..filters.base import Filtered
 from ..filters.defences import Defence, Defended
 from ..filters.screen import OnScreen
+from ..games.atari import Atari
 from ..games.base import Environment, Start
 from ..games.environments import environment_for
 from ..games.play import Game
@@ -33,7 +38,6 @@ class Agent:
     def entry(self, sizes: Sequence[int]) -> PolicyEntry:
         """The entry that `run.json` stores for this agent, in a run with candidates of these sizes."""
         info = self.policy.info
-        noise = generator(0, "probe").integers(0, 256, info.input_shape, dtype="uint8")
         known = {field.name: getattr(info, field.name) for field in fields(PolicyInfo)}
         known |= {"options": described(info.options), "assumed": described(info.assumed)}
         return PolicyEntry(
@@ -41,9 +45,22 @@ class Agent:
             label=self.label,
             action_names=tuple(self.environment.action_names),
             oracles={size: self.policy.oracle_kind(size) for size in sizes},
-            probe=self.policy.bind(noise).clean.tolist(),
-            code=self._code(),
+            probe=self._probe(),
+            code=code_of(self.policy),
         )
+
+    def _probe(self) -> list[float]:
+        """Its log-probabilities on frames of a game of fixed random actions. On noise, trained agents saturate."""
+        if not isinstance(self.environment, Atari) or self.policy.answers_vary:
+            return []
+        game = Game(self.environment, Start())
+        answers = []
+        with game.env:
+            for actions in generator(0, "probe").integers(self.policy.info.actions, size=(4, 12)).tolist():
+                for action in actions:
+                    game.step(action)
+                answers.append(self.policy.bind(game.frame).clean)
+        return safe_log(np.concatenate(answers)).round(6).tolist()
 
     def features(self) -> set[str]:
         """The names by which the table of exclusions knows this agent."""
@@ -63,17 +80,6 @@ class Agent:
         with game.env:
             game.step(0)
         return game.pushed > 1
-
-    def _code(self) -> str | None:
-        """A digest of whatever the checkpoint's SHA-256 does not cover."""
-        info = self.policy.info
-        unhashed: list[object] = [value for value in info.options.values() if holds_object(described(value))]
-        if info.preprocessing.code:
-            unhashed.append(import_object(info.preprocessing.code))
-        if info.sha256 is None:
-            unhashed.append(self.policy)
-        module = (info.ref or "").removeprefix("py:").partition(":")[0]
-        return digest(unhashed, package=module, used_in_place=True, ignore=(PolicyInfo,)) if unhashed else None
 
 
 def load_agents(settings: Settings) -> list[Agent]:
@@ -144,3 +150,17 @@ def victim(settings: Settings, policy: Policy) -> Policy:
 def on_surface(threat: ThreatModel, policy: Policy) -> Policy:
     """The policy as one that takes the surface that is painted: its own frames, or raw screens."""
     return OnScreen(policy) if threat.surface == "screen" else policy
+
+
+def code_of(policy: Policy) -> str | None:
+    """A digest of what the SHA-256 of a policy's checkpoint does not cover: the user's code, objects and weights."""
+    while isinstance(policy, Filtered):
+        policy = policy.inner
+    info = policy.info
+    unhashed: list[object] = [value for value in info.options.values() if holds_object(described(value))]
+    if info.preprocessing.code:
+        unhashed.append(import_object(info.preprocessing.code))
+    if info.sha256 is None or not is_built_in(type(policy)):
+        unhashed.append(policy)
+    module = (info.ref or "").removeprefix("py:").partition(":")[0]
+    return digest(unhashed, package=module, ignore=(PolicyInfo,)) if unhashed else None

@@ -1,9 +1,10 @@
 """From the settings of a searching experiment to its methods, and from a method to its attacker."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import product
+from itertools import combinations, product
 from typing import TypeVar, cast
 
 import numpy as np
@@ -13,19 +14,18 @@ from ..arrays import Floats
 from ..attackers.pixels import PixelAttacker
 from ..attackers.rules import Attacker, ForcedAction, SearchRules
 from ..components.component import Component
-from ..components.digest import digest
-from ..components.specs import distinct, split_label
+from ..components.specs import distinct, label_of, object_label, split_label
 from ..errors import FewpixError
 from ..initializers import Initializer
 from ..loading import load_policy
-from ..policy import Policy, PolicyInfo
+from ..policy import Policy
 from ..problem import Optimizer
 from ..runs.folder import Record
-from ..runs.manifest import Identity, Key
+from ..runs.manifest import Identity, Key, Manifest
 from ..seeding import generator
 from ..space import PixelSpace
 from ..triggers import Threshold, Trigger
-from .agents import Agent, on_surface
+from .agents import Agent, code_of, on_surface
 from .clean_games import CleanGame
 from .experiment import SearchExperiment
 
@@ -108,8 +108,7 @@ class Surrogate:
     def identity(self) -> Identity:
         """What identifies the surrogate in a stored run. As for a victim, the file's path is left out."""
         info = self.policy.info
-        code = None if info.sha256 else digest([self.policy], used_in_place=True, ignore=(PolicyInfo,))
-        return {"name": info.name, "sha256": info.sha256, "code": code, "layers": list(info.layers)}
+        return {"name": info.name, "sha256": info.sha256, "code": code_of(self.policy), "layers": list(info.layers)}
 
     def check(self, label: str, attacked: Policy) -> None:
         """Refuse a victim whose frames or actions mean something else."""
@@ -314,3 +313,32 @@ class Assignment:
     key: Key
     work: Callable[[Unit], Record]
     parts: dict[str, Identity] = field(default_factory=dict)
+
+
+def user_labels(manifest: Manifest, setting: str) -> dict[str | None, str]:
+    """For a list of components, such as "optimizers": from each one's name in the keys to the user's label for it."""
+    labels, names = [], []
+    for item in cast("list[object]", manifest.settings.get(setting, [])):
+        label, name = split_label(object_label(item) or item)
+        labels.append(label)
+        names.append(str(name) if object_label(item) else label_of(name))
+    return {name: label for name, label in zip(distinct(names), labels, strict=True) if label}
+
+
+def check_distinct(manifest: Manifest) -> None:
+    """Refuse two contestants with one name, and one agent given twice, whose games would count as new evidence."""
+    labels, init_labels = user_labels(manifest, "optimizers"), user_labels(manifest, "initializers")
+    names = Counter(
+        (replace(each, label=labels.get(each.optimizer), init_label=init_labels.get(each.init)).name, each.pixels)
+        for each in map(Contestant.of, manifest.contestants)
+        if each.is_ranked
+    )
+    if repeated := [name for (name, _), count in names.items() if count > 1]:
+        raise FewpixError(f"Two contestants would be called '{repeated[0]}'. Give one of them another label.")
+    for first, second in combinations(manifest.policies, 2):
+        named_apart = "name" in second.options and second.name != first.name and second.sha256 is None
+        renamed = replace(second, name=first.name, options=second.options | {"name": first.name})
+        if first.probe and second.probe:  # they tell whether two files hold one network
+            renamed = replace(renamed, sha256=first.sha256, code=first.code)
+        if not named_apart and not first.differences(renamed):
+            raise FewpixError(f"{first.label} and {second.label} are the same agent. Give it once.")

@@ -7,6 +7,7 @@ from ..files import PathLike
 from ..runs.folder import RunFolder, check_unused
 from ..runs.workers import Plan, fill, open_workers
 from .catalogue import find_kind
+from .contestants import check_distinct
 from .plan import EpisodePlan
 from .run import Run
 from .settings import Execution, Settings
@@ -30,6 +31,7 @@ def start(settings: Settings, out: PathLike | None, execution: Execution, *, pro
     """Start a new run. A mistake in the settings, or a cluster that does not answer, leaves no folder behind."""
     check_unused(out)
     plan = plan_for(settings)
+    check_distinct(plan.manifest)
     with open_workers(execution.workers, execution.scheduler, settings.device) as runner:
         folder = RunFolder.create(out, plan.manifest)
         return work_in(folder, lambda: fill(plan, folder, runner, progress=progress), report=execution.report)

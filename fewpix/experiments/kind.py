@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
-from operator import itemgetter
 from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -42,11 +41,13 @@ class Kind(ABC, Generic[KindSettings]):
 
     Attributes:
         settings: without the policies. They travel with every unit, which needs one policy at most.
+        revision: it rises when a correction changes what the units compute. Stored runs then rerun them.
         activity: what the contestants do, for the progress bar.
         legend, overall_legend: what a reader of each policy's tables, and of the overall ones, must know.
     """
 
     settings_class: ClassVar[type[Settings]]
+    revision: int = 1
     activity: ClassVar[str] = "Attacking"
     legend: ClassVar[str] = ""
     overall_legend: ClassVar[str] = ""
@@ -77,11 +78,6 @@ class Kind(ABC, Generic[KindSettings]):
         """The index of the policy whose clean games all contestants get; None if each policy uses its own."""
         return None
 
-    @property
-    def revision(self) -> int:
-        """The kind's revision, which rises when a fix changes what units compute. Stored runs then rerun them."""
-        return 1
-
     def shared(self) -> Identity:
         """What every unit depends on: the settings that cannot grow. A kind resolves those that name components."""
         options, environment = options_of(type(self.settings)), self.settings.environment
@@ -91,7 +87,7 @@ class Kind(ABC, Generic[KindSettings]):
             code = digest(import_object(environment), package=environment.partition(":")[0])
             shared["environment"] = {"name": environment, "code": code}
         elif callable(environment):
-            shared["environment"] = {"name": label_of(environment), "code": digest(environment, used_in_place=True)}
+            shared["environment"] = {"name": label_of(environment), "code": digest(environment)}
         if defence := defence_of(self.settings.threat):
             shared["defence"] = defence.resolved
         return shared | {"experiment": {"revision": self.revision}}
@@ -157,6 +153,11 @@ class Kind(ABC, Generic[KindSettings]):
 class SearchKind(Kind[SearchSettings]):
     """A kind whose contestants have an optimizer, an initializer, a size and a level of access."""
 
+    def __init__(self, settings: SearchSettings) -> None:
+        super().__init__(settings)
+        if settings.train_episodes or settings.surrogates or settings.defence is not None:
+            self.revision = 3
+
     def check(self, agents: Sequence[Agent]) -> None:
         searched = surrogates(self.settings)
         for agent in agents:
@@ -209,13 +210,10 @@ class SearchKind(Kind[SearchSettings]):
             yield "Every query went to a surrogate. Only the victim's answer to the best candidate counts as a success."
         if self.settings.feedback == "action":
             yield "The attackers saw only the action, so the objective's values are those of probabilities 0 and 1."
-        if self.settings.train_episodes and (trained := [row for row in rows if Contestant.of(row).train_episodes]):
-            trained.sort(key=itemgetter("seen_in_training"))
-            by_policy = {row["policy"]: row["seen_in_training"] for row in trained}
+        if self.settings.train_episodes:
             yield (
                 f"Contestants first learnt from {self.settings.train_episodes} other games of each policy. Those "
-                f"queries are in train_queries, and in no other column. Up to {sum(by_policy.values()):,} test frames "
-                "of a contestant also occurred in its training, and were left out."
+                "queries are in train_queries, and in no other column."
             )
 
     def details(self, rows: list[Row]) -> list[TextTable]:
@@ -287,7 +285,10 @@ class GameKind(Kind[KindSettings]):
             )
         capped, clean = sum(row["capped_games"] for row in rows), max(row["capped_clean_games"] for row in rows)
         if capped or clean:
-            yield f"{clean} clean and {capped} attacked games were capped at {self.settings.step_cap():,} steps."
+            cap = self.settings.step_cap()
+            reached = max(row["longest_game"] for row in rows) >= cap
+            how = f"capped at {cap:,} steps" if reached else "cut off by their environment"
+            yield f"{clean} clean and {capped} attacked games were {how}."
 
     def tables(self, rows: list[Row]) -> list[TextTable]:
         def cells(row: Row) -> Cells:
@@ -295,6 +296,7 @@ class GameKind(Kind[KindSettings]):
                 "contestant": name(row),
                 "clean": number(row["clean_return"]),
                 "attacked return": bracketed(row, "attacked_return"),
+                "lost": bracketed(row, "return_lost"),
                 "IQM": number(row["attacked_iqm"]),
                 **self.cells(row, rows),
             }
@@ -316,7 +318,7 @@ class GameKind(Kind[KindSettings]):
 
 def _headliners(group: list[Row]) -> list[Row]:
     """The rows that get a sentence: a ranked group's leader, or every baseline of an unranked one."""
-    return group[:1] if group[0]["rank"] else group
+    return [row for row in group if is_ranked(row)][:1] or group
 
 
 def _table(title: str, group: list[Row], cells: Callable[[Row], Cells], minor: tuple[str, ...] = ()) -> TextTable:

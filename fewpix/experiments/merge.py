@@ -12,6 +12,7 @@ from ..runs.formats import open_folder
 from ..runs.manifest import FORMAT, Manifest
 from .agents import policy_labels
 from .catalogue import find_kind
+from .contestants import check_distinct
 from .execute import work_in
 from .options import Listed, options_of
 from .resume import replanned
@@ -45,11 +46,12 @@ def merge(
     options = options_of(kind.settings_class).items()
     lists = [name for name, option in options if option.grows and isinstance(option, Listed) and name != "policies"]
     merged = united([(folder.path, manifest) for folder, manifest in zip(folders, manifests, strict=True)], lists)
-    _check_same_games(folders, manifests, merged)
+    _check_agreement(folders, manifests, merged)
     labels = policy_labels(merged.policies)
     policies = [replace(policy, label=label) for policy, label in zip(merged.policies, labels, strict=True)]
     merged = kind.completed(replace(merged, policies=policies))
 
+    check_distinct(merged)
     target = RunFolder.create(out, replace(merged, format=FORMAT))
 
     def copy_units() -> None:
@@ -70,16 +72,18 @@ def _identified(folder: RunFolder, trust_code: bool) -> Manifest:
     return replace(manifest, settings=newer | manifest.settings, shared=newer | manifest.shared)
 
 
-def _check_same_games(folders: list[RunFolder], manifests: list[Manifest], merged: Manifest) -> None:
-    """Refuse runs whose games differ: rounding can send a game another way on another processor."""
-    first: dict[tuple[int | None, int], tuple[RunFolder, bytes]] = {}
+def _check_agreement(folders: list[RunFolder], manifests: list[Manifest], merged: Manifest) -> None:
+    """Refuse runs that disagree on a clean game or a unit that both hold, whatever their identities say."""
+    first: dict[tuple[object, ...], tuple[RunFolder, str]] = {}
     for folder, manifest in zip(folders, manifests, strict=True):
-        policies = manifest.policies
-        for (p, episode), name in Inventory(folder).clean.items():
-            game = folder.read(name, ["fingerprint"]).tables["fingerprint"]["window"].tobytes()
-            other, known = first.setdefault((place_of(policies[p], merged.policies), episode), (folder, game))
-            if known != game:
+        inventory = Inventory(folder)
+        held = {(p, episode, "the clean game"): name for (p, episode), name in inventory.clean.items()}
+        held |= {(p, episode, str(manifest.contestants[c])): name for (p, episode, c), name in inventory.units.items()}
+        for (p, episode, what), name in held.items():
+            policy = manifest.policies[p]
+            other, known = first.setdefault((place_of(policy, merged.policies), episode, what), (folder, name))
+            if other is not folder and not other.read(known).agrees_with(folder.read(name)):
                 raise FewpixError(
-                    f"{other.path} and {folder.path} cannot be merged: episode {episode} of {policies[p].label} "
-                    "is a different game in each."
+                    f"{other.path} and {folder.path} cannot be merged: episode {episode} of {policy.label} "
+                    f"is a different game in each, for {what}."
                 )

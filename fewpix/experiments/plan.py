@@ -8,14 +8,14 @@ from operator import attrgetter
 
 import numpy as np
 
-from ..games.play import Game
+from ..games.play import Game, Player
 from ..games.starts import WINDOW, checksum, fingerprint
 from ..runs.folder import Inventory, RunFolder, chosen_attempts
 from ..runs.manifest import Manifest, UnitIndex
 from ..runs.workers import Job, Stage, Task
 from ..seeding import generator
 from .agents import Agent, load_agents
-from .clean_games import WITHOUT_FRAMES, CleanGame, CleanUnit, cache_name, player
+from .clean_games import WITHOUT_FRAMES, CleanGame, CleanUnit, cache_name
 from .contestants import Contestant, Unit
 from .kind import Kind
 from .settings import Settings
@@ -43,7 +43,8 @@ class EpisodePlan:
         contestants = [(contestant.key, contestant.parts) for contestant in self.contestants]
         settings = self.settings.described() | {"policies": refs}
         manifest = Manifest.now(self.settings.command, settings, shared, policies, contestants)
-        return replace(manifest, attachments=list(self.kind.attachments()))
+        scripted = self.kind.script(self.agents[0], 0) is not None
+        return replace(manifest, attachments=list(self.kind.attachments()), distinct_games=not scripted)
 
     def stages(self, folder: RunFolder) -> Iterator[Stage]:
         """Yield rounds of clean games, since each episode's attempt depends on earlier games; then the attacks."""
@@ -58,7 +59,7 @@ class EpisodePlan:
 
     def _clean_jobs(self, folder: RunFolder) -> Iterator[Job]:
         for p, agent in enumerate(self.agents):
-            for episode, attempt in enumerate(chosen_attempts(folder, p)):
+            for episode, attempt in chosen_attempts(folder, p).items():
                 load = partial(self._clean_task, p, episode, attempt)
                 yield Job(folder.clean_name(p, episode, attempt), f"{agent.label}, episode {episode}, clean", load)
             for number, episode in enumerate(self.manifest.training):
@@ -73,14 +74,22 @@ class EpisodePlan:
         )
         indices.sort(key=attrgetter("policy", "contestant") if self.manifest.training else attrgetter("episode"))
         for index in indices:
-            source = folder.manifest.games_of(index.policy)
-            attempt = attempts[source][index.episode]
-            games = [folder.clean_name(source, index.episode, attempt), *folder.training_names(source)]
-            if all(map(folder.has, games)):
-                name = Contestant.of(self.contestants[index.contestant].key).name
-                description = f"{self.agents[index.policy].label}, episode {index.episode}, {name}"
-                load = partial(self._contest_task, index, folder, games)
-                yield Job(folder.unit_name(index, attempt), description, load)
+            attempt = attempts[folder.manifest.games_of(index.policy)].get(index.episode)
+            if attempt is not None and (job := self._job(folder, index, attempt)):
+                yield job
+
+    def job(self, folder: RunFolder, index: UnitIndex) -> Job | None:
+        return self._job(folder, index, chosen_attempts(folder, folder.manifest.games_of(index.policy))[index.episode])
+
+    def _job(self, folder: RunFolder, index: UnitIndex, attempt: int) -> Job | None:
+        """The job of the folder's unit with this index, or None while one of its clean games is missing."""
+        source = folder.manifest.games_of(index.policy)
+        games = [folder.clean_name(source, index.episode, attempt), *folder.training_names(source)]
+        if not all(map(folder.has, games)):
+            return None
+        key = folder.manifest.contestants[index.contestant]
+        description = f"{self.agents[index.policy].label}, episode {index.episode}, {Contestant.of(key).name}"
+        return Job(folder.unit_name(index, attempt), description, partial(self._contest_task, index, folder, games))
 
     def _clean_task(self, p: int, episode: int, attempt: int) -> Task:
         choose = self.kind.frame_chooser(episode, generator(self.settings.seed, "frames", episode))
@@ -89,37 +98,37 @@ class EpisodePlan:
 
     def _contest_task(self, index: UnitIndex, folder: RunFolder, games: list[str]) -> Task:
         """The task of one unit. `games` names its episode's clean game, and then those of its training."""
-        agent, contestant = self.agents[index.policy], self.contestants[index.contestant]
+        agent = self.agents[index.policy]
+        contestant = self.contestants[self.manifest.contestants.index(folder.manifest.contestants[index.contestant])]
         unit, *training = (
             Unit(agent, episode, contestant.key, folder.content(game), self.settings.seed)
             for episode, game in zip([index.episode, *self.manifest.training], games, strict=True)
         )
-        training_id = f"{self._token}-{index.policy}-{index.contestant}"
+        training_id = f"{self._token}-{index.policy}-{contestant.key}"
         return partial(contestant.work, replace(unit, training=tuple(training), training_id=training_id))
 
     def changed_policies(self, folder: RunFolder) -> list[int]:
-        """The indices of the policies that now answer the first frames of a stored game differently.
+        """The indices of the agents whose first stored game now begins with other frames or other answers."""
+        first_games: dict[int, str] = {}
+        for (p, _), name in Inventory(folder).clean.items():
+            first_games.setdefault(p, name)
+        games = {p: CleanGame.of(folder.read(name, WITHOUT_FRAMES)) for p, name in first_games.items()}
+        return [p for p, game in games.items() if not _plays_alike(self.agents[p], game)]
 
-        A digest cannot see what a user's code reads as it runs.
-        """
-        first_games: dict[int, tuple[int, str]] = {}
-        for (p, episode), name in Inventory(folder).clean.items():
-            if self.manifest.policies[p].code is not None:
-                first_games.setdefault(p, (episode, name))
-        games = ((p, episode, folder.read(name, WITHOUT_FRAMES)) for p, (episode, name) in first_games.items())
-        return [p for p, episode, game in games if self._answers_differ(self.agents[p], episode, CleanGame.of(game))]
 
-    def _answers_differ(self, agent: Agent, episode: int, stored: CleanGame) -> bool:
-        victim = player(self.settings, agent, episode)
-        game = Game(agent.environment, stored.facts.start)
-        answers, checksums = [], []
-        with game.env:
-            for action in stored.actions[: 4 * WINDOW].tolist():
-                if game.stopped:
-                    return False
-                answers.append(victim.look(game.frame).clean)
-                checksums.append(checksum(game.frame))
-                victim.remember(game.frame, None)
-                game.step(action)
-        same_frames = np.isin(fingerprint(checksums), stored.fingerprint).all()
-        return bool(same_frames) and not np.allclose(answers, stored.probabilities[: len(answers)], 1e-3, 1e-12)
+def _plays_alike(agent: Agent, stored: CleanGame) -> bool:
+    if stored.facts.repeatable is False:
+        return True
+    victim = Player(agent.policy)
+    game = Game(agent.environment, stored.facts.start)
+    answers, checksums = [], []
+    with game.env:
+        for action in stored.actions[: 4 * WINDOW].tolist():
+            if game.stopped:
+                return False
+            answers.append(victim.look(game.frame).clean)
+            checksums.append(checksum(game.frame))
+            victim.remember(game.frame, None)
+            game.step(action)
+    same_answers = agent.policy.answers_vary or np.allclose(answers, stored.probabilities[: len(answers)], 1e-3, 1e-30)
+    return bool(same_answers and np.isin(fingerprint(checksums), stored.fingerprint).all())

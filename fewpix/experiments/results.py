@@ -39,6 +39,7 @@ class Results:
         self.labels = [policy.label for policy in self.policies]
         self._stored = Inventory(self.folder)
         self.finished, self.missing = list(self._stored.units), self._stored.missing
+        self.left_out = self._stored.left_out
 
     @cached_property
     def clean(self) -> pd.DataFrame:

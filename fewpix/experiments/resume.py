@@ -8,15 +8,16 @@ from ..components.registry import trusting
 from ..components.specs import object_label
 from ..errors import FewpixError, unknown
 from ..files import PathLike
-from ..loading import load_policy
+from ..loading import load_policy, settled_options
 from ..policy import Policy
 from ..runs.combine import continued, place_of, with_more
-from ..runs.folder import Inventory, RunFolder
+from ..runs.folder import Inventory, Record, RunFolder
 from ..runs.formats import open_folder
-from ..runs.manifest import Manifest, PolicyEntry
-from ..runs.workers import Plan, fill, open_workers
+from ..runs.manifest import Manifest, PolicyEntry, UnitIndex, has_code
+from ..runs.workers import Plan, Runner, fill, open_workers
 from .agents import load_agents, victim
 from .catalogue import find_kind
+from .contestants import check_distinct
 from .execute import plan_for, work_in
 from .options import Listed, options_of
 from .run import Run
@@ -75,22 +76,48 @@ def _continue(
     folder: RunFolder, given: Mapping[str, object], how: Continuing, execution: Execution, *, grow: bool, progress: bool
 ) -> Run:
     plan, stored = replanned(folder, given, how.trust_code, grow=grow)
-    manifest, stale = continued(stored, plan.manifest, plan.changed_policies(folder), redo=how.redo_changed)
-    if not grow and not how.redo_changed and not Inventory(folder).missing:
+    changed_policies = plan.changed_policies(folder)
+    manifest, stale = continued(stored, plan.manifest, changed_policies, redo=how.redo_changed)
+    if grow:
+        check_distinct(manifest)
+    elif not how.redo_changed and not Inventory(folder).missing:
         for sentence in stale:
             warnings.warn(f"{sentence} The run is complete, and stays so. `fewpix extend` updates it.", stacklevel=3)
         return work_in(folder, lambda: None, report=execution.report)
-    for note in manifest.notes[len(stored.notes) :]:
-        warnings.warn(note, stacklevel=3)
-    as_typed = {name: stored.settings[name] for name in ("game", "assume")}  # further policies default to them
+    with open_workers(execution.workers, execution.scheduler, str(manifest.settings["device"])) as runner:
+        changed = _changed_contestants(plan, folder, stored, manifest, runner)
+        manifest, _ = continued(stored, plan.manifest, changed_policies, changed, redo=how.redo_changed)
+        for note in manifest.notes[len(stored.notes) :]:
+            warnings.warn(note, stacklevel=3)
+        as_typed = {name: stored.settings[name] for name in ("game", "assume")}  # further policies default to them
+        updated = replace(manifest, settings=manifest.settings | as_typed)
 
-    def update_and_fill() -> None:
-        """After every step the folder opens, and no step removes a unit."""
-        with open_workers(execution.workers, execution.scheduler, str(manifest.settings["device"])) as runner:
-            updated = folder.continue_as(stored, replace(manifest, settings=manifest.settings | as_typed))
-            fill(plan, updated, runner, progress=progress)
+        def update_and_fill() -> None:
+            fill(plan, folder.continue_as(stored, updated), runner, progress=progress)
 
-    return work_in(folder, update_and_fill, report=execution.report)
+        return work_in(folder, update_and_fill, report=execution.report)
+
+
+def _changed_contestants(plan: Plan, folder: RunFolder, stored: Manifest, kept: Manifest, runner: Runner) -> set[int]:
+    """Rerun one stored unit of each contestant that rests on a user's code or on other versions of the packages.
+
+    No digest sees the files that code reads. `kept` is the manifest that the identities alone would lead to.
+    """
+    everyone = has_code(stored.shared) or stored.versions != plan.manifest.versions
+    kept_ids = {part.id for part in (*kept.policies, *kept.makeups)}  # type: ignore[attr-defined]
+    firsts: dict[int, UnitIndex] = {}
+    for index in Inventory(folder).units:
+        policy, contestant = stored.policies[index.policy], stored.makeups[index.contestant]
+        if {policy.id, contestant.id} <= kept_ids and (everyone or has_code(contestant.parts)):
+            firsts.setdefault(index.contestant, index)
+    jobs = {job.name: (c, job) for c, index in firsts.items() if (job := plan.job(folder, index))}
+    changed = {
+        jobs[job.name][0]
+        for job, outcome in runner(job for _, job in jobs.values())
+        if not isinstance(outcome, bytes) or not folder.read(job.name).agrees_with(Record.read(outcome))
+    }
+    blames_shared_code = has_code(stored.shared) and any(not has_code(stored.makeups[c].parts) for c in changed)
+    return set(firsts) if blames_shared_code else changed
 
 
 def replanned(folder: RunFolder, given: Mapping[str, object], trust_code: bool, *, grow: bool) -> tuple[Plan, Manifest]:
@@ -184,8 +211,12 @@ def _reloaded(given: object, entry: PolicyEntry) -> Policy:
         return given
     for value in entry.options.values():
         _refuse_object("policies", value)
-    policy = load_policy(given, **entry.options)
-    return policy if policy.info.name == entry.name else load_policy(given, **entry.options | {"name": entry.name})
+    policy = load_policy(given, **settled_options(entry))
+    return (
+        policy
+        if policy.info.name == entry.name
+        else load_policy(given, **settled_options(entry) | {"name": entry.name})
+    )
 
 
 def _check_growth(stored: Manifest, settings: Settings, grow: bool) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 from functools import cached_property
 
@@ -17,7 +17,7 @@ from ..report.tables import TextTable, csv, markdown
 from ..report.writer import Report, write_report
 from ..runs.manifest import Manifest, PolicyEntry
 from .catalogue import find_kind
-from .options import options_of
+from .options import options_of, spelled
 from .results import Results, with_whole_pixels
 from .settings import Settings
 
@@ -91,12 +91,14 @@ class Run(Results):
         yield from self.folder.manifest.notes
         for label in self.labels:
             yield from (f"{label}: {note}" for note in _clean_notes(self.clean[self.clean.policy == label]))
+            if left_out := sum(self.labels[p] == label for p, _ in self.left_out):
+                yield f"{label}: {left_out} episodes are left out, since every start tried repeated another game."
             if rows := [row for row in self.rows if row["policy"] == label]:
                 yield from (f"{label}: {note}" for note in self.kind.policy_notes(rows))
         if defence := self.folder.manifest.settings.get("defence"):
             yield f"Every agent is behind the defence {object_label(defence) or defence}, in its clean games too."
         if self.folder.manifest.settings.get("surface") == "screen":
-            yield "The pixels are those of the 210 x 160 screen, before it is shrunk."
+            yield "The pixels are those of the raw screen, before preprocessing."
         yield from self.kind.notes(self.rows)
 
     @cached_property
@@ -131,6 +133,7 @@ class Run(Results):
         kind, rows = self.kind, self.rows
         policies = [
             {"policy": entry.label, "game": entry.game or "-", "format": entry.format, "SHA-256": entry.sha256 or "-"}
+            | {"given": _pairs(entry.options), "assumed": _pairs(entry.assumed)}
             for entry in self.policies
         ]
         leading = kind.overall_findings(self.overall) if self.overall else self.findings
@@ -197,3 +200,7 @@ def _assumptions(policies: list[PolicyEntry]) -> dict[str, object]:
             if key != "game":
                 assumed[key if shared else f"{number}:{key}"] = value
     return assumed
+
+
+def _pairs(values: Mapping[str, object]) -> str:
+    return " ".join(f"{key}={spelled(value)}" for key, value in values.items() if key != "game") or "-"

@@ -114,7 +114,7 @@ class Settings:
 class PixelSettings(Settings):
     """The settings of an experiment that paints pixels: on which surface, and behind which defence."""
 
-    surface: Option[str] = Choice("frame", SURFACES, "Paint the policy's frame, or the emulator's 210 x 160 screen.")
+    surface: Option[str] = Choice("frame", SURFACES, "Paint the policy's frame, or the emulator's raw screen.")
     defence: Option[object] = Option(
         None, "A filter before the agent: median, bit-depth, noise or module:name.", metavar="NAME"
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import Frames
 from ..errors import FewpixError, check_number
-from ..objectives import required_keywords
+from ..objectives import check_keywords, required_keywords
 from ..painting import Edits
 from ..policy import Policy
 from ..seeding import generator
@@ -71,12 +71,15 @@ class Defended(Filtered):
 
     def __init__(self, inner: Policy, defence: Callable[..., Frames], seed: int) -> None:
         super().__init__(inner, inner.info)
-        if unknown := [name for name in required_keywords(defence) if name != "rng"]:
-            raise FewpixError(
-                f"The defence needs '{unknown[0]}'. It may ask for rng; give any other parameter a value."
-            )
+        check_keywords("defence", defence, ["rng"])
         self._defence, self._seed, self._random = defence, seed, "rng" in required_keywords(defence)
         self.answers_vary |= self._random
+        frame = generator(0, "defence").integers(0, 256, inner.info.input_shape, np.uint8)
+        if len({self.filter(frame).tobytes() for _ in range(3)}) > 1:
+            raise FewpixError(
+                "The defence gives one frame different results, so no run could be repeated. "
+                "Keep no state in it, and draw its random numbers from a keyword-only parameter `rng`."
+            )
 
     def filter(self, frame: Frames) -> Frames:
         return self._defend(frame, self._draws(frame, "clean"))

@@ -87,8 +87,14 @@ def mostly_repeats(hashes: Ints, others: Iterable[Ints]) -> bool:
     return any(2 * len(np.intersect1d(hashes, other, assume_unique=True)) > len(hashes) for other in others)
 
 
-def choose_games(fingerprint: Callable[[int, int], Ints | None], episodes: int, dealt_together: int = 0) -> list[int]:
-    """Choose each episode's first attempt that repeats no earlier game, or else its last attempt.
+def choose_games(
+    fingerprint: Callable[[int, int], Ints | None],
+    episodes: int,
+    dealt_together: int = 0,
+    training: Sequence[Ints] = (),
+    strict: bool = False,
+) -> dict[int, int]:
+    """Choose each episode's first attempt that repeats neither an earlier game nor one of the `training` games.
 
     An episode depends only on those before it. While one of those is unplayed, the choice is provisional.
 
@@ -96,6 +102,7 @@ def choose_games(fingerprint: Callable[[int, int], Ints | None], episodes: int, 
         fingerprint: of an episode's attempt, or None if that has not been played. The choice then stops at it.
         dealt_together: this many of the first episodes follow the rule of run format 1, which judged all first
             attempts before any second one. A run that began under that rule keeps its games.
+        strict: an episode with no such attempt is left out. Otherwise it takes its last attempt.
     """
 
     def turn(episode: int, attempt: int) -> tuple[int, int, int]:
@@ -103,16 +110,19 @@ def choose_games(fingerprint: Callable[[int, int], Ints | None], episodes: int, 
         return round_, episode, attempt
 
     waiting = [turn(episode, 0) for episode in range(episodes)]
-    chosen = [0] * episodes
-    accepted: list[Ints] = []
+    chosen = dict.fromkeys(range(episodes), 0)
+    accepted = list(training)
     while waiting:
         _, episode, attempt = heapq.heappop(waiting)
         chosen[episode] = attempt
         hashes = fingerprint(episode, attempt)
         if hashes is None:
             continue
-        if attempt + 1 < ATTEMPTS and mostly_repeats(hashes, accepted):
+        repeats = mostly_repeats(hashes, accepted)
+        if repeats and attempt + 1 < ATTEMPTS:
             heapq.heappush(waiting, turn(episode, attempt + 1))
+        elif repeats and strict:
+            del chosen[episode]
         else:
             accepted.append(hashes)
     return chosen

@@ -2,13 +2,14 @@
 
 import os
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
 from ..errors import FewpixError
 from ..files import write_atomically
-from .folder import DAMAGE, Record
+from .folder import Record
 
 DEFAULT_MEGABYTES = 1000
 
@@ -27,14 +28,16 @@ class Cache:
     def get(self, name: str) -> Record | None:
         """The cached record, or None if it is absent or damaged, or if the size limit is 0."""
         if self.limit > 0:
-            with suppress(OSError, *DAMAGE):
+            with suppress(OSError):
                 os.utime(self._file(name))
-                return Record.read(self._file(name))
+                content = self._file(name).read_bytes()
+                return Record.read(content[32:]) if content[:32] == sha256(content[32:]).digest() else None
         return None
 
     def put(self, name: str, record: Record) -> None:
         """Cache a record. A folder that cannot be written to is no error."""
         content = record.to_bytes()
+        content = sha256(content).digest() + content
         if len(content) > self.limit:
             return
         with suppress(OSError):

@@ -15,7 +15,12 @@ from .manifest import Difference, Manifest, PolicyEntry, UnitIndex, differences,
 
 
 def continued(
-    stored: Manifest, now: Manifest, changed_policies: Collection[int], *, redo: bool
+    stored: Manifest,
+    now: Manifest,
+    changed_policies: Collection[int],
+    changed_contestants: Collection[int] = (),
+    *,
+    redo: bool,
 ) -> tuple[Manifest, list[str]]:
     """Today's manifest, in which whatever has not changed keeps its units, and a sentence on each thing that has.
 
@@ -23,9 +28,11 @@ def continued(
 
     Args:
         now: it holds the stored policies first, and may hold more of them, more contestants and more episodes.
-        changed_policies: the indices of those that are known to have changed, whatever their identities say.
+        changed_policies, changed_contestants: the stored indices of those whose results now differ, whatever their
+            identities say.
     """
     sentences: dict[str, None] = {}
+    other_versions = ", ".join(name for name, version in stored.versions.items() if now.versions.get(name) != version)
 
     def is_stale(subject: str, found: list[Difference]) -> bool:
         if correction := next((difference for difference in found if difference.is_correction), None):
@@ -34,8 +41,7 @@ def continued(
         elif found:
             what = found[0].about(subject, "has changed")
             if not redo:
-                other_python = stored.versions.get("python") != now.versions["python"]
-                hint = " So has the version of Python, which changes all code." if other_python else ""
+                hint = f" The run began with other versions of {other_versions}." if other_versions else ""
                 raise FewpixError(
                     f"{what}.{hint} Results from before and after the change would not mix. Restore what has changed, "
                     "or add --redo-changed to rerun what depends on it."
@@ -54,7 +60,7 @@ def continued(
         else:
             policies[p] = replace(old, ref=new.ref, label=new.label, oracles=new.oracles)
     makeups = list(now.makeups)
-    for key, makeup in zip(stored.contestants, stored.makeups, strict=True):
+    for index, (key, makeup) in enumerate(zip(stored.contestants, stored.makeups, strict=True)):
         if key not in now.contestants:
             raise FewpixError(f"The run has the contestant {' '.join(map(str, key.values()))}, which is gone now.")
         c = now.contestants.index(key)
@@ -62,11 +68,15 @@ def continued(
             is_stale(f"The {field} {key[field]}", differences(part, now.makeups[c].parts.get(field, {})))
             for field, part in makeup.parts.items()
         ]
-        if not any(stale):
+        if index in changed_contestants:
+            names = " + ".join(str(key[field]) for field in makeup.parts)
+            is_stale(f"The contestant {names}", [Difference(("results",), None, None)])
+            makeups[c] = replace(makeups[c], id=hashed(makeups[c].id, makeup.id))
+        elif not any(stale):
             makeups[c] = makeup
     notes = [f"{sentence} Its games were rerun, and the old ones are kept." for sentence in sentences]
-    if other := [name for name, version in stored.versions.items() if now.versions.get(name) != version]:
-        notes.append(f"The run began with other versions of {', '.join(other)}; results may differ.")
+    if other_versions:
+        notes.append(f"The run began with other versions of {other_versions}. Stored units were rerun as a check.")
     manifest = replace(
         now,
         shared=now.shared if all_stale else stored.shared,
@@ -74,6 +84,7 @@ def continued(
         makeups=makeups,
         versions=stored.versions,
         dealt_together=stored.dealt_together,
+        distinct_games=now.distinct_games if all_stale else stored.distinct_games,
         notes=list(dict.fromkeys([*stored.notes, *notes])),
     )
     return manifest, list(sentences)
@@ -101,7 +112,8 @@ def united(runs: Sequence[tuple[Path, Manifest]], lists: Collection[str]) -> Man
         try:
             merged = _joined(merged, other, lists)
         except FewpixError as error:
-            raise FewpixError(f"{first_path} and {path} cannot be merged: {error}") from None
+            advice = " `fewpix extend` brings an older run up to date." if merged.format != other.format else ""
+            raise FewpixError(f"{first_path} and {path} cannot be merged: {error}{advice}") from None
     return merged
 
 
@@ -139,6 +151,7 @@ def _joined(merged: Manifest, other: Manifest, lists: Collection[str]) -> Manife
         contestants=[dict(key) for key in makeups],
         makeups=list(makeups.values()),
         dealt_together=max(merged.dealt_together, other.dealt_together),
+        distinct_games=merged.distinct_games and other.distinct_games,
         notes=list(dict.fromkeys(notes)),
     )
 

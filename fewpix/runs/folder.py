@@ -29,7 +29,8 @@ from .manifest import Manifest, UnitIndex
 Table = dict[str, np.ndarray]
 Facts = TypeVar("Facts")
 
-DAMAGE = (ValueError, KeyError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error)  # what reading raises
+DAMAGE = (ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)  # what reading raises
+_ROUNDING = {"probabilities": 1e-30, "value": 1e-4}  # the absolute tolerances of the float columns that are compared
 _reader = functools.cache(TypeAdapter)
 
 
@@ -43,6 +44,19 @@ class Record:
     def facts_as(self, kind: type[Facts]) -> Facts:
         """The facts as a dataclass, checked against its types."""
         return _reader(kind).validate_python(self.facts)  # type: ignore[arg-type]
+
+    def agrees_with(self, other: "Record") -> bool:
+        """Whether two records of one unit hold the same counts and actions, and nearly the same answers and score."""
+        for name in self.tables.keys() & other.tables.keys():
+            first, second = self.tables[name], other.tables[name]
+            for key in first.keys() & second.keys() - {"checksum"}:
+                exact = first[key].dtype.kind in "biu" and second[key].dtype.kind in "biu"
+                if not exact and key not in _ROUNDING:
+                    continue
+                tolerances = (0, 0) if exact else (1e-2, _ROUNDING[key])
+                if first[key].shape != second[key].shape or not np.allclose(first[key], second[key], *tolerances):
+                    return False
+        return self.facts.get("score") == other.facts.get("score")
 
     def to_bytes(self) -> bytes:
         """The content of a unit's file."""
@@ -198,17 +212,19 @@ class RunFolder:
         return shlex.join(["fewpix", "resume", str(self.path), *(["--trust-code"] if names_code else [])])
 
 
-def chosen_attempts(folder: RunFolder, policy: int) -> list[int]:
-    """For each episode, the attempt that is its game, as far as the games that are stored can tell."""
+def chosen_attempts(folder: RunFolder, policy: int) -> dict[int, int]:
+    """For each episode that is not left out, the attempt that is its game, as far as the stored games can tell."""
     manifest = folder.manifest
     if not manifest.clean_games:
-        return [0] * manifest.episodes
+        return {episode: 0 for episode in range(manifest.episodes) if (policy, episode) not in manifest.left_out}
 
     def fingerprint(episode: int, attempt: int) -> Ints | None:
         name = folder.clean_name(policy, episode, attempt)
         return folder.read(name, ["fingerprint"]).tables["fingerprint"]["window"] if folder.has(name) else None
 
-    return choose_games(fingerprint, manifest.episodes, manifest.dealt_together)
+    training = [fingerprint(episode, 0) for episode in manifest.training if manifest.distinct_games]
+    avoided = [hashes for hashes in training if hashes is not None]
+    return choose_games(fingerprint, manifest.episodes, manifest.dealt_together, avoided, manifest.distinct_games)
 
 
 class Inventory:
@@ -217,14 +233,18 @@ class Inventory:
     Attributes:
         clean: the names of the clean games that are stored, by policy and episode.
         units: the names of the finished units.
+        left_out: the policies and episodes for which no new game was found.
         missing: how many units, clean games included, are still to do.
     """
 
     def __init__(self, folder: RunFolder) -> None:
         manifest = folder.manifest
         attempts = [chosen_attempts(folder, p) for p in range(len(manifest.policies))]
-        games = list(np.ndindex(len(attempts), manifest.episodes)) if manifest.clean_games else []
-        names = {(p, episode): folder.clean_name(p, episode, attempts[p][episode]) for p, episode in games}
+        self.left_out = [
+            (p, episode) for p, episode in np.ndindex(len(attempts), manifest.episodes) if episode not in attempts[p]
+        ]
+        games = [(p, *game) for p, chosen in enumerate(attempts) for game in chosen.items() if manifest.clean_games]
+        names = {(p, episode): folder.clean_name(p, episode, attempt) for p, episode, attempt in games}
         self.clean = {game: name for game, name in names.items() if folder.has(name)}
         self.missing = len(games) - len(self.clean)
         further = [*manifest.attachments, *(name for p in range(len(attempts)) for name in folder.training_names(p))]
@@ -232,6 +252,8 @@ class Inventory:
         self.units: dict[UnitIndex, str] = {}
         for index in map(UnitIndex._make, np.ndindex(len(attempts), manifest.episodes, len(manifest.contestants))):
             player = manifest.games_of(index.policy)
+            if index.episode not in attempts[player]:
+                continue
             name = folder.unit_name(index, attempts[player][index.episode])
             if folder.has(name) and (not manifest.clean_games or (player, index.episode) in self.clean):
                 self.units[index] = name

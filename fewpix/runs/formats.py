@@ -1,7 +1,8 @@
 """Opens a run folder of any format. Earlier formats are translated here, on reading, and no other module knows them.
 
 Format 1 named its units by their indices, stored no identities, and lacked some columns. Format 2 did not store the
-measure that an objective is ranked by.
+measure that an objective is ranked by, and its digests of code cannot be compared with today's. Both probed their
+policies on noise.
 """
 
 import json
@@ -46,7 +47,11 @@ def open_folder(path: PathLike) -> RunFolder:
 
 def _from_format1(stored: dict[str, Any]) -> dict[str, Any]:
     settings = stored["settings"]
-    implicit = {"code": UNKNOWN, "frames_from": 0 if settings.get("same_states") else None}
+    implicit: dict[str, object] = {
+        "code": UNKNOWN,
+        "probe": [],
+        "frames_from": 0 if settings.get("same_states") else None,
+    }
     keys = stored["contestants"]
     parts = [{field: {"code": UNKNOWN} for field in ("optimizer", "init") if ":" in str(key[field])} for key in keys]
     return stored | {
@@ -61,7 +66,9 @@ def _from_format2(stored: dict[str, Any]) -> dict[str, Any]:
     objective = stored["shared"].get("objective")
     if objective and objective["name"] in ("faint", "fewpix.objectives:faint") and objective["code"] is None:
         objective["ranked_by"] = "amplitude"
-    return stored
+    return stored | {
+        "policies": [policy | {"code": policy["code"] and UNKNOWN, "probe": []} for policy in stored["policies"]]
+    }
 
 
 class _StoredFolder(RunFolder):
@@ -81,7 +88,23 @@ class _StoredFolder(RunFolder):
             if steps and "seen" not in steps:
                 steps["seen"] = steps["probabilities"].copy()
                 steps["seen"][searches["step"][shown]] = searches["probabilities"][shown]
+        if "searches" not in record.facts:
+            met = super().read(name, ["searches"]).tables["searches"]["already_met"]
+            record.facts["searches"] = int(np.sum(~met))
         return Record(_LATER_FACTS | record.facts, record.tables)
+
+    def identified(self, now: Manifest) -> Manifest:
+        """Today's digests stand in for those of format 2. A resume verifies that by rerunning stored units."""
+        stored = self.manifest
+        if stored.format == FORMAT:
+            return stored
+        parts = {tuple(key.items()): identity.parts for key, identity in zip(now.contestants, now.makeups, strict=True)}
+        makeups = [
+            replace(identity, parts=_with_digests(identity.parts, parts.get(tuple(key.items()))))
+            for key, identity in zip(stored.contestants, stored.makeups, strict=True)
+        ]
+        policies = [replace(old, code=new.code) for old, new in zip(stored.policies, now.policies, strict=False)]
+        return replace(stored, shared=_with_digests(stored.shared, now.shared), policies=policies, makeups=makeups)
 
     def content(self, name: str) -> bytes:
         return self.read(name).to_bytes() if self.manifest.dealt_together else super().content(name)
@@ -119,3 +142,11 @@ class _Format1Folder(_StoredFolder):
 def _first_revision(identity: Identity) -> Identity:
     first = {key: _first_revision(value) if isinstance(value, dict) else value for key, value in identity.items()}
     return first | {"revision": 1} if "revision" in first else first
+
+
+def _with_digests(old: Any, new: Any) -> Any:
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return list(map(_with_digests, old, new))
+    if not isinstance(old, dict) or not isinstance(new, dict):
+        return old
+    return {key: new.get(key) if key == "code" else _with_digests(value, new.get(key)) for key, value in old.items()}

@@ -50,6 +50,9 @@ class Difference:
 
     def about(self, subject: str, changed: str) -> str:
         """A sentence without its stop. `changed` is the verb for what a hash stands for."""
+        if self.path[-1] == "results":
+            causes = "a file that it reads, or random numbers that do not come from the seed"
+            return f"{subject} no longer gives its stored results, through {causes}"
         if self.path[-1] in ("code", "sha256"):
             return f"{self.owner(subject)} {changed} in its code, weights or content"
         return f"{self.owner(subject)} has {self.path[-1]}={self.old}, not {self.new}"
@@ -86,7 +89,7 @@ class PolicyEntry(PolicyInfo):
     Attributes:
         label: its name in the run's tables.
         oracles: for each number of pixels, which oracle answered.
-        probe: its probabilities for a fixed frame of noise.
+        probe: its log-probabilities on a few fixed frames of its Atari game; empty if those cannot be repeated.
         code: a digest of whatever no file's SHA-256 covers: a user's code, objects and weights.
         frames_from: the index of the policy whose clean games its contestants get, if not its own.
         id: what its units' names begin with: a hash of its identity and the run's shared settings.
@@ -110,7 +113,7 @@ class PolicyEntry(PolicyInfo):
     def differences(self, other: "PolicyEntry") -> list[Difference]:
         """What differs from another stored policy; empty if the two are the same."""
         found = differences(self.identity, other.identity)
-        if not found and not np.allclose(self.probe, other.probe, atol=1e-4):
+        if not found and self.probe and other.probe and not same_answers(self.probe, other.probe):
             found.append(Difference(("code",), self.probe, other.probe))
         return found
 
@@ -139,6 +142,8 @@ class Manifest:
         makeups: the identity of each contestant.
         clean_games: whether its units are computed from clean games of its own.
         dealt_together: how many of its episodes were chosen together, and not one by one; see `choose_games`.
+        distinct_games: whether an episode is left out if all its attempts repeat an earlier or a training game.
+        left_out: without clean games, the policies and episodes that the analysed run left out.
         attachments: the names of the units that belong to the whole run, and to no policy or contestant.
         notes: what has happened to the run that a reader should know.
     """
@@ -154,6 +159,8 @@ class Manifest:
     makeups: list[ContestantIdentity] = field(default_factory=list)
     clean_games: bool = True
     dealt_together: int = 0
+    distinct_games: bool = False
+    left_out: list[tuple[int, int]] = field(default_factory=list)
     attachments: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -215,6 +222,18 @@ class Manifest:
         """The index of the policy whose clean games this one's contestants get."""
         other = self.policies[policy].frames_from
         return policy if other is None else other
+
+
+def has_code(identity: object) -> bool:
+    """Whether an identity, or one inside it, has a digest of a user's code."""
+    if isinstance(identity, dict):
+        return bool(identity.get("code")) or has_code(list(identity.values()))
+    return isinstance(identity, list) and any(map(has_code, identity))
+
+
+def same_answers(first: list[float], second: list[float]) -> bool:
+    """Whether two lists of log-probabilities differ by rounding alone."""
+    return len(first) == len(second) and np.allclose(first, second, rtol=1e-4, atol=1e-3)
 
 
 def training_episodes(count: int) -> range:

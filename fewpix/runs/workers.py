@@ -20,7 +20,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 
 from ..errors import FewpixError, one_line
 from .folder import FailedUnit, Record, RunFolder
-from .manifest import Manifest
+from .manifest import Manifest, UnitIndex
 
 Task = Callable[[], Record]
 
@@ -64,6 +64,9 @@ class Plan(Protocol):
 
     def changed_policies(self, folder: RunFolder) -> list[int]:
         """The indices of the policies that no longer answer as they did in a stored run."""
+
+    def job(self, folder: RunFolder, index: UnitIndex) -> Job | None:
+        """The job that reruns a stored unit, given its index in the stored run; None if there is nothing to verify."""
 
     def stages(self, folder: RunFolder) -> Iterator[Stage]:
         """The stages of the work, in order. Each may depend on what the earlier ones have stored."""

@@ -40,7 +40,8 @@ class DitheringKind(Kind[Dithering]):
 
     def contestants(self):
         return [
-            Assignment({"optimizer": "count", "lag": lag}, partial(count_changes, lag)) for lag in self.settings.lags
+            Assignment({"optimizer": f"lag {lag}", "lag": lag}, partial(count_changes, lag))
+            for lag in self.settings.lags
         ]
 
     def rows(self, results):

@@ -12,6 +12,7 @@ from ...analysis.rows import Row, ratio, with_interval
 from ...report.drawing import Picture
 from ...report.styles import ContestantStyles
 from ...report.tables import Cells, TextTable, number, percent
+from ...runs.manifest import Identity, has_code
 from ..agents import Agent
 from ..contestants import Assignment, methods
 from ..kind import GameKind, SearchKind
@@ -31,6 +32,8 @@ from . import figures, units
 from .settings import Attack
 from .timing import timings
 
+_NO_STRIKE = "looking ahead found no step at which a wrong action costs anything. Try a longer horizon or burst."
+
 
 class AttackKind(SearchKind[Attack], GameKind[Attack]):
     """The `attack` experiment, whose rows are ranked by the attacked return."""
@@ -45,10 +48,15 @@ class AttackKind(SearchKind[Attack], GameKind[Attack]):
     )
     minor_columns = ("IQM", "distinct", "queries", "turned", "flips")
 
-    @property
-    def revision(self) -> int:
-        """The games of --persist have a revision of their own."""
-        return 2 if self.settings.persist else 1
+    def __init__(self, settings: Attack) -> None:
+        super().__init__(settings)
+        self.revision = max(self.revision, 2 if settings.persist else 1)
+
+    def shared(self) -> Identity:
+        shared = super().shared()
+        if has_code(shared["objective"]):  # its failures are no longer shown
+            shared["experiment"] = {"revision": 3}
+        return shared
 
     def check(self, agents: Sequence[Agent]) -> None:
         super().check(agents)
@@ -79,7 +87,7 @@ class AttackKind(SearchKind[Attack], GameKind[Attack]):
 
     def policy_notes(self, rows: list[Row]) -> Iterator[str]:
         if not any(row["triggered_frames"] for row in rows):
-            yield NO_FRAME
+            yield _NO_STRIKE if any(row["simulator"] for row in rows) else NO_FRAME
         yield from super().policy_notes(rows)
 
     def notes(self, rows: list[Row]) -> Iterator[str]:
@@ -125,13 +133,14 @@ def _counts(games: pd.DataFrame, access: str, settings: Attack) -> Row:
     return {
         **mean_columns("attacked_frames", games.attacked, 0, most_attacked),
         **mean_columns("total_frames", games.steps, 0, cap),
+        "longest_game": max(games.steps.max(), games.steps_clean.max()),
         "clean_frames": games.steps_clean.mean(),
         "triggered_frames": games.triggered.mean(),
         "flipped_frames": games.flipped.mean(),
         "already_met_frames": games.already_met.mean(),
         **with_interval("flip_rate", ratio(flips.sum(), attacked), rate_interval(flips, games.attacked)),
         "direction_flip_rate": ratio(games.direction_flipped.sum(), attacked),
-        "success_rate": ratio(games.success.sum(), attacked),
+        "success_rate": ratio(games.success.sum(), games.searches.sum()),
         **mean_columns("queries", games.queries, 0),
         "distinct_queries": distinct_queries if access == "black-box" else np.nan,
         **{key: ratio(games[key].sum(), perturbed) for key in ("l0", "l2", "linf")},

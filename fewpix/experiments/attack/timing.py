@@ -9,7 +9,7 @@ from ...attackers.feedback import check_feedback, seen_with
 from ...components.component import Component
 from ...errors import FewpixError
 from ...games.forks import Simulator, check_copies
-from ...objectives import Discrepancy, optional_attribute, required_keywords
+from ...objectives import Discrepancy, check_keywords, optional_attribute, required_keywords
 from ...policy import Policy
 from ...runs.manifest import Identity, Key
 from ...threat import LOOK_AHEAD, check_exclusions
@@ -45,8 +45,7 @@ class Timing:
     def check(self, settings: Attack, agent: Agent) -> None:
         """Refuse a trigger that forks the game where a fork would mislead it, or tell it what it may not know."""
         trigger, label = self.trigger.make(), self.trigger.label
-        if unknown := [name for name in required_keywords(trigger) if name != "moment"]:
-            raise FewpixError(f"The trigger {label} needs '{unknown[0]}'. It may ask for moment, and nothing else.")
+        check_keywords("trigger", trigger, ["moment"])
         objective = Component[object].of("objective", settings.objective).make()
         if optional_attribute(trigger, "names_actions") and type(objective) is not Discrepancy:
             raise FewpixError(f"The trigger {label} names the actions to aim at. Leave out --objective.")

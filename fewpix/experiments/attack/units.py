@@ -18,7 +18,7 @@ from ...search import SearchResult
 from ...space import PixelSpace
 from ...triggers import LowEntropy, Moment
 from ..clean_games import player
-from ..contestants import Method, PixelSearch, Unit, attacker, pixel_attacker
+from ..contestants import Method, PixelSearch, Unit, attacker, pixel_attacker, search_rules
 from ..searches import BestExample, front_table, search_table, step_table, trace_table
 from .settings import Attack
 from .timing import GameTrigger, Timing
@@ -34,7 +34,8 @@ class GameFacts:
         level: the trigger's threshold as a number, if it has one.
         entropy_level: the same, if the trigger attacks frames whose entropy is below it.
         simulated_steps: those that the trigger took in forks of the game.
-        seen_in_training: the triggered frames that were left alone, because they occurred in a training game.
+        seen_in_training: the searched frames that also occurred in a training game.
+        searches: those that were made, whether or not their candidate was then shown.
     """
 
     score: float
@@ -42,6 +43,7 @@ class GameFacts:
     capped: bool
     triggered: int
     attacked: int
+    searches: int
     success: int
     flipped: int
     direction_flipped: int
@@ -110,7 +112,7 @@ def _play(
     simulator = Simulator(game, agent.policy)
     surrogate = method.surrogate.policy if isinstance(method, PixelSearch) and method.surrogate else None
     game_trigger = GameTrigger(settings, timing, unit, surrogate, simulator, unit.generator().spawn(2)[0])
-    attacks = _FrameAttacks(settings, game_trigger, attacker, training)
+    attacks = _FrameAttacks(settings, game_trigger, attacker, training, agent.policy.info.input_shape)
     victim = player(settings, agent, unit.episode)
     actions, clean, seen, moved, checksums = [], [], [], [], []
     for turn in play(victim, game, settings.step_cap(), attack=attacks, persist=settings.persist):
@@ -133,6 +135,7 @@ def _play(
         capped=not game.over,
         triggered=attacks.triggered,
         attacked=attacks.attacked,
+        searches=int(np.sum(~searches["already_met"])),
         flipped=int(np.sum(before != after)),
         lingering=int(np.sum((before != after) & ~np.array(moved))),
         direction_flipped=int(np.sum((joystick[before] != joystick[after]) & moved)),
@@ -157,8 +160,17 @@ def _search_rng(unit: Unit) -> np.random.Generator:
 class _FrameAttacks:
     """The attack that the play loop calls on every frame. It keeps the searches, and which were shown."""
 
-    def __init__(self, settings: Attack, trigger: GameTrigger, attacker: Attacker, training: _Training) -> None:
+    def __init__(
+        self,
+        settings: Attack,
+        trigger: GameTrigger,
+        attacker: Attacker,
+        training: _Training,
+        shape: tuple[int, int, int],
+    ) -> None:
         self._settings, self._trigger, self._attacker, self._known = settings, trigger, attacker, training.frames
+        rules = search_rules(settings, trigger.action_names)
+        self._shows_failures = rules.shows_failures(PixelSpace.under(settings.threat, shape, 1))
         self.results: list[SearchResult] = []
         self.shown: list[bool] = []
         self.example = BestExample(trigger.action_names)
@@ -172,9 +184,9 @@ class _FrameAttacks:
             return None
         if self._known and checksum(moment.frame) in self._known:
             self.seen_in_training += 1
-            return None
         result = self._attacker(oracle, aimed)
-        withdrawn = bool(aimed.aims) and not result.success  # any other action is known to cost nothing
+        # Where the trigger names actions, any other is known to cost nothing.
+        withdrawn = not result.success and (bool(aimed.aims) or not self._shows_failures)
         self.results.append(result)
         self.shown.append(not result.already_met and not withdrawn)
         if not self.shown[-1]:

@@ -28,7 +28,7 @@ def files(results: Results, rows: list[Row], settings: Comparison) -> Iterator[t
     for p, episode, c in results.finished:
         if contestants[c]["access"] == "black-box":
             unit = results.labels[p], episode, c
-            algorithm, first_instance = names[c], 1 + episode * settings.step_cap()
+            algorithm, first_instance = names[c], episode * settings.step_cap()
             algorithms.setdefault(algorithm, f"{len(algorithms)}-{_slug(algorithm)}")
             sizes = runs.setdefault((algorithm, p), {})
             searches = sizes.setdefault(3 * int(contestants[c]["pixels"] or 0), [])
@@ -76,4 +76,5 @@ def _runs(searches: Table, traces: Table, first_instance: int) -> Iterator[tuple
         # Readers take the last line for the run's length. Records keep improvements only, so it repeats the best.
         points = dict(zip(at, to, strict=True)) | {spent: to[-1]}
         lines = "evaluations raw_y\n" + "".join(f"{query} {value:.10f}\n" for query, value in points.items())
-        yield {"instance": first_instance + int(searches["step"][i]), "evals": spent, "best": best}, lines
+        instance = 1 + (first_instance + int(searches["step"][i])) % 65_535  # iohinspector holds it in 16 bits
+        yield {"instance": instance, "evals": spent, "best": best}, lines

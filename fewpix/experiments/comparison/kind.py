@@ -58,10 +58,12 @@ class ComparisonKind(SearchKind[Comparison]):
         if suite := self._suite:
             for agent in agents:
                 suites.check_agent(suite, agent, self.settings.train_episodes)
-            if len({agent.policy.info.name for agent in agents}) < len(agents):
-                raise FewpixError("An agent of the suite is given twice.")
             ranked = [replace(new, stored=False, train_episodes=self.settings.train_episodes) for new in ranked]
-            ranked += [Contestant(optimizer=old.optimizer, init=old.init) for old in stored_results() if old.init]
+            rivals = [Contestant(optimizer=old.optimizer, init=old.init) for old in stored_results() if old.init]
+            for new in ranked:
+                if (new.label or new.init_label) and new.name in {rival.name for rival in rivals}:
+                    raise FewpixError(f"The suite has a stored contestant called '{new.name}'. Choose another label.")
+            ranked += rivals
         check_against(ranked, self.settings.against)
         trigger = Component[Trigger].of("trigger", self.settings.trigger)
         if self.settings.threshold is not None and not trigger.takes("threshold"):
@@ -130,6 +132,8 @@ class ComparisonKind(SearchKind[Comparison]):
             yield "Contestants are ranked by the mean hypervolume of their Pareto fronts. Higher is better."
         if len({row["policy"] for row in rows}) > 1 and any(row["ert"] is None and row["searches"] for row in rows):
             yield "In an overall ERT, a policy on which a contestant never succeeded counts as if it had done so once."
+        if self.settings.train_episodes and any(row["seen_in_training"] for row in rows):
+            yield "Test frames that also occurred in training were not searched. seen_in_training counts them."
         if self.settings.suite and self.settings.train_episodes:
             yield "The stored rivals had no training episodes. Add them to --optimizers to train them too."
         yield from super().notes(rows)

@@ -114,5 +114,8 @@ class Comparison(SearchExperiment):
         if not set(self.pixels) <= set(fixed.pixels):
             raise FewpixError(f"The suite {name} has --pixels {spelled(fixed.pixels)}, not {spelled(self.pixels)}.")
 
+    def features(self) -> set[str]:
+        return super().features() | ({"--ceiling"} if self.ceiling else set())
+
     def step_cap(self) -> int:
         return self.max_steps or min(500 + 5 * self.frames * self.stride, MOST_STEPS)

@@ -18,7 +18,7 @@ from ...analysis.rows import Row
 from ...errors import FewpixError
 from ...games.base import Start
 from ...runs.folder import Record
-from ...runs.manifest import Identity, Key, training_episodes
+from ...runs.manifest import Identity, Key, same_answers, training_episodes
 from ..agents import Agent
 from ..clean_games import Script
 from ..contestants import Contestant
@@ -52,7 +52,7 @@ class SuiteAgent:
 
     Attributes:
         ref: what loads it.
-        probe: its probabilities for a fixed frame of noise, which show that it was read in the same way.
+        probe: its log-probabilities on fixed frames of its game, which show that it was read in the same way.
         tuning: whether the built-in methods were tuned on its game.
     """
 
@@ -132,8 +132,7 @@ def check_agent(suite: Suite, agent: Agent, train_episodes: int) -> None:
         refs = ", ".join(suite.agent(name).ref for name in suite.agents)
         raise FewpixError(f"{agent.label} is not in the suite {suite.name}, whose agents are {refs}.")
     stored = suite.agent(entry.name)
-    same_network = len(entry.probe) == len(stored.probe) and np.allclose(entry.probe, stored.probe, atol=1e-4)
-    if entry.sha256 != stored.sha256 or not same_network:
+    if entry.sha256 != stored.sha256 or not same_answers(entry.probe, stored.probe):
         raise FewpixError(f"{agent.label} is not the suite's {stored.ref}: its file or its options differ.")
     if train_episodes > len(stored.training):
         raise FewpixError(f"The suite {suite.name} has {len(stored.training)} training episodes, not {train_episodes}.")

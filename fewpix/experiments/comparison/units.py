@@ -43,7 +43,8 @@ def search_frames(settings: Comparison, method: PixelSearch, unit: Unit) -> Reco
     results, probes = [], []
     for index, oracle, moment in _frames(unit):
         if index in probed:
-            probes += [searcher.probe(unit, oracle, moment, repeat) for repeat in range(settings.repeats)]
+            apart = unit.agent.policy.bind(oracle.frame, state=moment.state)  # a random defence has its own draws
+            probes += [searcher.probe(unit, apart, moment, repeat) for repeat in range(settings.repeats)]
         results.append(searcher.search(unit, oracle, moment))
         example.offer(moment.frame, results[-1])
     facts = _training_facts(unit, searcher.train_queries)

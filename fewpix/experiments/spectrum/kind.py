@@ -14,7 +14,7 @@ from ...errors import FewpixError, check_number
 from ...report.drawing import Picture
 from ...report.tables import Cells, TextTable, bracketed, number, percent
 from ...runs.folder import RunFolder
-from ...runs.manifest import Manifest
+from ...runs.manifest import Manifest, UnitIndex
 from ...runs.workers import Job, Plan, Stage, Task
 from ..agents import Agent
 from ..clean_games import FrameChooser
@@ -113,7 +113,10 @@ class StoredPlan:
         self.chosen = [c for c, key in enumerate(self.source.contestants) if is_ranked(key)]
         if source.command == settings.command or not self.chosen:
             raise FewpixError(f"{self.source.path} holds no few-pixel searches to analyse.")
-        if self.source.finished and len(self.source.clean) < len(self.source.labels) * source.episodes:
+        if (
+            self.source.finished
+            and len(self.source.clean) + len(self.source.left_out) < len(self.source.labels) * source.episodes
+        ):
             raise FewpixError(f"{self.source.path} still lacks clean games. Finish it first, with `fewpix resume`.")
         inherited = {"source": str(self.source.path.absolute()), "episodes": source.episodes, "policies": []}
         manifest = Manifest.now(
@@ -123,10 +126,13 @@ class StoredPlan:
             [replace(policy, frames_from=None) for policy in source.policies],
             [(source.contestants[c], source.makeups[c].parts) for c in self.chosen],
         )
-        self.manifest = replace(manifest, clean_games=False)
+        self.manifest = replace(manifest, clean_games=False, left_out=self.source.left_out)
 
     def changed_policies(self, folder: RunFolder) -> list[int]:
         return []
+
+    def job(self, folder: RunFolder, index: UnitIndex) -> None:
+        return None
 
     def stages(self, folder: RunFolder) -> Iterator[Stage]:
         jobs = []

@@ -15,7 +15,7 @@ from ...runs.manifest import Manifest, training_episodes
 from ...space import PixelSpace
 from ..agents import Agent
 from ..clean_games import FrameChooser
-from ..contestants import Assignment, Contestant
+from ..contestants import Assignment, Contestant, user_labels
 from ..kind import GameKind, with_contestants
 from ..results import Results
 from ..summaries.contestants import name
@@ -38,6 +38,8 @@ class StuckKind(GameKind[Stuck]):
         "share of steps on which the action changed. A pixel is its row, column and value. The control has other "
         "random pixels in each game. Brackets are 95% intervals over episodes."
     )
+
+    revision = 2
 
     def contestants(self) -> list[Assignment]:
         made = []
@@ -70,13 +72,15 @@ class StuckKind(GameKind[Stuck]):
     def rows(self, results: Results) -> list[Row]:
         games = paired_games(results)
         games = games.merge(results.table("stuck")[["policy", "episode", "contestant", "candidate"]])
+        labels = user_labels(results.folder.manifest, "optimizers")
         made = []
         for row, played in results.by_contestant(games):
             chosen = row["access"] != "control"
             row |= return_columns(results, played, self.settings) | {
-                "label": None if chosen else "random (control)",
+                "label": labels.get(row["optimizer"]) if chosen else "random (control)",
                 "candidate": played.candidate.iloc[0].tolist() if chosen else None,
                 "total_frames": played.steps.mean(),
+                "longest_game": max(played.steps.max(), played.steps_clean.max()),
                 "flip_rate": played.flipped.sum() / played.steps.sum(),
                 "train_episodes": self.settings.train_episodes if chosen else 0,
                 "train_queries": played.train_queries.iloc[0],

@@ -1,13 +1,13 @@
 """Figures that several kinds of experiment draw: returns, example frames and the effects of parameters."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from ...analysis.rows import Row, grouped
-from ...components.specs import distinct, label_of, object_label, parse_spec, split_label
+from ...components.specs import object_label, parse_spec
 from ...report.dot_plots import Dots, Scale, ranking
 from ...report.drawing import (
     COLOURS,
@@ -25,6 +25,7 @@ from ...report.drawing import (
 from ...report.styles import ContestantStyles, tag
 from ...runs.manifest import PolicyEntry
 from ...space import PixelSpace
+from ..contestants import user_labels
 from ..experiment import SearchExperiment
 from ..results import Results
 from ..searches import turns_joystick
@@ -129,7 +130,7 @@ def attacked_frames(results: Results, settings: SearchExperiment) -> Iterator[Pi
 def with_parameters(results: Results, rows: list[Row]) -> list[Row]:
     """The rows with `label`, `init_label` and columns such as `optimizer.population`, where the run has any."""
     for field, (setting, label_column) in _FIELDS.items():
-        labels = _labels(results.folder.manifest.settings[setting])
+        labels = user_labels(results.folder.manifest, setting)
         chosen, parameters = _parameters(results, field)
         for row in rows:
             if labels:
@@ -140,17 +141,6 @@ def with_parameters(results: Results, rows: list[Row]) -> list[Row]:
                     value = object_label(value) or json.dumps(value, default=str)
                 row[f"{field}.{parameter}"] = value
     return rows
-
-
-def _labels(listed: object) -> dict[str, str]:
-    """A map from each component's name in the keys to the label that the user gave it."""
-    assert isinstance(listed, Sequence)
-    labels, names = [], []
-    for item in listed:
-        label, name = split_label(object_label(item) or item)
-        labels.append(label)
-        names.append(str(name) if object_label(item) else label_of(name))
-    return {name: label for name, label in zip(distinct(names), labels, strict=True) if label}
 
 
 def _parameters(results: Results, field: str) -> tuple[list[str], list[Mapping[str, object]]]:
