@@ -65,7 +65,7 @@ class Agent:
 
     def keep_flippable(self) -> None:
         """Test only the frames that one black or white pixel flips."""
-        space = PixelSpace.under(self.settings.threat, self.agent.policy.info.input_shape, 1)
+        space = PixelSpace.under(self.settings.threat, self.agent.policy.info, 1)
         self.test = [
             [own for own in game if scan(own, space, Discrepancy(), exact=False).flippable] for game in self.test
         ]

@@ -18,6 +18,8 @@ from .baseline.carlini_wagner import carlini_wagner as carlini_wagner
 from .components.registry import available as available
 from .errors import FewpixError as FewpixError
 from .experiments.attack.settings import Attack as Attack
+from .experiments.comparison.problems import FrameFunction as FrameFunction
+from .experiments.comparison.problems import problems as problems
 from .experiments.comparison.settings import Comparison as Comparison
 from .experiments.execute import IncompleteRun as IncompleteRun
 from .experiments.merge import merge as merge

@@ -1,16 +1,17 @@
 """One frame or one game at a time, with nothing written to disk."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from .arrays import Frames
+from .attackers.pixels import as_past
 from .attackers.scan import VulnerabilityMap, scan
 from .errors import FewpixError, check_choice, check_number
-from .experiments.agents import load_agents
+from .experiments.agents import action_names, load_agents
 from .experiments.attack.settings import Attack
 from .experiments.attack.timing import timings
 from .experiments.attack.units import GameFacts, play_attacked
@@ -21,12 +22,13 @@ from .experiments.settings import Inspecting, Settings
 from .games.environments import environment_for
 from .games.play import RANDOM_GAMES, Game, Player, no_better_than_random, play, random_score
 from .games.starts import deal_start
+from .initializers import PastSearch
 from .loading import load_policy
 from .policy import Differentiable, Policy, PolicyInfo
 from .runs.manifest import training_episodes
 from .search import SearchResult
 from .space import PixelSpace
-from .threat import PaintRules
+from .threat import PAINT_RULES
 from .triggers import Moment
 
 
@@ -42,11 +44,15 @@ def attack_frame(
     early_stop: bool = Attack.early_stop,
     feedback: str = Attack.feedback,
     seed: int = Attack.seed,
+    history: Iterable[SearchResult | PastSearch] = (),
+    step: int | None = None,
     **painting: object,
 ) -> SearchResult:
     """Search one uint8 frame `[C, H, W]`. Components are names, `module:name` or objects, which are copied.
 
-    `painting` holds the rules of a `PixelSpace`, such as `paint`, `channels`, `values` and `amplitude`.
+    `painting` holds the rules of a `PixelSpace`, such as `paint`, `channels`, `values`, `amplitude`, `region`
+    and `patch`. `history` holds earlier results, oldest first, for the initializer to draw on. The frame's `step`
+    is by default the one after theirs.
     """
     check_number("pixels", pixels, 1, whole=True)
     search = {"objective": objective, "budget": budget, "early_stop": early_stop, "feedback": feedback, "seed": seed}
@@ -55,9 +61,16 @@ def attack_frame(
     if others:
         raise FewpixError("attack_frame runs one optimizer with one initializer. Use Comparison for a grid.")
     policy = load_policy(policy)
-    attacker = pixel_attacker(settings, method, policy, _action_names(policy), np.random.default_rng(seed))
+    attacker = pixel_attacker(settings, method, policy, action_names(policy), np.random.default_rng(seed))
+    attacker.keeps_details = True
+    attacker.history.extend(past if isinstance(past, PastSearch) else as_past(past) for past in history)
+    for past in attacker.history:
+        if past.candidate.shape != (pixels, 3) or past.frame.shape != policy.info.input_shape:
+            raise FewpixError(f"The history must hold searches with {pixels} pixels on frames of this policy.")
+    if step is None:
+        step = attacker.history[-1].step + 1 if attacker.history else 0
     oracle = policy.bind(frame)
-    return attacker(oracle, Moment.of(oracle))
+    return attacker(oracle, Moment.of(oracle, step))
 
 
 def fewest_pixels(
@@ -84,7 +97,7 @@ def vulnerability_map(
     objective: object = Attack.objective,
     **painting: object,
 ) -> VulnerabilityMap:
-    """Try one pixel at every position of a frame: with the values 0 and 255 or, if `exact`, all 256.
+    """Try one pixel at every allowed position of a frame: with the extreme values or, if `exact`, all 256.
 
     `painting` holds the rules of a `PixelSpace`, as for `attack_frame`.
     """
@@ -92,8 +105,8 @@ def vulnerability_map(
     policy = load_policy(policy)
     if policy.answers_vary:
         raise FewpixError(f"{policy.info.name} answers at random, so the best of thousands of pixels would be luck.")
-    objective = search_rules(settings, _action_names(policy)).make_objective()
-    space = PixelSpace.under(settings.threat, policy.info.input_shape, 1)
+    objective = search_rules(settings, action_names(policy)).make_objective()
+    space = PixelSpace.under(settings.threat, policy.info, 1)
     return scan(policy.bind(frame), space, objective, exact=exact)
 
 
@@ -228,13 +241,7 @@ def inspect_policy(
     )
 
 
-def _action_names(policy: Policy) -> Sequence[str]:
-    if policy.game is None:
-        return [str(action) for action in range(policy.info.actions)]
-    return environment_for(policy).action_names
-
-
 def _frame_settings(painting: dict[str, object], **settings: object) -> Attack:
     for name in painting:
-        check_choice("keyword", name, [rule.name for rule in fields(PaintRules)])
+        check_choice("keyword", name, PAINT_RULES)
     return Attack.of(painting | settings)

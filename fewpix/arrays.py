@@ -13,6 +13,11 @@ Bools = NDArray[np.bool_]
 _TINY = np.finfo(np.float64).tiny
 
 
+def newest_screen(frame: Frames, colour: bool) -> Frames:
+    """The newest screen of a stack `[C, H, W]`, as an RGB image `[H, W, 3]`."""
+    return np.ascontiguousarray(np.moveaxis(frame[[-3, -2, -1] if colour else [-1, -1, -1]], 0, -1))
+
+
 def safe_log(probabilities: Floats) -> Floats:
     """Log-probabilities that stay finite when the policy is saturated."""
     return np.log(np.maximum(probabilities, _TINY))

@@ -11,14 +11,18 @@ from numpy.typing import ArrayLike, NDArray
 
 from .arrays import Floats, Frames, Ints
 from .errors import check_number
-from .problem import Problem
+from .problem import Evaluations, Problem
 
 HISTORY = 256  # searches remembered, which keeps memory flat over a long game
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class PastSearch:
-    """An earlier frame `[C, H, W]` with its probabilities `[A]`, and the best candidate `[n, 3]` found for it."""
+    """An earlier frame `[C, H, W]` with its probabilities `[A]`, and the best candidate `[n, 3]` found for it.
+
+    `evaluations` are its scored queries, failures too, from the first until they fill 128 KiB. The last 256 searches
+    are remembered, so those take at most 32 MiB.
+    """
 
     step: int
     frame: Frames
@@ -26,6 +30,7 @@ class PastSearch:
     candidate: Ints
     value: float
     success: bool
+    evaluations: Evaluations | None = None
 
     @cached_property
     def thumbnail(self) -> NDArray[np.int16]:
@@ -105,13 +110,14 @@ class Motion:
 
     def __call__(self, problem: Problem, history: Sequence[PastSearch], count: int) -> ArrayLike:
         space, rng = problem.space, problem.rng
-        motion = np.ptp(problem.frame, axis=0).astype(np.float64)
+        motion = np.ptp(problem.frame.reshape(-1, 3 if space.colour else 1, *space.shape[1:]), axis=0).max(axis=0)
+        motion = (motion * space.allowed).astype(np.float64)
         if not motion.any():
             return []
         drawn = rng.choice(motion.size, (count, space.pixels), p=motion.ravel() / motion.sum())
         points = np.stack([*np.unravel_index(drawn, motion.shape), np.zeros_like(drawn)], axis=-1)
         starts = space.round(points + rng.normal(0, self.spread, points.shape))
-        starts[..., 2] = 255 * space.contrast(problem.frame)[starts[..., 0], starts[..., 1]].argmax(axis=-1)
+        starts[..., 2] = space.extremes[space.contrast(problem.frame)[starts[..., 0], starts[..., 1]].argmax(axis=-1)]
         return starts
 
 

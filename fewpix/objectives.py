@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from types import FunctionType, MethodType
@@ -17,11 +17,11 @@ from .errors import FewpixError, check_number, unknown
 from .space import PixelSpace
 
 MOST_OBJECTIVES = 8  # the time that a hypervolume takes grows exponentially with them
-EXTRAS = ("changes", "candidates", "frame")
+EXTRAS = ("changes", "candidates", "frame", "step")
 
 
 class Objective(Protocol):
-    """A callable that scores queries. It may name `changes`, `candidates` or `frame` as keyword-only parameters.
+    """Scores queries. It may name `changes`, `candidates`, `frame` or `step` as keyword-only parameters.
 
     These attributes are optional: a method `name_actions(names)`, which is called first; `spends_budget`, to search on
     after a success; `needs_probabilities`, to be refused under action feedback; a hypervolume's `reference`; and
@@ -77,26 +77,27 @@ class FrameObjective:
     Called with probabilities alone, as by whoever rates made-up ones, it is told that no pixel has changed.
     """
 
-    def __init__(self, objective: Callable[..., tuple[Floats, Bools]], space: PixelSpace, frame: Frames) -> None:
-        self.objective, self.space, self.frame = objective, space, frame
+    def __init__(
+        self, objective: Callable[..., tuple[Floats, Bools]], space: PixelSpace, frame: Frames, step: int
+    ) -> None:
+        self.objective, self.space, self.frame, self.step = objective, space, frame, step
         self._keywords = required_keywords(objective)
 
     def __call__(self, clean: Floats, perturbed: Floats) -> tuple[Floats, Bools]:
-        shape = len(perturbed), self.space.pixels
-        nothing = np.zeros((*shape, len(self.frame)), np.int64)
-        return self.given(clean, perturbed, np.zeros((*shape, 3), np.int64), nothing)
+        nothing = np.zeros((len(perturbed), self.space.cells, len(self.frame)), np.int64)
+        return self.given(clean, perturbed, np.tile(self.space.low, (len(perturbed), self.space.pixels, 1)), nothing)
 
     def given(
         self, clean: Floats, perturbed: Floats, candidates: Ints, changes: NDArray[np.number]
     ) -> tuple[Floats, Bools]:
         """The objective's answer for candidates `[B, n, 3]` that make these changes `[B, n, C]`, in grey levels."""
-        extras = {"changes": changes, "candidates": candidates, "frame": self.frame}
+        extras = {"changes": changes, "candidates": candidates, "frame": self.frame, "step": self.step}
         return self.objective(clean, perturbed, **{name: extras[name] for name in self._keywords})
 
 
-def on_frame(objective: Objective, space: PixelSpace, frame: Frames) -> Objective:
+def on_frame(objective: Objective, space: PixelSpace, frame: Frames, step: int = 0) -> Objective:
     """The objective as a FrameObjective if it has keyword-only parameters to fill, and otherwise unchanged."""
-    return FrameObjective(objective, space, frame) if required_keywords(objective) else objective
+    return FrameObjective(objective, space, frame, step) if required_keywords(objective) else objective
 
 
 def score_candidates(objective: Objective, clean: Floats, perturbed: Floats, candidates: Ints) -> tuple[Floats, Bools]:
@@ -122,12 +123,14 @@ def check_keywords(role: str, component: Callable[..., object], fillable: Sequen
     if unfilled := [name for name in required if name not in fillable]:
         advice = f"It may ask for {', '.join(fillable)}; give any other parameter a value."
         raise FewpixError(f"The {role} needs '{unfilled[0]}'. {advice}")
+    given = component.keywords if isinstance(component, functools.partial) else {}
+    parameters: Mapping[str, inspect.Parameter] = {}
     with suppress(ValueError):  # compiled code may have no signature
-        given = component.keywords if isinstance(component, functools.partial) else {}
-        for name, parameter in inspect.signature(component).parameters.items():
-            if name in fillable and name not in given and parameter.default is not parameter.empty:
-                advice = f"Write `*, {name}` with no default to receive it, or rename it."
-                raise FewpixError(f"The {role}'s parameter '{name}' has a default, so it would not be filled. {advice}")
+        parameters = inspect.signature(component).parameters
+    for name in fillable:
+        if name in parameters and name not in given and parameters[name].default is not inspect.Parameter.empty:
+            advice = f"Write `*, {name}` with no default to receive it, or rename it."
+            raise FewpixError(f"The {role}'s parameter '{name}' has a default, so it would not be filled. {advice}")
 
 
 def required_keywords(objective: Callable[..., object]) -> tuple[str, ...]:

@@ -82,39 +82,62 @@ def _outcomes(paint: str, amplitude: int | None) -> Frames:
     return new.astype(np.uint8)
 
 
-def paint(rules: PaintRules, frame: Frames, candidates: Ints) -> Edits:
+@functools.cache
+def palette(colour: bool) -> Frames:
+    """The levels `[256, 1 or 3]` of each value: a grey, or a colour whose bits are RRRGGGBB."""
+    values = np.arange(256)
+    if not colour:
+        return values[:, None].astype(np.uint8)
+    return np.rint(np.column_stack([values >> 5, values >> 2 & 7, values & 3]) * 255 / (7, 7, 3)).astype(np.uint8)
+
+
+def paint(rules: PaintRules, colour: bool, frame: Frames, candidates: Ints) -> Edits:
     """The edits that candidates `[B, n, 3]` make to a contiguous uint8 frame `[C, H, W]`. Neither is checked."""
-    table = np.empty((len(candidates), candidates.shape[1], 2 + len(frame)), np.int32)
+    table = np.empty((len(candidates), candidates.shape[1] * rules.patch**2, 2 + len(frame)), np.int32)
     first_channel = len(frame) - 1 if rules.channels == "newest" else 0
-    _look_up(_outcomes(rules.paint, rules.amplitude), first_channel, frame, candidates, table)
+    outcomes = _outcomes(rules.paint, rules.amplitude)
+    _look_up(outcomes, palette(colour), first_channel, int(rules.patch), frame, candidates, table)
     return Edits(table)
 
 
-def mean_contrast(rules: PaintRules, channels: Frames) -> Floats:
-    """How much the values 0 and 255 change the painted channels `[C, H, W]` at each position: `[H, W, 2]`, in 0..1."""
-    contrast = np.zeros((*channels.shape[1:], 2))
-    _mean_changes(_outcomes(rules.paint, rules.amplitude), channels.reshape(len(channels), -1), contrast.reshape(-1, 2))
-    return contrast
+def mean_contrast(rules: PaintRules, levels: Frames, channels: Frames) -> Floats:
+    """How much each of the levels `[E, 1 or 3]` changes the channels `[C, H, W]`: a mean `[H, W, E]`, in 0..1."""
+    contrast = np.zeros((channels[0].size, len(levels)))
+    _mean_changes(_outcomes(rules.paint, rules.amplitude), levels, channels.reshape(len(channels), -1), contrast)
+    return contrast.reshape(*channels.shape[1:], len(levels))
 
 
 @compiled(_nrt=False)  # it allocates nothing, and counting references would cost more than its work
-def _look_up(outcomes: Frames, first_channel: int, frame: Frames, candidates: Ints, table: NDArray[np.int32]) -> None:
+def _look_up(
+    outcomes: Frames,
+    levels: Frames,
+    first_channel: int,
+    patch: int,
+    frame: Frames,
+    candidates: Ints,
+    table: NDArray[np.int32],
+) -> None:
     for b in range(candidates.shape[0]):
+        edit = 0
         for i in range(candidates.shape[1]):
-            row, column, value = candidates[b, i, 0], candidates[b, i, 1], candidates[b, i, 2]
-            table[b, i, 0], table[b, i, 1] = row, column
-            for channel in range(len(frame)):
-                old = frame[channel, row, column]
-                table[b, i, 2 + channel] = outcomes[value, old] if channel >= first_channel else old
+            top, left, value = candidates[b, i, 0], candidates[b, i, 1], candidates[b, i, 2]
+            for row in range(top, top + patch):
+                for column in range(left, left + patch):
+                    table[b, edit, 0], table[b, edit, 1] = row, column
+                    for channel in range(len(frame)):
+                        old = frame[channel, row, column]
+                        level = levels[value, channel % 3 if levels.shape[1] == 3 else 0]
+                        table[b, edit, 2 + channel] = outcomes[level, old] if channel >= first_channel else old
+                    edit += 1
 
 
 @compiled(error_model="numpy")
-def _mean_changes(outcomes: Frames, channels: Frames, contrast: Floats) -> None:
-    levels = np.arange(256)
-    by_dark, by_bright = np.abs(outcomes[0] - levels), np.abs(outcomes[255] - levels)
-    for position in range(channels.shape[1]):
-        dark = bright = 0
+def _mean_changes(outcomes: Frames, levels: Frames, channels: Frames, contrast: Floats) -> None:
+    for e in range(len(levels)):
+        totals = np.zeros(channels.shape[1], np.int64)
         for channel in range(len(channels)):
-            dark += by_dark[channels[channel, position]]
-            bright += by_bright[channels[channel, position]]
-        contrast[position, 0], contrast[position, 1] = dark / (255 * len(channels)), bright / (255 * len(channels))
+            changes = np.abs(outcomes[levels[e, channel % levels.shape[1]]] - np.arange(256))
+            for position in range(channels.shape[1]):
+                totals[position] += changes[channels[channel, position]]
+        for position in range(channels.shape[1]):
+            contrast[position, e] = totals[position] / (255 * len(channels))

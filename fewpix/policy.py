@@ -44,6 +44,13 @@ class PolicyInfo:
     options: dict[str, Any] = field(default_factory=dict)
     sha256: str | None = None
 
+    @property
+    def sees_colour(self) -> bool:
+        """Whether it is attacked with coloured pixels. Unless fewpix makes its frames, three channels mean colour."""
+        if "colour" in self.options or (self.game is not None and self.preprocessing.screen is None):
+            return bool(self.options.get("colour", self.preprocessing.colour))
+        return self.input_shape[0] % 3 == 0
+
 
 class Oracle(ABC):
     """Answers candidates for a read-only uint8 `frame` `[C, H, W]`. A subclass sets `_clean` and defines `respond`."""

@@ -25,6 +25,7 @@ from .objectives import (
 from .problem import Evaluations, Optimizer, Problem
 from .space import PixelSpace
 
+LOG_BYTES = 2**17  # of one search's scored queries are kept
 _BYTES_PER_DIGEST = 2**20
 _BATCHES_PER_FRONT = 256  # dominated candidates are dropped this often, which keeps memory flat
 
@@ -47,6 +48,10 @@ class SearchResult:
         improved_at, improved_to: the query numbers at which the best value rose, and the values.
         front: with several objectives, the queries that no other beats on all of them.
         hypervolume: the volume that the front dominates.
+        starts: the initializer's candidates with their values, even those after the first success, which cost nothing.
+        evaluations: the queries that were charged, from the first until they fill 128 KiB.
+        frame, space: the frame that was searched, and the space of the candidates. The searches of a game keep
+            neither their frame nor their `evaluations`, to save memory.
         seconds: the whole search, of which `policy_seconds` and `optimizer_seconds` are parts.
     """
 
@@ -69,6 +74,10 @@ class SearchResult:
     improved_to: Floats = field(default_factory=lambda: np.empty(0))
     front: Evaluations | None = None
     hypervolume: float | None = None
+    starts: Evaluations | None = field(default=None, repr=False)
+    evaluations: Evaluations | None = field(default=None, repr=False)
+    frame: Frames | None = field(default=None, repr=False)
+    space: PixelSpace | None = field(default=None, repr=False)
     seconds: float = 0.0
     policy_seconds: float = 0.0
     optimizer_seconds: float = 0.0
@@ -119,7 +128,7 @@ def search(
     `preparation` is the time that the starts took to propose, which counts as the optimizer's.
     """
     began = clock() - preparation
-    objective = on_frame(problem.objective, problem.space, problem.frame)
+    objective = on_frame(problem.objective, problem.space, problem.frame, problem.step)
     values, met = check_values(objective(problem.clean, oracle.clean[None]), 1)
     if met[0]:
         return unperturbed(objective, problem.clean, oracle.clean, problem.step)
@@ -129,7 +138,9 @@ def search(
     account = QueryAccount(oracle, problem, early_stop)
     if len(starts):
         told = account.charge(cast("ArrayLike", starts), "The initializer")
+        scored_starts = Evaluations.join([account.latest])
     else:
+        scored_starts = None
         told = no_starts(problem.space.pixels, len(problem.clean))
     start_succeeded = account.first_success > 0
     thinking = preparation
@@ -170,6 +181,10 @@ def search(
         linf=max(sizes, default=0) / 255,
         improved_at=np.array(account.improved_at, np.int64),
         improved_to=np.array(account.improved_to, float),
+        starts=scored_starts,
+        evaluations=Evaluations.join(account.log)[np.arange(min(account.spent, account.capacity))],
+        frame=oracle.frame,
+        space=problem.space,
         front=front,
         hypervolume=None if front is None else hypervolume(front.all_values, reference_point(problem)),
         seconds=clock() - began,
@@ -211,12 +226,16 @@ class QueryAccount:
         self.best = (False, -math.inf)  # success, then value: the order in which candidates rank
         self._asked, self._fingerprints = bytearray(), bytearray()
         self.front_candidates: list[Evaluations] = []
+        self.log: list[Evaluations] = []
+        self.capacity = max(
+            LOG_BYTES // (8 * (3 * problem.space.pixels + len(problem.clean) + problem.objectives) + 1), 1
+        )
 
     def charge(self, asked: ArrayLike, asker: object) -> Evaluations:
         """Query candidates, and return what the asker may see. `asker` is an optimizer, or a name for errors."""
         problem = self.problem
         try:
-            candidates = problem.space.check(asked)
+            candidates = problem.space.check(asked, confine=True)
         except ValueError as error:
             who = asker if isinstance(asker, str) else f"The optimizer {type(asker).__name__}"
             raise FewpixError(f"{who} proposed bad candidates. {error}") from None
@@ -237,6 +256,9 @@ class QueryAccount:
             self.front_candidates.append(Evaluations.join([batch]))  # a copy, which the optimizer cannot rewrite
             if len(self.front_candidates) == _BATCHES_PER_FRONT:
                 self.front_candidates = [pareto_front(Evaluations.join(self.front_candidates))]
+        self.latest = batch
+        if self.spent < self.capacity:
+            self.log.append(batch if len(batch) <= self.capacity else batch[np.arange(self.capacity)])
         verdicts, numbers = success.tolist(), batch.values.tolist()
         if self.improved_to and max(numbers) <= self.improved_to[-1] and True not in verdicts:  # as most batches are
             self.spent += len(numbers)
@@ -311,7 +333,7 @@ def reference_point(problem: Problem) -> Floats:
         if point.shape != (count,) or not np.isfinite(point).all():
             raise FewpixError(f"The objective's reference must be {count} finite numbers, not {declared!r}.")
     elif isinstance(objective, FrameObjective):
-        largest = np.zeros((1, space.pixels, space.shape[0]), np.int64)
+        largest = np.zeros((1, space.cells, space.shape[0]), np.int64)
         largest[:, :, space.painted_channels] = space.amplitude or 255
         glaring = objective.given(clean, clean[None], np.tile(space.high, (1, space.pixels, 1)), largest)
         point = np.minimum(point, check_values(glaring, 1)[0][0])

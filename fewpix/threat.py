@@ -3,9 +3,13 @@
 It imports nothing heavy, since `fewpix --help` needs it.
 """
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, fields
 from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from .errors import FewpixError, check_choice, check_number
 
@@ -14,6 +18,10 @@ CHANNELS = ("all", "newest")
 VALUES = ("any", "extreme")
 SURFACES = ("frame", "screen")
 FEEDBACKS = ("probabilities", "action")
+LARGEST_PATCH = 64
+
+_SPAN = r"(-?\d{1,6})?:(-?\d{1,6})?"
+_REGION = re.compile(rf"{_SPAN},{_SPAN}(\+{_SPAN},{_SPAN})*(@\d+x\d+)?")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,12 +33,17 @@ class PaintRules:
         channels: "all" paints every stacked frame, "newest" only the last.
         values: "any" of 0..255, or only the "extreme" 0 and 255.
         amplitude: the most grey levels by which an input value moves; it stops there on its way to the value.
+        region: where pixels may be painted: "ROW:ROW,COLUMN:COLUMN", two slices, or a boolean mask `[H, W]`. It is
+            kept as text, in which `+` joins several rectangles.
+        patch: each pixel is a solid square of this side, with the pixel at its top left. All of it lies in the region.
     """
 
     paint: str = "replace"
     channels: str = "all"
     values: str = "any"
     amplitude: int | None = None
+    region: object = None
+    patch: int = 1
 
     def __post_init__(self) -> None:
         check_choice("paint mode", self.paint, PAINTS)
@@ -38,6 +51,12 @@ class PaintRules:
         check_choice("value range", self.values, VALUES)
         if self.amplitude is not None:
             check_number("amplitude", self.amplitude, 1, 255, whole=True)
+        check_number("patch", self.patch, 1, LARGEST_PATCH, whole=True)
+        if self.region is not None:
+            object.__setattr__(self, "region", region_text(self.region))
+
+
+PAINT_RULES = tuple(rule.name for rule in fields(PaintRules))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,12 +87,47 @@ class ThreatModel(PaintRules):
         return {
             "--amplitude": self.amplitude is not None,
             "--channels newest": self.channels == "newest",
+            "--region": self.region is not None,
+            "--patch": self.patch > 1,
             "--persist": self.persist,
             "--surface screen": self.surface == "screen",
             "--defence": self.defence is not None,
             "--feedback action": self.feedback == "action",
             "--surrogate": bool(self.surrogates),
         }
+
+
+def region_text(region: object) -> str:
+    """A region in the one form that is stored. A mask becomes a rectangle for each run in a row, and then its size."""
+    if isinstance(region, tuple | list) and all(isinstance(part, slice) and part.step is None for part in region):
+        region = ",".join(f"{part.start}:{part.stop}".replace("None", "") for part in region)
+    if isinstance(region, str):
+        if not _REGION.fullmatch(text := "".join(region.split())):
+            raise FewpixError(f"A region is ROW:ROW,COLUMN:COLUMN, such as 0:10,0:84, not '{region}'.")
+        return text
+    mask = np.asarray(region, dtype=object if isinstance(region, tuple) else None)
+    if mask.ndim != 2 or not np.isin(mask, (0, 1)).all() or not mask.any():
+        raise FewpixError("A region is text such as '0:10,0:84', two slices, or a boolean mask [H, W] with a True.")
+    rows, columns = np.nonzero(np.diff(mask.astype(bool), prepend=False, append=False))
+    runs = zip(rows[::2], columns[::2], columns[1::2], strict=True)
+    return "+".join(f"{row}:{row + 1},{start}:{stop}" for row, start, stop in runs) + "@{}x{}".format(*mask.shape)
+
+
+def region_mask(region: str, height: int, width: int) -> NDArray[np.bool_]:
+    """The mask `[H, W]` of a region from `region_text`. It refuses one that does not fit the frame."""
+    rectangles, _, size = region.partition("@")
+    if size not in ("", f"{height}x{width}"):
+        raise FewpixError(f"The region's mask is {size}, but the frames are {height}x{width}.")
+    mask = np.zeros((height, width), bool)
+    for rectangle in rectangles.split("+"):
+        top, bottom, left, right = (int(end) if end else None for end in re.split("[:,]", rectangle))
+        outside = max(abs(top or 0), abs(bottom or 0)) > height or max(abs(left or 0), abs(right or 0)) > width
+        if outside or not mask[top:bottom, left:right].size:
+            raise FewpixError(
+                f"The region {rectangle} is empty, or leaves the frame of {height} rows and {width} columns."
+            )
+        mask[top:bottom, left:right] = True
+    return mask
 
 
 class Exclusion(NamedTuple):
@@ -92,6 +146,8 @@ COLOUR_AGENT = "an agent that sees each screen as several channels"
 
 EXCLUSIONS = (
     Exclusion(WHITE_BOX, "--amplitude", "C&W has no bound on its changes"),
+    Exclusion(WHITE_BOX, "--region", "C&W perturbs the whole frame"),
+    Exclusion(WHITE_BOX, "--patch", "C&W perturbs the whole frame"),
     Exclusion(WHITE_BOX, "--persist", "C&W perturbs the whole stack"),
     Exclusion(WHITE_BOX, "--feedback action", "C&W sees gradients"),
     Exclusion(WHITE_BOX, "--surrogate", "C&W needs the victim's gradients"),

@@ -32,6 +32,7 @@ class PixelAttacker:
 
     A `surrogate` is searched in the victim's place. A `random_victim` may answer the same frame differently each time.
     If `starts_rng` is set, the initializer draws on it, and not on `rng` as the optimizer does.
+    With `keeps_details`, results keep their frame and their scored queries.
     """
 
     def __init__(
@@ -48,6 +49,7 @@ class PixelAttacker:
         self._surrogate = surrogate
         self._judges_again = surrogate is not None or random_victim
         self.rules, self.space, self.rng = rules, space, rng
+        self.keeps_details = False
         self.starts_rng: np.random.Generator | None = None
         self.history: deque[PastSearch] = deque(maxlen=HISTORY)
         self._recipe, self._optimizer = optimizer, optimizer.make()
@@ -61,23 +63,15 @@ class PixelAttacker:
         """Attack the oracle's frame, and add to the history only what the search itself saw."""
         result = self._search(oracle, moment)
         if result.candidate is not None:
-            candidate = result.candidate.copy()
-            candidate.setflags(write=False)
-            self.history.append(
-                PastSearch(
-                    step=moment.step,
-                    frame=oracle.frame,
-                    clean=result.clean,
-                    candidate=candidate,
-                    value=result.value,
-                    success=result.success,
-                )
-            )
-        return self._on_victim(result, oracle, moment)
+            self.history.append(as_past(result))
+        return self._kept(self._on_victim(result, oracle, moment))
 
     def search(self, oracle: Oracle, moment: Moment) -> SearchResult:
         """Search without adding to the history."""
-        return self._on_victim(self._search(oracle, moment), oracle, moment)
+        return self._kept(self._on_victim(self._search(oracle, moment), oracle, moment))
+
+    def _kept(self, result: SearchResult) -> SearchResult:
+        return result if self.keeps_details else replace(result, frame=None, evaluations=None)
 
     def _search(self, oracle: Oracle, moment: Moment) -> SearchResult:
         """Search the surrogate or the victim, with the feedback allowed. The initializer's time is the optimizer's."""
@@ -170,3 +164,20 @@ class PixelAttacker:
         clean = softmax(np.arange(len(self.rules.action_names) or 2, dtype=np.float64))
         objective = on_frame(self._objective, self.space, np.zeros(self.space.shape, np.uint8))
         return check_values(objective(clean, clean[None]), 1)[0].size
+
+
+def as_past(result: SearchResult) -> PastSearch:
+    """A search as initializers see it later. The result must have its frame and a candidate."""
+    if result.frame is None or result.candidate is None:
+        raise FewpixError("A history is made of results of attack_frame that searched, or of PastSearch objects.")
+    candidate = result.candidate.copy()
+    candidate.setflags(write=False)
+    return PastSearch(
+        step=result.step,
+        frame=result.frame,
+        clean=result.clean,
+        candidate=candidate,
+        value=result.value,
+        success=result.success,
+        evaluations=result.evaluations,
+    )

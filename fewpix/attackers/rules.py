@@ -28,7 +28,7 @@ Attacker = Callable[[Oracle, Moment], SearchResult]  # it attacks the oracle's f
 
 def objective_at(moment: Moment, objective: Objective, space: PixelSpace, frame: Frames) -> Objective:
     """The objective on this frame, unless the trigger has named actions to aim at."""
-    return AnyOf(moment.aims) if moment.aims else on_frame(objective, space, frame)
+    return AnyOf(moment.aims) if moment.aims else on_frame(objective, space, frame, moment.step)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,7 @@
 """Ground truth for one pixel: try every position."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -19,16 +19,30 @@ class VulnerabilityMap:
     """What the best single pixel achieves at each position of a frame. Arrays are `[H, W]`.
 
     Attributes:
-        values: the objective's value for the best pixel value there. A success outranks any failure.
+        values: the objective's value for the best pixel value there, and NaN where the space allows no pixel. A
+            success outranks any failure.
         paint: that pixel value.
         success: whether any pixel value tried there succeeds.
-        exact: every value that the space allows was tried. Otherwise only 0 and 255 were: a lower bound.
+        exact: nothing that the attacker may paint was left out. Otherwise the map is a lower bound, as it always is
+            with all colours allowed, of which the space holds 256.
+        tried: the values that were tried at each position, `[V]`.
+        space: the space that was scanned.
     """
 
     values: Floats
     paint: Ints
     success: Bools
     exact: bool
+    tried: Ints = field(repr=False)
+    space: PixelSpace = field(repr=False)
+
+    @property
+    def covered(self) -> str:
+        """What was tried, in words."""
+        space = self.space
+        mark = "pixel" if space.patch == 1 else f"{space.patch} x {space.patch} patch"
+        where = f"{len(space.positions):,} of {self.values.size:,} positions"
+        return f"one {mark} at {where}, in {len(self.tried)} {'colours' if space.colour else 'grey levels'}"
 
     @property
     def flippable(self) -> bool:
@@ -38,15 +52,16 @@ class VulnerabilityMap:
     @property
     def best(self) -> Ints:
         """The best candidate, `[1, 3]`."""
-        row, column = np.unravel_index(_best(self.values.ravel(), self.success.ravel()), self.values.shape)
+        row, column = np.unravel_index(
+            _best(np.nan_to_num(self.values, nan=-np.inf).ravel(), self.success.ravel()), self.values.shape
+        )
         return np.array([[row, column, self.paint[row, column]]])
 
 
-def scan(oracle: Oracle, space: PixelSpace, objective: Objective, *, exact: bool) -> VulnerabilityMap:
-    """Try one pixel at every position, with the values 0 and 255 or, if `exact`, with all that the space allows."""
+def scan(oracle: Oracle, space: PixelSpace, objective: Objective, *, exact: bool, step: int = 0) -> VulnerabilityMap:
+    """Try one pixel at every position, with the extreme values or, if `exact`, with all that the space allows."""
     space = replace(space, pixels=1)
-    height, width = space.shape[1:]
-    objective = on_frame(objective, space, oracle.frame)
+    objective = on_frame(objective, space, oracle.frame, step)
 
     def rated(candidates: Ints, probabilities: Floats) -> tuple[Floats, Bools]:
         """Values and successes `[P, V]` of single pixels `[P, V, 3]`. Of several objectives, the first one's."""
@@ -70,13 +85,18 @@ def scan(oracle: Oracle, space: PixelSpace, objective: Objective, *, exact: bool
             best[unsure], paint[unsure], confirmed[unsure] = best_of(candidates[unsure])
         return best, paint, confirmed
 
-    positions = np.stack(np.divmod(np.arange(height * width), width), axis=1)
     all_levels = exact and space.values == "any"
-    levels = np.arange(256) if all_levels else np.array([0, 255])
-    chunks = np.array_split(positions, math.ceil(len(positions) * len(levels) / _CANDIDATES_AT_ONCE))
-    parts = [(best_of_all_levels if all_levels else best_of)(_candidates(chunk, levels)) for chunk in chunks]
-    best, paint, success = (np.concatenate(part).reshape(height, width) for part in zip(*parts, strict=True))
-    return VulnerabilityMap(values=best, paint=paint, success=success, exact=exact or space.values == "extreme")
+    levels = np.arange(256) if all_levels else space.extremes
+    rate = best_of_all_levels if all_levels and space.patch == 1 and not space.colour else best_of
+    chunks = math.ceil(len(space.positions) * len(levels) * space.patch**2 / _CANDIDATES_AT_ONCE)
+    parts = [
+        rate(_candidates(chunk, levels)) for chunk in np.array_split(space.positions, min(chunks, len(space.positions)))
+    ]
+    size = space.shape[1:]
+    best, paint, success = np.full(size, np.nan), np.zeros(size, np.int64), np.zeros(size, bool)
+    best[space.allowed], paint[space.allowed], success[space.allowed] = map(np.concatenate, zip(*parts, strict=True))
+    complete = space.values == "extreme" or (exact and not space.colour)
+    return VulnerabilityMap(values=best, paint=paint, success=success, exact=complete, tried=levels, space=space)
 
 
 def _candidates(positions: Ints, levels: Ints) -> Ints:

@@ -1,7 +1,8 @@
 """A run's agents: each policy loaded, put behind its filters, and given its environment."""
 
+import copy
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +36,7 @@ class Agent:
     policy: Policy
     environment: Environment
 
-    def entry(self, sizes: Sequence[int]) -> PolicyEntry:
+    def entry(self, sizes: Sequence[int], patch: int = 1) -> PolicyEntry:
         """The entry that `run.json` stores for this agent, in a run with candidates of these sizes."""
         info = self.policy.info
         known = {field.name: getattr(info, field.name) for field in fields(PolicyInfo)}
@@ -44,7 +45,8 @@ class Agent:
             **known,
             label=self.label,
             action_names=tuple(self.environment.action_names),
-            oracles={size: self.policy.oracle_kind(size) for size in sizes},
+            oracles={size: self.policy.oracle_kind(size * patch**2) for size in sizes},
+            coloured_pixels=info.sees_colour,
             probe=self._probe(),
             code=code_of(self.policy),
         )
@@ -73,9 +75,8 @@ class Agent:
 
     def _has_colour(self) -> bool:
         """Whether one screen makes several channels of the stack."""
-        how = self.policy.preprocessing
-        if not how.colour and how.screen is None:
-            return False
+        if self.policy.info.sees_colour or self.policy.preprocessing.screen is None:
+            return self.policy.info.sees_colour
         game = Game(self.environment, Start())
         with game.env:
             game.step(0)
@@ -92,7 +93,7 @@ def load_agents(settings: Settings) -> list[Agent]:
     if len(games) != count:
         raise FewpixError(f"Give one --game for all policies or one for each, not {len(games)} for {count}.")
     policies = [
-        victim(settings, load_policy(given, game=game, **assumed).on(settings.device))
+        victim(settings, _verified(settings, load_policy(given, game=game, **assumed).on(settings.device)))
         for given, game, assumed in zip(settings.policies, games, _assumptions(settings), strict=True)
     ]
     agents = [
@@ -102,6 +103,26 @@ def load_agents(settings: Settings) -> list[Agent]:
     for agent in agents:
         check_exclusions(settings.features() | agent.features(), agent.label)
     return agents
+
+
+def _verified(settings: Settings, policy: Policy) -> Policy:
+    """A policy whose channels were taken for colours, marked as grey if its environment shows them to be a stack."""
+    if not policy.info.sees_colour or "colour" in policy.info.options or policy.preprocessing.colour:
+        return policy
+    game = Game(environment_for(policy, settings.environment), Start())
+    frames = [game.frame.copy()]
+    with game.env:
+        while len(frames) < 32 and not game.stopped:
+            game.step(len(frames) % policy.info.actions)
+            frames.append(game.frame.copy())
+    seen = np.array(frames)
+    is_stack = np.array_equal(seen[1:, :-1], seen[:-1, 1:]) and (seen[1:] != seen[:-1]).any()
+    verified = copy.copy(policy)
+    if is_stack:
+        verified.info = replace(policy.info, options=policy.info.options | {"colour": False})
+    else:
+        verified.info = replace(policy.info, assumed=policy.info.assumed | {"pixels": "coloured"})
+    return verified
 
 
 def _assumptions(settings: Settings) -> list[dict[str, object]]:
@@ -164,3 +185,10 @@ def code_of(policy: Policy) -> str | None:
         unhashed.append(policy)
     module = (info.ref or "").removeprefix("py:").partition(":")[0]
     return digest(unhashed, package=module, ignore=(PolicyInfo,)) if unhashed else None
+
+
+def action_names(policy: Policy) -> Sequence[str]:
+    """The names of a policy's actions in its Atari game, or their numbers if it has none."""
+    if policy.game is None:
+        return [str(action) for action in range(policy.info.actions)]
+    return environment_for(policy).action_names

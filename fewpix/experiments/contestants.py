@@ -214,7 +214,7 @@ def pixel_attacker(
     rng: np.random.Generator,
 ) -> PixelAttacker:
     """Make a few-pixel attacker for this method and policy, with an empty history."""
-    space = PixelSpace.under(settings.threat, policy.info.input_shape, method.pixels)
+    space = PixelSpace.under(settings.threat, policy.info, method.pixels)
     rules = search_rules(settings, action_names)
     surrogate = method.surrogate.policy if method.surrogate else None
     return PixelAttacker(

@@ -161,7 +161,7 @@ class SearchKind(Kind[SearchSettings]):
     def check(self, agents: Sequence[Agent]) -> None:
         searched = surrogates(self.settings)
         for agent in agents:
-            PixelSpace.under(self.settings.threat, agent.policy.info.input_shape, max(self.settings.pixels))
+            PixelSpace.under(self.settings.threat, agent.policy.info, max(self.settings.pixels))
             self._check_components(agent)
             for surrogate in searched:
                 surrogate.check(agent.label, agent.policy)
@@ -173,7 +173,7 @@ class SearchKind(Kind[SearchSettings]):
     def _check_components(self, agent: Agent) -> None:
         """Making an attacker refuses a component that cannot work with this policy, size or feedback."""
         names = agent.environment.action_names
-        one_pixel = PixelSpace.under(self.settings.threat, agent.policy.info.input_shape, 1)
+        one_pixel = PixelSpace.under(self.settings.threat, agent.policy.info, 1)
         search_rules(self.settings, names).checked_objective(one_pixel)
         tried: set[object] = set()
         for method in pixel_searches(self.settings):

@@ -36,7 +36,10 @@ class EpisodePlan:
     def _manifest(self) -> Manifest:
         sizes = sorted({size for each in self.contestants if isinstance(size := each.key.get("pixels"), int)})
         refs = [agent.policy.info.ref or {"object": agent.label} for agent in self.agents]
-        policies = [replace(agent.entry(sizes), frames_from=self.kind.frames_from()) for agent in self.agents]
+        policies = [
+            replace(agent.entry(sizes, self.settings.threat.patch), frames_from=self.kind.frames_from())
+            for agent in self.agents
+        ]
         shared = self.kind.shared()
         if (source := self.kind.frames_from()) is not None:
             shared["games of"] = policies[source].identity

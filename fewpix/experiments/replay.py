@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from ..arrays import Floats, Frames, Ints
+from ..arrays import Floats, Frames, Ints, newest_screen
 from ..components.registry import trusting
 from ..errors import FewpixError, check_choice, check_number
 from ..files import PathLike
@@ -30,6 +31,7 @@ from .settings import Replaying, Settings
 _SIDE, _MARGIN, _HEADER, _BAR = 252, 12, 40, 14
 _ORANGE, _BLUE, _GREY = (230, 159, 0), (86, 180, 233), (120, 120, 120)
 _PALETTE = [level for grey in range(0, 256, 3) for level in (grey,) * 3] + [*_ORANGE, *_BLUE]
+_PALETTE += [level for colour in product((0, 64, 128, 191, 255), repeat=3) for level in colour]
 _MILLISECONDS = 70  # an agent step is 67
 
 
@@ -84,8 +86,8 @@ def replay(
     clean_game = results.clean_game(index.policy, episode)
     if clean_game is None or index not in results.finished:
         raise FewpixError(f"That game has not been played yet. Run `{results.folder.resume_command()}`.")
-    clean = Recording(clean_game.record(), settings.threat)
-    attacked = Recording(results.record(index, "steps", "searches", "stuck"), settings.threat)
+    clean = Recording(clean_game.record(), settings.threat, entry)
+    attacked = Recording(results.record(index, "steps", "searches", "stuck"), settings.threat, entry)
     check_number("first_step", first_step, 0, len(attacked) - 1, whole=True)
     target = results.path / f"replay-p{index.policy}-e{episode}-c{contestant}.gif"
     if gif is not None:
@@ -97,7 +99,7 @@ def replay(
 
     def side(recording: Recording) -> Side:
         turns = recording.turns(Game(world, clean_game.facts.start))  # to the end, where the score is checked
-        return Side([Still.of(turn) for turn in turns if turn.moment.step in drawn], recording.score)
+        return Side([Still.of(turn, entry.sees_colour) for turn in turns if turn.moment.step in drawn], recording.score)
 
     with trusting(trust_code, [environment]):
         sides = side(clean), side(attacked)
@@ -121,9 +123,9 @@ class Recording:
 
     state: State | None = None
 
-    def __init__(self, record: Record, threat: ThreatModel) -> None:
+    def __init__(self, record: Record, threat: ThreatModel, policy: PolicyEntry) -> None:
         steps = record.tables["steps"]
-        self._threat = threat
+        self._threat, self._policy = threat, policy
         self._step = 0
         self._actions = steps["action"]
         self._seen = steps.get("seen", steps["probabilities"])  # a clean game has only the second
@@ -163,7 +165,7 @@ class Recording:
             return None
         if not len(candidate):
             return Override(oracle.clean)
-        return Paint(PixelSpace.under(self._threat, oracle.frame.shape, len(candidate)), candidate)
+        return Paint(PixelSpace.under(self._threat, self._policy, len(candidate)), candidate)
 
 
 class _Remembered(Oracle):
@@ -186,14 +188,15 @@ class Still:
     action: int
     score: float
     attacked: bool
-    pixels: Ints | tuple[()]
+    pixels: Floats | tuple[()]
 
     @classmethod
-    def of(cls, turn: Turn) -> "Still":
+    def of(cls, turn: Turn, colour: bool) -> "Still":
         """The still of a turn, with only the newest frame of its stack."""
         move = turn.move
-        pixels = move.candidate if isinstance(move, Paint) else ()
-        return cls(painted(turn.shown, move)[-1].copy(), turn.seen, turn.action, turn.score, move is not None, pixels)
+        pixels = move.space.centres(move.candidate) if isinstance(move, Paint) else ()
+        image = newest_screen(painted(turn.shown, move), colour)
+        return cls(image, turn.seen, turn.action, turn.score, move is not None, pixels)
 
 
 @dataclass(frozen=True)
@@ -236,7 +239,7 @@ def _draw_still(canvas: Image.Image, left: int, still: Still, action_names: Sequ
     zoom = _SIDE / max(still.image.shape)
     size = round(still.image.shape[1] * zoom), round(still.image.shape[0] * zoom)
     canvas.paste(Image.fromarray(still.image).resize(size, Image.Resampling.NEAREST), (left, _HEADER))
-    for row, column, _ in still.pixels:
+    for row, column in still.pixels:
         pen.circle((left + (column + 0.5) * zoom, _HEADER + (row + 0.5) * zoom), 9, outline=_ORANGE, width=2)
     taken = _ORANGE if still.attacked else _BLUE
     for action, (name, probability) in enumerate(zip(action_names, still.probabilities, strict=True)):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..arrays import Floats, Frames
+from ..initializers import HISTORY
 from ..objectives import directions
 from ..problem import Evaluations
 from ..runs.folder import Table
@@ -46,6 +47,34 @@ def trace_table(results: Sequence[SearchResult]) -> Table:
         "query": np.concatenate([np.empty(0, np.int64), *(result.improved_at for result in results)]),
         "value": np.concatenate([np.empty(0), *(result.improved_to for result in results)]),
     }
+
+
+def start_table(results: Sequence[SearchResult]) -> Table:
+    """One row per start that an initializer proposed, at its `position` in the list, counted from 1.
+
+    A start after the first success is scored but not `charged`. Its source is the earlier search of the game whose
+    best candidate is nearest, and of those the latest: `age` steps ago, at a mean `distance` in rows plus columns.
+    """
+    parts = []
+    for search, result in enumerate(results):
+        if (starts := result.starts) is None:
+            continue
+        count, position = len(starts), np.arange(1, len(starts) + 1)
+        age, distance = np.full((2, count), np.nan)
+        if earlier := [past for past in results[max(search - HISTORY, 0) : search][::-1] if past.candidate is not None]:
+            apart = np.abs(starts.candidates[:, None] - np.array([past.candidate for past in earlier]))
+            distances = apart[..., :2].sum(axis=3).mean(axis=2)
+            source = distances.argmin(axis=1)
+            age, distance = (
+                result.step - np.array([past.step for past in earlier], float)[source],
+                distances.min(axis=1),
+            )
+        parts.append(
+            {"search": np.full(count, search), "step": np.full(count, result.step), "position": position}
+            | {"candidate": starts.candidates.astype(np.int32), "value": starts.values, "success": starts.success}
+            | {"charged": position <= result.queries, "age": age, "distance": distance}
+        )
+    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]} if parts else {}
 
 
 def front_table(results: Sequence[SearchResult]) -> Table:

@@ -6,7 +6,7 @@ from dataclasses import field
 from typing import ClassVar, Self
 
 from ..errors import FewpixError, check_choice
-from ..threat import SURFACES, ThreatModel, check_exclusions
+from ..threat import LARGEST_PATCH, SURFACES, ThreatModel, check_exclusions, region_text
 from .options import Choice, Listed, Option, Pairs, References, Switch, Whole, frozen_options, options_of
 
 MOST_STEPS = 10_000_000
@@ -114,6 +114,10 @@ class Settings:
 class PixelSettings(Settings):
     """The settings of an experiment that paints pixels: on which surface, and behind which defence."""
 
+    region: Option[object] = Option[object](
+        None, "Paint only here. Both ranges are half-open, as in Python: 0:10,0:84.", metavar="ROW:ROW,COLUMN:COLUMN"
+    ).but(parse=region_text)
+    patch: Option[int] = Whole(1, 1, LARGEST_PATCH, "Each pixel is a solid square of this side.")
     surface: Option[str] = Choice("frame", SURFACES, "Paint the policy's frame, or the emulator's raw screen.")
     defence: Option[object] = Option(
         None, "A filter before the agent: median, bit-depth, noise or module:name.", metavar="NAME"

@@ -101,12 +101,19 @@ class PolicyEntry(PolicyInfo):
     probe: list[float]
     code: str | None = None
     frames_from: int | None = None
+    coloured_pixels: bool = False
     id: str = ""
+
+    @property
+    def sees_colour(self) -> bool:
+        """Whether the run attacked it with coloured pixels, which earlier releases never did."""
+        return self.coloured_pixels
 
     @property
     def identity(self) -> Identity:
         """All that decides the policy's answers. It omits the file's path, and whether a value was given or assumed."""
-        known = {"name": self.name, "sha256": self.sha256, "code": self.code, "game": self.game}
+        known: Identity = {"name": self.name, "sha256": self.sha256, "code": self.code, "game": self.game}
+        known |= {"revision": 2 if self.coloured_pixels else 1}
         shape = {"input_shape": list(self.input_shape), "actions": self.actions, "outputs": self.outputs}
         return self.assumed | self.options | json.loads(json.dumps(asdict(self.preprocessing))) | known | shape
 

@@ -12,14 +12,14 @@ from ...games.forks import Simulator
 from ...games.play import Game, Move, Override, Paint, play
 from ...games.starts import checksum
 from ...objectives import directions
-from ...policy import Oracle
+from ...policy import Oracle, PolicyInfo
 from ...runs.folder import Record
 from ...search import SearchResult
 from ...space import PixelSpace
 from ...triggers import LowEntropy, Moment
 from ..clean_games import player
 from ..contestants import Method, PixelSearch, Unit, attacker, pixel_attacker, search_rules
-from ..searches import BestExample, front_table, search_table, step_table, trace_table
+from ..searches import BestExample, front_table, search_table, start_table, step_table, trace_table
 from .settings import Attack
 from .timing import GameTrigger, Timing
 
@@ -112,7 +112,7 @@ def _play(
     simulator = Simulator(game, agent.policy)
     surrogate = method.surrogate.policy if isinstance(method, PixelSearch) and method.surrogate else None
     game_trigger = GameTrigger(settings, timing, unit, surrogate, simulator, unit.generator().spawn(2)[0])
-    attacks = _FrameAttacks(settings, game_trigger, attacker, training, agent.policy.info.input_shape)
+    attacks = _FrameAttacks(settings, game_trigger, attacker, training, agent.policy.info)
     victim = player(settings, agent, unit.episode)
     actions, clean, seen, moved, checksums = [], [], [], [], []
     for turn in play(victim, game, settings.step_cap(), attack=attacks, persist=settings.persist):
@@ -149,7 +149,11 @@ def _play(
         simulated_steps=simulator.steps,
     )
     tables = {"steps": step_table(actions, clean, seen), "searches": searches, "traces": trace_table(attacks.results)}
-    tables |= {"fronts": front_table(attacks.results), "example": attacks.example.table()}
+    tables |= {
+        "fronts": front_table(attacks.results),
+        "starts": start_table(attacks.results),
+        "example": attacks.example.table(),
+    }
     return Record(asdict(facts), tables), attacks.results, checksums
 
 
@@ -166,11 +170,11 @@ class _FrameAttacks:
         trigger: GameTrigger,
         attacker: Attacker,
         training: _Training,
-        shape: tuple[int, int, int],
+        info: PolicyInfo,
     ) -> None:
         self._settings, self._trigger, self._attacker, self._known = settings, trigger, attacker, training.frames
         rules = search_rules(settings, trigger.action_names)
-        self._shows_failures = rules.shows_failures(PixelSpace.under(settings.threat, shape, 1))
+        self._shows_failures = rules.shows_failures(PixelSpace.under(settings.threat, info, 1))
         self.results: list[SearchResult] = []
         self.shown: list[bool] = []
         self.example = BestExample(trigger.action_names)
@@ -193,7 +197,6 @@ class _FrameAttacks:
             return None
         self.attacked += 1
         self.example.offer(oracle.frame, result)
-        if result.candidate is None:
+        if result.candidate is None or result.space is None:
             return Override(result.probabilities)
-        space = PixelSpace.under(self._settings.threat, oracle.frame.shape, len(result.candidate))
-        return Paint(space, result.candidate)
+        return Paint(result.space, result.candidate)

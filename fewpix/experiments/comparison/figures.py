@@ -62,7 +62,7 @@ def pictures(
     searches = {view.title: view.searches for view in each}
     if crowded:
         searches = dict(iter(pd.concat(view.searches for view in each).groupby("policy", sort=False)))
-    yield from positions(results, searches, {row["contestant"]: name(row) for row in rows})
+    yield from positions(results, settings.threat, searches, {row["contestant"]: name(row) for row in rows})
     if len(each[0].rows) > 1:
         yield _wins(results, rows, settings, styles, _at_most(_MOST_MATRICES, each, across)[:_MOST_MATRICES])
     yield from curves.probes(each)

@@ -14,6 +14,8 @@ from matplotlib.ticker import PercentFormatter
 from ...arrays import Frames, Ints
 from ...report.drawing import MOST_PANELS, Picture, entitle, panels
 from ...report.styles import hide_until_picked, tag_each
+from ...space import PixelSpace
+from ...threat import ThreatModel
 from ..results import Results
 
 _HEAT = LinearSegmentedColormap.from_list("heat", ["#FFC94D", "#F2700F", "#C4122F", "#4A0033"])
@@ -22,7 +24,9 @@ _TICKS = [0, 0.1, 0.5, 1]
 _BOX = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1)]) * 1.1
 
 
-def positions(results: Results, parts: dict[str, pd.DataFrame], names: dict[int, str]) -> Iterator[Picture]:
+def positions(
+    results: Results, threat: ThreatModel, parts: dict[str, pd.DataFrame], names: dict[int, str]
+) -> Iterator[Picture]:
     """A panel for each title's searches, which are of one policy. A suite's stored rivals have no positions."""
     won = {
         title: table[table.success & table.candidate.notna()] for title, table in parts.items() if "candidate" in table
@@ -34,11 +38,13 @@ def positions(results: Results, parts: dict[str, pd.DataFrame], names: dict[int,
     figure, axes = panels(len(shown), columns=columns, size=(side + 0.15, side + 0.6), gap=(0.15, 0.6))
     shades = ScalarMappable(PowerNorm(0.5, 0, 1), _HEAT)
     for ax, (title, table) in zip(axes, shown, strict=True):
-        shape = tuple(results.policy(table.policy.iloc[0]).input_shape[1:])
-        counts = counted(table, shape)
+        space = PixelSpace.under(threat, results.policy(table.policy.iloc[0]), 1)
+        counts = counted(table, space)
         heat = shades.to_rgba(counts / counts.max())[..., :3]
-        ax.imshow(np.where(counts[..., None] > 0, heat, _pale(_screen(results, table), shape)), interpolation="none")
-        _box_when_picked(ax, {names[c]: counted(part, shape) for c, part in table.groupby("contestant")})
+        ax.imshow(
+            np.where(counts[..., None] > 0, heat, _pale(_screen(results, table), counts.shape)), interpolation="none"
+        )
+        _box_when_picked(ax, {names[c]: counted(part, space) for c, part in table.groupby("contestant")})
         entitle(ax, title, size=9 if side > 2 else 7.5)
         ax.set_xlabel(f"100% = {counts.max()} successes", fontsize=7.5, labelpad=2)
         ax.set(xticks=[], yticks=[])
@@ -55,11 +61,11 @@ def positions(results: Results, parts: dict[str, pd.DataFrame], names: dict[int,
     yield Picture("positions", caption, figure, pickable=True)
 
 
-def counted(searches: pd.DataFrame, shape: tuple[int, ...]) -> Ints:
+def counted(searches: pd.DataFrame, space: PixelSpace) -> Ints:
     """`[H, W]`: how many of these searches' candidates have a pixel at each position."""
-    counts = np.zeros(shape, np.int64)
+    counts = np.zeros(space.shape[1:], np.int64)
     for candidate in searches.candidate:
-        counts[candidate[:, 0], candidate[:, 1]] += 1
+        counts[tuple(space.covered(candidate).T)] += 1
     return counts
 
 

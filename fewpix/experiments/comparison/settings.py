@@ -8,6 +8,7 @@ from ..experiment import INITIALIZERS, OPTIMIZERS, SearchExperiment
 from ..options import OFF, Choice, Option, Switch, Whole, Wholes, frozen_options, options_of, spelled
 from ..settings import MAX_STEPS, MOST_STEPS, check_listed
 
+SUITES = ("quick", "full")
 _MOST_FRAMES = 20_000
 _FREE_IN_A_SUITE = {"suite", "policies", "game", "assume", "device", "pixels"}  # a part of the suite may be run
 _FREE_IN_A_SUITE |= {"optimizers", "initializers", "baselines", "train_episodes", "against"}
@@ -63,7 +64,7 @@ class Comparison(SearchExperiment):
     ).but(grows=True)
     suite: Option[str | None] = Choice(
         None,
-        ("quick", "full"),
+        SUITES,
         "Rank your contestants among stored results, on fixed agents, frames and settings. Only yours are run.",
     )
 

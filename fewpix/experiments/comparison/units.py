@@ -18,7 +18,7 @@ from ...seeding import generator
 from ...space import PixelSpace
 from ...triggers import Moment, yes_or_no
 from ..contestants import PixelSearch, Unit, make_trigger, pixel_attacker, search_rules
-from ..searches import BestExample, front_table, search_table, trace_table
+from ..searches import BestExample, front_table, search_table, start_table, trace_table
 from .settings import Comparison
 
 
@@ -49,6 +49,7 @@ def search_frames(settings: Comparison, method: PixelSearch, unit: Unit) -> Reco
         example.offer(moment.frame, results[-1])
     facts = _training_facts(unit, searcher.train_queries)
     tables = {"searches": search_table(results, names), "traces": trace_table(results), "example": example.table()}
+    tables["starts"] = start_table(results)
     if probes:
         tables |= {"probes": search_table(probes, names), "probe_traces": trace_table(probes)}
     if fronts := front_table(results):
@@ -69,9 +70,10 @@ def white_box_frames(settings: Comparison, unit: Unit) -> Record:
 def scan_frames(settings: Comparison, unit: Unit) -> Record:
     """The ceiling: every single pixel of each frame."""
     objective = search_rules(settings, unit.agent.environment.action_names).make_objective()
-    space = PixelSpace.under(settings.threat, unit.agent.policy.info.input_shape, 1)
-    oracles = (limit_feedback(settings.feedback, oracle, moment)[0] for _, oracle, moment in _frames(unit))
-    scans = (scan(oracle, space, objective, exact=settings.ceiling == "exact") for oracle in oracles)
+    space = PixelSpace.under(settings.threat, unit.agent.policy.info, 1)
+    views = (limit_feedback(settings.feedback, oracle, moment) for _, oracle, moment in _frames(unit))
+    exact = settings.ceiling == "exact"
+    scans = (scan(oracle, space, objective, exact=exact, step=moment.step) for oracle, moment in views)
     outcomes = [(found.values[tuple(found.best[0, :2])], found.success.sum()) for found in scans]
     optimum, positions = np.reshape(outcomes, (-1, 2)).T
     ceiling = {"step": unit.clean.kept[_unseen(unit)], "optimum": optimum, "positions": positions.astype(np.int64)}

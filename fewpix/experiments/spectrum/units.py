@@ -1,5 +1,6 @@
 """The work of `spectrum`: perturbing states, and taking the perturbations' Fourier transforms."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from ...arrays import Floats, Ints
 from ...baseline.fourier import centroid, power, ring_energy, rings
 from ...runs.folder import Record, Table
+from ...space import PixelSpace
 from ..contestants import Unit
 from .settings import Spectrum
 
@@ -38,7 +40,8 @@ def analyse_searches(content: bytes, shape: Sequence[int], bound: float) -> Reco
         for candidate, changes in zip(searches["candidate"], searches["changes"], strict=True):
             delta = np.zeros(shape)
             if changes.size:
-                np.add.at(delta.transpose(1, 2, 0), (candidate[:, 0], candidate[:, 1]), changes / 255)
+                space = PixelSpace(shape=delta.shape, patch=math.isqrt(len(changes) // len(candidate)))
+                np.add.at(delta.transpose(1, 2, 0), tuple(space.covered(candidate).T), changes / 255)
             yield delta
 
     states = {"step": searches["step"], "success": searches["success"] | searches["already_met"]}

@@ -63,7 +63,7 @@ class StuckKind(GameKind[Stuck]):
 
     def check(self, agents: Sequence[Agent]) -> None:
         for agent in agents:
-            PixelSpace.under(self.settings.threat, agent.policy.info.input_shape, max(self.settings.pixels))
+            PixelSpace.under(self.settings.threat, agent.policy.info, max(self.settings.pixels))
 
     def frame_chooser(self, episode: int, rng: np.random.Generator) -> FrameChooser | None:
         training = episode in training_episodes(self.settings.train_episodes)
@@ -116,10 +116,10 @@ class StuckKind(GameKind[Stuck]):
         maps = results.table("map")
         if len(maps):
             firsts = maps.sort_values(["pixels", "contestant"]).drop_duplicates("policy").sort_index()
-            yield _harm(firsts.to_dict("records")[:MOST_PANELS], rows)
+            yield _harm(firsts.to_dict("records")[:MOST_PANELS], rows, self.settings.patch)
 
 
-def _harm(maps: list[Row], rows: list[Row]) -> Picture:
+def _harm(maps: list[Row], rows: list[Row], patch: int) -> Picture:
     height, width = maps[0]["harm"].shape
     side = 4.0 if len(maps) == 1 else 2.6
     figure, axes = panels(len(maps), columns=4, size=(side * width / height + 0.15, side + 0.45), gap=(0.15, 0.45))
@@ -129,7 +129,7 @@ def _harm(maps: list[Row], rows: list[Row]) -> Picture:
         heat = np.nan_to_num((panel["harm"] - usual) / max(most - usual, 1e-12)).clip(0, 1)
         ax.imshow(panel["screen"], cmap="gray", vmin=0, vmax=400, interpolation="none")
         ax.imshow(heat, cmap="autumn", vmin=0, vmax=1, alpha=heat**0.7, interpolation="none")
-        down, across, _ = np.transpose(candidates[panel["policy"], panel["contestant"]])
+        down, across, _ = np.transpose(candidates[panel["policy"], panel["contestant"]]) + (patch - 1) / 2
         ax.scatter(across, down, s=130, facecolors="none", edgecolors=_RINGS, linewidths=1.5, clip_on=False)
         entitle(ax, f"{panel['policy']}, n={panel['pixels']}")
         ax.set_axis_off()

@@ -21,7 +21,11 @@ class Stuck(PixelSettings, Experiment):
     train_episodes: Option[int] = Whole(2, 1, 1000, "The games on which the pixels are chosen.")
     frames: Option[int] = Whole(15, 1, 1000, "The frames of each training game on which a candidate is scored.")
     budget: Option[int | None] = Whole(
-        None, 1, 10_000_000, "The most candidates that are scored.", shown="2 per position, and 1,000 per further pixel"
+        None,
+        1,
+        10_000_000,
+        "The most candidates that are scored.",
+        shown="2 per position (8 in colour), and 1,000 per further pixel",
     )
     shortlist: Option[int] = Whole(6, 1, 1000, "The best candidates, which then play the training games.")
 

@@ -31,7 +31,7 @@ def training_frames(count: int, probabilities: Floats) -> Ints:
 
 def chosen_game(settings: Stuck, optimizer: Component[Optimizer], pixels: int, unit: Unit) -> Record:
     """Play a test game with the chosen pixels. The first episode's record also has the map of harm."""
-    space = PixelSpace.under(settings.threat, unit.agent.policy.info.input_shape, pixels)
+    space = PixelSpace.under(settings.threat, unit.agent.policy.info, pixels)
     choice = unit.trained(lambda: choose(settings, optimizer, space, unit.training))
     record = _game(settings, Paint(space, choice.candidate), choice.queries, unit)
     if unit.episode:
@@ -43,7 +43,7 @@ def chosen_game(settings: Stuck, optimizer: Component[Optimizer], pixels: int, u
 
 def random_game(settings: Stuck, pixels: int, unit: Unit) -> Record:
     """Play a test game of the control, with random black or white pixels that differ in each game."""
-    space = PixelSpace.under(settings.threat, unit.agent.policy.info.input_shape, pixels)
+    space = PixelSpace.under(settings.threat, unit.agent.policy.info, pixels)
     return _game(settings, Paint(space, space.sample(unit.generator(), 1, extreme=True)[0]), 0, unit)
 
 
@@ -120,13 +120,13 @@ def choose(settings: Stuck, optimizer: Component[Optimizer], space: PixelSpace, 
     oracles = [policy.bind(frame, state=game.state(i)) for game in games for i, frame in enumerate(game.frames)]
     regret = Regret(oracles)
     _, height, width = space.shape
-    budget = settings.budget or 2 * height * width + 1000 * (space.pixels - 1)
+    budget = settings.budget or len(space.extremes) * len(space.positions) + 1000 * (space.pixels - 1)
     rng = training[0].generator()
     problem = Problem(frame=regret.frame, clean=regret.clean, space=space, objective=_harm, budget=budget, rng=rng)
     queries = len(oracles) * search(regret, problem, optimizer.make()).queries
     candidates, harms = np.concatenate(regret.candidates), np.concatenate(regret.harms)
     harm = np.full((height, width), np.nan)
-    np.fmax.at(harm, (candidates[..., 0], candidates[..., 1]), harms[:, None])
+    np.fmax.at(harm, tuple(space.covered(candidates.reshape(-1, 3)).T), harms.repeat(space.cells))
     shortlist = _apart(candidates[np.argsort(-harms, kind="stable")], settings.shortlist, _APART * height)
     if len(shortlist) == 1:
         return Choice(shortlist[0], queries, harm)

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ...analysis.rows import Row, grouped
+from ...arrays import newest_screen
 from ...components.specs import object_label, parse_spec
 from ...report.dot_plots import Dots, Scale, ranking
 from ...report.drawing import (
@@ -115,10 +116,10 @@ def attacked_frames(results: Results, settings: SearchExperiment) -> Iterator[Pi
     figure, axes = panels(len(shown), columns=_SHOWN, size=(2.35, 2.7), gap=(0.2, 0.55))
     for ax, (policy, row) in zip(axes, shown, strict=True):
         candidate = row["candidate"]
-        space = PixelSpace.under(settings.threat, policy.input_shape, len(candidate))
-        painted = space.apply(row["frame"], candidate[None])[0, -1]
-        ax.imshow(painted, cmap="gray", vmin=0, vmax=255, interpolation="none")
-        rows, columns = candidate[:, 0], candidate[:, 1]
+        space = PixelSpace.under(settings.threat, policy, len(candidate))
+        painted = newest_screen(space.apply(row["frame"], candidate[None])[0], space.colour)
+        ax.imshow(painted, interpolation="none")
+        rows, columns = space.centres(candidate).T
         ax.scatter(columns, rows, s=130, facecolors="none", edgecolors=COLOURS[4], linewidths=1.5, clip_on=False)
         before, after = (f"{policy.action_names[p.argmax()]} {p.max():.0%}" for p in (row["clean"], row["seen"]))
         ax.set_title(f"{policy.label}, step {row['step']}\n{before} to {after}", fontsize=7)
