@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -52,7 +53,7 @@ def load_policy(source: object, *, game: str | None = None, **assume: object) ->
     return _marked_if_random(policy)
 
 
-def settled_options(info: PolicyInfo) -> dict[str, object]:
+def settled_options(info: PolicyInfo) -> dict[str, Any]:
     """The options that load a stored policy as it was played, even where its assumptions would be doubted today."""
     return {key: info.assumed[key] for key in _MAY_BE_DOUBTED if key in info.assumed} | info.options
 
