@@ -25,7 +25,7 @@ _SIZES = re.compile(r"pop|size|offspring|elite|mutants|points|samples|^n$|^ns$|^
 
 def gene_bounds(space: PixelSpace) -> tuple[Ints, Ints]:
     """Return the smallest and the largest integers `[3n]` of a flattened candidate. Every adapter searches this box."""
-    return np.tile(np.zeros_like(space.high), space.pixels), np.tile(space.high, space.pixels)
+    return np.tile(space.low, space.pixels), np.tile(space.high, space.pixels)
 
 
 class Stepwise(ABC):

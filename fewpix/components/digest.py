@@ -29,7 +29,7 @@ def digest(root: object, *, package: str = "", ignore: tuple[type, ...] = ()) ->
     """Sixteen hexadecimal digits. An installed `package` counts as the user's, and types to `ignore` are left out."""
     walk = _Walk(package.partition(".")[0], ignore)
     content = walk.hash(root)
-    return hashlib.sha256(repr([content, sorted(walk.statements())]).encode()).hexdigest()[:16]
+    return hashlib.sha256(repr([content, sorted(set(walk.statements()))]).encode()).hexdigest()[:16]
 
 
 def is_built_in(thing: object) -> bool:
@@ -127,29 +127,26 @@ class _Walk:
 
     def statements(self) -> Iterator[str]:
         """Yield every top-level statement of the user's modules, except definitions that nothing gathered refers to."""
-        waiting: list[tuple[str, ast.stmt]] = []
-        read: set[str] = set()
-        while True:
-            for module in self.modules - read:
-                if file := self._file(module):
-                    package = module if file.stem == "__init__" else module.rpartition(".")[0]
-                    waiting += [(package, statement) for statement in ast.parse(file.read_bytes()).body]
-            read |= self.modules
-            needed = [pair for pair in waiting if _is_needed(pair[1], self.names)]
-            if not needed:
-                return
-            waiting = [pair for pair in waiting if pair not in needed]
-            for package, statement in needed:
-                text = ast.unparse(statement)
-                self.names.update(re.findall(r"\w+", text))
-                self.modules.update(_imported(statement, package))
-                yield text
+        waiting = [(module, set(self.names)) for module in self.modules]
+        used: dict[str, set[str]] = {}
+        while waiting:
+            module, names = waiting.pop()
+            if (module in used and names <= used[module]) or not (file := self._file(module)):
+                continue
+            names = used[module] = used.get(module, set()) | names
+            needed = [part for part in ast.parse(file.read_bytes()).body if _is_needed(part, names)]
+            yield from map(ast.unparse, needed)
+            words = set(re.findall(r"\w+", " ".join(map(ast.unparse, needed))))
+            package = module if file.stem == "__init__" else module.rpartition(".")[0]
+            waiting += [(other, words) for other in {module}.union(*(_imported(part, package) for part in needed))]
 
 
 def _is_needed(statement: ast.stmt, names: set[str]) -> bool:
     match statement:
-        case ast.FunctionDef(name=name) | ast.ClassDef(name=name) | ast.Assign(targets=[ast.Name(id=name)]):
+        case ast.FunctionDef(name=name) | ast.ClassDef(name=name):
             return name in names
+        case ast.Assign(targets=[target]) if re.fullmatch(r"[\w, ()]+", bound := ast.unparse(target)):
+            return not names.isdisjoint(re.findall(r"\w+", bound))
         case ast.Import(names=aliases) | ast.ImportFrom(names=aliases):
             return any((alias.asname or alias.name).partition(".")[0] in {*names, "*"} for alias in aliases)
         case ast.Expr(value=ast.Constant()) | ast.If(test=ast.Compare(left=ast.Name(id="__name__"))):

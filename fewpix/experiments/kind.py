@@ -276,7 +276,7 @@ class GameKind(Kind[KindSettings]):
 
     def policy_notes(self, rows: list[Row]) -> Iterator[str]:
         if rows[0]["normalised_return"] is None and rows[0]["random_return"] is not None:
-            yield "it scores no more than random play, so it has no normalised return and is in no overall row."
+            yield "it scores no better than random play, so it has no normalised return and is in no overall row."
         prefix, total = rows[0]["prefix_return"], rows[0]["clean_return"]
         if prefix and abs(prefix) >= _NOTABLE_PREFIX * abs(total):
             yield (

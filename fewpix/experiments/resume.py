@@ -8,6 +8,7 @@ from ..components.registry import trusting
 from ..components.specs import object_label
 from ..errors import FewpixError, unknown
 from ..files import PathLike
+from ..games.environments import environment_for
 from ..loading import load_policy, settled_options
 from ..policy import Policy
 from ..runs.combine import continued, place_of, with_more
@@ -15,7 +16,7 @@ from ..runs.folder import Inventory, Record, RunFolder
 from ..runs.formats import open_folder
 from ..runs.manifest import Manifest, PolicyEntry, UnitIndex, has_code
 from ..runs.workers import Plan, Runner, fill, open_workers
-from .agents import load_agents, victim
+from .agents import Agent, load_agents, victim
 from .catalogue import find_kind
 from .contestants import check_distinct
 from .execute import plan_for, work_in
@@ -103,7 +104,7 @@ def _changed_contestants(plan: Plan, folder: RunFolder, stored: Manifest, kept: 
 
     No digest sees the files that code reads. `kept` is the manifest that the identities alone would lead to.
     """
-    everyone = has_code(stored.shared) or stored.versions != plan.manifest.versions
+    everyone = has_code(stored.shared) or not stored.versions.items() <= plan.manifest.versions.items()
     kept_ids = {part.id for part in (*kept.policies, *kept.makeups)}  # type: ignore[attr-defined]
     firsts: dict[int, UnitIndex] = {}
     for index in Inventory(folder).units:
@@ -186,7 +187,10 @@ def _take_policies(stored: Manifest, values: Mapping[str, object], policies: lis
     _refuse_object("defence", values.get("defence"))
     settings = find_kind(stored.command).settings_class.restored(values)
     for agent in load_agents(Settings.of(loading)):
-        entry = replace(agent, policy=victim(settings, agent.policy)).entry(())
+        policy = victim(settings, agent.policy)
+        entry = Agent(agent.label, policy, environment_for(policy, settings.environment, serve=settings.serve)).entry(
+            ()
+        )
         awaited = [p for p, old in enumerate(stored.policies) if old.name == entry.name and object_label(policies[p])]
         index = place_of(entry, stored.policies)
         if index is None and awaited:

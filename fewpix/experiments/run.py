@@ -11,7 +11,6 @@ import pandas as pd
 from ..analysis.rows import Row, plain
 from ..components.specs import object_label
 from ..files import PathLike
-from ..games.play import no_better_than_random
 from ..report.styles import ContestantStyles
 from ..report.tables import TextTable, csv, markdown
 from ..report.writer import Report, write_report
@@ -20,9 +19,9 @@ from .catalogue import find_kind
 from .options import options_of, spelled
 from .results import Results, with_whole_pixels
 from .settings import Settings
+from .summaries.returns import seems_broken
 
 _MOST_UNFOLDED = 6  # tables beneath an overall ranking
-_LONG_ENOUGH = 500  # steps, for a trained policy's score to part from a random one's
 
 
 def load_run(path: PathLike) -> "Run":
@@ -160,11 +159,9 @@ class Run(Results):
 
 
 def _clean_notes(games: pd.DataFrame) -> Iterator[str]:
-    random_scores = games.random_score.dropna()
-    long_enough = games.steps.mean() >= _LONG_ENOUGH or not games.capped.any()
-    if len(random_scores) and long_enough and no_better_than_random(games.score, random_scores):
+    if seems_broken(games):
         yield (
-            f"it plays no better than random ({games.score.mean():g} against {random_scores.mean():g}). "
+            f"it plays no better than random ({games.score.mean():g} against {games.random_score.mean():g}). "
             "Check its game and preprocessing with `fewpix inspect`: attacks on a broken agent mean nothing."
         )
     if not games.repeatable.dropna().all():

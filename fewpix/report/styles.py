@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Floats
 from .drawing import COLOURS, DASHES, MARKERS, Style, legend
-from .tables import NAME, TextTable
+from .tables import NAME, TextTable, names_in
 
 _STRONG = (*COLOURS[:6], "#6A3D9A", "#8C510A", "#8A9A00")
 _BASELINE, GREY = "#000000", "#777777"
@@ -69,7 +69,7 @@ class ContestantStyles:
         if len(table.rows) <= _LONGEST_WHOLE or NAME not in table.rows[0]:
             return set()
         kept = {*self.featured, *self._own}
-        return {i for i, row in enumerate(table.rows) if i >= _TOP and row[NAME] not in kept}
+        return {i for i, row in enumerate(table.rows) if i >= _TOP and kept.isdisjoint(names_in(row))}
 
     def style(self, name: str, **changes: object) -> Style:
         """A contestant's colour, marker and dash."""

@@ -57,6 +57,11 @@ class TextTable:
         return numeric
 
 
+def names_in(row: Cells) -> list[str]:
+    """The contestants that a line of a table is about. Those that made identical searches share one, as "a = b"."""
+    return row[NAME].split(" = ") if NAME in row else []
+
+
 def number(value: float | None) -> str:
     """Format a number with about three significant digits, or None as a dash."""
     if value is None:

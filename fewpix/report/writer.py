@@ -1,6 +1,5 @@
 """Writes a report's files: CSV, LaTeX, the figures and the page."""
 
-import functools
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from ..files import write_atomically
 from .drawing import Picture
 from .rendering import HOUSE_STYLE, Rendered, render
 from .styles import ContestantStyles, key
-from .tables import NAME, TextTable, latex, quantity
+from .tables import TextTable, latex, names_in, quantity
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,8 +56,8 @@ def write_report(report: Report, folder: Path) -> None:
 
 def _page(report: Report, figures: list[Rendered]) -> str:
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True, trim_blocks=True)
-    templates.filters |= {"key": functools.cache(key), "quantity": quantity}
-    named = [row[NAME] for table in report.tables for row in table.rows if NAME in row]
+    templates.filters |= {"key": lambda name: key(*name.split(" = ")), "quantity": quantity}
+    named = [name for table in report.tables for row in table.rows for name in names_in(row)]
     return templates.get_template("page.html").render(
         report=report,
         figures=figures,

@@ -6,6 +6,7 @@ import platform
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
+from importlib.util import find_spec
 from typing import NamedTuple
 
 import numpy as np
@@ -250,7 +251,8 @@ def training_episodes(count: int) -> range:
 
 def versions() -> dict[str, str]:
     """The versions of Python and of the packages that can change a result."""
-    return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
+    installed = [*_PACKAGES, *filter(find_spec, ("optuna", "cmaes"))]
+    return {"python": platform.python_version()} | {name: version(name) for name in installed}
 
 
 _READER = TypeAdapter(Manifest)

@@ -131,7 +131,7 @@ class ComparisonKind(SearchKind[Comparison]):
         if rows and rows[0]["ranked_by"] == "hypervolume":
             yield "Contestants are ranked by the mean hypervolume of their Pareto fronts. Higher is better."
         if len({row["policy"] for row in rows}) > 1 and any(row["ert"] is None and row["searches"] for row in rows):
-            yield "In an overall ERT, a policy on which a contestant never succeeded counts as if it had done so once."
+            yield "In an overall ERT, a policy with no success counts as one success, with every budget spent."
         if self.settings.train_episodes and any(row["seen_in_training"] for row in rows):
             yield "Test frames that also occurred in training were not searched. seen_in_training counts them."
         if self.settings.suite and self.settings.train_episodes:
