@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import safe_log
+from ..arrays import Frames, safe_log
 from ..components.component import Component
 from ..components.digest import digest, is_built_in
 from ..components.registry import import_object
@@ -53,16 +53,22 @@ class Agent:
 
     def _probe(self) -> list[float]:
         """Its log-probabilities on frames of a game of fixed random actions. On noise, trained agents saturate."""
-        if not isinstance(self.environment, Atari) or self.policy.answers_vary:
+        frames = self._probe_frames()
+        repeatable = isinstance(self.environment, Atari) or np.array_equal(frames, self._probe_frames())
+        if not repeatable or self.policy.answers_vary:
             return []
+        return safe_log(np.concatenate([self.policy.bind(frame).clean for frame in frames])).round(6).tolist()
+
+    def _probe_frames(self) -> list[Frames]:
         game = Game(self.environment, Start())
-        answers = []
+        frames = []
         with game.env:
             for actions in generator(0, "probe").integers(self.policy.info.actions, size=(4, 12)).tolist():
                 for action in actions:
-                    game.step(action)
-                answers.append(self.policy.bind(game.frame).clean)
-        return safe_log(np.concatenate(answers)).round(6).tolist()
+                    if not game.stopped:
+                        game.step(action)
+                frames.append(game.frame.copy())
+        return frames
 
     def features(self) -> set[str]:
         """The names by which the table of exclusions knows this agent."""

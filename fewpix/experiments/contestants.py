@@ -338,7 +338,7 @@ def check_distinct(manifest: Manifest) -> None:
     for first, second in combinations(manifest.policies, 2):
         named_apart = "name" in second.options and second.name != first.name and second.sha256 is None
         renamed = replace(second, name=first.name, options=second.options | {"name": first.name})
-        if first.probe and second.probe:  # they tell whether two files hold one network
-            renamed = replace(renamed, sha256=first.sha256, code=first.code)
+        if first.probe and second.probe and first.sha256 and second.sha256:  # two files may hold one network
+            renamed = replace(renamed, sha256=first.sha256)
         if not named_apart and not first.differences(renamed):
             raise FewpixError(f"{first.label} and {second.label} are the same agent. Give it once.")

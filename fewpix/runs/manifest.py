@@ -90,7 +90,7 @@ class PolicyEntry(PolicyInfo):
     Attributes:
         label: its name in the run's tables.
         oracles: for each number of pixels, which oracle answered.
-        probe: its log-probabilities on a few fixed frames of its Atari game; empty if those cannot be repeated.
+        probe: its log-probabilities on a few fixed frames of its game; empty if those cannot be repeated.
         code: a digest of whatever no file's SHA-256 covers: a user's code, objects and weights.
         frames_from: the index of the policy whose clean games its contestants get, if not its own.
         id: what its units' names begin with: a hash of its identity and the run's shared settings.

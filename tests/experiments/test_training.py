@@ -85,14 +85,14 @@ def test_frames_that_occurred_in_training_are_left_out_and_counted(tmp_path):
     for table in (run.searches[run.searches.contestant == 0], run.table("ceiling")):
         assert list(zip(table.episode, table.step, strict=True)) == fresh
     assert {(row["searches"], row["seen_in_training"]) for row in run.rows} == {(len(fresh), 36 - len(fresh))}
-    assert any(f"{36 - len(fresh)} test frames" in note for note in run.notes)
+    assert any("also occurred in training were not searched" in note for note in run.notes)
     assert not any("held only" in note for note in run.notes)
 
 
-def test_an_attack_leaves_the_frames_of_its_training_alone(tmp_path):
+def test_an_attack_counts_the_frames_of_its_training_and_attacks_them_too(tmp_path):
     run = toys.attack(triggers="always", train_episodes=3, episodes=2, budget=1).run(tmp_path / "run", **QUICK)
     assert run.games.seen_in_training.sum() > 0
-    assert (run.games.attacked + run.games.seen_in_training == run.games.triggered).all()
+    assert (run.games.attacked == run.games.triggered).all()
     assert run.rows[0]["train_queries"] == 3 * 48
     options = {"environment": toys.Catch, "trigger": "always", "train_episodes": 3, "budget": 1}
     alone = fewpix.attack_game(fewpix.load_policy("py:tests.toys:Catcher", **toys.ASSUME), **options)
@@ -100,5 +100,5 @@ def test_an_attack_leaves_the_frames_of_its_training_alone(tmp_path):
 
 
 def test_an_optimizer_that_cannot_be_copied_is_named(tmp_path):
-    with pytest.raises(fewpix.IncompleteRun, match=r"copy the optimizer .*pickle"):
+    with pytest.raises(fewpix.IncompleteRun, match=r"copy the optimizer.*pickle"):
         comparison(optimizers=Locked, initializers="random", episodes=1).run(tmp_path / "run", **QUICK)

@@ -2,10 +2,13 @@
 
 import shutil
 
+import numpy as np
 import pytest
 
 import fewpix
 from fewpix.experiments import clean_games
+from fewpix.runs.cache import Cache
+from fewpix.runs.folder import Record
 from tests import toys
 from tests.toys import QUICK, untimed
 
@@ -64,3 +67,14 @@ def test_the_oldest_entries_make_room(played, compare, tmp_path, monkeypatch):
 def test_a_users_code_is_never_taken_from_the_cache(played, tmp_path):
     toys.comparison(episodes=1).run(tmp_path / "run", **QUICK)
     assert not (tmp_path / "cache").exists()
+
+
+def test_an_entry_with_any_flipped_bit_counts_as_absent(tmp_path, monkeypatch):
+    monkeypatch.setenv("FEWPIX_CACHE", str(tmp_path))
+    Cache().put("game", Record({"score": 1}, {"steps": {"action": np.arange(3)}}))
+    (file,) = tmp_path.glob("games/*")
+    good = file.read_bytes()
+    assert Cache().get("game").facts == {"score": 1}
+    for offset in range(len(good)):
+        file.write_bytes(good[:offset] + bytes([good[offset] ^ 1]) + good[offset + 1 :])
+        assert Cache().get("game") is None

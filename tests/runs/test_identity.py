@@ -1,5 +1,6 @@
 """Whatever would change a result is noticed on resume, and the refusal names it."""
 
+import importlib
 import json
 import shutil
 import sys
@@ -182,9 +183,9 @@ def test_no_setting_imports_code_without_trust(setting, write_plug, tmp_path):
 
 def test_files_of_one_name_are_told_apart_by_their_folders(tmp_path):
     paths = [tmp_path / folder / "model.safetensors" for folder in ("a/best", "b/best", "b/last")]
-    for path in paths:
+    for path, agent in zip(paths, ("pong", "pong-robust", "breakout"), strict=True):
         path.parent.mkdir(parents=True)
-        shutil.copy(files("fewpix_policies.bundled") / "pong.safetensors", path)
+        shutil.copy(files("fewpix_policies.bundled") / f"{agent}.safetensors", path)
     run = fewpix.Attack(policies=paths, episodes=1, max_steps=2).run(tmp_path / "run", **QUICK)
     assert [row["policy"] for row in run.rows] == ["a/best/model", "b/best/model", "last/model"]
 
@@ -200,3 +201,70 @@ def test_a_screen_function_is_guarded_and_digested_like_other_code(write_plug, t
     write_plug(screen.replace("0].copy", "-1].copy"))
     with pytest.raises(FewpixError, match="bundled:breakout has changed"):
         fewpix.resume(run.path, trust_code=True)
+
+
+def test_one_agent_is_no_more_evidence_under_another_name(tmp_path):
+    copy = shutil.copy(files("fewpix_policies.bundled") / "pong.safetensors", tmp_path / "mine.safetensors")
+    with pytest.raises(FewpixError, match="are the same agent"):
+        fewpix.Attack(policies=["bundled:pong", copy], episodes=1, max_steps=2).run(tmp_path / "run", **QUICK)
+
+
+READER = """
+from pathlib import Path
+from tests import toys
+{top}
+class Mine(toys.Sampler):
+    def ask(self):
+        {statement}
+        candidates = super().ask()
+        candidates[..., 2] = {value}
+        return candidates
+"""
+
+
+@pytest.mark.parametrize(
+    ("top", "statement", "value"),
+    [
+        ("C = {'level': 255}", "C['last'] = 1", "C['level']"),
+        ("class State:\n    level = 255", "self.state = State(); self.state.level *= 1", "self.state.level"),
+        ("", "import levels", "levels.LEVEL"),
+        ("import levels", "self.levels = levels", "self.levels.LEVEL"),
+        ("", "pass", "int(Path(__file__).with_name('levels.py').read_text()[-3:])"),
+    ],
+)
+def test_no_way_of_keeping_a_setting_hides_an_edit_from_resume_or_merge(top, statement, value, write_plug, tmp_path):
+    def write(level):
+        write_plug(READER.format(top=top, statement=statement, value=value).replace("255", level))
+        (tmp_path / "levels.py").write_text(f"LEVEL = {level}")
+        sys.modules.pop("levels", None)
+        importlib.invalidate_caches()
+
+    def run(name):
+        return toys.comparison(optimizers="plug:Mine", episodes=2, frames=2).run(tmp_path / name, **QUICK)
+
+    write("255")
+    first = run("first")
+    toys.unit_file(first, episode=1).unlink()
+    write("100")
+    with pytest.raises(FewpixError, match=r"plug:Mine.*--redo-changed"):
+        fewpix.resume(first.path, trust_code=True, **QUICK)
+    second = run("second")
+    with pytest.raises(FewpixError, match="cannot be merged"):
+        fewpix.merge([first.path, second.path], tmp_path / "both")
+    with pytest.warns(UserWarning, match="rerun"):
+        redone = fewpix.resume(first.path, trust_code=True, redo_changed=True, **QUICK)
+    assert toys.untimed(redone.rows) == toys.untimed(second.rows)
+
+
+def test_a_wrapper_of_a_checkpoint_is_the_users_code(breakout, tmp_path):
+    class Mirror(fewpix.Policy):
+        def forward(self, frames):
+            return breakout.forward(frames[..., ::-1].copy())
+
+    run = fewpix.Attack(policies=[Mirror(breakout.info)], episodes=1, max_steps=2).run(tmp_path, **QUICK)
+    assert run.policies[0].sha256 == breakout.info.sha256 and run.policies[0].code
+
+
+def test_a_suites_agent_that_is_read_with_another_scale_is_refused(tmp_path):
+    with pytest.raises(FewpixError, match="is not the suite's"):
+        fewpix.Comparison(suite="quick", policies="bundled:breakout", assume={"scale": 1}).run(tmp_path, **QUICK)

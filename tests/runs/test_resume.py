@@ -189,7 +189,7 @@ def test_a_failed_clean_game_stops_no_other_and_is_mended_by_resuming(tmp_path, 
     first_seed = deal_start(None, SimpleNamespace(openings=None), 0, 0).seed
 
     class OneGame(toys.Catch):
-        """Every seed gives the same game, so the second episode needs a prefix only once the first is there."""
+        """Every seed gives the same game, so the second episode is a repeat only once the first is there."""
 
         def reset(self, *, seed=None, options=None):
             if os.environ.get("TOYS_FAIL") and seed == first_seed:
@@ -204,5 +204,5 @@ def test_a_failed_clean_game_stops_no_other_and_is_mended_by_resuming(tmp_path, 
     assert caught.value.run.games.episode.tolist() == [1]
     monkeypatch.delenv("TOYS_FAIL")
     resumed = fewpix.resume(tmp_path / "run", trust_code=True, workers=1, environment=OneGame)
-    assert resumed.clean.prefix[1] > 0
+    assert resumed.clean.episode.tolist() == [0] and resumed.left_out == [(0, 1)]
     assert toys.untimed(resumed.rows) == toys.untimed(unbroken.rows)

@@ -184,7 +184,7 @@ def test_games_that_cannot_be_separated_are_reported(run):
         def step(self, action):
             return super().step(0)
 
-    assert "2 of 3 clean games mostly repeat" in " ".join(run(environment=Fixed).notes)
+    assert "2 episodes are left out" in " ".join(run(environment=Fixed).notes)
 
 
 def test_tables_show_distinct_queries_and_turns_of_the_joystick(tmp_path):

@@ -134,7 +134,7 @@ def test_a_trained_contestant_stands_beside_its_stored_self_on_the_same_frames(t
         ({"pixels": "1,3"}, "has --pixels 1,2, not 1,3"),
         ({"train_episodes": 4}, "has 3 training episodes, not 4"),
         ({"against": "deap"}, "contestant for --against"),
-        ({"policies": [AGENTS["counter"]] * 2}, "given twice"),
+        ({"policies": [AGENTS["counter"]] * 2}, "are the same agent"),
     ],
 )
 def test_what_would_not_compare_is_refused(settings, complaint, toy):

@@ -92,7 +92,17 @@ def test_it_grows_and_merges_like_any_run(tmp_path):
 
 
 def test_the_command_gives_rows_and_an_overall_ranking(tmp_path):
-    words = ["stuck", *toys.CLI, "--policy", "py:tests.toys:Catcher", "--episodes", "2", "--pixels", "1", "--json"]
+    words = [
+        "stuck",
+        *toys.CLI,
+        "--policy",
+        "py:tests.experiments.comparison.test_overall:Hesitant",
+        "--episodes",
+        "2",
+        "--pixels",
+        "1",
+        "--json",
+    ]
     words += ["--train-episodes", "1", "--budget", "50", "--workers", "1", "--no-report", "--out", str(tmp_path)]
     printed = json.loads(CliRunner().invoke(main, words, catch_exceptions=False).stdout)
     assert (len(printed["rows"]), {row["optimizer"] for row in printed["overall"]}) == (4, {"greedy", "random"})
