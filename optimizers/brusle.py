@@ -33,18 +33,19 @@ class BruSLe(Stepwise):
         return max(1, int(pixels * self.rate * ((queries + 1) ** -0.24 + 0.997 ** (queries + 1)) / 2))
 
     def run(self, problem: Problem, starts: Evaluations) -> Steps:
-        rng, pixels, (_, height, width) = problem.rng, problem.space.pixels, problem.space.shape
-        size = height * width
-        bright = rng.integers(0, 2, size)
-        source = np.stack([*np.divmod(np.arange(size), width), 255 * bright], axis=1)
-        dissimilarity = problem.space.contrast(problem.frame).reshape(size, 2)[np.arange(size), bright]
+        rng, space = problem.rng, problem.space
+        pixels, size = space.pixels, len(space.positions)
+        places = np.flatnonzero(space.allowed)  # in the frame, row by row. A position is an index into these
+        extreme = rng.integers(0, len(space.extremes), size)
+        source = np.stack([*space.positions.T, space.extremes[extreme]], axis=1)
+        dissimilarity = space.contrast(problem.frame).take(places * len(space.extremes) + extreme)
 
         tried = [starts]
         if missing := max(self.samples - len(starts), 0):
             tried.append((yield source[[rng.choice(size, pixels, replace=False) for _ in range(missing)]]))
         candidates = np.concatenate([batch.candidates for batch in tried])
         values = np.concatenate([batch.values for batch in tried])
-        positions = candidates[..., 0] * width + candidates[..., 1]
+        positions = places.searchsorted(candidates[..., 0] * space.shape[2] + candidates[..., 1])
         current, value = positions[values.argmax()].tolist(), values.max()
         source[current] = candidates[values.argmax()]  # a start brings its own values
         visits, misses = Counter(positions.ravel().tolist()), Counter[int]()

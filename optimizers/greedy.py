@@ -14,7 +14,7 @@ _LARGEST_BATCH = 1024
 
 @dataclass
 class Greedy(Stepwise):
-    """A greedy search over black and white pixels. A candidate with fewer than n pixels repeats one of them.
+    """A greedy search over extreme pixels. A candidate with fewer than n pixels repeats one of them.
 
     Attributes:
         shortlist: how many of the best single pixels are tried as each further pixel.
@@ -26,10 +26,11 @@ class Greedy(Stepwise):
         check_number("shortlist", self.shortlist, 1, 1_000_000, whole=True)
 
     def run(self, problem: Problem, starts: Evaluations) -> Steps:
-        n, (_, height, width) = problem.space.pixels, problem.space.shape
+        n, positions, extremes = problem.space.pixels, problem.space.positions, problem.space.extremes
         kept = max(1, min(self.shortlist, problem.budget // (2 * n)))
-        singles = problem.rng.permutation(np.indices((height, width, 2)).reshape(3, -1).T * [1, 1, 255])
-        singles = singles[: max(1, problem.budget - len(starts) - (n - 1) * kept)]
+        order = problem.rng.permutation(len(positions) * len(extremes))
+        order = order[: max(1, problem.budget - len(starts) - (n - 1) * kept)]
+        singles = np.column_stack([positions[order // len(extremes)], extremes[order % len(extremes)]])
         values = yield from _values(np.repeat(singles[:, None], n, axis=1))
         best_singles = singles[np.argsort(-values, kind="stable")[:kept]]
         best, value = np.repeat(best_singles[:1], n, axis=0), values.max()

@@ -20,6 +20,6 @@ class Uniform(Stepwise):
 
 
 class Extreme(Uniform):
-    """Random search with uniform positions, and values of 0 or 255."""
+    """Random search with uniform positions, and extreme values: black and white, or the pure colours."""
 
     extreme = True

@@ -91,7 +91,10 @@ class Optuna(OwnLoop):
         )
 
         def values(trial: optuna.Trial) -> Sequence[float]:
-            vector = [trial.suggest_int(name, gene.low, gene.high) for name, gene in genes.items()]
+            vector = [
+                gene.low if gene.single() else trial.suggest_int(name, gene.low, gene.high)
+                for name, gene in genes.items()
+            ]
             return f.query(space.round(vector)).all_values[0, :objectives].tolist()
 
         study.optimize(values)
@@ -111,11 +114,13 @@ def distributions(space: PixelSpace) -> dict[str, IntDistribution]:
 
 def finished_trials(space: PixelSpace, scored: Iterable[tuple[Ints, Floats]]) -> list[FrozenTrial]:
     """Return a complete trial for each pair of a candidate `[n, 3]` and its values `[m]`."""
-    genes: dict[str, BaseDistribution] = dict(distributions(space))
+    genes = distributions(space)
+    # Samplers leave out a gene that has one value, and CMA-ES then refuses source trials that hold it.
+    free: dict[str, BaseDistribution] = {name: gene for name, gene in genes.items() if not gene.single()}
     return [
         optuna.create_trial(
-            params=dict(zip(genes, candidate.ravel().tolist(), strict=True)),
-            distributions=genes,
+            params={name: gene for name, gene in zip(genes, candidate.ravel().tolist(), strict=True) if name in free},
+            distributions=free,
             values=values.tolist(),
         )
         for candidate, values in scored

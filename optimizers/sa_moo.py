@@ -8,7 +8,7 @@ from fewpix import Evaluations, Problem
 from fewpix.plugin import Ints, Steps, Stepwise, check_number
 
 _UNCHANGED = -1
-Solution = dict[int, int]  # from a position, numbered row by row, to 0, 255 or _UNCHANGED
+Solution = dict[int, int]  # from a position, numbered row by row, to an extreme value or _UNCHANGED
 Ranked = tuple[tuple[bool, float], Solution]  # a lower key is better
 
 
@@ -64,12 +64,15 @@ class SaMoo(Stepwise):
 
     def _filled(self, problem: Problem, solution: Solution, avoided: set[int]) -> Solution:
         """The solution with fresh pixels until it has n, if possible not at the avoided positions."""
-        rng, pixels, (_, height, width) = problem.rng, problem.space.pixels, problem.space.shape
-        crowded = len(avoided) + pixels - len(solution) > height * width
-        while len(solution) < pixels:
-            position = int(rng.integers(height * width))
+        rng, space = problem.rng, problem.space
+        positions, extremes = space.positions, space.extremes.tolist()
+        crowded = len(avoided) + space.pixels - len(solution) > len(positions)
+        while len(solution) < space.pixels:
+            row, column = positions[rng.integers(len(positions))].tolist()
+            position = row * space.shape[2] + column
             if position not in solution and (crowded or position not in avoided):
-                solution[position] = _UNCHANGED if rng.random() < self.unchanged else 255 * int(rng.integers(2))
+                is_unchanged = rng.random() < self.unchanged
+                solution[position] = _UNCHANGED if is_unchanged else extremes[rng.integers(len(extremes))]
         return solution
 
 
@@ -79,7 +82,7 @@ def _candidate(problem: Problem, solution: Solution) -> Ints:
     pixels = [[*divmod(position, space.shape[2]), value] for position, value in solution.items() if value != _UNCHANGED]
     if not pixels:
         row, column = divmod(next(iter(solution)), space.shape[2])
-        values = (0, 255, int(problem.frame[-1, row, column]))
+        values = (*space.extremes, int(problem.frame[-1, row, column]))
         options = space.round([[[row, column, value]] * space.pixels for value in values])
         return min(options, key=lambda option: _squared_size(problem, option))
     return np.array(pixels + pixels[-1:] * (space.pixels - len(pixels)))

@@ -1,14 +1,23 @@
 """The least amplitude that succeeds: `recall` under a bound that falls with every success."""
 
+import functools
 from collections.abc import Generator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fewpix import Evaluations, Problem
+from fewpix.painting import palette
 from fewpix.plugin import Ints, Steps, Stepwise
 
 from .recall import Recall
+
+
+@functools.cache
+def _distances(colour: bool) -> Ints:
+    """How far apart any two values look, `[256, 256]`. Colours with close numbers need not be alike."""
+    levels = palette(colour).astype(np.int64)
+    return np.abs(levels[:, None] - levels).sum(axis=2)
 
 
 class _Dimmer:
@@ -16,7 +25,8 @@ class _Dimmer:
 
     def __init__(self, problem: Problem) -> None:
         self._space, self._frame = problem.space, problem.frame
-        self._values = np.arange(256) if problem.space.values == "any" else np.array([0, 255])
+        self._values = np.arange(256) if problem.space.values == "any" else problem.space.extremes
+        self._distances = _distances(problem.space.colour)
         self._amplitudes: dict[tuple[int, int], Ints] = {}
 
     def amplitude(self, candidate: Ints) -> int:
@@ -28,7 +38,7 @@ class _Dimmer:
         for pixel in dimmed.reshape(-1, 3):
             amplitudes = self._at(int(pixel[0]), int(pixel[1]))
             allowed = self._values[amplitudes <= max(bound, amplitudes.min())]
-            pixel[2] = allowed[np.abs(allowed - pixel[2]).argmin()]
+            pixel[2] = allowed[self._distances[pixel[2]].take(allowed).argmin()]
         return dimmed
 
     def _at(self, row: int, column: int) -> Ints:

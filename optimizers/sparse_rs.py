@@ -32,23 +32,26 @@ class SparseRS(Stepwise):
         return max(1, int(pixels * self.alpha / _DIVISORS[bisect_left(_UNTIL, 10_000 * iteration // budget)]))
 
     def run(self, problem: Problem, starts: Evaluations) -> Steps:
-        rng, pixels, (_, height, width) = problem.rng, problem.space.pixels, problem.space.shape
+        rng, space = problem.rng, problem.space
+        pixels, size = space.pixels, len(space.positions)
         if not len(starts):
-            rows, columns = np.divmod(rng.choice(height * width, pixels, replace=False), width)
-            starts = yield np.stack([rows, columns, 255 * rng.integers(0, 2, pixels)], axis=1)[None]
+            positions = space.positions[rng.choice(size, pixels, replace=False)]
+            values = space.extremes[rng.integers(0, len(space.extremes), pixels)]
+            starts = yield np.column_stack([positions, values])[None]
         best = starts.best(1)
         current, value = best.candidates[0].tolist(), best.values[0]
-        unchanged = problem.space.contrast(problem.frame) == 0
+        unchanged = space.contrast(problem.frame) == 0
+        extreme_of = space.nearest_extreme.tolist()
         fresh = _extreme_pixels(problem)
         for iteration in range(1, problem.budget + 1):
             swaps = self.swaps(pixels, iteration, problem.budget)
             candidate, taken = list(current), {(row, column) for row, column, _ in current}
             for slot in rng.permutation(pixels)[:swaps].tolist():
                 row, column, new = next(fresh)
-                while (row, column) in taken and len(taken) < height * width:
+                while (row, column) in taken and len(taken) < size:
                     row, column, new = next(fresh)
-                if swaps == 1 and unchanged[row, column, new // 255]:
-                    new = 255 - new
+                if swaps == 1 and unchanged[row, column, extreme_of[new]]:
+                    new = 255 - new  # the opposite extreme
                 candidate[slot] = [row, column, new]
                 taken.add((row, column))
             told = yield np.array([candidate])

@@ -113,7 +113,7 @@ def ask_and_tell(
     try:
         optimizer.start(problem, no_starts(problem.space.pixels, len(problem.clean)))
         while left:
-            candidates = problem.space.check(optimizer.ask())[:left]
+            candidates = problem.space.check(optimizer.ask(), confine=True)[:left]
             optimizer.tell(judge(candidates))
             left -= len(candidates)
             yield candidates

@@ -1,6 +1,6 @@
 """fewpix's own optimizer. docs/reference/recall.md describes it."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from fewpix import Evaluations, Problem
 from fewpix.plugin import Ints, Stepwise, check_flag
@@ -18,7 +18,7 @@ class Recall:
     The switches are for ablation. `forget` on the experiment takes away all memory.
 
     Attributes:
-        extreme: paint 0 and 255, rather than any dark or bright value.
+        extreme: paint the space's extreme values, rather than any value near them.
         ranking: try the pixels that the model ranks highest, rather than random ones.
         log: model log-probabilities, rather than probabilities.
         replay: open with earlier winners.
@@ -35,7 +35,10 @@ class Recall:
         self._made_for: object = None
 
     def start(self, problem: Problem, starts: Evaluations) -> None:
-        wanted = problem.space.pixels, problem.space.shape, len(problem.clean), problem.feedback
+        space = problem.space
+        if space.amplitude is not None:  # it only scales the contrast, so what was learnt under another still holds
+            space = replace(space, amplitude=None)
+        wanted = space, len(problem.clean), problem.feedback
         if self._made_for != wanted:
             self._made_for = wanted
             blind = problem.feedback == "action"

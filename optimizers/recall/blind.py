@@ -56,7 +56,7 @@ class Blind(Stepwise):
     def run(self, problem: Problem, starts: Evaluations) -> Steps:
         """Alternate earlier successful candidates with new blots, and then try only blots."""
         contrast = problem.space.contrast(problem.frame)
-        chances = self._chances(contrast.max(axis=2)).cumsum()
+        chances = (self._chances(contrast.max(axis=2)) * problem.space.allowed).cumsum()
         for winner in islice(self._winners.nearest(problem.clean), tuning.BLIND_REPLAYS if self._replay else 0):
             yield winner[None].copy()
             yield self._draw(problem, chances, contrast, 1)
@@ -84,7 +84,13 @@ class Blind(Stepwise):
         drawn = chances.searchsorted(rng.random((count, space.pixels)) * chances[-1])
         scattered = np.stack(np.divmod(drawn, space.shape[2]), axis=-1)
         place = np.arange(space.pixels)
-        blots = scattered[:, place // size] + _BLOTS[rng.integers(len(_BLOTS), size=(count, 1)), place % size]
-        positions = np.where(rng.random((count, 1, 1)) < tuning.BLIND_SCATTER, scattered, blots).clip(0, space.high[:2])
-        values = 255 * contrast[positions[..., 0], positions[..., 1]].argmax(axis=-1, keepdims=True)
-        return np.concatenate([positions, values], axis=-1)
+        offsets = _BLOTS[rng.integers(len(_BLOTS), size=(count, 1)), place % size]
+        blots = scattered[:, place // size] + offsets * space.patch
+        points = np.zeros((count, space.pixels, 3))
+        points[..., :2] = np.where(rng.random((count, 1, 1)) < tuning.BLIND_SCATTER, scattered, blots)
+        candidates = space.round(points)
+        # Any extreme but the faintest is painted, and a candidate's pixels share a rank so that they push one way.
+        ranked = (-contrast[candidates[..., 0], candidates[..., 1]]).argsort(kind="stable")
+        rank = rng.integers(len(space.extremes) - 1, size=count) if len(space.extremes) > 2 else 0
+        candidates[..., 2] = space.extremes[ranked[np.arange(count), :, rank]]
+        return candidates

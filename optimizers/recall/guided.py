@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from fewpix import Evaluations, Problem
+from fewpix import Evaluations, PixelSpace, Problem
 from fewpix.plugin import Floats, Ints, Steps, Stepwise, rate_actions, safe_log
 
 from . import model, tuning
@@ -23,15 +23,19 @@ class Guide:
     """Learns from an episode's queries and suggests pixels. Its memory use does not grow with the episode's length."""
 
     def __init__(self, problem: Problem, scores: Floats) -> None:
+        self._space = problem.space
         _, height, self._width = problem.space.shape
-        self._strength = model.prior(tuning.STRENGTH, height, self._width, 1)
-        self._direction = model.prior(tuning.DIRECTION, height, self._width, len(scores))
+        self._extremes = len(problem.space.extremes)
+        self._option_pixels, self._allowed = _lay_out(problem.space)
+        grid = height, self._width, self._extremes
+        self._strength = model.prior(tuning.STRENGTH, grid, 1)
+        self._direction = model.prior(tuning.DIRECTION, grid, len(scores))
         self._model = (*self._strength[:2], *self._direction[:2])
         self._unit = scores.std() + 1e-9  # so that DQN's tiny differences and PPO's large ones look alike
         self._shortlist = np.empty(0, np.int64)
         self._frames = 0
-        self._luck = problem.rng.normal(0, tuning.LUCK, 4 * height * self._width).astype(np.float32)
-        self.barred = np.zeros(2 * height * self._width, bool)
+        self._luck = problem.rng.normal(0, tuning.LUCK, 2 * len(self._option_pixels)).astype(np.float32)
+        self.barred = np.zeros(len(self._option_pixels), bool)
 
     def begin(self, problem: Problem) -> None:
         """Start on a new frame, letting the model's weights drift towards their prior."""
@@ -48,8 +52,13 @@ class Guide:
     def options(self, pixels: Ints) -> Ints:
         """The options nearest to pixels `[..., 3]`."""
         options = np.empty(pixels.size // 3, np.int64)
-        model.to_options(np.ascontiguousarray(pixels).reshape(-1, 3), self._width, options)
+        listed = np.ascontiguousarray(pixels).reshape(-1, 3)
+        model.to_options(listed, self._width, self._extremes, self._space.nearest_extreme, options)
         return options.reshape(pixels.shape[:-1])
+
+    def bar_positions(self, options: Ints) -> None:
+        """Bar every value at the positions of these options."""
+        self.barred.reshape(-1, self._extremes)[options // self._extremes] = True
 
     def learn(self, pixels: Ints, effects: Floats) -> None:
         """Update the model: adding the pixels `[B, k, 3]` changed the scores by `effects` `[B, A]`."""
@@ -59,6 +68,7 @@ class Guide:
             self._model,
             learnt,
             self._contrast,
+            self._extremes,
             self.options(pixels),
             effects / self._unit,
             tuning.FLOOR,
@@ -73,8 +83,9 @@ class Guide:
         context = self._model, self._contrast, self.barred, self._some_luck()
         chosen = model.choose(*context, self._shortlist, scores, self._utility, count, together, optimism, tuning.DOUBT)
         if len(chosen) < count:  # nothing promising is left
-            chosen = np.concatenate([chosen, self._rng.integers(0, len(self.barred), count - len(chosen))])
-        return _pixels(len(self.barred), self._width).take(chosen, axis=0)
+            drawn = self._rng.integers(0, len(self._allowed), count - len(chosen))
+            chosen = np.concatenate([chosen, self._allowed[drawn]])
+        return self._option_pixels.take(chosen, axis=0)
 
     def weakest_first(self, candidate: Ints, scores: Floats) -> list[int]:
         """The places of a candidate's pixels, by what the model expects each to contribute."""
@@ -107,9 +118,10 @@ class Guide:
 
 
 @functools.lru_cache(maxsize=8)
-def _pixels(options: int, width: int) -> Ints:
-    """The pixel of each option, `[options, 3]`."""
-    return np.ascontiguousarray(np.indices((options // (2 * width), width, 2)).reshape(3, -1).T * [1, 1, 255])
+def _lay_out(space: PixelSpace) -> tuple[Ints, Ints]:
+    """The pixel of each option, `[options, 3]`, and the options that are allowed. The others never have contrast."""
+    rows, columns, extreme = np.indices((*space.shape[1:], len(space.extremes))).reshape(3, -1)
+    return np.column_stack([rows, columns, space.extremes[extreme]]), np.flatnonzero(space.allowed[rows, columns])
 
 
 def _utility(problem: Problem) -> Floats:
@@ -165,7 +177,9 @@ class Guided(Stepwise):
         else:
             pixels = self._space.sample(self._rng, count, extreme=True)[:, 0]
         if not self.extreme and self._space.values == "any":
-            pixels[:, 2] = (pixels[:, 2] & 128) + self._rng.integers(0, 128, count)
+            nearest = self._space.nearest_extreme
+            shades = nearest.argsort(kind="stable").reshape(len(self._space.extremes), -1)  # each has as many
+            pixels[:, 2] = shades[nearest[pixels[:, 2]], self._rng.integers(0, shades.shape[1], count)]
         return pixels
 
     def _batch(self) -> int:
@@ -221,7 +235,8 @@ class Guided(Stepwise):
             guide.learn(best[None, None, place], best_scores[None] - bases[_key(options)][0])
         scores, done = bases[_key(options)]
         guide.barred[:] = False
-        guide.barred[np.concatenate([done, options, options ^ 1])] = True
+        guide.barred[done] = True
+        guide.bar_positions(options)
         self._lesson = (len(base), scores)
         until = self._queries + tuning.TRIALS + self._queries // _QUERIES_PER_WIDENING
         while self._queries < until:

@@ -1,8 +1,8 @@
 """A model of every action's response to every pixel: `contrast x exp(strength) x direction`.
 
-An option is a position with a dark or a bright value, numbered `2 * position + bright`. Each feature splits the options
-into groups that share one weight, so that a query about one pixel also informs its neighbours, and the pixels that a
-strided network treats alike.
+An option is a position of the frame with one of the space's E extreme values, numbered `E * position + extreme`. E is a
+power of two, and `option ^ 1` has the opposite value. Each feature splits the options into groups that share one
+weight, so that a query about one pixel also informs its neighbours, and the pixels that a strided network treats alike.
 
 Strength is a number and direction a vector over actions. Each is a sum of a few shared weights, and each weight
 has a mean and a variance that a diagonal Kalman filter updates with every answer and lets drift between frames.
@@ -51,22 +51,22 @@ class Belief(NamedTuple):
     persistence: Singles
 
 
-def prior(features: tuple[Feature, ...], height: int, width: int, size: int) -> Belief:
-    """Return the belief before any query, about weights of `size` numbers each."""
-    slots, variance, persistence = _lay_out(features, height, width)
+def prior(features: tuple[Feature, ...], grid: tuple[int, int, int], size: int) -> Belief:
+    """Return the belief before any query about the options `(H, W, E)`, with weights of `size` numbers each."""
+    slots, variance, persistence = _lay_out(features, grid)
     weights = np.zeros((len(variance), 1 + size), np.float32)
     weights[:, 0] = variance
     return Belief(weights, slots, np.zeros(1 + 2 * len(weights), np.int32), variance, persistence)
 
 
 @functools.lru_cache(maxsize=8)
-def _lay_out(features: tuple[Feature, ...], height: int, width: int) -> tuple[NDArray[np.uint32], Singles, Singles]:
+def _lay_out(features: tuple[Feature, ...], grid: tuple[int, int, int]) -> tuple[NDArray[np.uint32], Singles, Singles]:
     """Number every feature's groups, one feature after another."""
-    row, column, bright = np.indices((height, width, 2)).reshape(3, -1)
+    row, column, extreme = np.indices(grid).reshape(3, -1)
     slots: list[Ints] = []
     counts: list[int] = []
     for feature in features:
-        keys = [bright * feature.by_value, row % feature.period, column % feature.period]
+        keys = [extreme * feature.by_value, row % feature.period, column % feature.period]
         keys += [(at + feature.offset) // cell for at, cell in ((row, feature.rows), (column, feature.columns)) if cell]
         sizes = [key.max() + 1 for key in keys]
         slots.append(sum(counts) + np.ravel_multi_index(keys, sizes))
@@ -88,10 +88,10 @@ def drift(weights: Any, learnt: Any, variance: Any, persistence: Any) -> None:
 
 
 @compiled
-def to_options(pixels: Any, width: int, options: Any) -> None:
+def to_options(pixels: Any, width: int, extremes: int, nearest_extreme: Any, options: Any) -> None:
     """Write the options nearest to pixels `[k, 3]`."""
     for i in range(len(pixels)):
-        options[i] = 2 * (pixels[i, 0] * width + pixels[i, 1]) + (pixels[i, 2] >> 7)
+        options[i] = extremes * (pixels[i, 0] * width + pixels[i, 1]) + nearest_extreme[pixels[i, 2]]
 
 
 @inlined
@@ -215,7 +215,14 @@ def _divide(vector: Any, by: float) -> None:
 
 @compiled
 def learn(
-    model: Any, learnt: Any, contrast: Any, options: Any, effects: Any, floor: float, noises: tuple[float, float]
+    model: Any,
+    learnt: Any,
+    contrast: Any,
+    extremes: int,
+    options: Any,
+    effects: Any,
+    floor: float,
+    noises: tuple[float, float],
 ) -> None:
     """Update from queries: together, the options in row b changed the scores by `effects[b]`.
 
@@ -234,7 +241,7 @@ def learn(
         for i, option in enumerate(row):
             shares[i] = contrast[option] * math.exp(_strength(strength, strength_slots, option)[0])
             for later in row[i + 1 :]:
-                shares[i] *= later >> 1 != option >> 1
+                shares[i] *= (later ^ option) >= extremes  # their positions differ
         predicted = _norm(shares)
         if predicted == 0:
             continue
