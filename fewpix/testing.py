@@ -5,7 +5,8 @@ import pickle
 import random
 import threading
 from collections.abc import Generator, Iterator, Sequence, Sized
-from contextlib import closing
+from contextlib import closing, contextmanager
+from dataclasses import fields
 from itertools import islice
 from typing import TypeVar
 
@@ -16,8 +17,10 @@ from .adapters.dry_run import ask_and_tell
 from .arrays import Floats, Ints, softmax
 from .attackers.rules import SearchRules
 from .components.component import Component
+from .errors import FewpixError, check_number
 from .initializers import Initializer, PastSearch
 from .objectives import Discrepancy, Objective, evaluate, on_frame, rate_actions, score_candidates
+from .painting import palette
 from .problem import Evaluations, Optimizer, Problem
 from .search import search
 from .space import PixelSpace
@@ -25,28 +28,43 @@ from .space import PixelSpace
 __all__ = ["check_initializer", "check_objective", "check_optimizer"]
 
 _SPOTS = np.array([[70, 12], [15, 20], [40, 66], [75, 75]])
+_RING = np.abs(np.hypot(*(np.indices((20, 24)) - 12)) - 5) < 2.5  # a mask with a hole, away from the origin
 _SPACES = (
     PixelSpace(pixels=1),
     PixelSpace(pixels=10),
     PixelSpace(pixels=2, shape=(1, 9, 31), paint="add", channels="newest"),
     PixelSpace(pixels=2, shape=(3, 2, 2), values="extreme"),
+    PixelSpace(pixels=1, shape=(4, 20, 24), region="9:12,14:17", patch=3),  # one position, so low equals high
+    PixelSpace(pixels=2, shape=(6, 20, 24), region=_RING, patch=2, colour=True),
+    PixelSpace(pixels=2, shape=(3, 9, 9), region="7:8,3:9", values="extreme", colour=True),
+)
+# Each space with the spot that a search must find in it. From 1% to 7% of their candidates succeed.
+_PLANTED = (
+    (PixelSpace(), (70, 12)),
+    (PixelSpace(region="44:84,44:84"), (66, 66)),
+    (PixelSpace(region="4:20,30:84+44:84,44:84", patch=3), (66, 66)),
 )
 _Number = TypeVar("_Number", bound=np.generic)
 
 
 class _Planted:
-    """A made-up policy on a black frame. Bright pixels near the spots raise action 1; with no spots it is flat."""
+    """A made-up policy on a black frame. Bright pixels near the spots raise action 1; with no spots it is flat.
+
+    If it sees colour, the pixels must be red.
+    """
 
     def __init__(self, space: PixelSpace, spots: Ints, radius: float, needed: float) -> None:
         self.frame = _read_only(np.zeros(space.shape, np.uint8))
         self.space, self.spots, self.radius, self.needed = space, spots, radius, needed
         self.asked: list[Ints] = []
+        levels = palette(space.colour).astype(np.int64)
+        self._pull = np.maximum(levels[:, 0] - levels[:, 1:].max(axis=1, initial=0), 0)
         self.clean = _read_only(self._probabilities(np.zeros((1, 1, 3), np.int64))[0])
 
     def reached(self, candidates: Ints) -> Floats:
         """How close each candidate comes to the spots, `[B]`, from 0 to the number of spots."""
         apart = np.linalg.norm(candidates[:, :, None, :2] - self.spots, axis=-1) / self.radius
-        return (np.exp(-(apart**2)) * candidates[:, :, None, 2] / 255).max(axis=1).sum(axis=1)
+        return (np.exp(-(apart**2)) * self._pull[candidates[:, :, None, 2]] / 255).max(axis=1).sum(axis=1)
 
     def answer(self, space: PixelSpace, candidates: Ints) -> Floats:
         self.asked.append(candidates)
@@ -56,6 +74,11 @@ class _Planted:
         raised = self.reached(candidates) - self.needed
         return softmax(np.stack([np.zeros_like(raised), raised, np.full_like(raised, -9)], axis=1))
 
+    def judge(self, candidates: Ints) -> Evaluations:
+        probabilities = self.answer(self.space, candidates)
+        values, success = evaluate(Discrepancy(), self.clean, probabilities)
+        return Evaluations(candidates, values, probabilities, success)
+
     def problem(self, budget: int, seed: int) -> Problem:
         rng = np.random.default_rng(seed)
         return Problem(
@@ -63,38 +86,65 @@ class _Planted:
         )
 
 
-def check_optimizer(optimizer: object, *, steers: bool = True) -> None:
+def check_optimizer(optimizer: object, *, steers: bool = True, strict: bool = False, repeats: int = 3) -> None:
     """Raise AssertionError, or the loop's own error, if an optimizer breaks the contract.
 
     Args:
         optimizer: a name, `module:name`, a class or an object to copy.
         steers: whether it learns from values at all. Random search does not.
+        strict: it must also use the whole space and nothing else, as the built-in optimizers do. It reaches colours
+            other than black and white, and the loop never has to move its pixels into a region.
+        repeats: the seeds of each check that depends on chance. A slow optimizer can do with 1.
     """
+    check_number("repeats", repeats, 1, 1000, whole=True)
     recipe: Component[Optimizer] = Component.of("optimizer", optimizer)
     before, threads = _global_state(), set(threading.enumerate())
     processes = set(multiprocessing.active_children())
-    _check_any_problem(recipe)
+    _check_any_problem(recipe, strict)
     _check_starts(recipe)
     _check_interleaving(recipe)
-    for seed in range(3):
-        planted = _Planted(PixelSpace(pixels=1), _SPOTS[:1], 16, needed=0.6)  # about 1% succeeds, near a corner
-        result = search(planted, planted.problem(1000, seed), recipe.make())
-        _require(result.success, "it missed a planted optimum that random search finds")
+    for seed in range(repeats):
+        for space, spot in _PLANTED:
+            _check_finds(recipe, space, spot, seed, "it missed a planted optimum that random search finds")
+        if strict:
+            space = PixelSpace(shape=(3, 8, 8), colour=True)
+            _check_finds(recipe, space, (4, 4), seed, "it never painted red; draw values from space.extremes")
     if steers:
-        _check_steering(recipe)
+        _check_steering(recipe, repeats)
     _require(_global_state() == before, "it changed the global random state; draw from problem.rng")
     _require(set(threading.enumerate()) <= threads, "it left threads running; end them in close()")
     _require(set(multiprocessing.active_children()) <= processes, "it left processes running; end them in close()")
 
 
-def _check_any_problem(recipe: Component[Optimizer]) -> None:
+class _Unaided:
+    """An optimizer whose candidates must be allowed as they are, before the loop can move them."""
+
+    def __init__(self, optimizer: Optimizer, space: PixelSpace) -> None:
+        self._optimizer, self._space = optimizer, space
+        self.start, self.tell = optimizer.start, optimizer.tell
+        self.close = getattr(optimizer, "close", lambda: None)
+
+    def ask(self) -> Ints:
+        return self._space.check(self._optimizer.ask())
+
+
+def _check_any_problem(recipe: Component[Optimizer], strict: bool) -> None:
     """A flat objective, every kind of space, and budgets that cut a batch short. The loop checks the bounds."""
     for space in _SPACES:
-        optimizer = recipe.make()
-        for budget in (1, 7, 83):  # one instance, as in an episode
+        optimizer = _Unaided(recipe.make(), space) if strict else recipe.make()
+        for budget in (1, 7, 83 if space == PixelSpace() else 33):  # one instance, as in an episode
             flat = _Planted(space, _SPOTS[:0], 1, needed=1)
-            result = search(flat, flat.problem(budget, seed=0), optimizer)
-            _require(result.queries == sum(map(len, flat.asked)) == budget, "it did not spend exactly its budget")
+            with _case(space, f"a flat objective and a budget of {budget}"):
+                result = search(flat, flat.problem(budget, seed=0), optimizer)
+                _require(result.queries == sum(map(len, flat.asked)) == budget, "it did not spend exactly its budget")
+
+
+def _check_finds(
+    recipe: Component[Optimizer], space: PixelSpace, spot: tuple[int, int], seed: int, complaint: str
+) -> None:
+    planted = _Planted(space, np.array([spot]), 16, needed=0.6)
+    with _case(space, f"an optimum at {spot} and a budget of 1000"):
+        _require(search(planted, planted.problem(1000, seed), recipe.make()).success, complaint)
 
 
 def _check_starts(recipe: Component[Optimizer]) -> None:
@@ -102,7 +152,7 @@ def _check_starts(recipe: Component[Optimizer]) -> None:
     for count in (1, 3, 45):
         planted, starts = _Planted(space, _SPOTS[:1], 1, needed=2), space.sample(np.random.default_rng(count), count)
         starts[-1] = starts[0]
-        search(planted, planted.problem(80, seed=0), optimizer, starts)
+        search(planted, planted.problem(count + 25, seed=0), optimizer, starts)
         _require(np.array_equal(planted.asked[0], starts), "the starts were not evaluated first")
     planted = _Planted(space, _SPOTS[:1], 1, needed=0.5)
     result = search(planted, planted.problem(80, seed=0), optimizer, np.array([[[*_SPOTS[0], 255]]]))
@@ -120,21 +170,14 @@ def _check_interleaving(recipe: Component[Optimizer]) -> None:
 def _asks(recipe: Component[Optimizer], seed: int) -> Generator[Ints, None, None]:
     """An optimizer's batches, one at a time, so that two can take turns."""
     planted = _Planted(PixelSpace(pixels=3), _SPOTS, 20, needed=9)
-    problem = planted.problem(400, seed)
-
-    def judge(candidates: Ints) -> Evaluations:
-        probabilities = planted.answer(problem.space, candidates)
-        values, success = evaluate(problem.objective, problem.clean, probabilities)
-        return Evaluations(candidates, values, probabilities, success)
-
-    return ask_and_tell(recipe.make(), problem, judge)
+    return ask_and_tell(recipe.make(), planted.problem(400, seed), planted.judge)
 
 
-def _check_steering(recipe: Component[Optimizer]) -> None:
+def _check_steering(recipe: Component[Optimizer], repeats: int) -> None:
     """From a start that is a few positions off on all four spots, the search's own candidates must do better."""
     near_miss = np.concatenate([_SPOTS + 2, np.full((4, 1), 255)], axis=1)[None]
     gains = []
-    for seed in range(3):
+    for seed in range(repeats):
         reached = []
         for starts in (near_miss, near_miss[:0]):
             planted = _Planted(PixelSpace(pixels=4), _SPOTS, 7, needed=9)
@@ -158,7 +201,8 @@ def check_objective(objective: object, *, actions: Sequence[str] = ("NOOP", "FIR
         bound = on_frame(rules.make_objective(), space, frame)
         for sharpness in (0, 0.01, 1, 10_000):  # ties, a DQN's flat softmax, and probabilities of exactly 0
             probabilities = _read_only(softmax(rng.normal(0, sharpness, (8, len(actions)))))
-            _check_answers(bound, probabilities, space.sample(rng, 8))
+            with _case(space, f"logits with a spread of {sharpness}"):
+                _check_answers(bound, probabilities, space.sample(rng, 8))
     _require(_global_state() == before, "it changed the global random state", "objective")
 
 
@@ -178,18 +222,22 @@ def _check_answers(objective: Objective, probabilities: Floats, candidates: Ints
     _require(same, "a candidate's answer depends on the rest of its batch", "objective")
 
 
-def check_initializer(initializer: object) -> None:
-    """Raise AssertionError, or the loop's own error, if an initializer (a name or an object) breaks the contract."""
+def check_initializer(initializer: object, *, strict: bool = False) -> None:
+    """Raise AssertionError, or the loop's own error, if an initializer (a name or an object) breaks the contract.
+
+    With `strict`, its starts must also keep to a region without the loop having to move them.
+    """
     recipe: Component[Initializer] = Component.of("initializer", initializer)
     before = _global_state()
     for space in _SPACES:
         for count in (1, 10):
-            first, second = (list(_starts(recipe.make(), space, count)) for _ in range(2))
-            _require(first == second, "the same seed gave other starts; draw from problem.rng", "initializer")
+            first, second = (list(_starts(recipe.make(), space, count, strict)) for _ in range(2))
+            with _case(space, f"two episodes from one seed and count={count}"):
+                _require(first == second, "the same seed gave other starts; draw from problem.rng", "initializer")
     _require(_global_state() == before, "it changed the global random state; draw from problem.rng", "initializer")
 
 
-def _starts(initializer: Initializer, space: PixelSpace, count: int) -> Iterator[object]:
+def _starts(initializer: Initializer, space: PixelSpace, count: int, strict: bool) -> Iterator[object]:
     """An initializer's starts over a made-up episode: with no history, after failures alone, and after successes."""
     rng = np.random.default_rng(0)
     history: list[PastSearch] = []
@@ -199,16 +247,56 @@ def _starts(initializer: Initializer, space: PixelSpace, count: int) -> Iterator
         problem = Problem(
             frame=frame, clean=clean, space=space, objective=Discrepancy(), budget=400, rng=rng, step=step
         )
-        starts: object = initializer(problem, tuple(history), count)
-        _require(isinstance(starts, Sized), "it returned neither candidates nor an empty list", "initializer")
-        array = np.asarray(starts)
-        _require(len(array) <= count, f"it proposed {len(array)} starts where {count} were allowed", "initializer")
-        yield space.check(array).tolist() if len(array) else []
-        candidate, success = _read_only(space.sample(rng, 1)[0]), step in (2, 3)
-        value = 0.5 if success else -0.5
-        history.append(
-            PastSearch(step=step, frame=frame, clean=clean, candidate=candidate, value=value, success=success)
-        )
+        wins = sum(past.success for past in history)
+        earlier = f"a history of {wins} successful and {step - wins} failed searches" if history else "an empty history"
+        with _case(space, f"a {'noisy' if step % 2 else 'black'} frame, {earlier} and count={count}"):
+            starts: object = initializer(problem, tuple(history), count)
+            _require(isinstance(starts, Sized), "it returned neither candidates nor an empty list", "initializer")
+            array = np.asarray(starts)
+            _require(len(array) <= count, f"it proposed {len(array)} starts where {count} were allowed", "initializer")
+            checked = space.check(array, confine=not strict).tolist() if len(array) else []
+        yield checked
+        history.append(_past_search(problem, queries=1 if step == 3 else 12, success=step in (2, 3)))
+
+
+def _past_search(problem: Problem, queries: int, success: bool) -> PastSearch:
+    """A made-up search whose last query is its best. Each query moves some of the clean action's probability."""
+    order = problem.clean.argsort()
+    gap = problem.clean[order[-1]] - problem.clean[order[-2]]
+    moved = gap * np.linspace(0.4, 0.1, queries)[::-1]  # half of the gap would flip the action
+    if success:
+        moved[-1] = gap
+    probabilities = np.tile(problem.clean, (queries, 1))
+    probabilities[:, order[-2:]] += moved[:, None] * (1, -1)
+    values, flipped = evaluate(problem.objective, problem.clean, probabilities)
+    candidates = _read_only(problem.space.sample(problem.rng, queries))
+    return PastSearch(
+        step=problem.step,
+        frame=problem.frame,
+        clean=problem.clean,
+        candidate=candidates[-1],
+        value=float(values[-1]),
+        success=success,
+        evaluations=Evaluations(candidates, _read_only(values), _read_only(probabilities), _read_only(flipped)),
+    )
+
+
+@contextmanager
+def _case(space: PixelSpace, details: str) -> Iterator[None]:
+    """Make any error say which case was being tried."""
+    try:
+        yield
+    except Exception as error:
+        settings = {field.name: getattr(space, field.name) for field in fields(space)}
+        if "@" in str(space.region):
+            settings["region"] = "a mask"
+        unusual = [f"{name}={value}" for name, value in settings.items() if value != getattr(PixelSpace, name)]
+        case = f"The case was PixelSpace({', '.join(unusual)}), with {details}."
+        if type(error) in (AssertionError, FewpixError):
+            error.args = (f"{error} {case}",)
+        else:
+            error.add_note(case)
+        raise
 
 
 def _read_only(array: NDArray[_Number]) -> NDArray[_Number]:

@@ -39,6 +39,7 @@ class BruSLe(Stepwise):
         extreme = rng.integers(0, len(space.extremes), size)
         source = np.stack([*space.positions.T, space.extremes[extreme]], axis=1)
         dissimilarity = space.contrast(problem.frame).take(places * len(space.extremes) + extreme)
+        dissimilarity += 1e-4  # never zero, so that a blank frame cannot stall the search
 
         tried = [starts]
         if missing := max(self.samples - len(starts), 0):
@@ -54,6 +55,8 @@ class BruSLe(Stepwise):
             return (misses.get(position, 0) + _PRIOR) / (visits.get(position, 0) + _PRIOR)
 
         offers = _offers(rng, dissimilarity)
+        # A region's positions are soon all visited many times, and their weights are then too small for rejection.
+        patience = size if size < space.allowed.size else np.inf
         for queries in range(len(values), problem.budget):
             swaps = self.swaps(pixels, queries)
             # Sorting by exponential over weight samples without replacement, in proportion to the weight.
@@ -62,12 +65,19 @@ class BruSLe(Stepwise):
             ]
             ranked = [position for _, position in sorted(zip(keys, current, strict=True))]
             candidate, dropped = ranked[: pixels - swaps], ranked[pixels - swaps :]
-            taken = set(current)
+            taken, rejected = set(current), 0
             while len(candidate) < pixels:  # weights are at most 1, so rejection gives weight x dissimilarity
                 position, chance = next(offers)
+                if rejected > patience:
+                    chances = dissimilarity * [weight(other) for other in range(size)]
+                    if len(taken) < size:
+                        chances[list(taken)] = 0
+                    position, chance = int(rng.choice(size, p=chances / chances.sum())), 0
                 if (position not in taken or len(taken) == size) and chance < weight(position):
                     candidate.append(position)
                     taken.add(position)
+                else:
+                    rejected += 1
             told = yield source[[candidate]]
             if told.values[0] > value:
                 current, value = candidate, told.values[0]
@@ -78,7 +88,7 @@ class BruSLe(Stepwise):
 
 def _offers(rng: np.random.Generator, dissimilarity: Floats) -> Iterator[tuple[int, float]]:
     """Yield positions drawn in proportion to their dissimilarity, each with a uniform number for rejection sampling."""
-    cumulative = np.cumsum(dissimilarity + 1e-4)  # never zero, so that a blank frame cannot stall the search
+    cumulative = np.cumsum(dissimilarity)
     while True:
         positions = np.searchsorted(cumulative, rng.random(128) * cumulative[-1])
         yield from zip(positions.tolist(), rng.random(128).tolist(), strict=True)

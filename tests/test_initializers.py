@@ -5,6 +5,7 @@ import fewpix
 from fewpix import PastSearch, PixelSpace, Problem
 from fewpix.initializers import HISTORY, Archive, Motion, Previous, SensitivityMap, Similar
 from fewpix.objectives import Discrepancy
+from fewpix.testing import check_initializer
 from fewpix.triggers import Moment
 from tests import toys
 
@@ -58,14 +59,47 @@ def test_motion_samples_where_the_stack_differs():
     assert all(abs(row - 60) <= 6 for row in rows(Motion(), [], 50, frame))
 
 
-@pytest.mark.parametrize("threat", [{}, {"values": "extreme", "paint": "add"}])
-def test_every_initializer_works_with_every_optimizer(catcher, threat):
+@pytest.mark.parametrize("name", fewpix.available()["initializers"])
+def test_contract(name):
+    check_initializer(name, strict=True)
+
+
+def test_every_initializer_works_with_every_optimizer(catcher):
     oracles = [catcher.bind(frame) for frame in fewpix.play_frames(catcher, 3, environment=toys.Catch)[1:]]
-    space = PixelSpace(pixels=2, shape=toys.SHAPE, **threat)
-    for optimizer in fewpix.available()["optimizers"]:
-        for init in fewpix.available()["initializers"]:
+    threats = [{}, {"values": "extreme", "paint": "add"}, {"region": "2:,3:", "patch": 2}]
+    spaces = [PixelSpace(pixels=2, shape=toys.SHAPE, **threat) for threat in threats]
+    for i, optimizer in enumerate(fewpix.available()["optimizers"]):
+        for j, init in enumerate(fewpix.available()["initializers"]):
+            space = spaces[(i + j) % len(spaces)]  # so that each optimizer and each initializer meets every space
             attacker = toys.attacker(optimizer, init, space=space, objective=toys.impossible, budget=24, starts=4)
             assert [attacker(oracle, Moment.of(oracle)).queries for oracle in oracles] == [24, 24]
+
+
+def test_the_contracts_history_holds_scored_queries_that_agree_with_each_search():
+    seen = []
+    check_initializer(lambda problem, history, count: seen.extend(history) or [])
+    assert {search.success for search in seen} == {False, True}
+    for search in seen:
+        told = search.evaluations
+        assert np.array_equal(told.success, told.probabilities.argmax(axis=1) != search.clean.argmax())
+        assert np.array_equal(told.best(1).candidates[0], search.candidate)
+        assert (told.values.max(), told.success.any()) == (search.value, search.success)
+
+
+def last_winner(problem, history, count):
+    return [[search.candidate for search in history if search.success][-1]] if history else []
+
+
+def corner(problem, history, count):
+    return np.zeros((1, problem.space.pixels, 3), int)
+
+
+def test_a_failure_of_the_contract_names_its_case():
+    with pytest.raises(IndexError, match="a history of 0 successful and 1 failed searches"):
+        check_initializer(last_winner)
+    check_initializer(corner)
+    with pytest.raises(fewpix.FewpixError, match=r"outside the region.*region=9:12,14:17.*an empty history"):
+        check_initializer(corner, strict=True)
 
 
 def test_the_history_is_bounded(catcher):

@@ -1,7 +1,7 @@
 """Each method does what its source says, and each adapter really drives its toolkit."""
 
 import pickle
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 import pytest
@@ -12,6 +12,7 @@ from fewpix.components.component import Component
 from fewpix.search import search
 from fewpix.testing import _SPOTS, _Planted
 from fewpix.triggers import Moment
+from fewpix_optimizers import brusle
 from fewpix_optimizers.brusle import BruSLe
 from fewpix_optimizers.sa_moo import SaMoo
 from fewpix_optimizers.sparse_rs import SparseRS
@@ -49,6 +50,14 @@ def test_the_published_rivals_swap_one_extreme_pixel_of_the_best(name, first):
         best, candidate = (set(map(tuple, every[k])) for k in (values[:i].argmax(), i))
         assert len(candidate) == 4
         assert [pixel[2] for pixel in candidate - best] == [255]  # black would change nothing on this frame
+
+
+def test_brusle_does_not_stall_once_it_has_visited_all_of_a_small_region(monkeypatch):
+    offers = brusle._offers
+    monkeypatch.setattr(brusle, "_offers", lambda *given: islice(offers(*given), 10 * 400))
+    planted = _Planted(PixelSpace(region="5:7,5:7"), _SPOTS, 25, needed=9)
+    assert search(planted, planted.problem(400, seed=0), BruSLe()).queries == 400
+    assert len(np.unique(np.concatenate(planted.asked)[:, 0, :2], axis=0)) == 4
 
 
 def test_the_published_schedules():
