@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
+from itertools import product
 from pathlib import Path
 
 import click
@@ -13,19 +14,28 @@ import numpy as np
 import pandas as pd
 
 import fewpix
+from fewpix.analysis.rows import Row, plain, with_interval
 from fewpix.components.specs import label_of
 from fewpix.experiments.agents import Agent, load_agents
 from fewpix.experiments.catalogue import find_kind
 from fewpix.experiments.clean_games import CleanGame, play_clean
 from fewpix.experiments.comparison import suites
+from fewpix.experiments.comparison.curves import GAPS, comparable_bins, mean_curves
+from fewpix.experiments.comparison.overall import headline_policies
 from fewpix.experiments.comparison.suites import StoredGame, StoredResults, Suite, SuiteAgent
+from fewpix.experiments.contestants import Contestant
 from fewpix.games.starts import ATTEMPTS, mostly_repeats
+from fewpix.report.tables import Cells, TextTable, bracketed, markdown, percent
 from fewpix.runs.manifest import hashed, training_episodes
+from fewpix.seeding import generator
 from fewpix.triggers import entropy
 
 from .common import show
 
 PAGE = Path(__file__).parent.parent / "docs/results/ranking.md"
+INITIALIZATION_PAGE = PAGE.with_name("initialization.md")
+AGES = ("1", "2-4", "5-16", "17-64", "65 or more")  # the bins of the reports' figures
+WARM_STARTS = ("ga+previous", "ga+archive")
 SHOWN_ROWS = 10
 BASELINE = "ga + previous"
 TUNING_GAMES = ("breakout", "pong", "qbert")
@@ -51,7 +61,7 @@ def presets() -> list[str]:
 def write(path: Path, data: "SuiteAgent | StoredResults") -> None:
     """As JSON, with a line for each list of numbers."""
     text = json.dumps(asdict(data), indent=1)
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(re.sub(r"\[[-\d\s,.e]+\]", lambda found: "".join(found[0].split()), text) + "\n")
 
 
@@ -113,9 +123,38 @@ def _stored(game: CleanGame, earlier: Sequence[CleanGame], frames: int) -> Store
 @click.argument("refs", metavar="REF...", nargs=-1, required=True)
 def agents(refs: tuple[str, ...]) -> None:
     """Play and store the games of these agents. Raise the version of every suite that has one of them."""
+    suite = Suite.named("full")
     for ref in refs:
-        agent = make_agent(Suite.named("full"), ref)
-        write(suites.agent_file(agent.name), agent)
+        agent = make_agent(suite, ref)
+        write(suite.agent_file(agent.name), agent)
+
+
+def with_consecutive_frames(suite: Suite, source: Suite, name: str) -> SuiteAgent:
+    """An agent of `source`, attacked on a stretch of each game's fresh steps. Each game ends with its stretch."""
+    stored = source.agent(name)
+    settings = fewpix.Comparison.of(suite.settings | {"policies": [stored.ref]})
+    (agent,) = load_agents(settings)
+    played: list[CleanGame] = []
+    games = []
+    episodes = [*training_episodes(len(stored.training)), *range(len(stored.episodes))]
+    for episode, whole in zip(episodes, stored.training + stored.episodes, strict=True):
+        game = play_clean(settings, agent, episode, script=suites.script(source, name, episode))
+        steps = _fresh_steps(game, played)
+        if len(steps) < settings.frames:
+            raise click.ClickException(f"A game has only {len(steps)} new frames of the {settings.frames} needed.")
+        first = generator(settings.seed, "frames", name, episode).integers(len(steps) - settings.frames + 1)
+        frames = {step: int(game.checksums[step]) for step in steps[first : first + settings.frames]}
+        games.append(replace(whole, actions=whole.actions[: max(frames) + 1], frames=frames))
+        played.append(replace(game, checksums=game.checksums[: max(frames) + 1]))
+    return replace(stored, training=games[: len(stored.training)], episodes=games[len(stored.training) :])
+
+
+@main.command()
+def sequences() -> None:
+    """Choose the frames of the suite `sequence` from the games of `quick`. Raise its version if they change."""
+    suite = Suite.named("sequence")
+    for name in suite.agents:
+        write(suite.agent_file(name), with_consecutive_frames(suite, Suite.named("quick"), name))
 
 
 def games_hash(suite: Suite, name: str) -> str:
@@ -123,19 +162,24 @@ def games_hash(suite: Suite, name: str) -> str:
     return hashed(suite.settings, asdict(suite.agent(name)) | {"probe": None})
 
 
-def _file(optimizer: str, init: str | None) -> Path:
-    return suites.FOLDER / "results" / ("+".join(filter(None, [optimizer, init])) + ".json")
+def _stem(contestant: Contestant) -> str:
+    trained = f"trained{contestant.train_episodes}" if contestant.train_episodes else None
+    return "+".join(filter(None, [contestant.optimizer, contestant.init, trained]))
 
 
-def _settings(suite: Suite, optimizer: str, init: str | None, agents: Iterable[str] = ()) -> fewpix.Comparison:
-    who = {"baselines": optimizer} if init is None else {"optimizers": optimizer, "initializers": init}
+def _settings(suite: Suite, contestant: Contestant, agents: Iterable[str] = ()) -> fewpix.Comparison:
+    who: dict[str, object] = {"baselines": contestant.optimizer}
+    if contestant.init:
+        who = {"optimizers": contestant.optimizer, "initializers": contestant.init}
     refs = [suite.agent(name).ref for name in agents or suite.agents]
-    return fewpix.Comparison.of({"suite": suite.name, "policies": refs} | who)
+    return fewpix.Comparison.of(
+        who | {"suite": suite.name, "policies": refs, "train_episodes": contestant.train_episodes}
+    )
 
 
 def stale_agents(suite: Suite, stored: StoredResults) -> list[str]:
     """Those of the suite on which a stored contestant must be run again."""
-    settings = _settings(suite, stored.optimizer, stored.init)
+    settings = _settings(suite, stored.contestant)
     parts = find_kind(settings.command)(settings).contestants()[0].parts
     if json.loads(json.dumps(parts)) != stored.parts:
         return suite.agents
@@ -148,7 +192,14 @@ def with_run(stored: StoredResults | None, suite: Suite, run: fewpix.Run) -> Sto
     if stored is None or stored.parts != manifest.makeups[0].parts:
         optimizer, init = str(key["optimizer"]), None if key["init"] is None else str(key["init"])
         stored = StoredResults(
-            optimizer=optimizer, init=init, parts=manifest.makeups[0].parts, versions={}, games={}, costs={}, l2={}
+            optimizer=optimizer,
+            init=init,
+            train_episodes=len(manifest.training),
+            parts=manifest.makeups[0].parts,
+            versions={},
+            games={},
+            costs={},
+            l2={},
         )
     searches = run.searches.assign(cost=lambda own: own.first_success.where(own.success, -own.queries))
     for (name, pixels), own in searches.groupby(["policy", searches.pixels.fillna(0)]):
@@ -167,31 +218,48 @@ def _finished(settings: fewpix.Comparison, name: str, workers: int | None) -> fe
     return settings.run(folder, workers=workers, progress=True, report=False)
 
 
+def run_on(
+    suite: Suite, contestant: Contestant, agents: list[str], workers: int | None, *, force: bool = False
+) -> fewpix.Run:
+    """One contestant's run on these agents of a suite. It is kept under runs/, and made anew if `force` is set."""
+    folder = f"suite-{_stem(contestant)}-{hashed([games_hash(suite, name) for name in agents])}"
+    if force:
+        shutil.rmtree(Path("runs", folder), ignore_errors=True)
+    return _finished(_settings(suite, contestant, agents), folder, workers)
+
+
 @main.command()
 @click.argument("contestants", metavar="[OPTIMIZER[+INIT]]...", nargs=-1)
 @click.option("--suite", "suite_name", default="full", show_default=True)
+@click.option("--train-episodes", default=0, help="The training of the contestants that are named.")
 @click.option("--agent", "only", multiple=True, help="Only on this agent.")
 @click.option("--force", is_flag=True, help="Run them even if they do not look stale.")
 @click.option("--workers", type=int)
 def store(
-    contestants: tuple[str, ...], suite_name: str, only: tuple[str, ...], force: bool, workers: int | None
+    contestants: tuple[str, ...],
+    *,
+    suite_name: str,
+    train_episodes: int,
+    only: tuple[str, ...],
+    force: bool,
+    workers: int | None,
 ) -> None:
     """Run and store these contestants, or all stored ones, wherever they are missing or stale."""
-    suite, known = Suite.named(suite_name), {(own.optimizer, own.init): own for own in suites.stored_results()}
+    suite = Suite.named(suite_name)
+    known = {stored.contestant: stored for stored in suite.stored_results()}
     suite = replace(suite, agents=list(only)) if only else suite
-    for optimizer, init in list(map(_contestant, contestants)) or list(known):
-        stored = known.get((optimizer, init))
+    for contestant in [named(text, train_episodes) for text in contestants] or list(known):
+        stored = known.get(contestant)
         if wanted := suite.agents if stored is None or force else stale_agents(suite, stored):
-            folder = f"suite-{_file(optimizer, init).stem}-{hashed([games_hash(suite, name) for name in wanted])}"
-            if force:
-                shutil.rmtree(Path("runs", folder), ignore_errors=True)
-            run = _finished(_settings(suite, optimizer, init, wanted), folder, workers)
-            write(_file(optimizer, init), with_run(stored, suite, run))
+            run = run_on(suite, contestant, wanted, workers, force=force)
+            write(suite.results_folder / f"{_stem(contestant)}.json", with_run(stored, suite, run))
 
 
-def _contestant(text: str) -> tuple[str, str | None]:
+def named(text: str, train_episodes: int = 0) -> Contestant:
+    """The stored contestant that is written as "ga+previous"."""
     optimizer, _, init = text.partition("+")
-    return label_of(optimizer), None if optimizer == "cw" else label_of(init or "random")
+    init_label = None if optimizer == "cw" else label_of(init or "random")
+    return Contestant(optimizer=label_of(optimizer), init=init_label, stored=True, train_episodes=train_episodes)
 
 
 @main.command()
@@ -224,6 +292,62 @@ def page() -> None:
         ranking = fewpix.Comparison(suite="full").run(folder, progress=True).path / "overall.md"
         above, heading, _ = PAGE.read_text(encoding="utf-8").partition("## The ranking\n")
         PAGE.write_text(f"{above}{heading}\n{shortened(ranking.read_text(encoding='utf-8'))}", encoding="utf-8")
+
+
+def _ranking_table(overall: list[Row]) -> list[Cells]:
+    """A line for each method, best first, with its area at each size and training."""
+    lines: dict[str, Cells] = {}
+    for row in sorted(overall, key=lambda row: (row["train_episodes"] or 0, row["pixels"], -row["area"])):
+        method = replace(Contestant.of(row), train_episodes=None).name
+        heading = f"n={row['pixels']}{', trained' if row['train_episodes'] else ''}"
+        lines.setdefault(method, {"AUC": method})[heading] = bracketed(row, "area", "{:.2f}".format)
+    return list(lines.values())
+
+
+def _gain_table(overall: dict[str, list[Row]]) -> list[Cells]:
+    """A line for each suite and warm start, with its speed-up over `ga` alone."""
+    lines = []
+    for (suite, rows), method in product(overall.items(), map(named, WARM_STARTS)):
+        line = {"suite": suite, "initializer": str(method.init)}
+        for row in rows:
+            if Contestant.of(row).name == method.name:
+                line[f"AUC gain, n={row['pixels']}"] = bracketed(row, "area_difference", "{:.2f}".format)
+                line[f"speed-up, n={row['pixels']}"] = bracketed(row, "ert_ratio", "{:.1f}".format)
+        lines.append(line)
+    return lines
+
+
+def _fading_table(suite_names: Iterable[str], workers: int | None) -> list[Cells]:
+    """A line for each warm start and size, with the share of its starts that succeed at each age, over all suites."""
+    lines = []
+    for method in map(named, WARM_STARTS):
+        runs = [run_on(suite, method, suite.agents, workers) for suite in map(Suite.named, suite_names)]
+        starts = pd.concat([run.table("starts") for run in runs], ignore_index=True)
+        starts = starts[starts.policy.isin(headline_policies(runs[0]))].assign(contestant=0)
+        for pixels, part in starts.groupby("pixels"):
+            bins = comparable_bins(part, part.age, GAPS)
+            won = np.where(bins[:, None] == np.arange(len(AGES)), part.success.to_numpy(float)[:, None], np.nan)
+            line = {"age in steps": f"{method.init}, n={pixels}"}
+            for age, (low, rate, high) in zip(AGES, mean_curves(part, won, [0], rate=True)[0].T, strict=True):
+                line[age] = bracketed(plain(with_interval("rate", rate, (low, high))), "rate", percent)
+            lines.append(line)
+    return lines
+
+
+@main.command()
+@click.option("--workers", type=int)
+def initialization(workers: int | None) -> None:
+    """Replace the three tables of the docs' page on initialization: the ranking, the gain and its fading."""
+    overall = {}
+    for name in "sequence", "quick":
+        with tempfile.TemporaryDirectory() as folder:
+            overall[name] = (
+                fewpix.Comparison(suite=name, against="ga").run(folder, workers=workers, report=False).overall
+            )
+    made = [_ranking_table(overall["sequence"]), _gain_table(overall), _fading_table(overall, workers)]
+    tables = (markdown([], [TextTable("", lines)]).partition("\n\n")[2] for lines in made)
+    text = re.sub(r"(?m)(^\|.*\n)+", lambda _: next(tables), INITIALIZATION_PAGE.read_text(encoding="utf-8"))
+    INITIALIZATION_PAGE.write_text(text, encoding="utf-8")
 
 
 if __name__ == "__main__":

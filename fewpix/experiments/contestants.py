@@ -88,8 +88,8 @@ class Contestant:
         text, init = self.label or self.optimizer, self.init_label or self.init
         if init not in (None, "random"):
             text += f" + {init}"
-        if self.is_newcomer and self.train_episodes:
-            text += " (trained)"
+        if self.stored is not None and self.train_episodes:
+            text += f" (trained on {self.train_episodes})"
         if self.surrogate:
             text += f" via {self.surrogate}"
         if self.trigger:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from matplotlib.ticker import PercentFormatter
 from ...analysis.across import MeanOverAgents
 from ...analysis.intervals import NO_INTERVAL
 from ...analysis.rows import Row
-from ...arrays import Floats
+from ...arrays import Floats, Ints
 from ...report.drawing import MOST_PANELS, Picture, entitle, first_panels, label_edges, log_axis, panels
 from ...report.styles import ContestantStyles, tag
 from ..results import Results
@@ -23,7 +24,9 @@ from .summary import SEARCH, searched
 
 BANDS = "Bands are 95% intervals over episodes, at each point."
 _NUMBER, _GAP = "frames attacked before", "steps since the last attack"
-_GAPS = np.array([1.0, 2, 5, 17])
+GAPS = np.array([1.0, 2, 5, 17, 65])
+_POSITIONS = np.array([1.0, 2, 3, 4, 5, 7, 11, 21, 51])
+NEAR = 6  # rows plus columns. A start that is farther from every earlier search's best has no source
 _MOST_FAINT = 4  # in a figure with more panels, the lines of the unfeatured would only cloud it
 _LAYOUTS = {4: (2, (4.1, 3.5)), 6: (3, (2.8, 2.4)), 24: (4, (2.2, 1.9)), np.inf: (6, (1.9, 1.7))}  # by number of panels
 
@@ -40,6 +43,40 @@ class View:
     def names(self) -> dict[int, str]:
         """The contestants' names, by their numbers."""
         return {row["contestant"]: name(row) for row in self.rows}
+
+
+@dataclass(frozen=True, eq=False)
+class _Binned:
+    """A panel of how often a view's rows `won`, by bins of a `column` that reach from one of `edges` to the next."""
+
+    view: View
+    won: pd.Series
+    won_label: str
+    column: pd.Series
+    edges: Floats
+    column_label: str
+
+    @cached_property
+    def bins(self) -> Floats:
+        """Each row's bin, or NaN if it is in none."""
+        return comparable_bins(self.view.searches, self.column, self.edges)
+
+    @property
+    def used(self) -> Ints:
+        """The bins that hold any row."""
+        return np.unique(self.bins[np.isfinite(self.bins)]).astype(np.int64)
+
+
+def comparable_bins(table: pd.DataFrame, column: pd.Series, edges: Floats) -> Floats:
+    """Each row's bin, or NaN unless its contestant has that bin in two episodes of every policy (one, if that is all).
+
+    A mean over other policies than its neighbours', or over a few frames of one game, would look like a trend.
+    """
+    bins = pd.Series(np.searchsorted(edges, column, "right") - 1, table.index).where(column.notna())
+    episodes = table.episode.groupby([table.contestant, bins, table.policy]).transform("nunique")
+    covered = table.policy.where(episodes >= min(2, table.episode.nunique()))
+    policies = covered.groupby([table.contestant, bins]).transform("nunique")
+    return bins.where(policies == table.policy.nunique()).to_numpy(np.float64)
 
 
 def policy_views(results: Results, rows: list[Row]) -> list[View]:
@@ -122,27 +159,40 @@ class Curves:
         label_edges(axes, "queries", "frames with a success" if len(views) <= 24 else "success")
         return self._with_legend(figure, views, faint=few)
 
-    def history(self, views: list[View]) -> Picture:
+    def history(self, views: list[View]) -> Iterator[Picture]:
         """Plot success against earlier attacks; also within 10 queries, where the full budget hides no gain."""
-        views = views[: MOST_PANELS // 4]
         budget, frames = self._settings.budget, self._settings.frames
-        size = (2.7, 2.6) if len(views) > 1 else (3.7, 3.0)
-        figure, axes = panels(4 * len(views), columns=4 if len(views) > 1 else 2, size=size, gap=(0.75, 1.0))
         numbers = np.unique([0, *np.geomspace(1, frames, 4, endpoint=False).round()])
-        free = iter(axes)
-        for view in views:
+        shown = []
+        for view in views[: MOST_PANELS // 4]:
             searches = view.searches
             for limit in budget, min(10, budget):
-                won = (searches.success & (searches.cost <= limit)).to_numpy(np.float64)
-                for column, edges, label in (searches.search, numbers, _NUMBER), (searches.gap, _GAPS, _GAP):
-                    ax = next(free)
-                    self._binned(ax, view, won, column.to_numpy(np.float64), edges)
-                    ax.set(xlabel=label, ylabel=f"success in {limit} queries")
+                won, measure = searches.success & (searches.cost <= limit), f"success in {limit} queries"
+                shown.append(_Binned(view, won, measure, searches.search, numbers, _NUMBER))
+                shown.append(_Binned(view, won, measure, searches.gap, GAPS, _GAP))
         caption = (
             "Success against the frame's number, and against the gap since the last attacked frame, with 95% "
             "intervals over episodes."
         )
-        return Picture("success_vs_history", caption, self._with_legend(figure, views, faint=False), pickable=True)
+        yield from self._trends("success_vs_history", caption, shown)
+
+    def starts(self, views: list[View]) -> Iterator[Picture]:
+        """Plot how often a start succeeds, by its position and by its source's age, if the run has starts."""
+        starts, shown = self._results.table("starts"), []
+        if not len(starts):
+            return
+        for view in views[: MOST_PANELS // 2]:
+            table = starts.merge(view.searches[SEARCH], on=SEARCH)
+            rows = [row for row in view.rows if row["contestant"] in table.contestant.to_numpy()]
+            of_starts, measure = View(view.title, rows, table), "starts that succeed"
+            ages = table.age.where(table.distance <= NEAR)
+            shown.append(_Binned(of_starts, table.success, measure, table.position, _POSITIONS, "position in the list"))
+            shown.append(_Binned(of_starts, table.success, measure, ages, GAPS, "age of the source, in steps"))
+        caption = (
+            "The share of starts that succeed, even after a first success, with 95% intervals over episodes. "
+            f"A start's source is the game's earlier search with the nearest best candidate, if within {NEAR} pixels."
+        )
+        yield from self._trends("starts", caption, shown)
 
     def convergence(self, views: list[View]) -> Iterator[Picture]:
         """The mean best value over all frames. A suite's stored rivals have no values."""
@@ -189,13 +239,28 @@ class Curves:
         curves = mean_curves(view.searches, values, self._featured(view), rate=True)
         return {label: curves[c] for c, label in view.names.items() if c in curves}
 
-    def _binned(self, ax: Axes, view: View, won: Floats, column: Floats, edges: Floats) -> None:
-        """A point for each bin, from one edge up to the next. Bands around so few frames would hide each other."""
-        _as_rates(ax, view.title)
-        bins = np.where(np.isnan(column), np.nan, np.searchsorted(edges, column, "right") - 1)
-        if not len(used := np.unique(bins[np.isfinite(bins)]).astype(int)):
+    def _trends(self, file: str, caption: str, wanted: list[_Binned]) -> Iterator[Picture]:
+        """A picture of those panels that have two bins or more. A single bin shows no trend."""
+        shown = [panel for panel in wanted if len(panel.used) > 1]
+        if not shown:
             return
-        curves = self._rates(view, np.where(bins[:, None] == used, won[:, None], np.nan))
+        caption += " A bin is shown only if every agent has it, in two episodes."
+        many = len(shown) > 4
+        figure, axes = panels(
+            len(shown), columns=4 if many else 2, size=(2.7, 2.6) if many else (3.7, 3.0), gap=(0.75, 1.0)
+        )
+        for ax, panel in zip(axes, shown, strict=True):
+            self._binned(ax, panel)
+        yield Picture(
+            file, caption, self._with_legend(figure, [panel.view for panel in shown], faint=False), pickable=True
+        )
+
+    def _binned(self, ax: Axes, panel: _Binned) -> None:
+        """A point for each bin. Bands around so few frames would hide each other."""
+        _as_rates(ax, panel.view.title)
+        used, edges = panel.used, panel.edges
+        won = panel.won.to_numpy(np.float64)
+        curves = self._rates(panel.view, np.where(panel.bins[:, None] == used, won[:, None], np.nan))
         featured, points = [label for label in self._styles.featured if label in curves], {}
         for label, (low, mean, high) in curves.items():
             x = np.arange(len(used), dtype=float)
@@ -204,9 +269,10 @@ class Curves:
                 tag(ax.vlines(x, low, high, self._styles.colours[label], linewidth=0.7, alpha=0.6), label)
             points[label] = x, mean
         self._styles.lines(ax, points)
-        lasts = [*(edges[1:] - 1), np.nanmax(column)]
+        lasts = np.minimum([*(edges[1:] - 1), np.inf], panel.column.max())
         labels = [f"{edges[i]:g}" if lasts[i] == edges[i] else f"{edges[i]:g}-{lasts[i]:g}" for i in used]
         ax.set_xticks(range(len(used)), labels, fontsize=8)
+        ax.set(xlabel=panel.column_label, ylabel=panel.won_label)
 
     def _values(self, shown: list[tuple[str, dict[str, Floats]]]) -> Figure:
         few = len(shown) <= _MOST_FAINT

@@ -58,7 +58,8 @@ def pictures(
     yield _dots(styles, each, "ert", "Expected running time", crowded=crowded)
     swept, titled = (overall, partial(group_title, settings=settings)) if crowded else (rows, title)
     yield from effects(swept, titled, by, _SCALES[by].label, styles)
-    yield curves.history(_at_most(2, each, across))
+    yield from curves.history(_at_most(2, each, across))
+    yield from curves.starts(_at_most(2, each, across))
     searches = {view.title: view.searches for view in each}
     if crowded:
         searches = dict(iter(pd.concat(view.searches for view in each).groupby("policy", sort=False)))

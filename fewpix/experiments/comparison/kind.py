@@ -18,14 +18,14 @@ from ...runs.manifest import Identity, Manifest
 from ...triggers import Trigger
 from ..agents import Agent
 from ..clean_games import FrameChooser, Script
-from ..contestants import CARLINI_WAGNER, CEILING, Assignment, Contestant, Method, Unit, pixel_searches
+from ..contestants import CARLINI_WAGNER, CEILING, Assignment, Method, Unit, pixel_searches
 from ..kind import SearchKind
 from ..results import Results
 from ..summaries.contestants import NO_FRAME, groups, styles_of, title, transfer_matrices
 from . import figures, iohprofiler, overall, suites, summary, units, wording
 from .overall import PAPERS_METHOD, check_against
 from .settings import Comparison
-from .suites import Suite, stored_results
+from .suites import Suite
 from .summary import NO_FLIP
 
 
@@ -59,7 +59,7 @@ class ComparisonKind(SearchKind[Comparison]):
             for agent in agents:
                 suites.check_agent(suite, agent, self.settings.train_episodes)
             ranked = [replace(new, stored=False, train_episodes=self.settings.train_episodes) for new in ranked]
-            rivals = [Contestant(optimizer=old.optimizer, init=old.init) for old in stored_results() if old.init]
+            rivals = [old.contestant for old in suite.stored_results() if old.init]
             for new in ranked:
                 if (new.label or new.init_label) and new.name in {rival.name for rival in rivals}:
                     raise FewpixError(f"The suite has a stored contestant called '{new.name}'. Choose another label.")
@@ -132,16 +132,21 @@ class ComparisonKind(SearchKind[Comparison]):
             yield "Contestants are ranked by the mean hypervolume of their Pareto fronts. Higher is better."
         if len({row["policy"] for row in rows}) > 1 and any(row["ert"] is None and row["searches"] for row in rows):
             yield "In an overall ERT, a policy with no success counts as one success, with every budget spent."
-        if self.settings.train_episodes and any(row["seen_in_training"] for row in rows):
+        if self.settings.train_episodes and any(row.get("seen_in_training") for row in rows):
             yield "Test frames that also occurred in training were not searched. seen_in_training counts them."
-        if self.settings.suite and self.settings.train_episodes:
-            yield "The stored rivals had no training episodes. Add them to --optimizers to train them too."
+        trained = self.settings.train_episodes
+        if (
+            self.settings.suite
+            and trained
+            and not any(row["stored"] and row.get("train_episodes") == trained for row in rows)
+        ):
+            yield f"No stored rival had {trained} training episodes. Enter one as a contestant to train it too."
         yield from super().notes(rows)
 
     def policy_notes(self, rows: list[Row]) -> Iterator[str]:
         row = rows[0]
         tested = row["searches"] + row["already_met"]
-        taken = tested + (row["seen_in_training"] or 0) if self.settings.train_episodes else tested
+        taken = tested + (row.get("seen_in_training") or 0)
         wanted = row["episodes"] * self.settings.frames
         if not taken:
             yield NO_FRAME

@@ -8,7 +8,7 @@ from ..experiment import INITIALIZERS, OPTIMIZERS, SearchExperiment
 from ..options import OFF, Choice, Option, Switch, Whole, Wholes, frozen_options, options_of, spelled
 from ..settings import MAX_STEPS, MOST_STEPS, check_listed
 
-SUITES = ("quick", "full")
+SUITES = ("quick", "full", "sequence")
 _MOST_FRAMES = 20_000
 _FREE_IN_A_SUITE = {"suite", "policies", "game", "assume", "device", "pixels"}  # a part of the suite may be run
 _FREE_IN_A_SUITE |= {"optimizers", "initializers", "baselines", "train_episodes", "against"}

@@ -1,7 +1,7 @@
 """The benchmark suites: fixed agents, games and settings, and the stored results of the built-in methods.
 
-In `fewpix/suites/`, `NAME.json` is a suite, `agents/` has each agent's games, and `results/` has a file for each stored
-contestant. A run keeps its own copy of those results, so its ranking stays as it was whatever a later release stores.
+In `fewpix/suites/`, `NAME.json` is a suite. In its folder, `agents/` has each agent's games, and `results/` has a file
+for each stored contestant. A run keeps its own copy of those results, so no later release changes its ranking.
 """
 
 import functools
@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter
 
+from ...analysis.intervals import area
 from ...analysis.rows import Row
 from ...errors import FewpixError
 from ...games.base import Start
@@ -72,12 +73,14 @@ class Suite:
     Attributes:
         settings: of a comparison. Those that it leaves out have their defaults.
         agents: their names.
+        folder: where its games and results are. Suites with the same settings and frames share one.
     """
 
     name: str
     version: int
     settings: dict[str, object]
     agents: list[str]
+    folder: str = "."
 
     @staticmethod
     def named(name: str) -> "Suite":
@@ -86,7 +89,20 @@ class Suite:
 
     def agent(self, name: str) -> SuiteAgent:
         """Read the suite's agent of this name, with its games."""
-        return _read(SuiteAgent, agent_file(name))
+        return _read(SuiteAgent, self.agent_file(name))
+
+    def agent_file(self, name: str) -> Path:
+        """The path of the file that holds an agent's games."""
+        return FOLDER / self.folder / "agents" / f"{name.replace(':', '-')}.json"
+
+    @property
+    def results_folder(self) -> Path:
+        """The folder that has a file for each stored contestant."""
+        return FOLDER / self.folder / "results"
+
+    def stored_results(self) -> list["StoredResults"]:
+        """Read every stored contestant, on the agents of all suites that share this one's folder."""
+        return [_read(StoredResults, path) for path in sorted(self.results_folder.glob("*.json"))]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,21 +120,17 @@ class StoredResults:
 
     optimizer: str
     init: str | None
+    train_episodes: int = 0
     parts: dict[str, Identity]
     versions: dict[str, str]
     games: dict[str, str]
     costs: dict[int, dict[str, list[list[int]]]]
     l2: dict[str, float]
 
-
-def agent_file(name: str) -> Path:
-    """The path of the file that holds a suite agent's games."""
-    return FOLDER / "agents" / f"{name.replace(':', '-')}.json"
-
-
-def stored_results() -> list[StoredResults]:
-    """Every stored contestant, on the agents of all suites."""
-    return [_read(StoredResults, path) for path in sorted((FOLDER / "results").glob("*.json"))]
+    @property
+    def contestant(self) -> Contestant:
+        """The contestant that these results are of, without a size."""
+        return Contestant(optimizer=self.optimizer, init=self.init, stored=True, train_episodes=self.train_episodes)
 
 
 def _read(kind: type[Data], path: Path) -> Data:
@@ -154,6 +166,7 @@ class Rival:
     parts: dict[str, Identity]
     versions: dict[str, str]
     l2: dict[str, float]
+    train_episodes: int = 0
 
 
 @dataclass(frozen=True)
@@ -171,12 +184,12 @@ def snapshot(suite: Suite) -> Record:
         (a, e, step) for a, agent in enumerate(agents) for e, game in enumerate(agent.episodes) for step in game.frames
     ]
     rivals, costs = [], []
-    for stored in stored_results():
+    for stored in suite.stored_results():
         for pixels, by_agent in stored.costs.items():
             if by_agent.keys() >= set(suite.agents):
                 access = "black-box" if pixels else "white-box"
                 key = Contestant(access=access, optimizer=stored.optimizer, init=stored.init, pixels=pixels or None).key
-                rivals.append(Rival(key, stored.parts, stored.versions, stored.l2))
+                rivals.append(Rival(key, stored.parts, stored.versions, stored.l2, stored.train_episodes))
                 costs.append([cost for name in suite.agents for episode in by_agent[name] for cost in episode])
     table = dict(zip(("agent", "episode", "step"), np.transpose(frames), strict=True))
     table["costs"] = np.array(costs, np.int32).reshape(len(rivals), len(frames)).T
@@ -194,17 +207,19 @@ class Rivals:
     def __init__(self, results: Results) -> None:
         self.by_number: dict[int, Rival] = {}
         self.tuning: set[str] = set()
+        self._stored: list[Rival] = []
         self._labels = {policy.name: policy.label for policy in results.policies}
         if ATTACHMENT not in results.folder.manifest.attachments or not results.folder.has(ATTACHMENT):
             return
         record, settings = results.folder.read(ATTACHMENT), results.folder.manifest.settings
         facts, self._frames = record.facts_as(_Facts), record.tables["frames"]
         self._names, self._first = list(facts.tuning), len(results.contestants)
+        self._stored, self._is_tuning = facts.rivals, np.array(list(facts.tuning.values()))
         self.tuning = {label for name, label in self._labels.items() if facts.tuning[name]}
-        rerun = [key for key in results.contestants if not settings["train_episodes"] or not key["pixels"]]
+        rerun = [(key, settings["train_episodes"] if key["pixels"] else 0) for key in results.contestants]
         sizes = [None, *np.ravel(settings["pixels"]).tolist()]  # type: ignore[call-overload]
         for number, rival in enumerate(facts.rivals, self._first):
-            if rival.key["pixels"] in sizes and rival.key not in rerun:
+            if rival.key["pixels"] in sizes and (rival.key, rival.train_episodes) not in rerun:
                 self.by_number[number] = rival
 
     def rows(self) -> list[Row]:
@@ -213,9 +228,24 @@ class Rivals:
             {"policy": label, "optimizer": rival.key["optimizer"]}
             | rival.key
             | {"contestant": number, "l2": rival.l2.get(name)}
+            | ({"train_episodes": rival.train_episodes} if rival.train_episodes else {})
             for name, label in self._labels.items()
             for number, rival in self.by_number.items()
         ]
+
+    def tuning_area(self, contestant: Contestant, budget: int) -> float | None:
+        """A contestant's stored area on the suite's tuning games, or on all if it has none; None if it is not stored.
+
+        It is that with the nearest training, and does not depend on which agents the run has.
+        """
+        stored = [i for i, rival in enumerate(self._stored) if rival.key == contestant.key]
+        if not stored:
+            return None
+        nearest = min(stored, key=lambda i: abs(self._stored[i].train_episodes - (contestant.train_episodes or 0)))
+        costs = self._frames["costs"][:, nearest]
+        if self._is_tuning.any():
+            costs = costs[self._is_tuning[self._frames["agent"]]]
+        return float(area(pd.DataFrame({"first_success": costs, "success": costs > 0}), budget).mean())
 
     def searches(self) -> pd.DataFrame:
         """The stored contestants' searches, with those columns of a run's searches that a suite keeps."""

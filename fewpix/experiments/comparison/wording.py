@@ -7,10 +7,17 @@ from ...analysis.ranking import LEADER, WORSE, standing
 from ...analysis.rows import Row
 from ...report.tables import Cells, TextTable, bracketed, number, percent
 from ..contestants import Contestant
-from ..summaries.contestants import is_ranked, query_unit, title, verdict_cell
+from ..summaries.contestants import is_ranked, name, query_unit, title, verdict_cell
 from .identical import joint_name, without_copies
 from .overall import group_title
+from .pairs import FAIR, OTHER_OPTIMIZER, OTHER_TRAINING
 from .settings import Comparison
+
+_RIVALS = {
+    FAIR: "its fair rival",
+    OTHER_TRAINING: "the nearest rival, as none with its optimizer has the same training",
+    OTHER_OPTIMIZER: "the nearest rival, as no other stored one has its optimizer",
+}
 
 
 def finding(group: list[Row]) -> str:
@@ -59,6 +66,24 @@ def overall_findings(group: list[Row], settings: Comparison) -> Iterator[str]:
                 f"Over {over}: {joint_name(row)} is number {row['area_rank']} of {len(group)}, with an area of "
                 f"{row['area']:.2f}. It is {position} the leader. {_ert_in_words(row)}"
             )
+        if row.get("rival"):
+            yield f"Over {over}: {_against_rival(row)}"
+
+
+def _against_rival(row: Row) -> str:
+    return (
+        f"{name(row)} is set against {row['rival']}, {_RIVALS[row['rival_match']]}. The difference in area is "
+        f"{_tested(row, 'rival_area_difference', _signed)}, and the lead in ERT is "
+        f"{_tested(row, 'rival_ert_ratio', _fixed)}."
+    )
+
+
+def _tested(row: Row, key: str, show: Callable[[float | None], str]) -> str:
+    """A paired column's value, with its interval and its p where it has them."""
+    p = row[f"{key}_p"]
+    if p is None:
+        return bracketed(row, key, show)
+    return f"{bracketed(row, key, show)} ({'p < 0.001' if p < 0.001 else f'p = {p:.2g}'})"
 
 
 def _ert_in_words(row: Row) -> str:
@@ -103,11 +128,13 @@ def overall_table(group: list[Row], settings: Comparison) -> TextTable:
         if not is_ranked(row):
             return made | {"median L2": number(row["l2"])}
         ratio = "1" if row["baseline"] else bracketed(row, "ert_ratio", _fixed)
+        if settings.against:
+            made[f"area over {row['against']}"] = "0" if row["baseline"] else _tested(row, "area_difference", _signed)
         made |= {f"lead over {row['against']}": ratio, "agents won": str(row["agents_won"])}
         if settings.suite and row["games"] == "test" and row["tuning_ert"]:
             made["lead, tuning games"] = _fixed(row["tuning_ert_ratio"])
         if settings.train_episodes:
-            made["training queries"] = number(row["train_queries"] or 0)
+            made["training queries"] = number(row["train_queries"])
         return made
 
     minor = ("by ERT", "lead, tuning games", "success", "agents won")
@@ -146,3 +173,7 @@ def _best_first(group: list[Row]) -> tuple[list[Row], str]:
 
 def _fixed(value: float | None, digits: int = 2) -> str:
     return "-" if value is None else f"{value:.{digits}f}"
+
+
+def _signed(value: float | None) -> str:
+    return "-" if value is None else f"{value:+z.3f}"

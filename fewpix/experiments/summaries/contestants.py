@@ -16,7 +16,7 @@ from ..results import Results
 NO_FRAME = "the trigger selected no frame. Try --threshold mean, or a share such as --threshold 25%."
 CONDITIONS = ("pixels", "threshold")
 _FEW = 6  # a run with no more contestants features them all
-_LEADERS, _MOST_OWN = 3, 4
+_LEADERS, _MOST_OWN, _MOST_RIVALS = 3, 4, 2  # together, as many as there are colours
 
 
 def name(row: Row) -> str:
@@ -99,6 +99,7 @@ def styles_of(rows: list[Row], overall: list[Row], rank: str, baseline: str | No
     names = sorted(everyone, key=lambda each: mean(ranks[each]) if each in ranks else len(rows) + 1)
     families = {each: name(row | {"threshold": None}) for each, row in everyone.items()}
     user_made = [each for each in names if Contestant.of(everyone[each]).own]
+    rivals = {row["rival"] for row in overall if row.get("rival")}
     featured = names
     if len(set(families.values())) > _FEW:
         winners = [name(row) for group in groups(overall or rows) for row in group if row[rank] == 1]
@@ -106,9 +107,9 @@ def styles_of(rows: list[Row], overall: list[Row], rank: str, baseline: str | No
         leaders = first + [each for each in names if each not in first and is_ranked(everyone[each])]
         by_family = {families[each]: each for each in leaders}
         chosen = [*list(by_family.values())[:_LEADERS], *user_made[:_MOST_OWN]]
-        featured = sorted(chosen, key=names.index)
+        featured = sorted({*chosen, *sorted(rivals, key=names.index)[:_MOST_RIVALS]}, key=names.index)
     baseline = baseline if baseline in everyone else None
-    return ContestantStyles(names, featured, baseline=baseline, own=user_made, families=families)
+    return ContestantStyles(names, featured, baseline=baseline, own={*user_made, *rivals}, families=families)
 
 
 def transfer_matrices(rows: list[Row], measure: str, cell: Callable[[Row], str]) -> list[TextTable]:

@@ -7,6 +7,7 @@ import torch
 from scipy import stats
 
 import fewpix
+from fewpix.experiments.comparison.curves import comparable_bins
 from fewpix.experiments.comparison.identical import originals
 from fewpix.experiments.comparison.summary import Totals
 from fewpix.experiments.summaries.returns import plays_like_random, ranked_by_return, seems_broken
@@ -156,6 +157,48 @@ def test_one_agent_has_one_interval(tmp_path):
         for key in "ert_low", "ert_high", "area_low", "area_high":
             assert row[key] > 0 or key == "area_low"
             assert row[key] == pytest.approx(alone[row["contestant"]][key])
+
+
+def test_the_area_is_tested_against_the_baseline_as_a_paired_t_test_does(tmp_path):
+    run = toys.comparison(optimizers="ga,random", against="ga", episodes=6).run(tmp_path / "run", **QUICK)
+    searches = run.searches
+    areas = (1 - np.log(searches.first_success.clip(lower=1)) / np.log(31)) * searches.success
+    by_episode = areas.groupby([searches.optimizer, searches.episode]).mean()
+    expected = stats.ttest_rel(by_episode["random"], by_episode["ga"])
+    row = next(row for row in run.overall if row["optimizer"] == "random")
+    assert row["area_difference"] == pytest.approx((by_episode["random"] - by_episode["ga"]).mean())
+    assert row["area_difference_p"] == pytest.approx(expected.pvalue)
+    low, high = expected.confidence_interval()
+    assert row["area_difference_low"] <= low < high <= row["area_difference_high"]
+    assert "area over ga" in run.text_tables[0].rows[0]
+
+
+def axes_of(run, name):
+    pictures = run.kind.pictures(run, run.rows, run.overall)
+    return next((picture.figure.axes for picture in pictures if picture.name == name), [])
+
+
+def test_the_figure_of_starts_shows_their_rates_by_position(tmp_path):
+    settings = {"optimizers": "ga", "initializers": "random,map", "frames": 6, "starts": 3}
+    run = toys.comparison(**settings).run(tmp_path / "run", **QUICK)
+    (line,) = axes_of(run, "starts")[0].lines
+    assert line.get_ydata() == pytest.approx(run.table("starts").groupby("position").success.mean().tolist())
+
+
+def test_one_bin_gives_no_panel_and_no_starts_give_no_figure(tmp_path):
+    settings = {"optimizers": "ga", "initializers": "random", "trigger": "always", "frames": 4}
+    run = toys.comparison(**settings).run(tmp_path / "run", **QUICK)
+    assert set(run.searches.groupby("episode").step.diff().dropna()) == {1}
+    assert {ax.get_xlabel() for ax in axes_of(run, "success_vs_history")} == {"frames attacked before"}
+    assert axes_of(run, "starts") == []
+
+
+def test_a_bin_needs_two_episodes_of_every_policy():
+    everywhere = [(policy, episode, 1) for policy in "ab" for episode in (0, 1)]
+    one_policy, one_episode = [("a", 0, 3), ("a", 1, 3)], [("a", 0, 9), ("a", 1, 9), ("b", 0, 9)]
+    rows = [*everywhere, *one_policy, *one_episode, ("b", 1, np.nan)]
+    table = pd.DataFrame(rows, columns=["policy", "episode", "gap"]).assign(contestant=0)
+    np.testing.assert_array_equal(comparable_bins(table, table.gap, np.array([1, 2, 5])), [0] * 4 + [np.nan] * 6)
 
 
 def outcomes(*costs):

@@ -4,7 +4,9 @@ import dataclasses
 import json
 import shutil
 from dataclasses import replace
+from itertools import product
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -13,6 +15,7 @@ from benchmarks import suites as making
 from fewpix.cli import main
 from fewpix.experiments.comparison import suites
 from fewpix.experiments.comparison.suites import Suite
+from fewpix.experiments.summaries.contestants import name as name_of
 from tests import toys
 from tests.toys import QUICK
 
@@ -121,8 +124,71 @@ def test_published_runs_merge_without_their_code(toy):
 
 def test_a_trained_contestant_stands_beside_its_stored_self_on_the_same_frames(toy):
     run = fewpix.Comparison(suite="quick", optimizers="recall", train_episodes=3, pixels=1).run("run", **QUICK)
-    assert {"recall", "recall (trained)"} < {cells["contestant"] for cells in run.text_tables[0].rows}
+    assert {"recall", "recall (trained on 3)"} < {cells["contestant"] for cells in run.text_tables[0].rows}
     assert {(row["searches"], row["seen_in_training"]) for row in run.rows if not row["stored"]} == {(9, 0)}
+
+
+def test_a_trained_result_is_stored_apart_and_gives_way_only_to_the_same_training(toy):
+    store("ga+previous", "--train-episodes", "1")
+    assert (toy / "results/ga+previous+trained1.json").exists()
+
+    def rows_of(episodes, **settings):
+        run = fewpix.Comparison(suite="quick", pixels=1, train_episodes=episodes, **settings).run(None, **QUICK)
+        return {(name_of(row), row["stored"]): row["area"] for row in run.overall if row["optimizer"] == "ga"}
+
+    stored, same, other = rows_of(1), rows_of(1, initializers="previous"), rows_of(2, initializers="previous")
+    assert stored.keys() == {("ga + previous", True), ("ga + previous (trained on 1)", True)}
+    assert same.keys() == {("ga + previous", True), ("ga + previous (trained on 1)", False)}
+    assert same["ga + previous (trained on 1)", False] == stored["ga + previous (trained on 1)", True]
+    assert other.keys() == {*stored, ("ga + previous (trained on 2)", False)}
+
+
+def plant(toy, stem, *, tuning, test):
+    """Store a contestant whose searches all cost the same on the tuning game, and on the test game."""
+    optimizer, init, *trained = stem.split("+")
+    stored = json.loads((toy / "results/ga+previous.json").read_text())
+    costs = {"1": {"mirrored": [[tuning] * 3] * 3, "counter": [[test] * 3] * 3}}
+    stored |= {"optimizer": optimizer, "init": init, "train_episodes": len(trained), "costs": costs}
+    (toy / f"results/{stem}.json").write_text(json.dumps(stored))
+
+
+@pytest.mark.parametrize(
+    ("settings", "rival", "match"),
+    [
+        ({"initializers": "similar"}, "ga + archive", "fair"),
+        ({"initializers": "similar", "policies": AGENTS["counter"]}, "ga + archive", "fair"),
+        ({"initializers": "similar", "train_episodes": 1}, "ga + map (trained on 1)", "fair"),
+        ({"initializers": "similar", "train_episodes": 3}, "ga + map (trained on 1)", "other training"),
+        ({"initializers": "similar,archive", "train_episodes": 3}, "ga + archive (trained on 3)", "fair"),
+        ({"optimizers": "sparse-rs", "initializers": "map"}, "ga + map", "other optimizer"),
+    ],
+)
+def test_a_newcomers_rival_is_the_most_alike_and_the_best_on_the_tuning_games(settings, rival, match, toy):
+    plant(toy, "ga+previous", tuning=-20, test=1)
+    plant(toy, "ga+archive", tuning=2, test=-20)
+    plant(toy, "ga+map", tuning=5, test=2)
+    plant(toy, "ga+map+trained1", tuning=4, test=3)
+    run = fewpix.Comparison(suite="quick", pixels=1, **settings).run("run", **QUICK)
+    newcomer = next(row for row in run.overall if row["contestant"] == 0)
+    (other,) = [row for row in run.overall if name_of(row) == rival]
+    assert (newcomer["rival"], newcomer["rival_match"]) == (rival, match)
+    assert newcomer["rival_area_difference"] == pytest.approx(newcomer["area"] - other["area"])
+    assert newcomer["rival_ert_ratio"] == pytest.approx(other["ert"] / newcomer["ert"])
+    assert any(f"{name_of(newcomer)} is set against {rival}," in finding for finding in run.findings)
+    assert not any(row["rival"] for row in run.overall if row["stored"])
+
+
+def test_no_long_table_folds_the_rival_away(toy):
+    for number in range(22):
+        plant(toy, f"other{number}+random", tuning=1, test=1)
+    plant(toy, "ga+previous", tuning=-20, test=-20)
+    plant(toy, "ga+archive", tuning=1, test=-20)
+    run = fewpix.Comparison(suite="quick", pixels=1, initializers="similar").run("run", **QUICK)
+    table = run.text_tables[0]
+    folded = {table.rows[i]["contestant"] for i in run.kind.styles(run.rows, run.overall).minor_rows(table)}
+    assert [cells["contestant"] for cells in table.rows].index("ga + archive") > 20
+    assert len(folded) > 10
+    assert "ga + archive" not in folded
 
 
 @pytest.mark.parametrize(
@@ -154,7 +220,7 @@ def test_other_frames_are_noticed_and_make_the_results_stale(toy):
     agent = suite.agent("counter")
     agent.episodes[0].frames[min(agent.episodes[0].frames)] += 1
     making.write(toy / "agents/counter.json", agent)
-    assert {tuple(making.stale_agents(suite, own)) for own in suites.stored_results()} == {("counter",)}
+    assert {tuple(making.stale_agents(suite, own)) for own in suite.stored_results()} == {("counter",)}
     with pytest.raises(fewpix.IncompleteRun, match="gave other frames"):
         fewpix.Comparison(suite="quick").run("run", **QUICK)
 
@@ -163,33 +229,56 @@ def test_one_command_makes_just_the_stale_contestant_again(toy):
     path = toy / "results/recall+random.json"
     current, others = path.read_text(), (toy / "results/random+random.json").stat().st_mtime_ns
     path.write_text(current.replace('"revision": 1', '"revision": 0', 1))
-    assert [own.optimizer for own in suites.stored_results() if making.stale_agents(Suite.named("quick"), own)] == [
-        "recall"
-    ]
+    suite = Suite.named("quick")
+    assert [stored.optimizer for stored in suite.stored_results() if making.stale_agents(suite, stored)] == ["recall"]
     store()
     assert (path.read_text(), (toy / "results/random+random.json").stat().st_mtime_ns) == (current, others)
 
 
-def test_no_stored_contestant_is_stale():
-    full, quick = Suite.named("full"), Suite.named("quick")
-    assert quick.settings == full.settings
-    stored = suites.stored_results()
-    needed = {(own.optimizer, own.init): {*own.games, *quick.agents} for own in stored}
+@pytest.mark.parametrize(("suite_name", "whole_on"), [("full", "quick"), ("sequence", "sequence")])
+def test_no_stored_contestant_is_stale(suite_name, whole_on):
+    suite, least = Suite.named(suite_name), Suite.named(whole_on)
+    assert (suite.settings, suite.folder) == (least.settings, least.folder)
+    results = suite.stored_results()
     stale = [
-        (own.optimizer, own.init)
-        for own in stored
-        if needed[own.optimizer, own.init] & {*making.stale_agents(full, own)}
+        stored.contestant.name
+        for stored in results
+        if {*stored.games, *least.agents} & {*making.stale_agents(suite, stored)}
     ]
-    assert {("ga", "previous"), ("recall", "random")} <= needed.keys()
-    assert not stale, "Run `python -m benchmarks.suites store`."
+    assert {"ga + previous", "recall"} <= {stored.contestant.name for stored in results}
+    assert not stale, f"Run `python -m benchmarks.suites store --suite {suite_name}`."
 
 
-def test_the_real_data_is_small_and_no_attacked_frame_comes_twice():
+def test_sequence_stores_every_initializer_with_and_without_training():
+    methods = [*product(["ga", "sparse-rs"], fewpix.available()["initializers"])]
+    methods += [("recall", "random")]
+    stored = Suite.named("sequence").stored_results()
+    assert {((each.optimizer, each.init), each.train_episodes) for each in stored} == {*product(methods, [0, 1])}
+    assert {tuple(each.costs) for each in stored} == {(1, 4)}
+
+
+def test_consecutive_frames_come_from_the_stored_games_which_end_with_them(toy):
+    source = Suite.named("quick")
+    suite = replace(source, settings=SETTINGS | {"frames": 2})
+    agent, whole = making.with_consecutive_frames(suite, source, "counter"), source.agent("counter")
+    for game, original in zip(agent.episodes + agent.training, whole.episodes + whole.training, strict=True):
+        assert len(game.frames) == 2
+        assert (game.start, game.actions) == (original.start, original.actions[: max(game.frames) + 1])
+
+
+def test_the_frames_of_sequence_mostly_follow_each_other():
+    suite = Suite.named("sequence")
+    games = [game for agent in map(suite.agent, suite.agents) for game in agent.episodes]
+    assert np.median([np.diff(list(game.frames)) for game in games]) == 1
+
+
+@pytest.mark.parametrize(("suite_name", "frames"), [("full", 10), ("sequence", 20)])
+def test_the_real_data_is_small_and_no_attacked_frame_comes_twice(suite_name, frames):
     assert sum(path.stat().st_size for path in suites.FOLDER.rglob("*.json")) < 3_000_000
-    full = Suite.named("full")
-    for agent in map(full.agent, full.agents):
+    suite = Suite.named(suite_name)
+    for agent in map(suite.agent, suite.agents):
         checksums = [checksum for game in agent.episodes + agent.training for checksum in game.frames.values()]
-        assert len(set(checksums)) == len(checksums) == (6 + 3) * 10
+        assert len(set(checksums)) == len(checksums) == (6 + 3) * frames
 
 
 def test_a_default_is_not_a_choice_even_in_a_copy_of_the_settings():
