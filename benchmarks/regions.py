@@ -30,7 +30,7 @@ def counts(policy: fewpix.Policy, rules: dict[str, Any]) -> dict[str, int]:
     frames = [frame for frame in selected_frames(policy, FRAMES) if is_flippable(policy, frame, rules)]
     row = {"flippable": len(frames)}
     for optimizer in OPTIMIZERS:
-        options = {"pixels": 1, "optimizer": optimizer, "init": "random", "budget": BUDGET} | rules
+        options: dict[str, Any] = {"pixels": 1, "optimizer": optimizer, "init": "random", "budget": BUDGET, **rules}
         results = [fewpix.attack_frame(policy, frame, seed=seed, **options) for seed, frame in enumerate(frames)]
         row[optimizer] = sum(result.success for result in results)
     return row
