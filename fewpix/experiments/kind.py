@@ -155,7 +155,9 @@ class SearchKind(Kind[SearchSettings]):
 
     def __init__(self, settings: SearchSettings) -> None:
         super().__init__(settings)
-        if settings.train_episodes or settings.surrogates or settings.defence is not None:
+        if settings.surrogates or settings.defence is not None:
+            self.revision = 4
+        elif settings.train_episodes:
             self.revision = 3
 
     def check(self, agents: Sequence[Agent]) -> None:
