@@ -140,6 +140,7 @@ class Exclusion(NamedTuple):
 
 WHITE_BOX = "--baseline cw"
 LOOK_AHEAD = "a trigger that looks ahead"
+SEVERAL_OBJECTIVES = "an objective with several values"
 RANDOM_AGENT = "a random defence or policy"
 RECURRENT_AGENT = "a recurrent agent"
 COLOUR_AGENT = "an agent that sees each screen as several channels"
@@ -149,6 +150,7 @@ EXCLUSIONS = (
     Exclusion(WHITE_BOX, "--region", "C&W perturbs the whole frame"),
     Exclusion(WHITE_BOX, "--patch", "C&W perturbs the whole frame"),
     Exclusion(WHITE_BOX, "--persist", "C&W perturbs the whole stack"),
+    Exclusion(WHITE_BOX, "--channels newest", "C&W perturbs the whole stack"),
     Exclusion(WHITE_BOX, "--feedback action", "C&W sees gradients"),
     Exclusion(WHITE_BOX, "--surrogate", "C&W needs the victim's gradients"),
     Exclusion(WHITE_BOX, "--defence", "C&W needs gradients, which a filter does not pass on"),
@@ -156,6 +158,8 @@ EXCLUSIONS = (
     Exclusion(WHITE_BOX, RECURRENT_AGENT, "C&W attacks single frames, and does not follow a state"),
     Exclusion(WHITE_BOX, RANDOM_AGENT, "C&W would judge a single lucky draw"),
     Exclusion("--ceiling", RANDOM_AGENT, "the best of thousands of draws would be luck"),
+    Exclusion(SEVERAL_OBJECTIVES, "--surrogate", "the Pareto front would be the surrogate's, not the victim's"),
+    Exclusion(SEVERAL_OBJECTIVES, RANDOM_AGENT, "the Pareto front would be made of lucky draws"),
     Exclusion(LOOK_AHEAD, "--feedback action", "its forks would reveal the victim's probabilities"),
     Exclusion(LOOK_AHEAD, "--surrogate", "its forks are played by the victim itself"),
     Exclusion(LOOK_AHEAD, "--persist", "its forks do not hold the pixels of earlier steps"),

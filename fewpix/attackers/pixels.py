@@ -20,6 +20,7 @@ from ..policy import Oracle, Policy
 from ..problem import Optimizer, Problem
 from ..search import SearchResult, search, unperturbed
 from ..space import PixelSpace
+from ..threat import RANDOM_AGENT, SEVERAL_OBJECTIVES, check_exclusions
 from ..triggers import Moment
 from .feedback import check_feedback, limit_feedback, seen_with
 from .rules import SearchRules, objective_at
@@ -56,21 +57,29 @@ class PixelAttacker:
         self._initializer, self._objective = init.make(), rules.checked_objective(space)
         check_feedback(rules.feedback, "optimizer", optimizer.label, self._optimizer)
         check_feedback(rules.feedback, "initializer", init.label, self._initializer)
+        if self._judges_again and self._count_objectives() > 1:
+            check_exclusions({SEVERAL_OBJECTIVES, RANDOM_AGENT if surrogate is None else "--surrogate"})
         if optional_attribute(self._optimizer, "needs_rehearsal"):
             rehearse(optimizer, space, rules.budget, self._count_objectives(), flat=rules.feedback == "action")
 
     def __call__(self, oracle: Oracle, moment: Moment) -> SearchResult:
-        """Attack the oracle's frame, and add to the history only what the search itself saw."""
+        """Attack the oracle's frame, and add to the history."""
+        return self.judged(self.propose(oracle, moment), oracle, moment)
+
+    def propose(self, oracle: Oracle, moment: Moment) -> SearchResult:
+        """Search, and add to the history. The result is what the search itself saw, which is all that it may go by."""
         result = self._search(oracle, moment)
         if result.candidate is not None:
             self.history.append(as_past(result))
-        return self._kept(self._on_victim(result, oracle, moment))
+        return result
 
     def search(self, oracle: Oracle, moment: Moment) -> SearchResult:
         """Search without adding to the history."""
-        return self._kept(self._on_victim(self._search(oracle, moment), oracle, moment))
+        return self.judged(self._search(oracle, moment), oracle, moment)
 
-    def _kept(self, result: SearchResult) -> SearchResult:
+    def judged(self, proposal: SearchResult, oracle: Oracle, moment: Moment) -> SearchResult:
+        """The outcome of a proposal on the victim."""
+        result = self._on_victim(proposal, oracle, moment)
         return result if self.keeps_details else replace(result, frame=None, evaluations=None)
 
     def _search(self, oracle: Oracle, moment: Moment) -> SearchResult:
@@ -112,8 +121,9 @@ class PixelAttacker:
         objective = objective_at(moment, self._objective, self.space, oracle.frame)
         if self._judges_again:
             untouched = unperturbed(objective, moment.probabilities, oracle.clean, moment.step)
-            if untouched.already_met or result.candidate is None:
+            if result.candidate is None:
                 return untouched
+            result = replace(result, already_met=untouched.already_met)  # a surrogate was searched all the same
         if result.candidate is None:
             return replace(result, clean=moment.probabilities, probabilities=oracle.clean)
         best = result.candidate[None]
@@ -122,15 +132,16 @@ class PixelAttacker:
         confirmed = seen.argmax() == result.action and np.abs(seen - result.probabilities).max() < _ROUNDING
         if confirmed and not self._judges_again:
             return replace(result, clean=moment.probabilities, probabilities=after[0])
-        values, (success,) = score_candidates(objective, moment.probabilities, after, best)
+        values, (met,) = score_candidates(objective, moment.probabilities, after, best)
+        success = bool(met) and not result.already_met
         return replace(
             result,
             clean=moment.probabilities,
             probabilities=after[0],
             value=values.flat[0],
-            success=bool(success),
+            success=success,
             first_success=result.queries if success else 0,  # the victim got the best of all of them
-            start_succeeded=result.start_succeeded and bool(success),
+            start_succeeded=result.start_succeeded and success,
         )
 
     def twin(self, rng: np.random.Generator) -> "PixelAttacker":

@@ -163,7 +163,7 @@ class Recording:
         candidate = self._candidates.get(moment.step)
         if candidate is None:
             return None
-        if not len(candidate):
+        if not (candidate >= 0).any():  # a baseline's step, or one on which no pixels were searched for
             return Override(oracle.clean)
         return Paint(PixelSpace.under(self._threat, self._policy, len(candidate)), candidate)
 

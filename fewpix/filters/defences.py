@@ -66,7 +66,8 @@ class Defended(Filtered):
     """A policy behind a defence.
 
     A random defence draws anew for every answer. Its numbers follow from the seed, the frame and how many answers that
-    frame has had, so a game does not depend on what was played before it.
+    frame has had, so a game does not depend on what was played before it. A candidate that changes nothing gets the
+    clean frame's draw, since another draw would credit the attack with what the defence does.
     """
 
     def __init__(self, inner: Policy, defence: Callable[..., Frames], seed: int) -> None:
@@ -87,9 +88,12 @@ class Defended(Filtered):
     def passing(self, frame: Frames, filtered: Frames) -> Callable[[Edits], Edits]:
         draws = self._draws(frame, "queries")
 
+        def defended(edited: Frames) -> Frames:
+            drawn = self._defend(edited, draws)
+            return filtered if self._random and np.array_equal(edited, frame) else drawn
+
         def passed(edits: Edits) -> Edits:
-            singles = (edits[i : i + 1].apply(frame)[0] for i in range(len(edits)))
-            return Edits.between(filtered, (self._defend(edited, draws) for edited in singles))
+            return Edits.between(filtered, (defended(edits[i : i + 1].apply(frame)[0]) for i in range(len(edits))))
 
         return passed
 

@@ -55,7 +55,7 @@ class AttackKind(SearchKind[Attack], GameKind[Attack]):
     def shared(self) -> Identity:
         shared = super().shared()
         if has_code(shared["objective"]):  # its failures are no longer shown
-            shared["experiment"] = {"revision": 3}
+            shared["experiment"] = {"revision": max(self.revision, 3)}
         return shared
 
     def check(self, agents: Sequence[Agent]) -> None:

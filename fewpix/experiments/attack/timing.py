@@ -51,13 +51,13 @@ class Timing:
             raise FewpixError(f"The trigger {label} names the actions to aim at. Leave out --objective.")
         if not required_keywords(trigger):
             return
-        check_exclusions({LOOK_AHEAD} | settings.features() | agent.features(), agent.label)
+        check_exclusions({LOOK_AHEAD} | agent.features(), agent.label)
         if settings.environment is not None:  # the emulator can always be copied
             check_copies(agent.environment)
 
 
 def timings(settings: Attack) -> Iterator[Timing]:
-    """Yield each trigger with each threshold that it takes. Raises for one that the feedback rules out."""
+    """Yield each trigger with each threshold that it takes. Raises for one that the settings rule out."""
     triggers = Component[Trigger].each("trigger", settings.triggers)
     if settings.thresholds and not any(trigger.takes("threshold") for trigger in triggers):
         raise FewpixError(f"The trigger {triggers[0].label} takes no --threshold.")
@@ -65,6 +65,8 @@ def timings(settings: Attack) -> Iterator[Timing]:
         thresholds = settings.thresholds if trigger.takes("threshold") else ()
         for threshold in thresholds or [None]:
             made = trigger.make() if threshold is None else trigger.make(threshold=threshold)
+            if "moment" in required_keywords(made):
+                check_exclusions({LOOK_AHEAD} | settings.features())
             check_feedback(settings.feedback, "trigger", trigger.label, made)
             yield Timing(trigger, threshold)
 

@@ -1,7 +1,7 @@
 """The work of `attack`: one game, with the attacker called whenever the trigger fires."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
@@ -188,12 +188,17 @@ class _FrameAttacks:
             return None
         if self._known and checksum(moment.frame) in self._known:
             self.seen_in_training += 1
-        result = self._attacker(oracle, aimed)
+        if isinstance(self._attacker, PixelAttacker):
+            proposal = self._attacker.propose(oracle, aimed)
+            result = self._attacker.judged(proposal, oracle, aimed)
+        else:
+            proposal = result = self._attacker(oracle, aimed)
         # Where the trigger names actions, any other is known to cost nothing.
-        withdrawn = not result.success and (bool(aimed.aims) or not self._shows_failures)
-        self.results.append(result)
-        self.shown.append(not result.already_met and not withdrawn)
-        if not self.shown[-1]:
+        withdrawn = not proposal.success and (bool(aimed.aims) or not self._shows_failures)
+        shown = not proposal.already_met and not withdrawn
+        self.shown.append(shown)
+        self.results.append(result if shown else replace(result, success=False, first_success=0, start_succeeded=False))
+        if not shown:
             return None
         self.attacked += 1
         self.example.offer(oracle.frame, result)

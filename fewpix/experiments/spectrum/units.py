@@ -37,9 +37,11 @@ def analyse_searches(content: bytes, shape: Sequence[int], bound: float) -> Reco
     searches = Record.read(content, ["searches"]).tables["searches"]
 
     def deltas() -> Iterator[Floats]:
-        for candidate, changes in zip(searches["candidate"], searches["changes"], strict=True):
+        for candidate, changes, won in zip(
+            searches["candidate"], searches["changes"], searches["success"], strict=True
+        ):
             delta = np.zeros(shape)
-            if changes.size:
+            if won and changes.size:
                 space = PixelSpace(shape=delta.shape, patch=math.isqrt(len(changes) // len(candidate)))
                 np.add.at(delta.transpose(1, 2, 0), tuple(space.covered(candidate).T), changes / 255)
             yield delta

@@ -39,7 +39,9 @@ class StuckKind(GameKind[Stuck]):
         "random pixels in each game. Brackets are 95% intervals over episodes."
     )
 
-    revision = 2
+    def __init__(self, settings: Stuck) -> None:
+        super().__init__(settings)
+        self.revision = 2 if settings.defence is None else 3
 
     def contestants(self) -> list[Assignment]:
         made = []
