@@ -301,7 +301,8 @@ def _ranking_table(overall: list[Row]) -> list[Cells]:
         method = replace(Contestant.of(row), train_episodes=None).name
         heading = f"n={row['pixels']}{', trained' if row['train_episodes'] else ''}"
         lines.setdefault(method, {"AUC": method})[heading] = bracketed(row, "area", "{:.2f}".format)
-    return list(lines.values())
+    blank = {heading: "-" for line in lines.values() for heading in line}
+    return [blank | line for line in lines.values()]
 
 
 def _gain_table(overall: dict[str, list[Row]]) -> list[Cells]:

@@ -253,7 +253,8 @@ def test_sequence_stores_every_initializer_with_and_without_training():
     methods = [*product(["ga", "sparse-rs"], fewpix.available()["initializers"])]
     methods += [("recall", "random")]
     stored = Suite.named("sequence").stored_results()
-    assert {((each.optimizer, each.init), each.train_episodes) for each in stored} == {*product(methods, [0, 1])}
+    found = {((each.optimizer, each.init), each.train_episodes) for each in stored}
+    assert found >= {*product(methods, [0, 1]), (("optuna-wscma", "random"), 0)}
     assert {tuple(each.costs) for each in stored} == {(1, 4)}
 
 
