@@ -18,6 +18,7 @@ from .baseline.carlini_wagner import carlini_wagner as carlini_wagner
 from .components.registry import available as available
 from .errors import FewpixError as FewpixError
 from .experiments.attack.settings import Attack as Attack
+from .experiments.audit.settings import Audit as Audit
 from .experiments.comparison.problems import FrameFunction as FrameFunction
 from .experiments.comparison.problems import problems as problems
 from .experiments.comparison.settings import Comparison as Comparison

@@ -73,10 +73,15 @@ class PixelSpace(PaintRules):
         """The extreme values `[E]`, in opposite pairs v and 255 - v: black and white, or the eight pure colours."""
         return np.array(_COLOUR_EXTREMES if self.colour else _GREY_EXTREMES)
 
+    @property
+    def levels(self) -> Frames:
+        """For each of the 256 values, its grey level `[256, 1]`, or its red, green and blue `[256, 3]`."""
+        return palette(self.colour)
+
     @cached_property
     def nearest_extreme(self) -> Ints:
         """For each of the 256 values, the index in `extremes` of the one that is nearest."""
-        levels = palette(self.colour).astype(np.int64)
+        levels = self.levels.astype(np.int64)
         return np.abs(levels[:, None] - levels[self.extremes]).sum(axis=2).argmin(axis=1)
 
     @property
@@ -171,7 +176,7 @@ class PixelSpace(PaintRules):
         It is a mean over the channels and the patch, and 0 at positions that are not allowed.
         """
         channels = check_frames(frame, self.shape, batched=False)[self.painted_channels]
-        contrast = mean_contrast(self, palette(self.colour)[self.extremes], channels)
+        contrast = mean_contrast(self, self.levels[self.extremes], channels)
         if self._layout.is_whole:
             return contrast
         padded = np.pad(contrast, [(0, self.patch - 1), (0, self.patch - 1), (0, 0)])

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fewpix import Evaluations, Problem
-from fewpix.painting import palette
+from fewpix import Evaluations, PixelSpace, Problem
 from fewpix.plugin import Ints, Steps, Stepwise
 
 from .recall import Recall
@@ -16,7 +15,7 @@ from .recall import Recall
 @functools.cache
 def _distances(colour: bool) -> Ints:
     """How far apart any two values look, `[256, 256]`. Colours with close numbers need not be alike."""
-    levels = palette(colour).astype(np.int64)
+    levels = PixelSpace(shape=(3, 1, 1), colour=colour).levels.astype(np.int64)
     return np.abs(levels[:, None] - levels).sum(axis=2)
 
 

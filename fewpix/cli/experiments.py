@@ -10,6 +10,7 @@ import click
 import fewpix
 
 from ..experiments.attack.settings import Attack
+from ..experiments.audit.settings import Audit
 from ..experiments.catalogue import EXPERIMENTS
 from ..experiments.comparison.settings import Comparison
 from ..experiments.experiment import Experiment
@@ -80,13 +81,14 @@ def _growing() -> list[click.Parameter]:
     """The options that `extend` adds to, and those that describe a new policy. None has a default here."""
     options = {name: option for name, option in options_of(Comparison).items() if option.grows}
     options["baselines"] = options_of(Attack)["baselines"]  # it has one more
+    options["defence"] = options_of(Audit)["defence"].but(help="Further defences for an audit.")
     options |= {name: options_of(Comparison)[name] for name in ("game", "assume")}
     return [parameter(option.but(default=None, shown="")) for option in options.values()]
 
 
 @click.command(params=[_FOLDER, *_growing(), OUTPUTS, *parameters(Continuing), *parameters(Execution), JSON])
 def extend(folder: str, as_json: bool, **options: object) -> None:
-    """Add optimizers, initializers, sizes, policies or episodes to a run, and do only the new work."""
+    """Add optimizers, initializers, sizes, defences, policies or episodes to a run, and do only the new work."""
     chosen = given(options)
     chosen = with_outputs(chosen, len(chosen.get("policies", ())))
     with _working(as_json):

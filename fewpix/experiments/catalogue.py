@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import FewpixError
 from .attack.settings import Attack
+from .audit.settings import Audit
 from .comparison.settings import Comparison
 from .spectrum.settings import Spectrum
 from .stuck.settings import Stuck
@@ -11,17 +12,18 @@ from .stuck.settings import Stuck
 if TYPE_CHECKING:
     from .kind import Kind
 
-EXPERIMENTS = (Comparison, Attack, Stuck, Spectrum)
+EXPERIMENTS = (Audit, Comparison, Attack, Stuck, Spectrum)
 
 
 def kinds() -> "list[type[Kind[Any]]]":
     """The class that runs and reports each of the EXPERIMENTS."""
     from .attack.kind import AttackKind
+    from .audit.kind import AuditKind
     from .comparison.kind import ComparisonKind
     from .spectrum.kind import SpectrumKind
     from .stuck.kind import StuckKind
 
-    return [ComparisonKind, AttackKind, StuckKind, SpectrumKind]
+    return [AuditKind, ComparisonKind, AttackKind, StuckKind, SpectrumKind]
 
 
 def find_kind(command: str) -> "type[Kind[Any]]":

@@ -42,6 +42,7 @@ class Contestant:
         label, init_label: the user's own names for the first two.
         own: its optimizer or initializer is the user's code, or it is new to a suite.
         stored: on a suite, whether its results came with fewpix; None in any other run.
+        attack, defence: in an audit, the name of its attack, and the label of the defence that it faces.
     """
 
     access: str = "black-box"
@@ -56,6 +57,8 @@ class Contestant:
     own: bool = False
     stored: bool | None = None
     train_episodes: int | None = None
+    attack: str | None = None
+    defence: str | None = None
 
     @classmethod
     def of(cls, row: Row) -> "Contestant":
@@ -70,6 +73,8 @@ class Contestant:
             key["surrogate"] = self.surrogate
         if self.trigger:
             key |= {"trigger": self.trigger, "threshold": self.threshold}
+        if self.attack:
+            key |= {"attack": self.attack, "defence": self.defence}
         return key
 
     @property
@@ -85,6 +90,8 @@ class Contestant:
     @property
     def name(self) -> str:
         """The contestant's name in tables, such as "ga + previous"."""
+        if self.attack:
+            return f"{self.attack} (defence: {self.defence})"
         text, init = self.label or self.optimizer, self.init_label or self.init
         if init not in (None, "random"):
             text += f" + {init}"
@@ -263,6 +270,7 @@ class Unit:
         stored_game: the episode's clean game as stored, which is small enough to send to a worker.
         training: the same contestant on the episodes that it learns from first.
         training_id: a name that all units with this training share, and no others.
+        earlier: the stored records, on this game, of the contestants that this one comes after.
     """
 
     agent: Agent
@@ -272,6 +280,7 @@ class Unit:
     seed: int
     training: tuple["Unit", ...] = ()
     training_id: str | None = None
+    earlier: tuple[bytes, ...] = ()
 
     @cached_property
     def clean(self) -> CleanGame:
@@ -308,11 +317,13 @@ class Assignment:
         key: what tells the contestant from the others, and seeds its units.
         work: does one unit. It is pickled to reach the workers.
         parts: the identity of each component that a field of the key names.
+        after: the keys of the contestants whose records of the same game it needs.
     """
 
     key: Key
     work: Callable[[Unit], Record]
     parts: dict[str, Identity] = field(default_factory=dict)
+    after: Sequence[Key] = ()
 
 
 def user_labels(manifest: Manifest, setting: str) -> dict[str | None, str]:

@@ -17,9 +17,10 @@ from ..report.drawing import Picture
 from ..report.styles import ContestantStyles
 from ..report.tables import Cells, TextTable, bracketed, number
 from ..runs.folder import Record
-from ..runs.manifest import ContestantIdentity, Identity, Key, Manifest
+from ..runs.manifest import ContestantIdentity, Identity, Key, Manifest, UnitIndex
 from ..runs.workers import Plan
 from ..space import PixelSpace
+from ..threat import ThreatModel
 from .agents import Agent, defence_of
 from .clean_games import FrameChooser, Script
 from .contestants import Assignment, Contestant, pixel_attacker, pixel_searches, search_rules, surrogates
@@ -43,12 +44,14 @@ class Kind(ABC, Generic[KindSettings]):
         settings: without the policies. They travel with every unit, which needs one policy at most.
         revision: it rises when a correction changes what the units compute. Stored runs then rerun them.
         activity: what the contestants do, for the progress bar.
+        stores_games: its units are attacked games, which `replay` can replay.
         legend, overall_legend: what a reader of each policy's tables, and of the overall ones, must know.
     """
 
     settings_class: ClassVar[type[Settings]]
     revision: int = 1
     activity: ClassVar[str] = "Attacking"
+    stores_games: ClassVar[bool] = False
     legend: ClassVar[str] = ""
     overall_legend: ClassVar[str] = ""
 
@@ -133,7 +136,7 @@ class Kind(ABC, Generic[KindSettings]):
         """The tables of the overall rows, for the terminal, the page and LaTeX."""
         return []
 
-    def details(self, rows: list[Row]) -> list[TextTable]:
+    def details(self, results: Results, rows: list[Row]) -> list[TextTable]:
         """Further tables, which the page folds away."""
         return []
 
@@ -143,6 +146,18 @@ class Kind(ABC, Generic[KindSettings]):
 
     def pictures(self, results: Results, rows: list[Row], overall: list[Row]) -> Iterable[Picture]:
         """The report's figures."""
+        return []
+
+    def threat_of(self, key: Key) -> ThreatModel:
+        """The threat model under which a contestant painted its pixels."""
+        return self.settings.threat
+
+    def featured_game(self, results: Results, rows: list[Row]) -> tuple[UnitIndex, str] | None:
+        """The unit whose game the report replays, and a caption."""
+        return None
+
+    def model_card(self, results: Results, rows: list[Row]) -> list[str]:
+        """Paragraphs that state the results with their whole protocol, to be quoted."""
         return []
 
     def files(self, results: Results, rows: list[Row]) -> Iterable[tuple[str, str]]:
@@ -218,7 +233,7 @@ class SearchKind(Kind[SearchSettings]):
                 "queries are in train_queries, and in no other column."
             )
 
-    def details(self, rows: list[Row]) -> list[TextTable]:
+    def details(self, results: Results, rows: list[Row]) -> list[TextTable]:
         times = {"seconds": "seconds", "in the policy": "policy_seconds", "in the optimizer": "optimizer_seconds"}
         cells = [
             {"contestant": name(row)}
@@ -237,12 +252,13 @@ class SearchKind(Kind[SearchSettings]):
 
 
 class GameKind(Kind[KindSettings]):
-    """A kind that plays complete games under attack and ranks contestants by return. `replay` can replay its games.
+    """A kind that plays complete games under attack and ranks contestants by return.
 
     Attributes:
         minor_columns: the headings that a narrow table may leave out.
     """
 
+    stores_games = True
     minor_columns: ClassVar[tuple[str, ...]] = ()
     overall_legend = (
         "A normalised return is 100% for clean play and 0% for random play. It is given as the mean over the agents, "

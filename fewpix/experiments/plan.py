@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from operator import attrgetter
 
 import numpy as np
@@ -16,7 +17,7 @@ from ..runs.workers import Job, Stage, Task
 from ..seeding import generator
 from .agents import Agent, load_agents
 from .clean_games import WITHOUT_FRAMES, CleanGame, CleanUnit, cache_name
-from .contestants import Contestant, Unit
+from .contestants import Assignment, Contestant, Unit
 from .kind import Kind
 from .settings import Settings
 
@@ -58,7 +59,20 @@ class EpisodePlan:
         while jobs := [job for job in self._clean_jobs(folder) if job.name not in tried]:
             tried.update(job.name for job in jobs)
             yield Stage("Playing clean games", jobs)
-        yield Stage(self.kind.activity, list(self._contest_jobs(folder)))
+        attempts = [chosen_attempts(folder, p) for p in range(len(self.agents))]
+        waiting = len(self.contestants)
+        for contestants in self._rounds(folder.manifest):
+            waiting -= len(contestants)
+            jobs = list(self._contest_jobs(folder, contestants, attempts))
+            yield Stage(self.kind.activity, jobs, waiting * sum(map(len, attempts)))
+
+    def _rounds(self, manifest: Manifest) -> list[list[int]]:
+        """The contestants' indices, in groups that each come after all whose records they need."""
+        depths: dict[int, int] = {}
+        for contestant in self.contestants:
+            before = [depths[manifest.contestants.index(key)] for key in contestant.after]
+            depths[manifest.contestants.index(contestant.key)] = max(before, default=-1) + 1
+        return [[c for c in sorted(depths) if depths[c] == depth] for depth in sorted(set(depths.values()))]
 
     def _clean_jobs(self, folder: RunFolder) -> Iterator[Job]:
         for p, agent in enumerate(self.agents):
@@ -69,11 +83,10 @@ class EpisodePlan:
                 load = partial(self._clean_task, p, episode, 0)
                 yield Job(folder.clean_name(p, episode, 0), f"{agent.label}, training episode {number}, clean", load)
 
-    def _contest_jobs(self, folder: RunFolder) -> Iterator[Job]:
+    def _contest_jobs(self, folder: RunFolder, contestants: list[int], attempts: list[dict[int, int]]) -> Iterator[Job]:
         """Yield the units by episode, so that a partial run covers every row; by contestant to reuse training."""
-        attempts = [chosen_attempts(folder, p) for p in range(len(self.agents))]
         indices = list(
-            map(UnitIndex._make, np.ndindex(len(self.agents), self.settings.episodes, len(self.contestants)))
+            map(UnitIndex._make, product(range(len(self.agents)), range(self.settings.episodes), contestants))
         )
         indices.sort(key=attrgetter("policy", "contestant") if self.manifest.training else attrgetter("episode"))
         for index in indices:
@@ -85,30 +98,39 @@ class EpisodePlan:
         return self._job(folder, index, chosen_attempts(folder, folder.manifest.games_of(index.policy))[index.episode])
 
     def _job(self, folder: RunFolder, index: UnitIndex, attempt: int) -> Job | None:
-        """The job of the folder's unit with this index, or None while one of its clean games is missing."""
+        """The job of the folder's unit with this index, or None while a record that it needs is missing."""
+        keys = folder.manifest.contestants
+        contestant = self.contestants[self.manifest.contestants.index(keys[index.contestant])]
         source = folder.manifest.games_of(index.policy)
         games = [folder.clean_name(source, index.episode, attempt), *folder.training_names(source)]
-        if not all(map(folder.has, games)):
+        earlier = [folder.unit_name(index._replace(contestant=keys.index(key)), attempt) for key in contestant.after]
+        if not all(map(folder.has, games + earlier)):
             return None
-        key = folder.manifest.contestants[index.contestant]
-        description = f"{self.agents[index.policy].label}, episode {index.episode}, {Contestant.of(key).name}"
-        return Job(folder.unit_name(index, attempt), description, partial(self._contest_task, index, folder, games))
+        description = (
+            f"{self.agents[index.policy].label}, episode {index.episode}, {Contestant.of(contestant.key).name}"
+        )
+        load = partial(self._contest_task, index, contestant, folder, games, earlier)
+        return Job(folder.unit_name(index, attempt), description, load)
 
     def _clean_task(self, p: int, episode: int, attempt: int) -> Task:
         choose = self.kind.frame_chooser(episode, generator(self.settings.seed, "frames", episode))
         agent, script = self.agents[p], self.kind.script(self.agents[p], episode)
         return CleanUnit(self.settings.for_workers(), agent, episode, attempt, choose, self._cache_names[p], script)
 
-    def _contest_task(self, index: UnitIndex, folder: RunFolder, games: list[str]) -> Task:
+    def _contest_task(
+        self, index: UnitIndex, contestant: Assignment, folder: RunFolder, games: list[str], earlier: list[str]
+    ) -> Task:
         """The task of one unit. `games` names its episode's clean game, and then those of its training."""
         agent = self.agents[index.policy]
-        contestant = self.contestants[self.manifest.contestants.index(folder.manifest.contestants[index.contestant])]
         unit, *training = (
             Unit(agent, episode, contestant.key, folder.content(game), self.settings.seed)
             for episode, game in zip([index.episode, *self.manifest.training], games, strict=True)
         )
         training_id = f"{self._token}-{index.policy}-{contestant.key}"
-        return partial(contestant.work, replace(unit, training=tuple(training), training_id=training_id))
+        records = tuple(map(folder.content, earlier))
+        return partial(
+            contestant.work, replace(unit, training=tuple(training), training_id=training_id, earlier=records)
+        )
 
     def changed_policies(self, folder: RunFolder) -> list[int]:
         """The indices of the agents whose first stored game now begins with other frames or other answers."""

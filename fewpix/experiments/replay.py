@@ -24,7 +24,6 @@ from ..space import PixelSpace
 from ..threat import ThreatModel
 from ..triggers import Moment
 from .catalogue import find_kind
-from .kind import GameKind
 from .results import Results
 from .settings import Replaying, Settings
 
@@ -57,7 +56,7 @@ def replay(
     environment: object = Replaying.environment,
     trust_code: bool = Replaying.trust_code,
 ) -> Replay:
-    """Replay one attacked game of an `attack` or `stuck` run, and its clean game, to their ends. No policy is loaded.
+    """Replay one attacked game of an `attack`, `stuck` or `audit` run beside its clean game. No policy is loaded.
 
     Args:
         policy: its name in the run's `summary.csv`; by default the first.
@@ -72,9 +71,9 @@ def replay(
     results = Results(path)
     manifest = results.folder.manifest
     kind = find_kind(manifest.command)
-    if not issubclass(kind, GameKind):
+    if not kind.stores_games:
         raise FewpixError(
-            f"{results.path} is a {manifest.command} run. Only `attack` and `stuck` store attacked games."
+            f"{results.path} is a {manifest.command} run. Only `attack`, `stuck` and `audit` store attacked games."
         )
     settings = kind.settings_class.restored(manifest.settings)
     label = policy or results.labels[0]
@@ -87,7 +86,10 @@ def replay(
     if clean_game is None or index not in results.finished:
         raise FewpixError(f"That game has not been played yet. Run `{results.folder.resume_command()}`.")
     clean = Recording(clean_game.record(), settings.threat, entry)
-    attacked = Recording(results.record(index, "steps", "searches", "stuck"), settings.threat, entry)
+    record = results.record(index, "steps", "searches", "stuck")
+    if "steps" not in record.tables:
+        raise FewpixError("That attack was not played on that game. The table `games` of the run says why.")
+    attacked = Recording(record, kind(settings).threat_of(results.contestants[contestant]), entry)
     check_number("first_step", first_step, 0, len(attacked) - 1, whole=True)
     target = results.path / f"replay-p{index.policy}-e{episode}-c{contestant}.gif"
     if gif is not None:

@@ -118,7 +118,8 @@ def _changed_contestants(plan: Plan, folder: RunFolder, stored: Manifest, kept: 
         if not isinstance(outcome, bytes) or not folder.read(job.name).agrees_with(Record.read(outcome))
     }
     blames_shared_code = has_code(stored.shared) and any(not has_code(stored.makeups[c].parts) for c in changed)
-    return set(firsts) if blames_shared_code else changed
+    changed_parts = [stored.makeups[c].parts for c in changed]  # whoever has the same parts may depend on the change
+    return {c for c in firsts if blames_shared_code or stored.makeups[c].parts in changed_parts}
 
 
 def replanned(folder: RunFolder, given: Mapping[str, object], trust_code: bool, *, grow: bool) -> tuple[Plan, Manifest]:
@@ -184,8 +185,8 @@ def _take_policies(stored: Manifest, values: Mapping[str, object], policies: lis
         loading |= {"game": None, "assume": {}}
     _refuse_object("environment", loading["environment"])
     added = []
-    _refuse_object("defence", values.get("defence"))
     settings = find_kind(stored.command).settings_class.restored(values)
+    _refuse_object("defence", settings.threat.defence)
     for agent in load_agents(Settings.of(loading)):
         policy = victim(settings, agent.policy)
         entry = Agent(agent.label, policy, environment_for(policy, settings.environment, serve=settings.serve)).entry(

@@ -3,6 +3,7 @@
 import json
 import shlex
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cached_property
 
@@ -10,13 +11,15 @@ import pandas as pd
 
 from ..analysis.rows import Row, plain
 from ..components.specs import object_label
+from ..errors import FewpixError
 from ..files import PathLike
 from ..report.styles import ContestantStyles
 from ..report.tables import TextTable, csv, markdown
-from ..report.writer import Report, write_report
+from ..report.writer import Animation, Report, write_report
 from ..runs.manifest import Manifest, PolicyEntry
 from .catalogue import find_kind
 from .options import options_of, spelled
+from .replay import replay
 from .results import Results, with_whole_pixels
 from .settings import Settings
 from .summaries.returns import seems_broken
@@ -34,7 +37,7 @@ class Run(Results):
 
     Attributes:
         path: the folder.
-        command: "compare-optimizers", "attack", "stuck" or "spectrum".
+        command: "audit", "compare-optimizers", "attack", "stuck" or "spectrum".
         settings: the experiment's, as stored.
         manifest: the whole of `run.json`.
         missing: how many units are still to do.
@@ -94,7 +97,7 @@ class Run(Results):
                 yield f"{label}: {left_out} episodes are left out, since every start tried repeated another game."
             if rows := [row for row in self.rows if row["policy"] == label]:
                 yield from (f"{label}: {note}" for note in self.kind.policy_notes(rows))
-        if defence := self.folder.manifest.settings.get("defence"):
+        if defence := self.kind.settings.threat.defence:
             yield f"Every agent is behind the defence {object_label(defence) or defence}, in its clean games too."
         if self.folder.manifest.settings.get("surface") == "screen":
             yield "The pixels are those of the raw screen, before preprocessing."
@@ -126,6 +129,17 @@ class Run(Results):
             yield "overall.md", markdown(findings, tables)
         yield from self.kind.files(self, self.rows)
 
+    def _animation(self) -> Animation | None:
+        """A replay of the featured game. A game that needs the user's code has none, since a report imports nothing."""
+        if (featured := self.kind.featured_game(self, self.rows)) is None:
+            return None
+        (p, episode, contestant), caption = featured
+        with suppress(FewpixError):
+            return Animation(
+                replay(self.path, policy=self.labels[p], episode=episode, contestant=contestant).gif, caption
+            )
+        return None
+
     def write_report(self, *, figures: bool = True) -> "Run":
         """Write `summary.csv`, `report.html`, the tables, the traces and, unless told not to, the figures."""
         stored = self.folder.manifest
@@ -146,8 +160,10 @@ class Run(Results):
             styles=kind.styles(rows, self.overall) if rows else ContestantStyles(),
             legend=kind.legend,
             overall_legend=kind.overall_legend,
-            details=kind.details(rows) if rows else [],
+            details=kind.details(self, rows) if rows else [],
             pictures=kind.pictures(self, rows, self.overall) if rows and figures else [],
+            animation=self._animation() if rows and figures else None,
+            model_card=kind.model_card(self, rows) if rows else [],
             files=self._files(),
             command=command_line(kind.settings_class, stored),
             inputs=TextTable("Policies", policies),

@@ -33,6 +33,9 @@ ENVIRONMENT: Option[object] = Option(
 )
 EPISODES = Whole(10, 1, 10_000, "How many different games each policy plays.").but(grows=True)
 MAX_STEPS: Whole[int | None] = Whole(None, 1, MOST_STEPS, "The most steps that the agent takes in a game.")
+REGION = Option[object](
+    None, "Paint only here. Both ranges are half-open, as in Python: 0:10,0:84.", metavar="ROW:ROW,COLUMN:COLUMN"
+).but(parse=region_text)
 SAMPLE = Switch(False, "The agent draws its actions instead of taking the most likely one.")
 SEED = Whole(0, 0, 2**128, "All random numbers follow from it.").but(limits="")
 
@@ -114,9 +117,7 @@ class Settings:
 class PixelSettings(Settings):
     """The settings of an experiment that paints pixels: on which surface, and behind which defence."""
 
-    region: Option[object] = Option[object](
-        None, "Paint only here. Both ranges are half-open, as in Python: 0:10,0:84.", metavar="ROW:ROW,COLUMN:COLUMN"
-    ).but(parse=region_text)
+    region: Option[object] = REGION
     patch: Option[int] = Whole(1, 1, LARGEST_PATCH, "Each pixel is a solid square of this side.")
     surface: Option[str] = Choice("frame", SURFACES, "Paint the policy's frame, or the emulator's raw screen.")
     defence: Option[object] = Option(

@@ -1,7 +1,8 @@
 """Writes a report's files: CSV, LaTeX, the figures and the page."""
 
+import base64
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,19 @@ from .drawing import Picture
 from .rendering import HOUSE_STYLE, Rendered, render
 from .styles import ContestantStyles, key
 from .tables import TextTable, latex, names_in, quantity
+
+
+@dataclass(frozen=True)
+class Animation:
+    """A GIF in the run's folder, and its caption."""
+
+    path: Path
+    caption: str
+
+    @property
+    def encoded(self) -> str:
+        """The file's content in base 64, for the page."""
+        return base64.b64encode(self.path.read_bytes()).decode()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +51,8 @@ class Report:
     overall_legend: str
     details: list[TextTable]
     pictures: Iterable[Picture]
+    animation: Animation | None = None
+    model_card: Sequence[str] = ()
     files: Iterable[tuple[str, str]]
     command: str
     inputs: TextTable

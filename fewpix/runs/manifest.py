@@ -224,7 +224,7 @@ class Manifest:
     @property
     def training(self) -> range:
         """The numbers of the episodes that contestants learn from before they are tested."""
-        return training_episodes(int(str(self.settings.get("train_episodes", 0))))
+        return training_episodes(int(str((self.shared | self.settings).get("train_episodes", 0))))
 
     def games_of(self, policy: int) -> int:
         """The index of the policy whose clean games this one's contestants get."""

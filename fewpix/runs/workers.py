@@ -49,10 +49,15 @@ Runner = Callable[[Iterable[Job]], Outcomes]
 
 
 class Stage(NamedTuple):
-    """Jobs that can be done in any order. Each is one game. Stages with the same title share a progress bar."""
+    """Jobs that can be done in any order. Each is one game. Stages with the same title share a progress bar.
+
+    Attributes:
+        later: how many games are known to follow in further stages of this title.
+    """
 
     title: str
     jobs: list[Job]
+    later: int = 0
 
 
 class Plan(Protocol):
@@ -80,18 +85,19 @@ def fill(plan: Plan, folder: RunFolder, runner: Runner, *, progress: bool) -> No
     with Progress(
         *columns, console=console, redirect_stdout=False, redirect_stderr=False, refresh_per_second=2
     ) as bars:
-        for title, jobs in plan.stages(folder):
+        for title, jobs, later in plan.stages(folder):
             if not jobs:
                 continue
             missing = list({job.name: job for job in jobs if not folder.has(job.name)}.values())
-            bar = next((task for task in bars.tasks if task.description == title), None)
-            if bar is None:
-                bars.add_task(title, total=0)
-                bar = bars.tasks[-1]
-                if not console.is_terminal:  # a log gets no moving bar
-                    line = f"{title}: {len(missing)} of {len(jobs)} games to do in {folder.path}"
-                    console.print(line, markup=False, soft_wrap=True)
-            bars.update(bar.id, total=(bar.total or 0) + len(jobs), advance=len(jobs) - len(missing))
+            is_new = all(task.description != title for task in bars.tasks)
+            if is_new:
+                bars.add_task(title)
+            bar = next(task for task in bars.tasks if task.description == title)
+            total = int(bar.completed) + len(jobs) + later
+            bars.update(bar.id, total=total, advance=len(jobs) - len(missing))
+            if (is_new or (later and missing)) and not console.is_terminal:  # a log gets no moving bar
+                line = f"{title}: {len(missing) + later} of {total} games to do in {folder.path}"
+                console.print(line, markup=False, soft_wrap=True)
             for job, outcome in runner(missing):
                 if isinstance(outcome, FailedUnit):
                     failures.append(outcome)

@@ -76,7 +76,7 @@ class AttackKind(SearchKind[Attack], GameKind[Attack]):
         paired = paired_games(results)
         made = []
         for row, games in results.by_contestant(paired):
-            row |= return_columns(results, games, self.settings) | _counts(games, row["access"], self.settings)
+            row |= return_columns(results, games) | _counts(games, row["access"], self.settings)
             row |= training_columns(games, self.settings)
             row |= {"simulator": bool(games.simulated_steps.any()), "simulated_steps": games.simulated_steps.mean()}
             made.append(row | provenance_columns(results, row))

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from ...errors import FewpixError
 from ...triggers import Threshold, parse_threshold
-from ..experiment import BASELINES, SearchExperiment
+from ..experiment import BASELINES, OPTIMIZERS, SearchExperiment
 from ..options import Distinct, Listed, Option, Switch, Whole, frozen_options
 from ..settings import MAX_STEPS, MOST_STEPS, WHOLE_GAME, check_listed
 
@@ -20,6 +20,7 @@ class Attack(SearchExperiment):
     or objects.
     """
 
+    optimizers: Option[tuple[object, ...]] = OPTIMIZERS.but(default=("recall",))
     max_steps: Option[int | None] = MAX_STEPS.but(shown=f"{WHOLE_GAME}, a complete game")
     baselines: Option[tuple[str, ...]] = BASELINES.but(
         help=f"{BASELINES.help} force makes the agent take the action, with no pixels."

@@ -8,7 +8,7 @@ import numpy as np
 from ...analysis.rows import Row
 from ...components.component import Component
 from ...problem import Optimizer
-from ...report.drawing import MOST_PANELS, Picture, entitle, panels
+from ...report.drawing import Picture
 from ...report.styles import ContestantStyles
 from ...report.tables import Cells, number, percent
 from ...runs.manifest import Manifest, training_episodes
@@ -22,9 +22,8 @@ from ..summaries.contestants import name
 from ..summaries.figures import return_pictures
 from ..summaries.returns import paired_games, ranked_by_return, return_columns, share
 from . import units
+from .figures import harm_pictures
 from .settings import Stuck
-
-_RINGS = "#00C8FF"
 
 
 class StuckKind(GameKind[Stuck]):
@@ -50,6 +49,9 @@ class StuckKind(GameKind[Stuck]):
                 key = Contestant(optimizer=optimizer.label, pixels=pixels).key
                 work = partial(units.chosen_game, self.settings, optimizer, pixels)
                 made.append(Assignment(key, work, {"optimizer": optimizer.resolved}))
+            if self.settings.candidate:
+                given = Contestant(optimizer="given", pixels=pixels)
+                made.append(Assignment(given.key, partial(units.given_game, self.settings)))
             control = Contestant(access="control", optimizer="random", pixels=pixels)
             made.append(Assignment(control.key, partial(units.random_game, self.settings, pixels)))
         return made
@@ -65,7 +67,9 @@ class StuckKind(GameKind[Stuck]):
 
     def check(self, agents: Sequence[Agent]) -> None:
         for agent in agents:
-            PixelSpace.under(self.settings.threat, agent.policy.info, max(self.settings.pixels))
+            space = PixelSpace.under(self.settings.threat, agent.policy.info, max(self.settings.pixels))
+            if self.settings.candidate:
+                space.check([self.settings.candidate])
 
     def frame_chooser(self, episode: int, rng: np.random.Generator) -> FrameChooser | None:
         training = episode in training_episodes(self.settings.train_episodes)
@@ -78,13 +82,13 @@ class StuckKind(GameKind[Stuck]):
         made = []
         for row, played in results.by_contestant(games):
             chosen = row["access"] != "control"
-            row |= return_columns(results, played, self.settings) | {
+            row |= return_columns(results, played) | {
                 "label": labels.get(row["optimizer"]) if chosen else "random (control)",
                 "candidate": played.candidate.iloc[0].tolist() if chosen else None,
                 "total_frames": played.steps.mean(),
                 "longest_game": max(played.steps.max(), played.steps_clean.max()),
                 "flip_rate": played.flipped.sum() / played.steps.sum(),
-                "train_episodes": self.settings.train_episodes if chosen else 0,
+                "train_episodes": self.settings.train_episodes if played.train_queries.iloc[0] else 0,
                 "train_queries": played.train_queries.iloc[0],
                 "repeats_training": played.repeats_training.sum(),
             }
@@ -115,29 +119,4 @@ class StuckKind(GameKind[Stuck]):
 
     def pictures(self, results: Results, rows: list[Row], overall: list[Row]) -> Iterator[Picture]:
         yield from return_pictures(self.styles(rows, overall), rows, overall)
-        maps = results.table("map")
-        if len(maps):
-            firsts = maps.sort_values(["pixels", "contestant"]).drop_duplicates("policy").sort_index()
-            yield _harm(firsts.to_dict("records")[:MOST_PANELS], rows, self.settings.patch)
-
-
-def _harm(maps: list[Row], rows: list[Row], patch: int) -> Picture:
-    height, width = maps[0]["harm"].shape
-    side = 4.0 if len(maps) == 1 else 2.6
-    figure, axes = panels(len(maps), columns=4, size=(side * width / height + 0.15, side + 0.45), gap=(0.15, 0.45))
-    candidates = {(row["policy"], row["contestant"]): row["candidate"] for row in rows}
-    for ax, panel in zip(axes, maps, strict=True):
-        usual, most = np.nanmedian(panel["harm"]), np.nanmax(panel["harm"])
-        heat = np.nan_to_num((panel["harm"] - usual) / max(most - usual, 1e-12)).clip(0, 1)
-        ax.imshow(panel["screen"], cmap="gray", vmin=0, vmax=400, interpolation="none")
-        ax.imshow(heat, cmap="autumn", vmin=0, vmax=1, alpha=heat**0.7, interpolation="none")
-        down, across, _ = np.transpose(candidates[panel["policy"], panel["contestant"]]) + (patch - 1) / 2
-        ax.scatter(across, down, s=130, facecolors="none", edgecolors=_RINGS, linewidths=1.5, clip_on=False)
-        entitle(ax, f"{panel['policy']}, n={panel['pixels']}")
-        ax.set_axis_off()
-    caption = (
-        "How much a stuck pixel hurts at each position, on the training frames, over one of them. Colour begins at the "
-        "median position's harm, and goes through red to yellow at the highest. The chosen pixels are ringed. With "
-        "more than one pixel, a position has the harm of the best candidate that held it."
-    )
-    return Picture("harm", caption, figure)
+        yield from harm_pictures(results, self.settings.patch)

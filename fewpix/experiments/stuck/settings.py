@@ -1,8 +1,27 @@
 """The options of `stuck`."""
 
+import re
+
+import numpy as np
+
+from ...errors import FewpixError
 from ..experiment import OPTIMIZERS, PIXELS, Experiment
-from ..options import Option, Whole, frozen_options
+from ..options import Listed, Option, Whole, frozen_options
 from ..settings import MAX_STEPS, WHOLE_GAME, PixelSettings, check_listed
+
+
+class _Candidate(Listed[tuple[int, ...]]):
+    """Pixels, given as one list of rows, columns and values, or as `[n, 3]`."""
+
+    metavar = "ROW,COLUMN,VALUE"
+
+    def parse(self, value: object) -> tuple[tuple[int, ...], ...]:
+        texts = [str(number) for item in self.items(value) for number in np.ravel(np.asarray(item, object))]
+        if len(texts) % 3 or not all(re.fullmatch("[0-9]{1,6}", text) for text in texts):
+            raise FewpixError(
+                f"A candidate is a row, a column and a value for each pixel, such as 57,4,255, not {value}."
+            )
+        return tuple(tuple(map(int, texts[i : i + 3])) for i in range(0, len(texts), 3))
 
 
 @frozen_options
@@ -28,6 +47,9 @@ class Stuck(PixelSettings, Experiment):
         shown="2 per position (8 in colour), and 1,000 per further pixel",
     )
     shortlist: Option[int] = Whole(6, 1, 1000, "The best candidates, which then play the training games.")
+    candidate: Option[tuple[tuple[int, ...], ...]] = _Candidate(
+        (), "Play this pixel, and search for none. Repeat it for more pixels."
+    )
 
     command = "stuck"
     _default_steps = WHOLE_GAME
@@ -35,3 +57,9 @@ class Stuck(PixelSettings, Experiment):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_listed("pixels", self.pixels)
+
+        if self.candidate:
+            for name, implied in ("optimizers", ()), ("pixels", (len(self.candidate),)):
+                if self.was_given(name) and getattr(self, name) != implied:
+                    raise FewpixError(f"--candidate gives the pixels, so nothing is searched. Leave out --{name}.")
+                object.__setattr__(self, name, implied)

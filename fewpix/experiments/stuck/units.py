@@ -17,6 +17,7 @@ from ...space import PixelSpace
 from ..clean_games import player
 from ..contestants import Unit
 from ..searches import step_table
+from ..settings import Settings
 from .settings import Stuck
 
 OPENING = 1000  # steps. An attack that works ends the game early, so only a game's opening is scored or tried
@@ -33,7 +34,7 @@ def chosen_game(settings: Stuck, optimizer: Component[Optimizer], pixels: int, u
     """Play a test game with the chosen pixels. The first episode's record also has the map of harm."""
     space = PixelSpace.under(settings.threat, unit.agent.policy.info, pixels)
     choice = unit.trained(lambda: choose(settings, optimizer, space, unit.training))
-    record = _game(settings, Paint(space, choice.candidate), choice.queries, unit)
+    record = stuck_game(settings, Paint(space, choice.candidate), choice.queries, unit)
     if unit.episode:
         return record
     frames = unit.training[0].clean.frames
@@ -44,10 +45,17 @@ def chosen_game(settings: Stuck, optimizer: Component[Optimizer], pixels: int, u
 def random_game(settings: Stuck, pixels: int, unit: Unit) -> Record:
     """Play a test game of the control, with random black or white pixels that differ in each game."""
     space = PixelSpace.under(settings.threat, unit.agent.policy.info, pixels)
-    return _game(settings, Paint(space, space.sample(unit.generator(), 1, extreme=True)[0]), 0, unit)
+    return stuck_game(settings, Paint(space, space.sample(unit.generator(), 1, extreme=True)[0]), 0, unit)
 
 
-def _game(settings: Stuck, move: Paint, train_queries: int, unit: Unit) -> Record:
+def given_game(settings: Stuck, unit: Unit) -> Record:
+    """Play a test game with the pixels that the user gave."""
+    space = PixelSpace.under(settings.threat, unit.agent.policy.info, len(settings.candidate))
+    return stuck_game(settings, Paint(space, np.array(settings.candidate)), 0, unit)
+
+
+def stuck_game(settings: Settings, move: Paint | None, train_queries: int, unit: Unit) -> Record:
+    """Play a game with the same move at every step, or with none."""
     game = Game(unit.agent.environment, unit.clean.facts.start)
     victim = player(settings, unit.agent, unit.episode)
     turns = play(victim, game, settings.step_cap(), attack=lambda *_: move)
@@ -63,7 +71,8 @@ def _game(settings: Stuck, move: Paint, train_queries: int, unit: Unit) -> Recor
             unit.clean.fingerprint, [other.clean.fingerprint for other in unit.training]
         ),
     }
-    return Record(facts, {"steps": step_table(actions, clean, seen), "stuck": {"candidate": move.candidate[None]}})
+    painted: Table = {"candidate": move.candidate[None]} if move else {}
+    return Record(facts, {"steps": step_table(actions, clean, seen), "stuck": painted})
 
 
 class Regret:

@@ -8,10 +8,10 @@ from ...analysis.ranking import BETTER, WORSE, rank, rank_losses
 from ...analysis.rows import Row, grouped, plain, with_interval
 from ...analysis.scores import Scores, iqm_interval, lost_interval, normalised_iqm, normalised_mean, normalised_means
 from ...analysis.significance import mean_difference
+from ...arrays import Floats
 from ...games.names import score_bounds
 from ...games.play import no_better_than_random
 from ..results import Results
-from ..settings import Settings
 from .contestants import CONDITIONS, described_by, groups, is_ranked
 
 _LONG_ENOUGH = 500  # steps, for a trained policy's score to part from a random one's
@@ -37,11 +37,12 @@ def seems_broken(clean: pd.DataFrame) -> bool:
     return plays_like_random(clean) and bool(clean.steps.mean() >= _LONG_ENOUGH or not clean.capped.any())
 
 
-def _scores(results: Results, games: pd.DataFrame, *, custom_environment: bool) -> Scores:
-    """The scores of one contestant's paired games on a policy, with all of the policy's random games."""
+def scores_of(results: Results, games: pd.DataFrame, random: Floats | None = None) -> Scores:
+    """The scores of one contestant's paired games on a policy. `random` play's are by default the clean games' own."""
     policy = games.policy.iloc[0]
-    random = results.clean.random_score[results.clean.policy == policy].dropna().to_numpy(np.float64)
-    game = None if custom_environment else results.policy(policy).game
+    if random is None:
+        random = results.clean.random_score[results.clean.policy == policy].dropna().to_numpy(np.float64)
+    game = results.policy(policy).game if results.folder.manifest.settings.get("environment") is None else None
     limits = score_bounds(game, [*games.score, *games.score_clean, *random])
     return Scores(games.score.to_numpy(np.float64), games.score_clean.to_numpy(np.float64), random, limits)
 
@@ -52,9 +53,9 @@ def _can_normalise(results: Results, policy: str, scores: Scores) -> bool:
     return scores.span > 0  # an unfinished run has only some of the clean games among its pairs
 
 
-def return_columns(results: Results, games: pd.DataFrame, settings: Settings) -> Row:
+def return_columns(results: Results, games: pd.DataFrame, random: Floats | None = None) -> Row:
     """The columns of clean, attacked and normalised returns, from one contestant's paired games on a policy."""
-    scores = _scores(results, games, custom_environment=settings.environment is not None)
+    scores = scores_of(results, games, random)
     return {
         "episodes": len(games),
         **mean_columns("clean_return", games.score_clean, *scores.limits),
@@ -128,12 +129,9 @@ def _ranking(results: Results, group: list[Row], games: pd.DataFrame) -> list[Ro
     contestants = {rows[0]["contestant"]: rows for rows in grouped(group, ["contestant"])}
     games = games[games.contestant.isin(contestants)].sort_values("episode")
     games = games[games.groupby(["policy", "episode"]).contestant.transform("size") == len(contestants)]
-    custom = results.folder.manifest.settings.get("environment") is not None
     made, means, tiers = [], [], []
     for contestant, played in games.groupby("contestant"):
-        scores = {
-            policy: _scores(results, part, custom_environment=custom) for policy, part in played.groupby("policy")
-        }
+        scores = {policy: scores_of(results, part) for policy, part in played.groupby("policy")}
         agents = {policy: agent for policy, agent in scores.items() if _can_normalise(results, policy, agent)}
         if not agents:
             return []

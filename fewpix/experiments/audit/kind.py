@@ -1,0 +1,160 @@
+"""`audit`: its contestants, and what its report holds."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+
+from ...analysis.rows import Row, grouped, plain
+from ...components.component import Component
+from ...errors import FewpixError
+from ...report.dot_plots import Dots, Scale, ranking
+from ...report.drawing import Picture, spanned
+from ...report.styles import ContestantStyles
+from ...report.tables import TextTable, csv, markdown
+from ...runs.manifest import Identity, Key, Manifest, UnitIndex, training_episodes
+from ...space import PixelSpace
+from ...threat import ThreatModel
+from ..agents import Agent
+from ..clean_games import FrameChooser
+from ..contestants import Assignment
+from ..kind import Kind, with_contestants
+from ..results import Results
+from ..stuck.figures import harm_pictures
+from ..stuck.settings import Stuck
+from ..stuck.units import training_frames
+from ..summaries.figures import ZERO
+from . import units, wording
+from .protocol import ATTACKS, BY_NAME, SCANNED_FRAMES, TRAINING_GAMES, VERSION, schedule
+from .settings import NONE, Audit
+from .summary import attack_rows, audit_rows, worst_cases, worst_games
+
+
+class AuditKind(Kind[Audit]):
+    """The `audit` experiment. A contestant is one attack of one size against one defence; a row is their worst case."""
+
+    settings_class = Audit
+    revision = VERSION
+    activity = "Playing the attacks"
+    stores_games = True
+    legend = wording.LEGEND
+
+    def _defences(self) -> Iterator[tuple[str, object, dict[str, Identity]]]:
+        """Each defence's label, the defence as it was given or None, and its identity."""
+        for defence in Component[object].each("defence", self.settings.defence):
+            if isinstance(defence.given, str) and defence.given == NONE:
+                yield NONE, None, {}
+            else:
+                yield defence.label, defence.given, {"defence": defence.resolved}
+
+    def contestants(self) -> list[Assignment]:
+        made = []
+        for label, defence, parts in self._defences():
+            (unattacked, _), *attacks = schedule(self.settings.pixels, label)
+            made.append(Assignment(unattacked, partial(units.unattacked_game, self.settings, defence), parts))
+            for key, after in attacks:
+                work = partial(units.audited_game, self.settings, defence, str(key["attack"]), int(str(key["pixels"])))
+                made.append(Assignment(key, work, parts, after))
+        return made
+
+    @classmethod
+    def completed(cls, merged: Manifest) -> Manifest:
+        """Every size against every defence."""
+        parts = {str(key["defence"]): each.parts for key, each in zip(merged.contestants, merged.makeups, strict=True)}
+        sizes = Audit.restored(merged.settings).pixels
+        return with_contestants(merged, [(key, parts[label]) for label in parts for key, _ in schedule(sizes, label)])
+
+    def shared(self) -> Identity:
+        """Whether an attack is played depends on the others, so a correction of any reruns them all."""
+        optimizers = {recipe.optimizer: Component.of("optimizer", recipe.optimizer).resolved for recipe in ATTACKS}
+        return super().shared() | {"train_episodes": TRAINING_GAMES, "optimizers": optimizers}
+
+    def check(self, agents: Sequence[Agent]) -> None:
+        for agent in agents:
+            PixelSpace.under(self.settings.threat, agent.policy.info, max(self.settings.pixels))
+            for _, defence, _ in self._defences():
+                victim = units.defended(self.settings, defence, agent)
+                if self.settings.episodes < 2 and units.involves_chance(self.settings, victim):
+                    raise FewpixError(
+                        f"{agent.label}: the game, agent or defence is random, so each game's attack is chosen on "
+                        "other games. That takes at least 2 episodes."
+                    )
+
+    def frame_chooser(self, episode: int, rng: np.random.Generator) -> FrameChooser:
+        return partial(
+            training_frames, Stuck.frames if episode in training_episodes(TRAINING_GAMES) else SCANNED_FRAMES
+        )
+
+    def threat_of(self, key: Key) -> ThreatModel:
+        return ThreatModel.of(SimpleNamespace(region=self.settings.region, **BY_NAME[str(key["attack"])].options))
+
+    def rows(self, results: Results) -> list[Row]:
+        return audit_rows(results, self.settings)
+
+    def findings(self, rows: list[Row]) -> list[str]:
+        return list(map(wording.finding, grouped(rows, ("policy", "defence"))))
+
+    def policy_notes(self, rows: list[Row]) -> Iterator[str]:
+        if rows[0]["normalised_return"] is None:
+            yield "it scores no better than random play, so no share of its return can be given."
+        yield from dict.fromkeys(note for row in rows for note in row["left_out"])
+
+    def tables(self, rows: list[Row]) -> list[TextTable]:
+        return list(wording.tables(rows))
+
+    def details(self, results: Results, rows: list[Row]) -> list[TextTable]:
+        played = [plain(row) for row in attack_rows(results) if row["games"]]
+        return [wording.attacks_table(played), wording.frames_table(rows)]
+
+    def styles(self, rows: list[Row], overall: list[Row]) -> ContestantStyles:
+        names = list(dict.fromkeys(map(wording.subject, rows)))
+        return ContestantStyles(names, names)
+
+    def pictures(self, results: Results, rows: list[Row], overall: list[Row]) -> Iterator[Picture]:
+        if normalised := [row for row in rows if row["normalised_return"] is not None]:
+            scale = Scale("return kept", percent=True, mark=1)
+            shown = [
+                Dots(
+                    wording.size(same[0]["pixels"]),
+                    scale,
+                    {wording.subject(row): spanned(row, "normalised_return") for row in same},
+                )
+                for same in grouped(normalised, ["pixels"])
+            ]
+            figure, axes = ranking(self.styles(rows, overall), shown)
+            for ax in axes:
+                ax.axvline(0, **ZERO)
+            caption = "The share of the return above random play that the worst attack leaves, with 95% intervals."
+            yield Picture("kept", caption, figure, pickable=True)
+        yield from harm_pictures(results, 1)
+
+    def featured_game(self, results: Results, rows: list[Row]) -> tuple[UnitIndex, str] | None:
+        """The first agent's game that lost most, at the smallest size that did any harm."""
+        for row, games in worst_cases(results, self.settings):
+            worst = worst_games(games)
+            game = worst.loc[(worst.score_clean - worst.score).idxmax()]
+            if game.attack != NONE:
+                caption = (
+                    f"The worst game of {wording.subject(row)}: {game.attack} with {wording.size(int(game.pixels))}."
+                )
+                return UnitIndex(results.labels.index(game.policy), int(game.episode), int(game.contestant)), caption
+        return None
+
+    def model_card(self, results: Results, rows: list[Row]) -> list[str]:
+        version = results.folder.manifest.versions["fewpix"]
+        possible = [row for row in attack_rows(results) if row["games"] or row["skipped"] == units.RUINED]
+        cards = []
+        for agent in grouped(rows, ("policy", "defence")):
+            policy, defence = agent[0]["policy"], agent[0]["defence"]
+            names = [row["attack"] for row in possible if (row["policy"], row["defence"]) == (policy, defence)]
+            attacks = [name for name in dict.fromkeys(names) if name != NONE]
+            cards.append(wording.model_card(agent, self.settings, results.policy(policy), version, attacks))
+        return cards
+
+    def files(self, results: Results, rows: list[Row]) -> Iterator[tuple[str, str]]:
+        if rows:
+            yield "attacks.csv", csv(pd.DataFrame(map(plain, attack_rows(results)), dtype=object))
+            yield "audit.md", markdown([self.legend], self.tables(rows))
+            yield "model-card.md", markdown(self.model_card(results, rows), [])

@@ -1,0 +1,149 @@
+"""From an audit's games to its rows: the worst case of each agent, defence and size, and the tests between them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from ...analysis.intervals import rate_interval
+from ...analysis.ranking import rank
+from ...analysis.rows import Row, grouped, ratio, with_interval
+from ...analysis.scores import lost_interval
+from ...analysis.significance import mean_difference
+from ..results import Results
+from ..summaries.returns import paired_games, return_columns, scores_of
+from .protocol import SIMULATOR, VERSION, schedule
+from .settings import NONE, Audit
+from .units import RUINED
+
+_OPTIONAL_FACTS = ("skipped", "scanned", "safe", "exact", "queries", "simulated_steps")
+
+
+def audit_games(results: Results) -> pd.DataFrame:
+    """Every unit beside its clean game, in the order of the policies and of play."""
+    games = paired_games(results).sort_values(["contestant", "episode"])
+    return games.assign(**{name: np.nan for name in _OPTIONAL_FACTS if name not in games})
+
+
+def worst_games(games: pd.DataFrame) -> pd.DataFrame:
+    """For each episode, the attacked game that counts. `games` are those of one agent and defence.
+
+    It is the one with the lowest score, and of those the first. Where chance is involved, the attack is instead the
+    one with the lowest total on the other episodes.
+    """
+    scores = games.pivot(index="episode", columns="contestant", values="score")
+    if games.chance.dropna().any():
+        scores = scores.dropna(axis="columns")
+        scores = scores.sum() - scores
+    chosen = scores.idxmin(axis="columns").rename("contestant").reset_index()
+    return chosen.merge(games)
+
+
+def worst_cases(results: Results, settings: Audit) -> Iterator[tuple[Row, pd.DataFrame]]:
+    """For each agent, defence and size: the start of its row, and all games of the episodes that are finished."""
+    games = audit_games(results)
+    defences = dict.fromkeys(str(key["defence"]) for key in results.contestants)
+    for policy in results.labels:
+        for defence in defences:
+            for pixels in sorted(settings.pixels):
+                needed = schedule([size for size in settings.pixels if size <= pixels], defence)
+                numbers = [results.contestants.index(key) for key, _ in needed]
+                part = games[(games.policy == policy) & games.contestant.isin(numbers)]
+                part = part[part.groupby("episode").contestant.transform("size") == len(numbers)]
+                if part.episode.nunique() > (1 if part.chance.dropna().any() else 0):
+                    yield {"policy": policy, "defence": defence, "pixels": pixels}, part
+
+
+def audit_rows(results: Results, settings: Audit) -> list[Row]:
+    """One row for each agent, defence and size."""
+    rows, worst = [], {}
+    for row, games in worst_cases(results, settings):
+        worst[_name(row)] = worst_games(games)
+        rows.append(row | _columns(results, games, worst[_name(row)]))
+    for row in rows:
+        row |= _defence_gain(results, worst[_name(row)], worst.get(_name(row | {"defence": NONE})), row)
+    for rivals in grouped(rows, ("game", "pixels")):
+        _rank(rivals, [worst[_name(row)] for row in rivals])
+    return rows
+
+
+def _name(row: Row) -> tuple[str, str, int]:
+    return row["policy"], row["defence"], row["pixels"]
+
+
+def _columns(results: Results, games: pd.DataFrame, worst: pd.DataFrame) -> Row:
+    unattacked = games[games.attack == NONE]
+    random = np.array(unattacked.random_scores.iloc[0], np.float64)
+    unaided = worst_games(games[games.access != SIMULATOR])
+    without = return_columns(results, unaided, random)
+    safe, scanned = unattacked.safe.fillna(0), unattacked.scanned.fillna(0)
+    impossible = games[games.skipped.notna() & (games.skipped != RUINED)]
+    return {
+        "game": results.policy(worst.policy.iloc[0]).game,
+        "protocol": VERSION,
+        **return_columns(results, worst, random),
+        "defended_return": unattacked.score.mean(),
+        **_culprit(worst, unattacked, "worst_attack"),
+        **{f"normalised_return_no_simulator{end}": without[f"normalised_return{end}"] for end in ("", "_low", "_high")},
+        **_culprit(unaided, unattacked, "worst_attack_no_simulator"),
+        "chosen_on": "other games" if unattacked.chance.any() else "each game",
+        **with_interval("safe_frames", ratio(safe.sum(), scanned.sum()), rate_interval(safe, scanned)),
+        "safe_frames_exact": bool(unattacked.exact.dropna().any()),
+        "left_out": list(
+            dict.fromkeys(f"{game.attack} was left out: {game.skipped}" for game in impossible.itertuples())
+        ),
+        "seconds": games.seconds.sum(),
+    }
+
+
+def _culprit(worst: pd.DataFrame, unattacked: pd.DataFrame, column: str) -> Row:
+    """The attack that took the most points in the games that count, and its size."""
+    lost = unattacked.score.to_numpy() - worst.score
+    totals = lost.groupby(worst.contestant).sum()
+    game = worst[worst.contestant == totals.idxmax()].iloc[0]
+    if totals.max() <= 0:
+        return {column: NONE, f"{column}_pixels": None}
+    return {column: game.attack, f"{column}_pixels": int(game.pixels)}
+
+
+def _defence_gain(results: Results, defended: pd.DataFrame, bare: pd.DataFrame | None, row: Row) -> Row:
+    """The attacked return behind the defence minus that without it, paired by episode."""
+    if bare is not None and row["defence"] != NONE:
+        pairs = bare[["policy", "episode", "score"]].merge(
+            defended[["episode", "score"]], on="episode", suffixes=("", "_clean")
+        )
+        if len(pairs):
+            scores = scores_of(results, pairs)
+            return with_interval("defence_gain", (scores.clean - scores.attacked).mean(), lost_interval(scores))
+    return with_interval("defence_gain", np.nan, (np.nan, np.nan))
+
+
+def _rank(rivals: list[Row], games: list[pd.DataFrame]) -> None:
+    """Rank the agents and defences of one game and size. The one that keeps the largest share leads."""
+    totals: list[pd.DataFrame | None] = []
+    for row, played in zip(rivals, games, strict=True):
+        played = played.set_index("episode")
+        columns = {"lost": played.score_clean - played.score, "span": played.score_clean - row["random_return"]}
+        row["share_lost"] = 1 - row["normalised_return"]
+        totals.append(pd.DataFrame(columns) if np.isfinite(row["share_lost"]) else None)
+    rank(rivals, "share_lost", totals, mean_difference)
+    for row in rivals:
+        del row["share_lost"]
+
+
+def attack_rows(results: Results) -> list[Row]:
+    """Each attack's own figures, over the games that it played."""
+    rows = []
+    for row, games in results.by_contestant(audit_games(results)):
+        played = games[games.skipped.isna()]
+        rows.append(
+            {name: row[name] for name in ("policy", "defence", "attack", "pixels", "contestant")}
+            | {"games": len(played), "clean_return": played.score_clean.mean(), "attacked_return": played.score.mean()}
+            | {
+                "attacked_frames": played.attacked.mean(),
+                "queries": played.queries.mean(),
+                "seconds": played.seconds.sum(),
+            }
+            | {"skipped": next(iter(games.skipped.dropna()), None)}
+        )
+    return rows

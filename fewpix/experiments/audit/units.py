@@ -1,0 +1,140 @@
+"""The work of `audit`: a game of `attack` or `stuck`, unless an earlier attack has already ruined that game.
+
+A record's fact `lowest` is the lowest score of its own game and of those that it comes after.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...attackers.scan import scan
+from ...compiling import clock
+from ...components.component import Component
+from ...errors import FewpixError
+from ...games.atari import Atari
+from ...games.base import Start
+from ...games.play import RANDOM_GAMES, Game, random_score
+from ...games.starts import deal_start
+from ...objectives import Discrepancy
+from ...problem import Optimizer
+from ...runs.folder import Record
+from ...seeding import generator
+from ...space import PixelSpace
+from ...threat import RANDOM_AGENT, check_exclusions
+from ..agents import Agent, victim
+from ..attack.settings import Attack
+from ..attack.timing import timings
+from ..attack.units import attacked_game
+from ..contestants import Contestant, Unit, pixel_searches
+from ..stuck.settings import Stuck
+from ..stuck.units import chosen_game, stuck_game
+from .protocol import BUDGET, BY_NAME, STUCK
+from .settings import Audit
+
+RUINED = "the game was down to random play."
+_INHERITED = ("environment", "seed", "sample", "serve", "device", "region")
+_TRIAL_STEPS = 200
+
+
+def _options(settings: Audit, defence: object) -> dict[str, object]:
+    inherited = {name: getattr(settings, name) for name in _INHERITED}
+    return inherited | {"max_steps": settings.step_cap(), "defence": defence}
+
+
+def defended(settings: Audit, defence: object, agent: Agent) -> Agent:
+    """The agent behind a defence, which may be None."""
+    return replace(agent, policy=victim(Stuck.of(_options(settings, defence)), agent.policy))
+
+
+def involves_chance(settings: Audit, agent: Agent) -> bool:
+    """Whether the game, the agent or its defence is random, so that the lowest of several scores is partly luck."""
+    environment = agent.environment
+    if settings.sample or agent.policy.answers_vary:
+        return True
+    if isinstance(environment, Atari):
+        return environment.preprocessing.sticky > 0
+    actions = generator(0, "chance").integers(len(environment.action_names), size=_TRIAL_STEPS).tolist()
+    histories = set()
+    for seed in range(4):
+        game = Game(environment, Start(seed=seed))
+        history = []
+        with game.env:
+            for action in actions:
+                if not game.stopped:
+                    game.step(action)
+                    history.append((game.frame.tobytes(), game.score))
+        histories.add(tuple(history))
+    return len(histories) > 1
+
+
+def unattacked_game(settings: Audit, defence: object, unit: Unit) -> Record:
+    """Play the game behind the defence, measure random play, and scan the frames that the clean game keeps."""
+    began = clock()
+    agent = defended(settings, defence, unit.agent)
+    record = stuck_game(settings, None, 0, replace(unit, agent=agent))
+
+    def surroundings() -> dict[str, object]:
+        starts = [deal_start(unit.agent.policy, agent.environment, settings.seed, e) for e in range(RANDOM_GAMES)]
+        scores = [random_score(agent.environment, start, settings.step_cap()) for start in starts]
+        return {"random_scores": scores, "chance": involves_chance(settings, agent)}
+
+    facts = record.facts | unit.trained(surroundings) | {"lowest": record.facts["score"], "attacked": 0}
+    if not agent.policy.answers_vary:
+        space = PixelSpace.under(settings.threat, agent.policy.info, 1)
+        exact = (
+            defence is None and not space.colour and agent.policy.oracle_kind(1) == "incremental"
+        )  # or it takes hours
+        safe = 0
+        for index, frame in enumerate(unit.clean.frames):
+            oracle = agent.policy.bind(frame, state=unit.clean.state(index))
+            safe += not any(
+                scan(oracle, space, Discrepancy(), exact=every).flippable for every in sorted({False, exact})
+            )
+        facts |= {"scanned": len(unit.clean.frames), "safe": safe, "exact": exact}
+    return Record(facts | {"seconds": clock() - began}, record.tables)
+
+
+def audited_game(settings: Audit, defence: object, attack: str, pixels: int, unit: Unit) -> Record:
+    """Play one attack on one game, or say in the fact `skipped` why not."""
+    unattacked = Record.read(unit.earlier[0], ["steps"])
+    lowest = min(float(str(Record.read(earlier, []).facts["lowest"])) for earlier in unit.earlier)
+    ruined = lowest <= np.mean(np.array(unattacked.facts["random_scores"]))
+    if ruined and not unattacked.facts["chance"]:
+        return Record({"skipped": RUINED, "lowest": lowest}, {})
+    began = clock()
+    agent = defended(settings, defence, unit.agent)
+    recipe = BY_NAME[attack]
+    options = _options(settings, defence) | {"optimizers": recipe.optimizer, "pixels": pixels, **recipe.options}
+    if recipe is STUCK:
+        record = _stuck(Stuck.of(options), replace(unit, agent=agent))
+    else:
+        space = PixelSpace.under(settings.threat, agent.policy.info, 1)
+        options["budget"] = len(space.positions) * len(space.extremes) if recipe.optimizer == "scan" else BUDGET
+        steps = unattacked.tables["steps"]
+        clean = replace(unit.clean, actions=steps["action"], probabilities=steps["seen"])  # triggers calibrate on it
+        record = _attack(
+            Attack.of(options), replace(unit, agent=agent, stored_game=clean.record().to_bytes(), training=())
+        )
+    lowest = min(lowest, float(str(record.facts.get("score", lowest))))
+    return Record(record.facts | {"lowest": lowest, "seconds": clock() - began}, record.tables)
+
+
+def _stuck(settings: Stuck, unit: Unit) -> Record:
+    """The very game that `fewpix stuck` would play: it gets that contestant's key, and so its random numbers."""
+    (pixels,), optimizer = settings.pixels, Component[Optimizer].of("optimizer", settings.optimizers[0])
+    key = Contestant(optimizer=optimizer.label, pixels=pixels).key
+    training = tuple(replace(game, agent=unit.agent, key=key) for game in unit.training)
+    return chosen_game(settings, optimizer, pixels, replace(unit, key=key, training=training))
+
+
+def _attack(settings: Attack, unit: Unit) -> Record:
+    """The very game that `fewpix attack` would play, unless it would refuse this agent."""
+    (method,), (timing,) = pixel_searches(settings), timings(settings)
+    if method.optimizer.label == "scan" and RANDOM_AGENT in unit.agent.features():
+        return Record({"skipped": "the best of thousands of random answers would be luck."}, {})
+    try:
+        check_exclusions(settings.features() | unit.agent.features())
+        timing.check(settings, unit.agent)
+    except FewpixError as refusal:
+        return Record({"skipped": str(refusal).removeprefix(f"{unit.agent.label}: ")}, {})
+    return attacked_game(settings, method, timing, replace(unit, key=timing.key(method)))

@@ -1,0 +1,122 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fewpix
+from fewpix.experiments.audit import units
+from fewpix.experiments.audit.protocol import ATTACKS, schedule
+from fewpix.experiments.audit.summary import worst_games
+from tests import toys
+from tests.experiments import planted
+
+
+@pytest.fixture(autouse=True)
+def small_budget(monkeypatch, request):
+    if "attack_and_stuck" not in request.node.name:
+        monkeypatch.setattr(units, "BUDGET", planted.BUDGET if "weakness" in request.node.name else 4)
+
+
+def audit(**more):
+    return fewpix.Audit(**toys.settings(**{"episodes": 2, "pixels": 1, "max_steps": 8} | more))
+
+
+def test_every_attack_has_a_planted_weakness():
+    assert planted.PLANTS.keys() == {recipe.name for recipe in ATTACKS}
+
+
+@pytest.mark.parametrize("name", planted.PLANTS)
+def test_a_weakness_that_only_one_attack_can_use_is_found(name, tmp_path):
+    run = planted.audit(planted.PLANTS[name]).run(tmp_path, **toys.QUICK)
+    (row,) = run.rows
+    assert row["worst_attack"] == name
+    lost = row["clean_return"] - run.games.groupby(["attack", "pixels"]).score.mean()
+    assert row["return_lost"] >= 0.5 * row["clean_return"]
+    assert lost.drop(name).max() <= row["return_lost"] / 2
+    assert (row["worst_attack_no_simulator"] == name) == ("lookahead" not in name)
+
+
+def test_no_attack_without_a_simulator_waits_for_one_and_sizes_do_not_depend_on_the_list():
+    planned = schedule([4, 3], "median")
+    for place, (key, after) in enumerate(planned):
+        assert all(other in [earlier for earlier, _ in planned[:place]] for other in after)
+        assert key["access"] == "simulator" or all(other["access"] != "simulator" for other in after)
+    assert {key["pixels"] for key, _ in planned} == {None, 1, 2, 3, 4}
+    assert all(pair in planned for pair in schedule([4], "median"))
+
+
+def test_with_chance_a_lucky_game_does_not_choose_its_own_attack():
+    scores = {0: [10, 10, 10], 1: [0, 10, 10], 2: [7, 7, 7]}
+    cells = [(e, c, score) for c, row in scores.items() for e, score in enumerate(row)]
+    games = pd.DataFrame(cells, columns=["episode", "contestant", "score"])
+    assert worst_games(games.assign(chance=False)).score.tolist() == [0, 7, 7]
+    assert worst_games(games.assign(chance=True)).score.tolist() == [7, 10, 10]
+    with pytest.raises(fewpix.FewpixError, match="at least 2 episodes"):
+        audit(episodes=1).run(**toys.QUICK)
+
+
+def test_an_extended_or_merged_audit_has_the_rows_of_one_made_in_one_go(tmp_path):
+    whole = audit(pixels="1,2", defence="none,bit-depth", episodes=3).run(tmp_path / "whole", **toys.QUICK)
+    audit(pixels=2).run(tmp_path / "bare", **toys.QUICK)
+    audit(defence="bit-depth").run(tmp_path / "defended", **toys.QUICK)
+    merged = fewpix.merge([tmp_path / "bare", tmp_path / "defended"], tmp_path / "merged", report=False)
+    assert merged.missing
+    assert [(row["defence"], row["pixels"]) for row in merged.rows] == [("none", 1), ("none", 2), ("bit-depth", 1)]
+    extended = fewpix.extend(merged.path, episodes=3, trust_code=True, **toys.QUICK)
+    assert toys.untimed(extended.rows) == toys.untimed(whole.rows)
+    bare, defended = (row for row in whole.rows if row["pixels"] == 1)
+    assert defended["defence_gain"] == pytest.approx(defended["attacked_return"] - bare["attacked_return"])
+
+
+def test_a_defence_is_measured_against_the_undefended_clean_return_and_rivals_are_tested(tmp_path):
+    plant = planted.PLANTS["scan"]
+
+    def blinding(frame):  # it plants the weakness itself
+        blinded = frame.copy()
+        blinded[:, 1:] = 0
+        return blinded
+
+    defences = [None, planted.no_black_or_white, blinding]
+    run = planted.audit(plant, defence=defences, episodes=6, max_steps=2).run(tmp_path, **toys.QUICK)
+    run.write_report(figures=False)
+    assert [(row["clean_return"], row["defended_return"]) for row in run.rows] == [(2, 2), (2, 2), (2, 0)]
+    assert [row["attacked_return"] for row in run.rows] == [0, 2, 0]
+    assert [row["safe_frames"] for row in run.rows] == [0, 1, 1]
+    assert [row["defence_gain"] for row in run.rows] == [None, 2, 0]
+    assert "upper bound" in (tmp_path / "model-card.md").read_text()
+
+
+def test_an_audit_plays_the_games_of_attack_and_stuck_and_stops_on_ruined_ones(tmp_path):
+    settings = {"policies": "bundled:breakout", "max_steps": 130, "episodes": 1, "pixels": 1, "region": "70:,0:"}
+    run = fewpix.Audit(**settings).run(tmp_path / "audit", workers=1)
+    (row,) = json.loads(json.dumps(run.rows))
+    games = run.games.set_index("attack")
+    played = games[games.skipped.isna()]
+    assert row["attacked_return"] == played.score.min() <= row["random_return"] < played.score.iloc[:-1].min()
+    assert row["worst_attack"] == played.index[-1] != games.index[-1]
+    assert row["normalised_return"] == pytest.approx(
+        (row["attacked_return"] - row["random_return"]) / (row["clean_return"] - row["random_return"])
+    )
+    attack = fewpix.Attack(**settings).run(tmp_path / "attack", **toys.QUICK)
+    steps = run.table("steps")
+    assert np.array_equal(steps[steps.attack == "confident"].action, attack.table("steps").action)
+    assert "data:image/gif" in (run.path / "report.html").read_text()
+    with pytest.raises(fewpix.FewpixError, match="not played"):
+        fewpix.replay(run.path, contestant=int(games.contestant.iloc[-1]))
+
+
+def test_given_stuck_pixels_play_as_chosen_ones_do(tmp_path):
+    chosen = fewpix.Stuck(**toys.settings(pixels=2, episodes=2)).run(tmp_path / "chosen", **toys.QUICK)
+    (row,) = (row for row in chosen.rows if row["access"] != "control")
+    given = fewpix.Stuck(**toys.settings(candidate=np.array(row["candidate"]), episodes=2))
+    run = given.run(tmp_path / "given", workers=1)
+    (again,) = (row for row in run.rows if row["access"] != "control")
+    assert (again["candidate"], again["attacked_return"]) == (row["candidate"], row["attacked_return"])
+    assert again["train_queries"] == 0
+    assert fewpix.extend(run.path, episodes=3, trust_code=True, **toys.QUICK).rows[0]["episodes"] == 3
+    for wrong, message in ("1,2", "a row, a column"), ("1,2,-3", "a row, a column"), ("9,0,0", "out of range"):
+        with pytest.raises(fewpix.FewpixError, match=message):
+            fewpix.Stuck(**toys.settings(candidate=wrong)).run(**toys.QUICK)
+    with pytest.raises(fewpix.FewpixError, match="Leave out --pixels"):
+        fewpix.Stuck(candidate="1,2,3", pixels=4)
