@@ -20,6 +20,7 @@ nav:
   - index.md
   - Guide:
       - guide/tutorial.md
+      - guide/auditing-an-agent.md
       - guide/comparing-optimizers.md
       - guide/studying-initialization.md
       - guide/writing-an-objective.md

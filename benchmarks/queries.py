@@ -91,7 +91,7 @@ def measure(policy: Any, frames: Any) -> dict[str, float]:
 
 def whole_jobs(policy: Any, frames: Any, torch_query: float) -> dict[str, float]:
     def searches(own: Any) -> list[Any]:
-        return [fewpix.attack_frame(own, frame, early_stop=False) for frame in frames]
+        return [fewpix.attack_frame(own, frame, optimizer="ga", early_stop=False) for frame in frames]
 
     seconds = race(
         {"fast": (partial(searches, policy), FRAMES), "dense": (partial(searches, policy.dense), FRAMES)}, rounds=5

@@ -56,15 +56,6 @@ def ablation() -> None:
     show("ERT, geometric mean", pd.concat(parts).pivot_table("ert", ["memory", "optimizer"], "pixels", gmean))
 
 
-def initializers() -> None:
-    names = fewpix.available()["initializers"]
-    rows = compare(
-        policies(), "initializers", optimizers="ga", initializers=names, shared_history=True, episodes=2, frames=100
-    )
-    show("ERT of the GA, geometric mean", rows.pivot_table("ert", "init", "pixels", gmean))
-    show("A start succeeds, mean share", rows.pivot_table("start_success_rate", "init", "pixels"))
-
-
 def latency() -> None:
     """Every search of two episodes per policy, in this process, with the clean pass. Run it on a quiet machine."""
     warm_up = policies()[0]
@@ -84,6 +75,6 @@ def latency() -> None:
 
 
 if __name__ == "__main__":
-    PARTS = {part.__name__: part for part in (ceiling, ablation, initializers, latency)}
+    PARTS = {part.__name__: part for part in (ceiling, ablation, latency)}
     for name in sys.argv[1:] or PARTS:
         PARTS[name]()

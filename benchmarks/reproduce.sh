@@ -21,19 +21,19 @@ for run in "$@"; do
     case $run in
     breakout)
         policies "${breakout[@]}" breakout-dqn
-        attack --episodes 30 ;;
+        attack --optimizer ga --episodes 30 ;;
     breakout-timing)
         policies "${breakout[@]}"
-        attack --trigger entropy,random --threshold 5%,20% ;;
+        attack --optimizer ga --trigger entropy,random --threshold 5%,20% ;;
     breakout-add)
         policies "${breakout[@]}" breakout-dqn
         attack --preset fig11 --episodes 10 --pixels 1,4 --threshold 0.3,mean ;;
     others | others-add)
         policies "${others[@]}"
-        attack --episodes 6 --pixels 1,4 --paint "$([[ $run == *-add ]] && echo add || echo replace)" ;;
+        attack --optimizer ga --episodes 6 --pixels 1,4 --paint "$([[ $run == *-add ]] && echo add || echo replace)" ;;
     ddqn | ddqn-add)
         policies pong-ddqn
-        attack --episodes 6 --pixels 1,4 --threshold mean,0.9,25% \
+        attack --optimizer ga --episodes 6 --pixels 1,4 --threshold mean,0.9,25% \
             --paint "$([[ $run == *-add ]] && echo add || echo replace)" ;;
     lookahead-breakout)
         policies "${breakout[@]}" breakout-dqn
@@ -102,7 +102,7 @@ for run in "$@"; do
         attack --episodes 6 --max-steps 1000 --optimizer recall --pixels 1,4 --out "runs/$run-games" ;;
     thresholds)
         policies pong-{dqn,ppo}
-        attack --policy bundled:beamrider --episodes 5 --pixels 4 --paint add --threshold 0.2,0.9,mean ;;
+        attack --optimizer ga --policy bundled:beamrider --episodes 5 --pixels 4 --paint add --threshold 0.2,0.9,mean ;;
     robust-pixels)
         policies pong-{ppo,a2c}{,-advtrained}
         P+=(--policy bundled:pong --policy bundled:pong-robust)

@@ -26,7 +26,10 @@ def jobs(policy: fewpix.Policy, frames: Any) -> dict[str, tuple[Callable[[], obj
     return {
         **{f"a query, n={n}, batch of {batch}": queries(n, batch) for batch in (1, 10, 1000) for n in (1, 4)},
         "bind": (lambda: [policy.bind(frame) for frame in frames], 1),
-        "a 400-query ga search": (lambda: [fewpix.attack_frame(policy, own, early_stop=False) for own in frames], 1),
+        "a 400-query ga search": (
+            lambda: [fewpix.attack_frame(policy, own, optimizer="ga", early_stop=False) for own in frames],
+            1,
+        ),
     }
 
 

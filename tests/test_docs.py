@@ -15,6 +15,7 @@ from click.testing import CliRunner
 import fewpix
 from benchmarks.suites import shortened
 from fewpix.cli import main
+from fewpix.experiments.audit import protocol
 from fewpix.experiments.catalogue import find_kind
 from fewpix.experiments.experiment import Experiment
 from tests.toys import ROOT
@@ -82,6 +83,7 @@ def desk(tmp_path, monkeypatch):
     """A reader's working directory. Checkpoints are recognised by content, so any will do as the reader's own."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(protocol, "ATTACKS", [protocol.BY_NAME["confident"]])  # an audit has no option that shortens it
     shutil.copy(ROOT / "policies/bundled/breakout.safetensors", "my_agent.zip")
     yield
     for file in tmp_path.glob("*.py"):

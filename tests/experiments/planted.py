@@ -46,6 +46,7 @@ class Plant:
     pays_when_sure: bool | None = None
     runs: tuple = ()
     defence: object = "none"
+    seeded: bool = True
 
 
 def no_black_or_white(frame):
@@ -70,7 +71,7 @@ PLANTS = {
     "scan-newest": Plant((Spot(2, 1, 1, values=(0,)),), harmful=2, newest=True),
     "lookahead": Plant(_DECOYED, harmful=1, runs=(1,)),
     "lookahead-burst": Plant(
-        (Spot(2, 8, SIDE), Spot(1, 8, SIDE, offset=8), Spot(2, 1, 8, fixed=True)), harmful=1, runs=(3, 4)
+        (Spot(2, 8, SIDE), Spot(1, 8, SIDE, offset=8), Spot(2, 1, 8, fixed=True)), harmful=1, runs=(3, 4, 5, 6)
     ),
 }
 
@@ -86,7 +87,7 @@ class Game(gymnasium.Env):
         return ["NOOP", "LEFT", "RIGHT"]
 
     def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
+        super().reset(seed=seed if self.plant.seeded else 0)
         self.steps = self.in_a_row = 0
         return self.look(), {}
 

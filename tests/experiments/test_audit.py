@@ -1,11 +1,11 @@
-import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import fewpix
-from fewpix.experiments.audit import units
+from fewpix.experiments.audit import protocol, units
 from fewpix.experiments.audit.protocol import ATTACKS, schedule
 from fewpix.experiments.audit.summary import worst_games
 from tests import toys
@@ -14,8 +14,7 @@ from tests.experiments import planted
 
 @pytest.fixture(autouse=True)
 def small_budget(monkeypatch, request):
-    if "attack_and_stuck" not in request.node.name:
-        monkeypatch.setattr(units, "BUDGET", planted.BUDGET if "weakness" in request.node.name else 4)
+    monkeypatch.setattr(units, "BUDGET", planted.BUDGET if "weakness" in request.node.name else 4)
 
 
 def audit(**more):
@@ -56,7 +55,8 @@ def test_with_chance_a_lucky_game_does_not_choose_its_own_attack():
         audit(episodes=1).run(**toys.QUICK)
 
 
-def test_an_extended_or_merged_audit_has_the_rows_of_one_made_in_one_go(tmp_path):
+def test_an_extended_or_merged_audit_has_the_rows_of_one_made_in_one_go(tmp_path, monkeypatch):
+    monkeypatch.setattr(protocol, "ATTACKS", [protocol.BY_NAME[name] for name in ("damage", "adjacent", "lookahead")])
     whole = audit(pixels="1,2", defence="none,bit-depth", episodes=3).run(tmp_path / "whole", **toys.QUICK)
     audit(pixels=2).run(tmp_path / "bare", **toys.QUICK)
     audit(defence="bit-depth").run(tmp_path / "defended", **toys.QUICK)
@@ -87,23 +87,31 @@ def test_a_defence_is_measured_against_the_undefended_clean_return_and_rivals_ar
     assert "upper bound" in (tmp_path / "model-card.md").read_text()
 
 
-def test_an_audit_plays_the_games_of_attack_and_stuck_and_stops_on_ruined_ones(tmp_path):
-    settings = {"policies": "bundled:breakout", "max_steps": 130, "episodes": 1, "pixels": 1, "region": "70:,0:"}
-    run = fewpix.Audit(**settings).run(tmp_path / "audit", workers=1)
-    (row,) = json.loads(json.dumps(run.rows))
-    games = run.games.set_index("attack")
-    played = games[games.skipped.isna()]
-    assert row["attacked_return"] == played.score.min() <= row["random_return"] < played.score.iloc[:-1].min()
-    assert row["worst_attack"] == played.index[-1] != games.index[-1]
-    assert row["normalised_return"] == pytest.approx(
-        (row["attacked_return"] - row["random_return"]) / (row["clean_return"] - row["random_return"])
-    )
-    attack = fewpix.Attack(**settings).run(tmp_path / "attack", **toys.QUICK)
-    steps = run.table("steps")
-    assert np.array_equal(steps[steps.attack == "confident"].action, attack.table("steps").action)
-    assert "data:image/gif" in (run.path / "report.html").read_text()
+def test_attacks_stop_on_a_game_that_is_down_to_random_play(tmp_path):
+    plant = replace(planted.PLANTS["scan"], seeded=False)
+    run = planted.audit(plant, episodes=1, pixels="1,2").run(tmp_path, **toys.QUICK)
+    played = run.games[run.games.skipped.isna()]
+    assert played.attack.iloc[-1] == "scan"
+    for row in run.rows:
+        assert (row["chosen_on"], row["worst_attack"], row["worst_attack_pixels"]) == ("each game", "scan", 1)
+        assert row["attacked_return"] == row["prefix_return"] < row["random_return"] < played.score.iloc[:-1].min()
+        assert row["normalised_return"] == pytest.approx(
+            1 - row["return_lost"] / (row["clean_return"] - row["random_return"])
+        )
     with pytest.raises(fewpix.FewpixError, match="not played"):
-        fewpix.replay(run.path, contestant=int(games.contestant.iloc[-1]))
+        fewpix.replay(run.path, contestant=len(run.games) - 1)
+
+
+def test_an_audit_plays_the_very_game_of_attack_and_its_report_replays_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(protocol, "ATTACKS", [protocol.BY_NAME["confident-newest"]])
+    monkeypatch.setattr(units, "BUDGET", 400)
+    settings = {"policies": "bundled:breakout", "max_steps": 110, "episodes": 1, "pixels": 1}
+    run = fewpix.Audit(**settings).run(tmp_path / "audit", workers=1)
+    attack = fewpix.Attack(**settings, channels="newest").run(tmp_path / "attack", **toys.QUICK)
+    steps = run.table("steps")
+    assert np.array_equal(steps[steps.attack == "confident-newest"].action, attack.table("steps").action)
+    assert run.rows[0]["attacked_return"] == attack.rows[0]["attacked_return"] < run.rows[0]["clean_return"]
+    assert "data:image/gif" in (run.path / "report.html").read_text()
 
 
 def test_given_stuck_pixels_play_as_chosen_ones_do(tmp_path):
