@@ -115,7 +115,7 @@ def _search_cases(rng: np.random.Generator, situation: str, chances: Floats) -> 
         yield mean_case("success or flip rate", won.astype(float), lambda agents: rate_interval(*agents[0]))
     yield "ERT ratio" + suffix, situation, lead(every).mean, lambda drawn: lead(drawn).interval(SKEW_OF_FAILURES)
     yield mean_case("AUC", np.where(won, 1 - np.log(needed) / np.log(BUDGET + 1), 0), partial(of_mean, "area"))
-    areas = [np.array([area_totals(rng, chance / harder) for chance in chances]) for harder in (1, 2)]
+    areas = [np.array([area_totals(rng, chance / harder)[[0, 3]] for chance in chances]) for harder in (1, 2)]
 
     def area_gain(drawn: Ints | slice) -> MeanOverAgents:
         first, second = (MeanOverAgents.of(np.divide, list(each[:, :, drawn]), limits_of("area")) for each in areas)
