@@ -1,5 +1,6 @@
 """Regions, patches and colours are part of the one encoding."""
 
+import gymnasium
 import numpy as np
 import pytest
 from hypothesis import given
@@ -106,3 +107,23 @@ def test_games_keep_to_a_mask_with_patches_and_are_replayed_and_resumed(kind, tm
     assert Image.open(fewpix.replay(tmp_path, environment=toys.Catch, steps=2).gif).n_frames == 2
     toys.unit_file(run).unlink()
     assert toys.untimed(fewpix.resume(tmp_path, trust_code=True, **toys.QUICK).rows) == toys.untimed(run.rows)
+
+
+class RedLight(toys.Catch):
+    observation_space = gymnasium.spaces.Box(0, 255, (8, 8, 3), np.uint8)
+    action_space = gymnasium.spaces.Discrete(2)
+
+    def get_action_meanings(self):
+        return ["NOOP", "LEFT"]
+
+    def look(self):
+        return self.np_random.integers(60, size=(8, 8, 3), dtype=np.uint8)
+
+
+def test_a_scan_of_256_colours_is_only_a_lower_bound(tmp_path):
+    policy = fewpix.load_policy(redness, outputs="logits", input_shape=(3, 8, 8))
+    sizes = {"episodes": 1, "frames": 1, "trigger": "always", "initializers": "random"}
+    comparison = fewpix.Comparison(policies=policy, environment=RedLight, optimizers="recall", ceiling="exact", **sizes)
+    run = comparison.run(tmp_path, **toys.QUICK)
+    assert {row["ceiling"] for row in run.rows} == {"lower bound"}
+    assert run.rows[0]["flippable"] == 1

@@ -142,7 +142,11 @@ def _own_rows(results: Results, settings: Comparison, table: pd.DataFrame, total
         row |= _measures(part, is_ranked(row)) | training_columns(games[key], settings)
         row |= provenance_columns(results, row)
         row["own"] |= settings.suite is not None
-        made.append(row | _against_ceiling(settings, row, part) if settings.ceiling else row)
+        made.append(
+            row | _against_ceiling(settings, row, part, results.policy(row["policy"]).sees_colour)
+            if settings.ceiling
+            else row
+        )
     return made
 
 
@@ -259,8 +263,8 @@ def _measures(part: pd.DataFrame, black_box: bool) -> Row:
     }
 
 
-def _against_ceiling(settings: Comparison, row: Row, part: pd.DataFrame) -> Row:
-    exact = settings.ceiling == "exact" or settings.values == "extreme"
+def _against_ceiling(settings: Comparison, row: Row, part: pd.DataFrame, colour: bool) -> Row:
+    exact = (settings.ceiling == "exact" and not colour) or settings.values == "extreme"
     scanned = part[part.optimum.notna()]
     flippable = scanned[scanned.flippable.astype(bool)]
     whole_budget = row["pixels"] == 1 and (scanned.queries == settings.budget).all()
