@@ -137,7 +137,7 @@ def test_sa_moo_drops_the_pixels_that_a_success_does_not_need():
         batches.append(np.count_nonzero(changes[success, :, 0], axis=1))
         return values, success
 
-    attack("sa-moo", objective=margin, pixels=6, early_stop=False)
+    attack("sa-moo(unchanged=0.3)", objective=margin, pixels=6, early_stop=False)
     sizes = np.concatenate(batches)
     assert sizes[0] >= 4
     assert np.median(sizes[-50:]) <= 3

@@ -92,7 +92,7 @@ def test_thresholds_are_conditions_and_triggers_are_rivals(attack):
 
 
 def test_intervals_stay_within_what_is_possible(attack):
-    (row,) = attack(**toys.settings(), triggers="always", episodes=2, budget=2).rows
+    (row,) = attack(**toys.settings(), optimizers="ga", triggers="always", episodes=2, budget=2).rows
     assert row["attacked_return_low"] == 0 < row["attacked_return"] < row["attacked_return_high"]
     assert (row["clean_return"], row["clean_return_low"], row["clean_return_high"]) == (6, None, None)
 

@@ -99,6 +99,7 @@ IRRELEVANT = {
     "seed": "each run has its own",
     "probe_frames": "it only places the probes",
     "against": "it only names a row",
+    "candidate": "it plays as a chosen one does, which has a test of its own",
     "suite": "it fixes the other options",
     "source": "it takes the place of the other options",
 }

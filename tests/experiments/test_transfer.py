@@ -48,7 +48,11 @@ def test_several_of_each_give_a_matrix(kind, tmp_path):
     run = kind(policies=both, surrogates=both, **settings).run(tmp_path / "run", **QUICK).write_report(figures=False)
     (matrix,) = (table for table in run.text_tables if table.title.startswith("Transfer"))
     assert [list(line) for line in matrix.rows] == [["victim", "via counter", "via mirrored"]] * 2
-    assert len(run.rows) == 2 * len(run.overall) == 4
+    assert len(run.rows) == 4
+    if kind is fewpix.Comparison:
+        assert len(run.overall) == 2
+    else:  # neither toy beats random play, so there is nothing to average
+        assert not run.overall and all(row["normalised_return"] is None for row in run.rows)
     toys.unit_file(run, contestant=1).unlink()
     assert untimed(fewpix.resume(run.path, trust_code=True, **QUICK).rows) == untimed(run.rows)
 

@@ -76,7 +76,7 @@ def test_a_full_disk_during_the_upgrade_loses_nothing(writes, colliding, monkeyp
 def test_a_persisting_attack_is_done_again_since_its_flips_were_miscounted(tmp_path):
     folder = shutil.copytree(PINS / "persist", tmp_path / "run")
     (folder / "units" / "p0-e1-c0.npz").unlink()
-    whole = fewpix.Attack(**GAMES, episodes=2, persist=True).run(tmp_path / "whole", **QUICK)
+    whole = fewpix.Attack(**GAMES, optimizers="ga", episodes=2, persist=True).run(tmp_path / "whole", **QUICK)
     assert untimed(fewpix.resume(folder, trust_code=True, **QUICK).rows) == untimed(whole.rows)
 
 

@@ -121,7 +121,7 @@ def test_forks_of_the_emulator_leave_no_trace_and_foresee_a_game_without_chance(
         ({"objective": "margin"}, "Leave out --objective"),
         ({"persist": True}, "cannot go with --persist"),
         ({"defence": "noise"}, "cannot go with a random defence"),
-        ({"feedback": "action"}, "needs probabilities"),
+        ({"feedback": "action"}, "cannot go with --feedback action"),
     ],
 )
 def test_what_cannot_look_ahead_is_refused_before_the_run(settings, complaint, tmp_path):
