@@ -63,7 +63,9 @@ def breakdown(experiment: fewpix.Comparison | fewpix.Attack) -> tuple[pd.Series,
 
 def main() -> None:
     comparison, rows = breakdown(fewpix.Comparison())
-    attack, _ = breakdown(fewpix.Attack(policies=load("seaquest-ppo"), pixels=4, episodes=2, max_steps=3000))
+    attack, _ = breakdown(
+        fewpix.Attack(policies=load("seaquest-ppo"), optimizers="ga", pixels=4, episodes=2, max_steps=3000)
+    )
     show("Seconds", pd.DataFrame({"compare-optimizers, defaults": comparison, "attack, seaquest-ppo, n=4": attack}))
     totals = rows.groupby("optimizer")[["optimizer_seconds", "policy_seconds", "seconds", "queries"]].sum()
     show("Microseconds per query in that comparison", 1e6 * totals.iloc[:, :3].div(totals.queries, axis=0))
