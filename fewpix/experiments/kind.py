@@ -120,6 +120,14 @@ class Kind(ABC, Generic[KindSettings]):
         """Sentences that state what the overall rows show."""
         return []
 
+    def headlines(self, rows: list[Row], overall: list[Row]) -> list[str]:
+        """The sentences with which the terminal and the page begin."""
+        return self.overall_findings(overall) or self.findings(rows)
+
+    def protocol(self, results: Results) -> str:
+        """A paragraph on how the numbers were measured, which goes with every exported table."""
+        return f"Episodes: {self.settings.episodes}, of at most {self.settings.step_cap():,} steps."
+
     def notes(self, rows: list[Row]) -> Iterable[str]:
         """Warnings about the run as a whole."""
         return []

@@ -47,8 +47,9 @@ class Report:
     notes: list[str]
     tables: list[TextTable]
     styles: ContestantStyles
-    legend: str
-    overall_legend: str
+    legend: str = ""
+    overall_legend: str = ""
+    protocol: str = ""
     details: list[TextTable]
     pictures: Iterable[Picture]
     animation: Animation | None = None
