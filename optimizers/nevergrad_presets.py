@@ -41,15 +41,24 @@ def _preset(name: str, algorithm: str, *, revision: int = 1, **defaults: float) 
 
 # Revision 1 of these five spent a query on nevergrad's initial point.
 Discrete = _preset("Discrete", "DiscreteOnePlusOne", revision=2)
+"""nevergrad's DiscreteOnePlusOne: a (1+1) method that resamples each variable with probability 1/d."""
 Portfolio = _preset("Portfolio", "PortfolioDiscreteOnePlusOne", revision=2)
+"""nevergrad's PortfolioDiscreteOnePlusOne: a (1+1) method with a random mutation rate."""
 Lengler = _preset("Lengler", "DiscreteLenglerOnePlusOne", revision=2)
+"""nevergrad's DiscreteLenglerOnePlusOne: a (1+1) method whose mutation rate falls with time."""
 FastGA = _preset("FastGA", "DoubleFastGADiscreteOnePlusOne", revision=2)
+"""nevergrad's DoubleFastGADiscreteOnePlusOne: a (1+1) method with a heavy-tailed mutation rate."""
 NGOpt = _preset("NGOpt", "NGOpt", revision=2, batch=10)
+"""nevergrad's NGOpt, which chooses a method from the problem's size, type and budget."""
 CMA = _preset("CMA", "CMA", revision=2, batch=10, spread=0.15, patience=10)
+"""nevergrad's CMA-ES, restarted when it stalls."""
 # nevergrad's populations default to 30 or 40, which leaves few generations in a budget of 400.
 DE = _preset("DE", "DifferentialEvolution", batch=10, population=20)
+"""nevergrad's differential evolution."""
 TwoPointsDE = _preset("TwoPointsDE", "TwoPointsDE", batch=10, population=20)
+"""nevergrad's differential evolution with two-point crossover."""
 PSO = _preset("PSO", "ConfPSO", batch=10, population=20)
+"""nevergrad's particle swarm, ConfPSO."""
 
 
 def nevergrad(algorithm: object = None, **parameters: object) -> Nevergrad:

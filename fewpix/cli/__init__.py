@@ -3,12 +3,13 @@
 import warnings
 
 import click
+import cloup
 
 from ..errors import FewpixError, unknown
 from . import experiments, tools
 
 
-class _Commands(click.Group):
+class _Commands(cloup.Group):
     """Turns a user's mistake into a line or two, with no traceback."""
 
     def invoke(self, context: click.Context) -> object:
@@ -36,8 +37,13 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[*experiments.COMMANDS, *tools.COMMANDS],
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    sections=[
+        cloup.Section("Experiments", experiments.COMMANDS),
+        cloup.Section("Stored runs", [*experiments.RUN_COMMANDS, tools.replay]),
+        cloup.Section("Policies and components", [tools.inspect, tools.list_names]),
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    epilog="`fewpix COMMAND --help` shows a command's options, with examples.",
 )
 @click.version_option(package_name="fewpix")
 def main() -> None:

@@ -16,6 +16,7 @@ from ..experiments.comparison.settings import Comparison
 from ..experiments.experiment import Experiment
 from ..experiments.options import options_of
 from ..experiments.settings import Continuing, Execution
+from .help import Command
 from .options import JSON, OUTPUTS, given, parameter, parameters, with_outputs
 from .printing import print_run
 
@@ -60,7 +61,7 @@ def command_for(settings_class: type[Experiment]) -> click.Command:
         options.append(
             click.Option(["--preset"], metavar=presets, help="Start from the settings of the paper's figure.")
         )
-    return click.Command(
+    return Command(
         settings_class.command,
         callback=callback,
         params=[*options, _OUT, *parameters(Execution), JSON],
@@ -69,7 +70,7 @@ def command_for(settings_class: type[Experiment]) -> click.Command:
     )
 
 
-@click.command(params=[_FOLDER, *parameters(Continuing), _MOVED, *parameters(Execution), JSON])
+@click.command(cls=Command, params=[_FOLDER, *parameters(Continuing), _MOVED, *parameters(Execution), JSON])
 def resume(folder: str, as_json: bool, **options: object) -> None:
     """Do the work that a run still lacks."""
     with _working(as_json):
@@ -86,7 +87,9 @@ def _growing() -> list[click.Parameter]:
     return [parameter(option.but(default=None, shown="")) for option in options.values()]
 
 
-@click.command(params=[_FOLDER, *_growing(), OUTPUTS, *parameters(Continuing), *parameters(Execution), JSON])
+@click.command(
+    cls=Command, params=[_FOLDER, *_growing(), OUTPUTS, *parameters(Continuing), *parameters(Execution), JSON]
+)
 def extend(folder: str, as_json: bool, **options: object) -> None:
     """Add optimizers, initializers, sizes, defences, policies or episodes to a run, and do only the new work."""
     chosen = given(options)
@@ -96,7 +99,9 @@ def extend(folder: str, as_json: bool, **options: object) -> None:
     print_run(run, as_json)
 
 
-@click.command(params=[_FOLDERS, _OUT, parameter(_TRUST), parameter(options_of(Execution)["report"]), JSON])
+@click.command(
+    cls=Command, params=[_FOLDERS, _OUT, parameter(_TRUST), parameter(options_of(Execution)["report"]), JSON]
+)
 def merge(folders: tuple[str, ...], as_json: bool, **options: object) -> None:
     """Join runs whose rows can be compared, for instance from several machines."""
     with _working(as_json):
@@ -104,7 +109,10 @@ def merge(folders: tuple[str, ...], as_json: bool, **options: object) -> None:
     print_run(run, as_json)
 
 
-@click.command(params=[_FOLDER, click.Option(["--figures/--no-figures"], default=True, help="Draw the figures."), JSON])
+@click.command(
+    cls=Command,
+    params=[_FOLDER, click.Option(["--figures/--no-figures"], default=True, help="Draw the figures."), JSON],
+)
 def report(folder: str, figures: bool, as_json: bool) -> None:
     """Rebuild a run's tables, figures and report.html from its records."""
     with _working(as_json):
@@ -112,4 +120,5 @@ def report(folder: str, figures: bool, as_json: bool) -> None:
     print_run(run, as_json)
 
 
-COMMANDS = (*map(command_for, EXPERIMENTS), resume, extend, merge, report)
+COMMANDS = [command_for(settings_class) for settings_class in EXPERIMENTS]
+RUN_COMMANDS = [resume, extend, merge, report]

@@ -9,12 +9,15 @@ import click
 
 import fewpix
 
-from ..components.registry import catalogue
+from ..components.registry import ROLES, catalogue, summaries
 from ..experiments.settings import ASSUME, Inspecting, Replaying
+from .help import Command
 from .options import JSON, OUTPUTS, given, parameter, parameters, with_outputs
 
 
-@click.command(help=Replaying.__doc__, params=[click.Argument(["folder"], metavar="DIR"), *parameters(Replaying)])
+@click.command(
+    cls=Command, help=Replaying.__doc__, params=[click.Argument(["folder"], metavar="DIR"), *parameters(Replaying)]
+)
 def replay(folder: str, **options: object) -> None:
     replayed = fewpix.replay(folder, **given(options))
     click.echo(f"The replay matches the run: clean {replayed.clean_return:g}, attacked {replayed.attacked_return:g}.")
@@ -22,6 +25,7 @@ def replay(folder: str, **options: object) -> None:
 
 
 @click.command(
+    cls=Command,
     help=Inspecting.__doc__,
     params=[
         click.Argument(["policy"]),
@@ -77,21 +81,33 @@ def _described(found: "fewpix.Inspection") -> dict[str, str]:
     return lines | {"clean score": scores(found.scores), "random score": scores(found.random_scores)}
 
 
-@click.command("list", params=[JSON])
-def list_names(as_json: bool) -> None:
-    """Show the optimizers, initializers, objectives, triggers and policies that can be named."""
-    names, agents = fewpix.available(), catalogue()
+@click.command("list", cls=Command, params=[JSON])
+@click.option("--all", "everything", is_flag=True, help="Also show the zoo's agents that were never loaded in fewpix.")
+@click.pass_context
+def list_names(context: click.Context, as_json: bool, everything: bool) -> None:
+    """Show the optimizers, initializers, objectives, triggers, defences and policies that can be named."""
+    names = fewpix.available()
+    agents = catalogue()
     if as_json:
         click.echo(json.dumps(names | {"zoo_agents": agents}))
         return
-    names["zoo"] = [
-        f"{agent['name']:<34}{agent['game']:<15}{agent['licence']:<14}{'' if agent['loaded'] else 'never loaded'}"
-        for agent in agents
-    ]
-    for kind, listed in names.items():
-        click.echo(f"{kind}:")
-        click.echo("\n".join(f"  {name.rstrip()}" for name in listed))
-    click.echo("The authors of fewpix have had no copy of an agent marked 'never loaded'. Check it with inspect.")
-
-
-COMMANDS = (replay, inspect, list_names)
+    page = context.make_formatter()
+    for role in ROLES:
+        with page.section(f"{role}s"):
+            page.write_dl(list(summaries(role).items()))
+    with page.section("policies"):
+        page.write("".join(f"  {name}\n" for name in names["policies"]))
+    with page.section("zoo"):
+        for agent in agents:
+            line = f"  {agent['name']:<34}{agent['game']:<15}{agent['licence']}"
+            if agent["loaded"]:
+                page.write(f"{line}\n")
+            elif everything:
+                page.write(f"{line:<65}never loaded\n")
+    click.echo(page.getvalue())
+    if everything:
+        click.echo("The authors of fewpix have had no copy of an agent marked 'never loaded'. Check it with inspect.")
+    else:
+        click.echo(
+            f"--all adds {sum(not agent['loaded'] for agent in agents)} agents that were never loaded in fewpix."
+        )

@@ -1,5 +1,6 @@
 """Finds what a name stands for: an entry point of an installed package, or `module:name`."""
 
+import ast
 import functools
 import importlib
 import re
@@ -8,6 +9,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib.metadata import EntryPoint, entry_points
+from importlib.util import find_spec
+from itertools import zip_longest
 from pathlib import Path
 from types import ModuleType
 
@@ -86,6 +89,27 @@ def _import_module(name: str) -> ModuleType:
 def catalogue() -> list[dict[str, object]]:
     """The public agents that can be fetched by name: `name`, `game`, `licence`, and whether one was ever `loaded`."""
     return [agent for entry in registered("catalogues").values() for agent in entry.load()()]
+
+
+def summaries(role: str) -> dict[str, str]:
+    """Each registered component's first sentence, or its `module:name` if its module's source gives none."""
+    return {name: _first_sentence(entry) or entry.value for name, entry in sorted(registered(f"{role}s").items())}
+
+
+def _first_sentence(entry: EntryPoint) -> str:
+    """It is read from the source, because importing the toolkits takes seconds."""
+    try:
+        spec = find_spec(entry.module)
+        module = ast.parse(Path(getattr(spec, "origin", None) or "").read_bytes())
+    except Exception:  # a broken plug-in is reported when it is used, and must not hide the others
+        return ""
+    docstring = ""
+    for node, following in zip_longest(module.body, module.body[1:]):
+        if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name == entry.attr:
+            docstring = ast.get_docstring(node) or ""
+        elif isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == entry.attr:
+            docstring = ast.get_docstring(ast.Module([following], [])) or ""  # a string after the assignment
+    return re.split(r"\n\n|(?<=\.)\s(?=[A-Z`])", docstring)[0].replace("\n", " ")
 
 
 def available() -> dict[str, list[str]]:

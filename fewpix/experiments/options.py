@@ -112,7 +112,7 @@ class Whole(Option[Value]):
 
     def __init__(self, default: Value, low: int, high: int, help: str, *, shown: str = "") -> None:
         super().__init__(default, help, shown=shown)
-        self.low, self.high, self.limits = low, high, f"{low:,} to {high:,}"
+        self.low, self.high, self.limits = low, high, _limits(low, high)
 
     def parse(self, value: object) -> Value:
         check_number(self.name, value, self.low, self.high, whole=True)
@@ -206,7 +206,7 @@ class Wholes(Listed[int]):
 
     def __init__(self, default: tuple[int, ...], low: int, high: int, help: str) -> None:
         super().__init__(default, help)
-        self.low, self.high, self.limits = low, high, f"{low:,} to {high:,}"
+        self.low, self.high, self.limits = low, high, _limits(low, high)
 
     def parse(self, value: object) -> tuple[int, ...]:
         numbers: list[int] = []
@@ -282,6 +282,11 @@ def spelled(value: object) -> str:
     if isinstance(value, list | tuple):
         return ",".join(map(spelled, value))
     return f"<{value.get('object')}>" if isinstance(value, dict) else str(value)
+
+
+def _limits(low: int, high: int) -> str:
+    """The range as the help gives it. A large bound only guards against slips, and its error states it."""
+    return f"{low} to {high}" if high < 1000 else ""
 
 
 def _plain(value: object) -> object:

@@ -15,8 +15,7 @@ WHOLE_GAME = 27_000  # agent steps in the standard half hour
 
 POLICIES = References(
     ("bundled:breakout",),
-    "A path, bundled:NAME, zoo:NAME, hf:OWNER/REPO or py:module:name. Repeat it for more policies. "
-    "In Python, a loaded policy will do too.",
+    "A path, bundled:NAME, zoo:NAME, hf:OWNER/REPO or py:module:name. Repeat it for more policies.",
     flags=["--policy"],
 ).but(grows=True)
 GAMES = Listed[str]((), "The Atari game: one for all policies, or one for each.").but(default=None)
@@ -37,7 +36,7 @@ REGION = Option[object](
     None, "Paint only here. Both ranges are half-open, as in Python: 0:10,0:84.", metavar="ROW:ROW,COLUMN:COLUMN"
 ).but(parse=region_text)
 SAMPLE = Switch(False, "The agent draws its actions instead of taking the most likely one.")
-SEED = Whole(0, 0, 2**128, "All random numbers follow from it.").but(limits="")
+SEED = Whole(0, 0, 2**128, "All random numbers follow from it.")
 
 
 @frozen_options
@@ -155,12 +154,12 @@ class Replaying:
     """Replay a stored game, check its score, and write a GIF."""
 
     policy: Option[str | None] = Option(None, "Its name in summary.csv.", metavar="NAME", shown="the first")
-    episode: Option[int] = Whole(0, 0, 1_000_000, "Which game.").but(limits="")
-    contestant: Option[int] = Whole(0, 0, 1_000_000, "Its number in summary.csv.").but(limits="")
+    episode: Option[int] = Whole(0, 0, 1_000_000, "Which game.")
+    contestant: Option[int] = Whole(0, 0, 1_000_000, "Its number in summary.csv.")
     gif: Option[object] = Option(
         None, "A new file.", flags=["--gif", "--out"], metavar="FILE", shown="one in the run's folder"
     )
-    first_step: Option[int] = Whole(0, 0, MOST_STEPS, "Where the GIF begins.").but(limits="")
+    first_step: Option[int] = Whole(0, 0, MOST_STEPS, "Where the GIF begins.")
     steps: Option[int] = Whole(300, 1, 30_000, "The GIF's length.")
     environment: Option[object] = ENVIRONMENT.but(help="The run's own environment, if it had one.")
     trust_code: Option[bool] = Switch(False, "Import the screen function that the run names, if it names one.")

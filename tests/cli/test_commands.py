@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 import sys
+from importlib.metadata import EntryPoint
 from itertools import product
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from click.testing import CliRunner
 import fewpix
 from fewpix.cli import main
 from fewpix.cli.printing import fitted
+from fewpix.components.registry import ROLES, registered
 from fewpix.experiments.run import command_line
 from tests import toys
 
@@ -170,10 +172,40 @@ def test_inspect(cli):
     )
 
 
-def test_list_names_everything(cli):
-    assert {"ga", "recall", "previous", "damage", "entropy", "bundled:pong-robust"} <= set(cli("list").stdout.split())
-    assert re.search(r"zoo:breakout-dqn +Breakout +Apache-2.0\n", cli("list").stdout)
-    assert re.search(r"zoo:sb2-pong-a2c +Pong +MIT +never loaded\n", cli("list").stdout)
+def test_list_describes_every_component_and_hides_untried_agents(cli):
+    listed = CliRunner().invoke(main, ["list"], terminal_width=200).stdout
+    for role in ROLES:
+        for name, entry in registered(f"{role}s").items():
+            sentences = re.findall(rf"^  {name}  +(.+\.)$", listed, re.MULTILINE)
+            if name.startswith("nevergrad-"):  # a preset's longer text stands only in the source
+                assert sentences[0].startswith("nevergrad's")
+            else:
+                assert any(entry.load().__doc__.startswith(sentence) for sentence in sentences), name
+    assert "bundled:pong-robust" in listed.split()
+    assert re.search(r"zoo:breakout-dqn +Breakout +Apache-2.0\n", listed)
+    assert "sb2-pong-a2c" not in listed
+    assert re.search(r"zoo:sb2-pong-a2c +Pong +MIT +never loaded\n", cli("list --all").stdout)
+
+
+def test_list_survives_a_plug_in_that_cannot_be_read(cli, monkeypatch):
+    monkeypatch.setitem(
+        registered("optimizers"), "gone", EntryPoint("gone", "absent.inner:Search", "fewpix.optimizers")
+    )
+    assert re.search(r"gone +absent.inner:Search\n", cli("list").stdout)
+
+
+@pytest.mark.parametrize("name", main.commands)
+def test_help_has_examples_that_parse_and_the_common_options_first(cli, name):
+    command = main.commands[name]
+    text = cli(f"{name} --help").stdout
+    examples = re.findall(rf"^  fewpix {name} (.*)", text, re.MULTILINE)
+    assert examples
+    for example in examples:
+        command.make_context(name, shlex.split(example))
+    if len(command.params) > 10:
+        assert re.search(r"Common options:\n  --policy", text)
+        assert len(re.findall(r"^  --", text.partition("Other options:")[2], re.MULTILINE)) <= 2
+    assert "".join(command.help.split()) in "".join(cli("--help").stdout.split())
 
 
 @pytest.mark.parametrize("kind", [fewpix.Comparison, fewpix.Attack, fewpix.Spectrum])

@@ -20,9 +20,7 @@ class Spectrum(Experiment):
         1 / 255, "Keep the perturbations whose L-infinity norm is below this, with pixels in 0..1.", shown="1/255"
     )
     same_states: Option[bool] = Switch(False, "Attack every policy on the first one's frames.")
-    target: Option[int | None] = Whole[int | None](None, 0, 1_000_000, "An action to reach, instead of any other.").but(
-        limits=""
-    )
+    target: Option[int | None] = Whole[int | None](None, 0, 1_000_000, "An action to reach, instead of any other.")
     rounds: Option[int] = Whole(5, 1, 100, "How many values of its constant c Carlini-Wagner tries.")
     steps: Option[int] = Whole(30, 2, 100_000, "The gradient steps for each.")
     source: Option[object] = Option(
