@@ -126,7 +126,7 @@ class Run(Results):
         if self.overall:
             yield "overall.csv", csv(pd.DataFrame(self.overall, dtype=object))
             findings, tables = self.kind.overall_findings(self.overall), self.kind.overall_tables(self.overall)
-            yield "overall.md", markdown(findings, tables)
+            yield "overall.md", markdown([*findings, self.kind.protocol(self)], tables)
         yield from self.kind.files(self, self.rows)
 
     def _animation(self) -> Animation | None:
@@ -149,17 +149,16 @@ class Run(Results):
             | {"given": _pairs(entry.options), "assumed": _pairs(entry.assumed)}
             for entry in self.policies
         ]
-        leading = kind.overall_findings(self.overall) if self.overall else self.findings
+        leading = kind.headlines(rows, self.overall) if rows else self.findings
         report = Report(
             heading=f"fewpix {self.command}",
             subject=", ".join(self.labels),
             findings=leading,
-            folded_findings=self.findings[len(leading) :],
+            folded_findings=[finding for finding in self.findings if finding not in leading],
             notes=self.notes + [f"Failed: {failed.unit}: {failed.cause}" for failed in self.folder.failures()[:20]],
             tables=self.text_tables,
             styles=kind.styles(rows, self.overall) if rows else ContestantStyles(),
-            legend=kind.legend,
-            overall_legend=kind.overall_legend,
+            protocol=kind.protocol(self),
             details=kind.details(self, rows) if rows else [],
             pictures=kind.pictures(self, rows, self.overall) if rows and figures else [],
             animation=self._animation() if rows and figures else None,

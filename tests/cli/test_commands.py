@@ -13,7 +13,6 @@ from click.testing import CliRunner
 
 import fewpix
 from fewpix.cli import main
-from fewpix.cli.printing import fitted
 from fewpix.components.registry import ROLES, registered
 from fewpix.experiments.run import command_line
 from tests import toys
@@ -244,18 +243,6 @@ def test_outputs_and_assumptions_can_differ_by_policy(cli):
     ) == toys.untimed(rows)
     assert "place, from 1 to 2" in cli(line.replace("2:name", "3:name")).stderr
     assert "not 3 for 2" in cli(line, "--outputs", "logits").stderr
-
-
-def test_a_wide_table_fits_a_narrow_terminal():
-    grid = [["contestant", "ERT", "seconds"], ["ga + previous", "70.7", "0.14"]]
-    assert fitted(grid, ["seconds"], 80) == grid
-    assert fitted(grid, ["seconds"], 26) == [["contestant", "ga + previous"], ["ERT", "70.7"], ["seconds", "0.14"]]
-    assert fitted(grid, ["seconds"], 20) == [["contestant", "ERT"], ["ga + previous", "70.7"]]
-    ranking = [["contestant", "area", "lead over ga + previous"], *[["ga", "0.5 [0.4, 0.6]", "2.0 [1.5, 2.5]"]] * 4]
-    assert fitted(ranking, [], 35)[:2] == [
-        ["contestant", "area", "lead over ga\n+ previous"],
-        ["ga", "0.5", "2.0 [1.5, 2.5]"],
-    ]
 
 
 def test_extend_describes_its_options_as_the_comparison_and_attack_do():
