@@ -75,7 +75,7 @@ def make_scratch(layout: Layout, input_shape: tuple[int, int, int]) -> tuple[Any
 
 
 @njit(**INNER)
-def _activate(kind: int, slope: float, x: float) -> float:
+def activation(kind: int, slope: float, x: float) -> float:
     """Apply an activation to one number. Inlining it would swell the loops of networks that have only ReLU."""
     if kind == ELU and x < 0:
         return slope * math.expm1(x)
@@ -98,7 +98,7 @@ def _activate(kind: int, slope: float, x: float) -> float:
 def activate(kind: int, slope: float, values: Any) -> None:
     """Apply an activation to a flat array, in place."""
     for i in range(len(values)):
-        values[i] = _activate(kind, slope, values[i])
+        values[i] = activation(kind, slope, values[i])
 
 
 @njit(**INNER)
@@ -106,7 +106,9 @@ def _curved_difference(layer: Any, clean: Any, unit: int, shift: Any, at: int, o
     """Compute what `vectors.difference` does, for any activation."""
     kind, slope, bits = layer.activation, layer.slope, 0
     for i in range(LANES):
-        out[to + i] = _activate(kind, slope, clean[unit + i] + shift[at + i]) - _activate(kind, slope, clean[unit + i])
+        out[to + i] = activation(kind, slope, clean[unit + i] + shift[at + i]) - activation(
+            kind, slope, clean[unit + i]
+        )
         shift[at + i] = 0
         bits |= (out[to + i] != 0) << i
     return bits
@@ -272,37 +274,6 @@ def _list_edits(s: Any, frame: Any, edits: Any) -> int:
 
 
 @step
-def _list_frame(s: Any, frame: Any) -> int:
-    """List a whole frame as changes to a black one. Returns the number of groups."""
-    groups, (channels, height, width) = 0, frame.shape
-    for row in range(height):
-        for column in range(width):
-            for first in range(0, channels, WORD):
-                bits, start = 0, groups * min(channels, WORD)
-                for k in range(min(WORD, channels - first)):
-                    level = frame[index(first + k), index(row), index(column)]
-                    s.amounts[index(start + k)] = level
-                    bits |= (level != 0) << k
-                groups = add_group(s.groups, groups, row * width + column, first, start, bits)
-    return groups
-
-
-@step
-def _settle(s: Any, layer: Any, clean: Any, biases: Any, is_first: bool, is_last: bool) -> int:
-    """In the clean pass, keep a layer's pre-activations. Returns how many positions are touched: all of them.
-
-    Shifting every unit from its value down to zero then passes on its activation, negated.
-    """
-    sign, onward = np.float32(1 if is_first else -1), np.float32(0 if is_last else -1)
-    for unit in range(index(layer.units), index(layer.units + layer.positions * layer.channels)):
-        clean[unit] = sign * s.shift[unit] + biases[unit]
-        s.shift[unit] = onward * clean[unit]
-    for position in range(layer.positions):
-        s.touched[index(position)] = position
-    return layer.positions
-
-
-@step
 def softmax(scores: Any) -> None:
     """Replace scores by their softmax, in place."""
     top, total = scores[0], 0.0
@@ -316,17 +287,15 @@ def softmax(scores: Any) -> None:
 
 
 @entry_point
-def run(network: Any, frame: Any, clean: Any, edits: Any, tile: int, binding: bool, normalise: bool, out: Any) -> int:
+def run(network: Any, frame: Any, clean: Any, edits: Any, tile: int, normalise: bool, out: Any) -> int:
     """Write each candidate's last layer, or its softmax, to `out`. Returns the multiply-adds that they need.
 
     Args:
         network: a Layout's arrays, and the scratch.
         clean: every unit's pre-activation for the unperturbed frame.
         tile: how many candidates share each load of a dense layer's weights, 1 or TILE.
-        binding: this is the clean pass, which fills `clean`. Its one candidate is the whole frame, as a change to a
-            network at rest. One function does both, since compiling a second would take as long again.
     """
-    layers, reach, weights, biases, scratch = network
+    layers, reach, weights, _, scratch = network
     s, work, convolutions = Scratch(*scratch), 0, 0
     while layers[convolutions].reach >= 0:
         convolutions += 1
@@ -338,14 +307,11 @@ def run(network: Any, frame: Any, clean: Any, edits: Any, tile: int, binding: bo
             for b in range(size):
                 touched, source = 1, b
                 if i == convolutions:
-                    groups = _list_frame(s, frame) if binding else _list_edits(s, frame, edits[start + b])
+                    groups = _list_edits(s, frame, edits[start + b])
                     source = 0
                     for j in range(convolutions):
                         work += convolve(s, layers[j], reach, weights, groups)
-                        if binding:
-                            touched = _settle(s, layers[j], clean, biases, j == 0, False)
-                        else:
-                            touched = list_touched(s, layers[j], reach, groups)
+                        touched = list_touched(s, layers[j], reach, groups)
                         if j + 1 < convolutions:
                             groups = list_groups(s, layers[j], clean, touched)
                 work += hand_over(s, before, clean, touched, source, in_tile) * layer.channels
@@ -354,8 +320,6 @@ def run(network: Any, frame: Any, clean: Any, edits: Any, tile: int, binding: bo
                     list_inputs(s, layer.units - before.units, lists, tile)
                     lists, in_tile = lists + 1, 0
             multiply(s, layer, weights, lists, tile)
-            if binding:
-                _settle(s, layer, clean, biases, False, i + 1 == len(layers))
         first = layers[len(layers) - 1].units
         for b in range(size):
             for unit in range(out.shape[1]):

@@ -1,6 +1,7 @@
-"""The incremental oracle: one clean pass when it is bound, then about 1% of the arithmetic per candidate."""
+"""The incremental oracle: a clean pass when it is bound, then about 1% of the arithmetic per candidate."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numba
 import numpy as np
@@ -10,17 +11,18 @@ from fewpix import Oracle, PixelSpace
 from fewpix.plugin import Edits, Floats, Frames, Ints, State, softmax
 
 from ..network import ACTIVATIONS, Cell, Network, parse_activation
-from . import kernel, paths
+from . import clean, kernel, paths
 from .kernel import activate, make_scratch
-from .layout import aligned, lay_out
+from .layout import lay_out
 from .vectors import TILE
 
 _WORTH_SORTING = 64  # candidates
 _WORTH_TILING = 3  # edits, with which any two candidates need much the same weights
+_MACHINE_CODE: dict[object, Callable[..., int]] = {}
 
 
 class Evaluator:
-    """A network made ready for the kernel. Its oracles share its scratch, safely: the kernel holds the GIL."""
+    """A network made ready for the kernel. Its oracles share its working memory, safely: the kernel holds the GIL."""
 
     def __init__(self, network: Network) -> None:
         self.network = network
@@ -28,7 +30,7 @@ class Evaluator:
         self.arrays = (*self.layout, make_scratch(self.layout, network.input_shape))
         channels = network.input_shape[0]
         self.lines = paths.make_lines(self.layout, channels) if paths.has_lines(self.layout, channels) else None
-        self.kernel: Callable[..., int] | None = None  # the first oracle finds it, which takes as long as a few queries
+        self.memory = clean.make_memory(self.layout, network.input_shape)
 
 
 class IncrementalOracle(Oracle):
@@ -44,7 +46,7 @@ class IncrementalOracle(Oracle):
         super().__init__(frame, space)
         network = evaluator.network
         self._arrays = evaluator.arrays
-        self._units = aligned(len(evaluator.layout.biases))
+        self._units = np.empty_like(evaluator.layout.biases)
         self._lines = evaluator.lines
         self._atoms = network.atoms
         self._outputs = network.shapes[-1][0]
@@ -52,10 +54,7 @@ class IncrementalOracle(Oracle):
         self._ends_in_scores = self._atoms is None and self._tail is None
         self.multiply_adds = 0
         self._last_layer = np.empty((1, self._outputs))
-        no_edit = np.empty((1, 0, 2 + len(frame)), np.int32)
-        arguments = self._arrays, self.frame, self._units, no_edit, 1, True, self._ends_in_scores, self._last_layer
-        self._kernel = evaluator.kernel = evaluator.kernel or _compiled_kernel(arguments)
-        self._kernel(*arguments)
+        _call(clean.run, evaluator.memory, self.frame.ravel(), self._units, self._ends_in_scores, self._last_layer[0])
         self._clean = self._probabilities(self._last_layer)[0]
 
     def next_state(self) -> State | None:
@@ -84,7 +83,7 @@ class IncrementalOracle(Oracle):
 
     def _run(self, table: NDArray[np.int32], tile: int) -> Floats:
         out, normalise = np.empty((len(table), self._outputs)), self._ends_in_scores
-        self.multiply_adds += self._kernel(self._arrays, self.frame, self._units, table, tile, False, normalise, out)
+        self.multiply_adds += _call(kernel.run, self._arrays, self.frame, self._units, table, tile, normalise, out)
         return out if normalise else self._probabilities(out)
 
     def _probabilities(self, out: Floats) -> Floats:
@@ -98,12 +97,11 @@ class IncrementalOracle(Oracle):
         return softmax(out)
 
 
-def _compiled_kernel(arguments: tuple[object, ...]) -> Callable[..., int]:
-    """Return the kernel's machine code. Numba's dispatch on the arguments' types would double the time of a query."""
-    if not kernel.run.overloads:
-        kernel.run.compile(tuple(map(numba.typeof, arguments)))
-    (only,) = kernel.run.overloads.values()
-    return only.entry_point
+def _call(function: Any, *arguments: object) -> int:
+    """Call a function's machine code. Numba's dispatch on the arguments' types would double the time of a query."""
+    if function not in _MACHINE_CODE:
+        _MACHINE_CODE[function] = function.compile(tuple(map(numba.typeof, arguments)))
+    return _MACHINE_CODE[function](*arguments)
 
 
 class Tail:

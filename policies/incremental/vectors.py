@@ -93,22 +93,27 @@ def _each_listed(tile: int, builder: Any, rows: Any, first: Any, last: Any) -> I
         yield builder.zext(builder.load(_at(builder, rows, k)), _INT), builder.mul(k, _INT(tile))
 
 
+def _products(builder: Any, rows: Any, width: int, tile: int, weights: Any, step: Any, factors: Any) -> list[list[Any]]:
+    """Sum factor times weights over a loop of rows. Returns `width` sums, as vectors, for each candidate of a tile."""
+    offsets = range(0, width, LANES)
+    totals = [[cgutils.alloca_once_value(builder, _ZERO) for _ in offsets] for _ in range(tile)]
+    with rows as (row, k):
+        vectors = [_splat(builder, builder.load(_at(builder, factors, k, t))) for t in range(tile)]
+        for i, offset in enumerate(offsets):
+            vector = _load(builder, weights, builder.mul(row, step), offset)
+            for factor, total in zip(vectors, totals, strict=True):
+                builder.store(_multiply_add(builder, factor, vector, builder.load(total[i])), total[i])
+    return [[builder.load(total) for total in candidate] for candidate in totals]
+
+
 def _adder(each_row: Callable[..., Any], width: int, tile: int) -> Any:
     def emit(builder: Any, *arguments: Any) -> None:
         sums, at, slot, weights, base, step, factors, start, *rows = arguments
-        offsets = range(0, width, LANES)
-        totals = [[cgutils.alloca_once_value(builder, _ZERO) for _ in offsets] for _ in range(tile)]
         weights, factors = _at(builder, weights, base), _at(builder, factors, start)
-        with each_row(builder, *rows) as (row, k):
-            vectors = [_splat(builder, builder.load(_at(builder, factors, k, t))) for t in range(tile)]
-            for i, offset in enumerate(offsets):
-                vector = _load(builder, weights, builder.mul(row, step), offset)
-                for factor, total in zip(vectors, totals, strict=True):
-                    builder.store(_multiply_add(builder, factor, vector, builder.load(total[i])), total[i])
-        for t, vectors in enumerate(totals):
-            for total, offset in zip(vectors, offsets, strict=True):
-                place = sums, builder.mul(slot, _INT(t)), at, offset
-                _store(builder, builder.fadd(_load(builder, *place), builder.load(total)), *place)
+        for t, vectors in enumerate(_products(builder, each_row(builder, *rows), width, tile, weights, step, factors)):
+            for i, vector in enumerate(vectors):
+                place = sums, builder.mul(slot, _INT(t)), at, i * LANES
+                _store(builder, builder.fadd(_load(builder, *place), vector), *place)
 
     return _primitive(types.void, emit)
 
@@ -127,6 +132,31 @@ def list_adder(width: int, tile: int) -> Any:
     So many candidates, `slot` apart in `sums`, share each load of weights.
     """
     return _adder(partial(_each_listed, tile), width, tile)
+
+
+def term_adder(width: int) -> Any:
+    """`add(out, at, biases, unit, weights, base, step, factors, rows, ends, terms, first, last)`: returns `width`.
+
+    Sets `out[at:][:width]` to the sum of `terms[first:last]` and `biases[unit:]`. A term is two numbers: where a list
+    of rows begins, which is also where `ends` has its end, and where its weights lie after `base`.
+    """
+
+    def emit(builder: Any, *arguments: Any) -> Any:
+        out, at, biases, unit, weights, base, step, factors, rows, ends, terms, first, last = arguments
+        totals = [cgutils.alloca_once_value(builder, _ZERO) for _ in range(0, width, LANES)]
+        with cgutils.for_range_slice(builder, first, last, _INT(1)) as (k, _):
+            begin, offset = (builder.zext(builder.load(_at(builder, terms, k, k, i)), _INT) for i in range(2))
+            listed = _each_listed(1, builder, rows, begin, builder.zext(builder.load(_at(builder, ends, begin)), _INT))
+            (vectors,) = _products(builder, listed, width, 1, _at(builder, weights, base, offset), step, factors)
+            for total, vector in zip(totals, vectors, strict=True):
+                builder.store(builder.fadd(builder.load(total), vector), total)
+        for i, total in enumerate(totals):
+            _store(
+                builder, builder.fadd(builder.load(total), _load(builder, biases, unit, i * LANES)), out, at, i * LANES
+            )
+        return _INT(width)
+
+    return _primitive(types.int64, emit)
 
 
 def _emit_difference(builder: Any, floor: Any, clean: Any, unit: Any, shift: Any, at: Any, out: Any, to: Any) -> Any:

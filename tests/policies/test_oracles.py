@@ -97,6 +97,23 @@ def test_bind_agrees_on_any_stack_of_layers(seed, pixels, threat):
     agrees(policy, rng.integers(0, 256, policy.info.input_shape, dtype=np.uint8), pixels, threat, rng)
 
 
+@given(st.integers(0, 9999))
+def test_an_answer_does_not_depend_on_the_frames_bound_before_or_after(seed):
+    rng = np.random.default_rng(seed)
+    policy = random_policy(rng)
+    space = PixelSpace(pixels=2, shape=policy.info.input_shape)
+    frames = [np.zeros(space.shape, np.uint8)]
+    for share in rng.choice([0, 0.001, 0.01, 1], 5):
+        levels = rng.integers(0, 256, space.shape, dtype=np.uint8) * (rng.random(space.shape) < 0.7)
+        frames.append(np.where(rng.random(space.shape) < share, levels, frames[-1]))
+    oracles, candidates = [policy.bind(frame) for frame in frames], awkward(space, rng)
+    for frame, oracle in zip(frames, oracles, strict=True):
+        alone = NetworkPolicy(policy.info, policy.network).bind(frame)
+        assert oracle.clean == pytest.approx(policy(frame[None])[0], abs=1e-5)
+        assert np.array_equal(oracle.clean, alone.clean)
+        assert np.array_equal(oracle(candidates), alone(candidates))
+
+
 @pytest.mark.parametrize("pixels", [1, 4])
 def test_an_answer_does_not_depend_on_its_batch(breakout, frames, pixels):
     oracle, candidates = breakout.bind(frames[3]), PixelSpace(pixels=pixels).sample(np.random.default_rng(0), 203)
