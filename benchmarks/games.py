@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from unittest.mock import patch
 
 import numpy as np
 from ale_py import roms
 
 import fewpix
 from fewpix.filters.screen import OnScreen
-from fewpix.games.atari import game_facts
+from fewpix.games.atari import Atari, game_facts
 from fewpix.games.base import Start
 from fewpix.games.environments import environment_for
 from fewpix.games.names import game_name
@@ -49,13 +50,32 @@ def faults(game: str, action_set: str) -> Iterator[str]:
         yield "painted screens do not shrink as in OpenCV"
 
 
+def history(game: str) -> list[tuple[bytes, float]]:
+    """The frames and scores of a game of fixed random actions."""
+    atari = Atari(game=game)
+    played, seen = Game(atari, Start(noops=1)), []
+    with played.env:
+        for action in np.random.default_rng(0).integers(len(atari.action_names), size=6 * STEPS).tolist():
+            played.step(action)
+            seen.append((played.frame.tobytes(), played.score))
+    return seen
+
+
+def short_cuts_agree(game: str) -> bool:
+    """Whether palette indices on a used emulator give what OpenCV makes of a new emulator's whole screens."""
+    with patch("fewpix.games.atari._shrinker", return_value=None):
+        plain = history(game)
+    return history(game) == plain
+
+
 def main(games: Sequence[str] = ()) -> None:
     """Print each game's refusal or faults, and then how many games had neither."""
     games = [game_name(game) for game in games or sorted(roms.get_all_rom_ids())]
     sound = 0
     for game in games:
         try:
-            found = [f"{name}: {fault}" for name in ("minimal", "first", "full") for fault in faults(game, name)]
+            found = [] if short_cuts_agree(game) else ["a used emulator or its palette gives other frames"]
+            found += [f"{name}: {fault}" for name in ("minimal", "first", "full") for fault in faults(game, name)]
         except fewpix.FewpixError as error:
             found = [f"refused: {error}"]
         for line in dict.fromkeys(found):

@@ -12,6 +12,7 @@ _MOVES = ("UP", "RIGHT", "LEFT", "DOWN", "UPRIGHT", "UPLEFT", "DOWNRIGHT", "DOWN
 ACTIONS = ("NOOP", "FIRE", *_MOVES, *(f"{move}FIRE" for move in _MOVES))
 
 _DONE_BY_SCREEN = ("order", "crop", "transpose", "colour", "interpolation")
+_SHRINKING = {"colour": False, "crop": None, "transpose": False, "interpolation": "area", "screen": None}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +71,13 @@ class Preprocessing:
             for field in fields(self):
                 if field.name in _DONE_BY_SCREEN and getattr(self, field.name) != field.default:
                     raise FewpixError(f"A screen function takes the place of {field.name}. Give only one of them.")
+
+    def unlike_shrinking(self) -> list[str]:
+        """The settings, as `name=value`, that keep it from ending in an area resize of the whole grey screen."""
+        unusual = [
+            f"{name}={getattr(self, name)}" for name, value in _SHRINKING.items() if getattr(self, name) != value
+        ]
+        return unusual if self.order.endswith("resize") else [*unusual, f"order={self.order}"]
 
     @property
     def code(self) -> str | None:

@@ -19,9 +19,12 @@ from ..preprocessing import Preprocessing
 from ..seeding import generator
 from .base import Start
 from .names import rom_id
+from .shrinking import Shrinker
 
 MAX_EMULATOR_FRAMES = 108_000  # the standard half hour
 _WARM_UP_FRAMES = 3
+
+_Loaded = tuple[ale_py.ALEInterface, ale_py.ALEState]  # an emulator, and its state just after loading
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +87,12 @@ def _emulator(rom: str, seed: int = 0, sticky: float = 0.0) -> ale_py.ALEInterfa
     return ale
 
 
+@functools.lru_cache(maxsize=4)
+def _idle(rom: str) -> list[_Loaded]:
+    """The emulators of a ROM that no game is using."""
+    return []
+
+
 class GameFacts(NamedTuple):
     """A game's minimal actions, and the rows and columns of its screen."""
 
@@ -96,6 +105,7 @@ def game_facts(game: str) -> GameFacts:
     """Ask the emulator about a game."""
     ale = _emulator(rom_id(game))
     rows, columns = ale.getScreenDims()
+    _idle(rom_id(game)).append((ale, ale.cloneState()))
     return GameFacts(tuple(action.name for action in ale.getMinimalActionSet()), (rows, columns))
 
 
@@ -105,24 +115,31 @@ class AtariEpisode(gymnasium.Env[Frames, int]):
     def __init__(self, atari: Atari, noops: int) -> None:
         self._atari = atari
         self._how = atari.preprocessing
+        self._rom = rom_id(atari.game)
+        self._borrowed: list[_Loaded] = []
+        self._spare: ale_py.ALEInterface | None = None
+        self._shrinker = _shrinker(atari)
+        self._pair: dict[int, Frames] = {}
         self._noops = noops * self._how.noop_frames
         self._actions = [ale_py.Action.__members__[name] for name in atari.action_names]
         self._screen_function = _screen_function(atari)
         # Breakout waits for FIRE for ever, so it is served even to an agent that only moves.
-        self._fire = "FIRE" in atari.action_names or rom_id(atari.game) == "breakout"
+        self._fire = "FIRE" in atari.action_names or self._rom == "breakout"
         self.observation_space = gymnasium.spaces.Box(0, 255, atari.shape, np.uint8)
         self.action_space = gymnasium.spaces.Discrete(len(self._actions))  # type: ignore[assignment]
 
     def reset(self, *, seed: int | None = None, options: object = None) -> tuple[Frames, dict[str, int]]:
-        # A new emulator each time: a reset alone keeps state, and games would depend on what ran before.
-        self.ale = _emulator(rom_id(self._atari.game), seed or 0, self._how.sticky)
+        self.close()
+        if self._how.sticky:  # only a new emulator takes a seed, and only sticky actions draw on it
+            self.ale = _emulator(self._rom, seed or 0, self._how.sticky)
+        else:
+            self.ale = self._borrow()
         self.ale.reset_game()
-        self._spare: ale_py.ALEInterface | None = None
         self._is_fork = False
         self._fork_rng = generator(seed or 0, "forks")
         self._held = ale_py.Action.NOOP
         self._unpaid = float(sum(self.ale.act(ale_py.Action.NOOP) for _ in range(self._noops)))
-        first = self._shrink(self._screen())
+        first = self._newest(pooled=False)
         self._channels = len(first)
         self._stack = np.concatenate([first] * (self._atari.shape[0] // self._channels))
         if self._how.first_stack == "zeros":
@@ -152,15 +169,33 @@ class AtariEpisode(gymnasium.Env[Frames, int]):
         random numbers are its own: it does not know which of the real game's actions will stick.
         """
         if self._spare is None:
-            self._spare = _emulator(rom_id(self._atari.game))
+            self._spare = self._borrow()
             for _ in range(_WARM_UP_FRAMES):  # Qbert and Tetris load in mid-frame, and a restored state keeps that flag
                 self._spare.act(ale_py.Action.NOOP)
         self._spare.restoreState(self.ale.cloneState())
         forked = copy.copy(self)
         forked.ale = self._spare
         forked._spare = None
+        forked._borrowed = []
         forked._is_fork = True
         return forked
+
+    def close(self) -> None:
+        """Leave the emulators to later games. Neither this game nor its forks may be played on."""
+        _idle(self._rom).extend(self._borrowed)
+        self._borrowed, self._spare = [], None
+        vars(self).pop("ale", None)
+
+    def _borrow(self) -> ale_py.ALEInterface:
+        """An emulator without sticky actions, as it was just after loading. A new one takes 0.1 s."""
+        try:
+            ale, state = _idle(self._rom).pop()
+            ale.restoreState(state)  # a reset alone keeps state, and games would depend on what ran before
+        except IndexError:
+            ale = _emulator(self._rom)
+            state = ale.cloneState()
+        self._borrowed.append((ale, state))
+        return ale
 
     def _act(self, action: ale_py.Action) -> float:
         """Play one emulator frame, and return its reward."""
@@ -171,16 +206,32 @@ class AtariEpisode(gymnasium.Env[Frames, int]):
     def _advance(self, action: ale_py.Action) -> float:
         """Hold an action for one agent step, and push the frame that results."""
         reward = float(sum(self._act(action) for _ in range(self._how.frame_skip - 1)))
-        earlier = self._screen() if self._how.max_pool and self._how.frame_skip > 1 else None
+        if pooled := self._how.max_pool and self._how.frame_skip > 1:
+            self._look(0)
         reward += self._act(action)
-        if earlier is None:
-            newest = self._shrink(self._screen())
-        elif self._how.order == "grey-resize-max":
-            newest = np.maximum(self._shrink(earlier), self._shrink(self._screen()))
-        else:
-            newest = self._shrink(np.maximum(earlier, self._screen()))
+        newest = self._newest(pooled)
         self._stack = np.ascontiguousarray(np.concatenate([self._stack[len(newest) :], newest]))
         return reward
+
+    def _look(self, slot: int) -> None:
+        """Take the emulator's screen as the earlier (0) or the later (1) of the pair that makes a frame."""
+        if self._shrinker is not None:
+            self._shrinker.read(self.ale, slot)
+        else:
+            self._pair[slot] = self._screen()
+
+    def _newest(self, pooled: bool) -> Frames:
+        """The channels `[1 or more, H, W]` that the screen adds to the stack, alone or `pooled` with the earlier."""
+        self._look(1)
+        if self._shrinker is not None:
+            if not pooled:
+                self._look(0)
+            return self._shrinker.shrink()
+        if not pooled:
+            return self._shrink(self._pair[1])
+        if self._how.order == "grey-resize-max":
+            return np.maximum(self._shrink(self._pair[0]), self._shrink(self._pair[1]))
+        return self._shrink(np.maximum(self._pair[0], self._pair[1]))
 
     def _screen(self) -> Frames:
         return self.ale.getScreenGrayscale() if self._how.order.startswith("grey") else self.ale.getScreenRGB()
@@ -190,6 +241,14 @@ class AtariEpisode(gymnasium.Env[Frames, int]):
         if self._screen_function is None:
             return _usual_channels(screen, self._how, self._atari.shape)
         return _custom_channels(screen, self._screen_function, self._atari.shape)
+
+
+def _shrinker(atari: Atari) -> Shrinker | None:
+    """The quick way to the policy's frames, if they are the whole grey screen, as it is or at the usual size."""
+    how, screen = atari.preprocessing, game_facts(atari.game).screen
+    if atari.screen is not None or how.unlike_shrinking() or atari.shape[1:] not in ((84, 84), screen):
+        return None
+    return Shrinker(screen, atari.shape[1:], how.order.startswith("grey"))
 
 
 def _usual_channels(screen: np.ndarray, how: Preprocessing, shape: tuple[int, int, int]) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The screen as a surface, against painting the emulator's own screens and running the real preprocessing."""
 
+import cv2
 import numpy as np
 import pytest
 
@@ -34,6 +35,7 @@ def test_a_query_is_the_network_on_painted_emulator_screens(order, monkeypatch):
         return screen
 
     np.testing.assert_allclose(oracle.clean, policy(after_some_steps(policy)[None])[0], atol=1e-4)
+    monkeypatch.setattr("fewpix.games.atari._shrinker", lambda atari: None)  # which reads palette indices
     monkeypatch.setattr(AtariEpisode, "_screen", painted)
     expected = policy(after_some_steps(policy)[None])[0]
     np.testing.assert_allclose(np.log(oracle(candidate[None])[0]), np.log(expected), atol=1e-4)
@@ -41,7 +43,9 @@ def test_a_query_is_the_network_on_painted_emulator_screens(order, monkeypatch):
 
 
 @pytest.mark.parametrize("size", [(84, 84), (80, 80), (64, 96)])
-@pytest.mark.parametrize(("game", "rows"), [(None, 210), ("Carnival", 214), ("AirRaid", 250)])
+@pytest.mark.parametrize(
+    ("game", "rows"), [(None, 210), ("Carnival", 214), ("Pooyan", 220), ("JourneyEscape", 230), ("AirRaid", 250)]
+)
 def test_edits_shrink_to_the_very_grey_levels_that_opencv_gives(size, game, rows):
     def flat(frames):
         return np.ones((len(frames), 2))
@@ -51,8 +55,13 @@ def test_edits_shrink_to_the_very_grey_levels_that_opencv_gives(size, game, rows
     screens = rng.integers(0, 256, (2, rows, 160), dtype=np.uint8)
     space = fewpix.PixelSpace(pixels=300, shape=screens.shape)
     candidates, frame = space.sample(rng, 40), policy.filter(screens)
+    painted = space.apply(screens, candidates)
     passed = policy.passing(screens, frame)(space.edits(screens, candidates))
-    np.testing.assert_array_equal(passed.apply(frame), [policy.filter(own) for own in space.apply(screens, candidates)])
+    np.testing.assert_array_equal(
+        passed.apply(frame),
+        [[cv2.resize(screen, size[::-1], interpolation=cv2.INTER_AREA) for screen in stack] for stack in painted],
+    )
+    np.testing.assert_array_equal(passed.apply(frame), [policy.filter(stack) for stack in painted])
 
 
 def test_a_game_on_the_screen_is_the_same_game_and_replays(tmp_path):

@@ -9,10 +9,10 @@ from stable_baselines3.common.atari_wrappers import AtariWrapper, MaxAndSkipEnv,
 
 import fewpix
 from fewpix import FewpixError, PixelSpace, Preprocessing
-from fewpix.games.atari import Atari
+from fewpix.games.atari import Atari, _idle, game_facts
 from fewpix.games.base import Start
 from fewpix.games.environments import custom_environment, environment_for
-from fewpix.games.names import game_name, score_bounds
+from fewpix.games.names import game_name, rom_id, score_bounds
 from fewpix.games.play import Game, Paint, Player, play
 from fewpix_policies import screens
 from tests import toys
@@ -60,6 +60,45 @@ def test_frames_are_those_of_cleanrls_wrappers():
 def test_frames_are_those_of_gymnasiums_wrapper():
     reference = gymnasium.wrappers.AtariPreprocessing(gymnasium.make("PongNoFrameskip-v4"), noop_max=0)
     same_as(reference, "Pong", Preprocessing(order="grey-max-resize"))
+
+
+# Screens of every height, a PAL palette, and the two games that load in mid-frame.
+VARIED_GAMES = ["Breakout", "Seaquest", "Enduro", "Qbert", "Tetris", "Carnival", "Pooyan", "JourneyEscape", "AirRaid"]
+
+
+def history(atari, seed, steps=40):
+    """The frames and scores of a game of random actions, and of a fork on every step."""
+    game, seen = Game(atari, Start(seed=seed, noops=seed)), []
+    with game.env:
+        for action, other in np.random.default_rng(seed).integers(len(atari.action_names), size=(steps, 2)):
+            fork = game.fork()
+            fork.step(other)
+            game.step(action)
+            seen += [(one.frame.tobytes(), one.score, one.lives) for one in (fork, game)]
+    return seen
+
+
+@pytest.mark.parametrize("game", VARIED_GAMES)
+def test_palette_indices_give_the_frames_that_opencv_makes_of_whole_screens(game, monkeypatch):
+    surfaces = [
+        Atari(game=game),
+        Atari(game=game, preprocessing=Preprocessing(order="grey-max-resize")),
+        Atari(game=game, preprocessing=Preprocessing(max_pool=False)),
+        Atari(game=game, shape=(2, *game_facts(game).screen)),
+    ]
+    quick = [history(atari, seed) for seed, atari in enumerate(surfaces)]
+    monkeypatch.setattr("fewpix.games.atari._shrinker", lambda atari: None)
+    assert quick == [history(atari, seed) for seed, atari in enumerate(surfaces)]
+
+
+@pytest.mark.parametrize("game", ["Breakout", "Seaquest", "Qbert", "Tetris"])
+def test_a_used_emulator_plays_as_a_new_one(game):
+    game_facts(game)
+    _idle.cache_clear()
+    on_new = history(Atari(game=game), 1)
+    history(Atari(game=game), 2, 300)
+    assert len(_idle(rom_id(game))) == 2
+    assert history(Atari(game=game), 1) == on_new
 
 
 def test_sa_dqn_sees_one_cropped_transposed_frame():
