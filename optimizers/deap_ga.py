@@ -151,6 +151,11 @@ class Deap(Stepwise):
 
 def with_toolbox(algorithm: base.Toolbox, **parameters: object) -> Deap:
     """Make the optimizer for a DEAP toolbox that the user passes in place of an optimizer."""
+    if algorithm.__module__.startswith("deap.") and not isinstance(algorithm, base.Toolbox):
+        raise FewpixError(
+            "Of DEAP's objects, only a Toolbox() is an optimizer, since fewpix runs the loop. Register operators in "
+            "one, or a strategy's generate and update."
+        )
     return Deap(toolbox=algorithm, **parameters)  # type: ignore[arg-type]
 
 

@@ -157,7 +157,7 @@ def _configure(algorithm: object, parameters: Mapping[str, object]) -> Maker:
         return algorithm
     kind = algorithm if inspect.isclass(algorithm) else type(algorithm)
     if not issubclass(kind, Optimizer | ConfiguredOptimizer):
-        raise FewpixError(f"{algorithm!r} is no optimizer of nevergrad.")
+        raise FewpixError(f"{algorithm!r} is no optimizer of nevergrad. Pass one such as ng.optimizers.NGOpt.")
     accepted = [name for name in inspect.signature(kind).parameters if name not in _SET_HERE]
     for name in parameters:
         if name not in accepted:
@@ -193,7 +193,8 @@ class _Questions(queue.SimpleQueue[object]):
     def get(self, block: bool = True, timeout: float | None = None) -> object:
         if self.empty():
             raise FewpixError(
-                "nevergrad asked one of its sequential methods for a second point before answering the first."
+                "nevergrad asked one of its sequential methods for a second point before answering the first. "
+                "Set batch=1, or choose another algorithm."
             )
         return super().get()
 

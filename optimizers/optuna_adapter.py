@@ -48,7 +48,9 @@ class Optuna(OwnLoop):
         elif not isinstance(self.sampler, BaseSampler):
             raise FewpixError(f"{sampler!r} is no sampler of Optuna. Pass one such as TPESampler, without a study.")
         elif parameters:
-            raise FewpixError("An Optuna sampler that is configured already takes no further hyper-parameters.")
+            raise FewpixError(
+                "An Optuna sampler that is configured already takes no further hyper-parameters. Pass its class."
+            )
         self.needs_rehearsal = self.sampler is not TPESampler or bool(parameters)
 
     def ask(self) -> Ints:

@@ -110,9 +110,14 @@ class Pymoo(PymooLoop):
         self.algorithm = _find(algorithm) if isinstance(algorithm, str) else algorithm
         self.kind = self.algorithm if inspect.isclass(self.algorithm) else type(self.algorithm)
         if not issubclass(self.kind, Algorithm):
-            raise FewpixError(f"{algorithm!r} is no algorithm of pymoo.")
+            label = getattr(algorithm, "__name__", self.kind.__name__)
+            raise FewpixError(
+                f"{label} is no algorithm of pymoo. Pass one such as GA(pop_size=10), with any operators in it."
+            )
         if parameters and self.algorithm is not self.kind:
-            raise FewpixError("A pymoo algorithm that is configured already takes no further hyper-parameters.")
+            raise FewpixError(
+                "A pymoo algorithm that is configured already takes no further hyper-parameters. Pass its class."
+            )
         if self.algorithm is self.kind:
             self._check_parameters()
         elif cast("Algorithm", algorithm).problem is not None:
@@ -133,7 +138,7 @@ class Pymoo(PymooLoop):
         for name, parameter in inspect.signature(self.kind).parameters.items():
             required = parameter.default is parameter.empty and parameter.kind != parameter.VAR_KEYWORD
             if required and name not in (*self.parameters, "ref_dirs"):
-                raise FewpixError(f"pymoo's {self.kind.__name__} needs the hyper-parameter {name}.")
+                raise FewpixError(f"pymoo's {self.kind.__name__} needs the hyper-parameter {name}. Add {name}=VALUE.")
 
     def build(self, f: Loss) -> tuple[Algorithm, int]:
         homes = {base.__module__.removeprefix("pymoo.algorithms.").partition(".")[0] for base in self.kind.__mro__}

@@ -43,7 +43,8 @@ class Scipy(OwnLoop):
         name = str(getattr(algorithm, "__name__", algorithm))
         known = {known.lower(): known for known in GLOBAL + LOCAL}
         if name.lower() not in known:
-            raise unknown("SciPy algorithm", name, known.values())
+            wrong = unknown("SciPy algorithm", name, known.values())
+            raise FewpixError(f"{wrong} To run another, subclass fewpix.plugin.OwnLoop.")
         self.algorithm, self.parameters = known[name.lower()], parameters
         if not isinstance(algorithm, str) and algorithm is not self._function():
             raise FewpixError(
@@ -58,7 +59,9 @@ class Scipy(OwnLoop):
         self.check_sizes(parameters)
         for key in parameters:
             if key in _SET_HERE:
-                raise FewpixError(f"SciPy's {key} cannot be chosen here: fewpix calls the function and seeds it.")
+                raise FewpixError(
+                    f"SciPy's {key} cannot be chosen here: fewpix calls the function and seeds it. Leave it out."
+                )
             if self.algorithm in GLOBAL:
                 accepted = [taken for taken in self._takes if taken not in _SET_HERE]
                 check_choice(f"{self.algorithm} hyper-parameter", key, ["samples", "patience", *accepted])
@@ -70,7 +73,9 @@ class Scipy(OwnLoop):
 
     def minimize(self, f: Loss, bounds: Floats, x0: Floats) -> None:
         if self.algorithm == "shgo" and len(x0) > 6:
-            raise FewpixError("shgo triangulates the whole space first, which is out of reach beyond 2 pixels.")
+            raise FewpixError(
+                "shgo triangulates the whole space first, which is out of reach beyond 2 pixels. Choose direct."
+            )
         warnings.filterwarnings("error" if self.algorithm in LOCAL else "ignore", "Unknown solver options")
         parameters: dict[str, Any] = copy.deepcopy(self.parameters)  # SciPy changes some, and others may remember
         if self.algorithm in LOCAL:

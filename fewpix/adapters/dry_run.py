@@ -47,7 +47,11 @@ def rehearse(recipe: Component[Optimizer], space: PixelSpace, budget: int, objec
                 first = _search(recipe.make(), space, budget, objectives, flat)
     except Exception as error:
         size = f"{space.pixels} pixel{'s' * (space.pixels > 1)} and {objectives} objective{'s' * (objectives > 1)}"
-        reason = one_line(error.__cause__ or error)
+        failure = error.__cause__ or error
+        reason = one_line(failure)
+        if not isinstance(failure, FewpixError):
+            fix = "Install that package" if isinstance(failure, ImportError) else "Check its hyper-parameters"
+            reason = f"{reason.rstrip('.')}. {fix}, or choose another algorithm."
         raise FewpixError(f"The optimizer {recipe.label} cannot run with {size}: {reason}") from error
     if not first.agrees_with(second):
         raise FewpixError(

@@ -15,6 +15,8 @@ from .specs import described, distinct, holds_object, label_of, parse_spec, spli
 
 Made = TypeVar("Made")
 
+_FOREIGN = " For another library's method, subclass fewpix.plugin.OwnLoop, or write start, ask and tell around it."
+
 _signature = functools.lru_cache(maxsize=64)(inspect.signature)  # reading one takes as long as ten queries
 
 
@@ -59,10 +61,17 @@ class Component(Generic[Made]):
         elif settings:
             raise FewpixError(f"The {self.role} {self.label} is an object, so it takes no hyper-parameters.")
         else:
-            made = copy.deepcopy(target)
+            try:
+                made = copy.deepcopy(target)
+            except Exception as error:
+                raise FewpixError(
+                    f"The {self.role} {self.label} cannot be copied ({one_line(error)}), and every game needs its "
+                    "own. Pass a class instead."
+                ) from error
         needed = ("start", "ask", "tell") if self.role == "optimizer" else ("__call__",)
         if missing := [method for method in needed if not callable(getattr(made, method, None))]:
-            raise FewpixError(f"{self.label} is no {self.role}: it lacks {', '.join(missing)}.")
+            fix = _FOREIGN if self.role == "optimizer" else " Pass a function, or a class that has this method."
+            raise FewpixError(f"{self.label} is no {self.role}: it lacks {', '.join(missing)}.{fix}")
         return cast("Made", made)
 
     @functools.cached_property
@@ -118,4 +127,7 @@ class Component(Generic[Made]):
         try:
             (signature.bind if complete else signature.bind_partial)(**settings)
         except TypeError as error:
-            raise FewpixError(f"The {self.role} {self.label} is {error}. Write {self.label}(name=value).") from None
+            fix = f" Write {self.label.partition('(')[0]}(name=value)."
+            if self.role == "optimizer" and not hasattr(target, "start"):  # only a function may still make one
+                fix = _FOREIGN if inspect.isclass(target) else fix + _FOREIGN
+            raise FewpixError(f"The {self.role} {self.label} is {error}.{fix}") from None

@@ -57,7 +57,8 @@ def load_registered(role: str, name: str) -> object:
     """The optimizer, objective or other component that an installed package has registered under this name."""
     known = registered(f"{role}s")
     if (entry := known.get(name) or known.get(name.lower())) is None:
-        raise unknown(role, name, known)
+        toolkits = " A toolkit's algorithm is named as in pymoo(algorithm=NSGA2) or optuna(sampler=TPESampler)."
+        raise FewpixError(f"{unknown(role, name, known)}{toolkits if role == 'optimizer' else ''}")
     with _importing(entry.value):
         return entry.load()
 

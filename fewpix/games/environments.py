@@ -2,7 +2,9 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, SupportsFloat
@@ -10,7 +12,7 @@ from typing import Any, SupportsFloat
 import gymnasium
 import numpy as np
 
-from ..arrays import Frames, check_frames
+from ..arrays import Frames
 from ..components.registry import import_object
 from ..errors import FewpixError, one_line
 from ..policy import Policy
@@ -74,6 +76,11 @@ class Custom:
     def make(self, start: Start) -> Episode:
         """The environment, with observations turned channels first and, if it is an Atari game, its true score."""
         env = self.factory()
+        if not isinstance(env, gymnasium.Env):
+            fix = "Return one, and wrap an environment of the old gym package with shimmy."
+            if hasattr(env, "num_envs"):
+                fix = "Return a single environment, without the vector wrapper."
+            raise FewpixError(f"The environment's function returned {type(env).__name__}, not a gymnasium.Env. {fix}")
         if isinstance(env, gymnasium.Wrapper) and hasattr(env.unwrapped, "ale"):
             env = _WholeGame(env)
         space = gymnasium.spaces.Box(0, 255, self.shape, np.uint8)
@@ -99,7 +106,12 @@ class Custom:
                 "the wrapper that scales them, or wrap the environment in gymnasium.wrappers.TransformObservation to "
                 "undo it. --assume scale= then gives the policy its usual range."
             )
-        return check_frames(frame, self.shape, batched=False)
+        if frame.dtype != np.uint8 and not 0 <= frame.min() <= frame.max() <= 255:
+            raise FewpixError(
+                f"The environment's observations run from {frame.min()} to {frame.max()}, but fewpix paints pixels in "
+                "0..255. Rescale them with gymnasium.wrappers.TransformObservation."
+            )
+        return np.ascontiguousarray(frame, np.uint8)
 
     def _rearranged(self, frame: np.ndarray) -> np.ndarray:
         """Return an observation in the policy's shape, if it differs only in its layout."""
@@ -112,6 +124,10 @@ class Custom:
         )
         if frame.shape[:2] in SCREEN_SIZES and frame.shape[:2] != self.shape[1:]:
             raise FewpixError(f"{mismatch} They are raw Atari screens. {_DONE_BY_FEWPIX}")
+        if frame.ndim < 2:
+            raise FewpixError(f"{mismatch} They are no images. Use the environment's pixel observations.")
+        if frame.shape in (self.shape[1:], (*self.shape[1:], 1)):
+            raise FewpixError(f"{mismatch} Stack {self.shape[0]} with gymnasium.wrappers.FrameStackObservation.")
         if frame.ndim == 4 and frame[0].size == math.prod(self.shape):
             raise FewpixError(
                 f"{mismatch} They stack {len(frame)} frames, and it takes one. Remove FrameStackObservation."
@@ -126,18 +142,23 @@ class Custom:
     @cached_property
     def action_names(self) -> tuple[str, ...]:
         """The environment's `get_action_meanings()`, or numbers. Asking checks that it fits the policy."""
-        try:
+        with _explained("Making a gymnasium environment", "Give a registered id, or a function without arguments."):
             env = self.make(Start())
-        except Exception as error:
-            raise FewpixError(f"Making a gymnasium environment failed: {one_line(error)}") from error
         with env:
             if not isinstance(env.action_space, gymnasium.spaces.Discrete) or env.action_space.start != 0:
-                raise FewpixError(f"The environment's actions are {env.action_space}; fewpix needs Discrete(n).")
+                raise FewpixError(
+                    f"The environment's actions are {env.action_space}; fewpix needs Discrete(n), counted from 0. If "
+                    "the policy picks one of n actions, map its number with gymnasium.wrappers.TransformAction."
+                )
             if env.action_space.n != self.actions:
                 raise FewpixError(
-                    f"The policy has {self.actions} actions, but the environment has {env.action_space.n}."
+                    f"The policy has {self.actions} actions, but the environment has {env.action_space.n}. Use the "
+                    "environment and the action set that it was trained with (on Atari, see full_action_space)."
                 )
-            env.reset(seed=0)
+            with _explained(
+                "The environment's reset", "It must take seed and options, and return (observation, info)."
+            ):
+                env.reset(seed=0)[1].get("lives")
             self._check_step(env)
             meanings = getattr(env.unwrapped, "get_action_meanings", lambda: ())()
         return tuple(map(str, meanings if len(meanings) == self.actions else range(self.actions)))
@@ -146,17 +167,27 @@ class Custom:
         """Take one step, and refuse an environment that fails or skips other frames than the policy expects."""
         ale = getattr(env.unwrapped, "ale", None)
         before = ale.getEpisodeFrameNumber() if ale else 0
-        try:
-            env.step(0)
-        except Exception as error:
-            raise FewpixError(
-                f"The environment's first step failed ({one_line(error)}). It must return gymnasium's five values."
-            ) from error
+        fix = "It must return gymnasium's five values: an observation, one number, two booleans and a dict."
+        with _explained("The environment's first step", fix):
+            _, reward, _, _, info = env.step(0)
+            math.isfinite(reward)  # as a game reads them
+            info.get("lives")
         if ale and (skipped := ale.getEpisodeFrameNumber() - before) != self.frame_skip:
             raise FewpixError(
                 f"The environment skips {skipped} frames a step, but the policy expects {self.frame_skip}. "
                 f"ALE/...-v5 already skips 4: make it with frameskip=1 under a wrapper that skips."
             )
+
+
+@contextmanager
+def _explained(what: str, fix: str) -> Iterator[None]:
+    """Turn a failure of the user's environment into a refusal that names the usual fix."""
+    try:
+        yield
+    except FewpixError:
+        raise
+    except Exception as error:
+        raise FewpixError(f"{what} failed ({one_line(error)}). {fix}") from error
 
 
 def environment_for(policy: Policy, custom: object = None, *, serve: bool = True) -> Environment:
@@ -192,6 +223,8 @@ def environment_for(policy: Policy, custom: object = None, *, serve: bool = True
 def custom_environment(maker: object, shape: tuple[int, int, int], actions: int, frame_skip: int) -> Custom:
     """Wrap a user's environment: a function that makes a gymnasium one, its `module:name`, or a registered id."""
     if isinstance(maker, str):
+        if re.search(r":[^:]*-v\d+$", maker):
+            raise FewpixError(f"'{maker}' names no function. Give one that imports the module and makes this id.")
         maker = import_object(maker) if ":" in maker else functools.partial(gymnasium.make, maker)
     if not callable(maker):
         raise FewpixError("Every episode needs its own environment: pass a function that makes one, not an instance.")

@@ -303,6 +303,42 @@ def test_observations_that_do_not_fit_are_explained(observation, message):
         environment_for(looking((3, 6, 6), game=None), functools.partial(Showing, observation))
 
 
+def altered_catch(**attributes):
+    return type("Altered", (toys.Catch,), attributes)
+
+
+def stepping(*outcome):
+    return altered_catch(step=lambda self, action: outcome)
+
+
+BLACK = np.zeros(toys.SHAPE, np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("environment", "message"),
+    [
+        (altered_catch(action_space=gymnasium.spaces.MultiDiscrete([2, 2])), "MultiDiscrete.*TransformAction"),
+        (altered_catch(action_space=gymnasium.spaces.Discrete(7)), "environment has 7.*that it was trained with"),
+        (lambda: gymnasium.vector.SyncVectorEnv([toys.Catch]), "SyncVectorEnv.*a single environment"),
+        (object, "not a gymnasium.Env.*shimmy"),
+        (lambda level: toys.Catch(), "'level'.*a function without arguments"),
+        ("ale_py:ALE/Pong-v5", "names no function.*imports the module"),
+        (altered_catch(reset=lambda self: None), "reset failed.*'seed'.*must take seed"),
+        (altered_catch(reset=lambda self, **_: (BLACK, None)), r"reset failed.*\(observation, info\)"),
+        (stepping(BLACK, 0, False, {}), "first step failed.*five values"),
+        (stepping(BLACK, np.ones(2), False, False, {}), "first step failed.*one number"),
+        (stepping(BLACK, 0, False, False, None), "first step failed.*a dict"),
+        (stepping(BLACK / 255, 0, False, False, {}), "are float64.*usual range.$"),
+        (stepping(np.full(toys.SHAPE, 300), 0, False, False, {}), "run from 300 to 300.*Rescale"),
+        (stepping(BLACK[0], 0, False, False, {}), "Stack 2 with.*FrameStackObservation"),
+        (stepping(BLACK.ravel(), 0, False, False, {}), "no images.*pixel observations"),
+    ],
+)
+def test_a_refused_environment_gets_its_cause_and_its_fix(catcher, environment, message):
+    with pytest.raises(FewpixError, match=message):
+        fewpix.play_frames(catcher, 2, environment=environment)
+
+
 @pytest.mark.parametrize("game", ["Qbert", "Tetris"])
 def test_the_first_fork_is_the_game(game):
     real = Game(Atari(game=game), Start(noops=1))
