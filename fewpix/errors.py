@@ -1,12 +1,17 @@
 """How fewpix tells users about their mistakes."""
 
 import difflib
+import functools
+import inspect
 import math
 import reprlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from numbers import Integral, Real
-from typing import cast
+from typing import ParamSpec, TypeVar, cast
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 class FewpixError(ValueError):
@@ -16,7 +21,10 @@ class FewpixError(ValueError):
 def unknown(kind: str, name: object, known: Iterable[str]) -> FewpixError:
     """The error for a wrong name, with the nearest right one."""
     by_case = {option.lower(): option for option in known}
-    nearest = difflib.get_close_matches(str(name).lower(), by_case, n=1, cutoff=0.5)
+    typed = str(name).lower()
+    abbreviations = [option for option in by_case if typed and (option.startswith(typed) or typed.startswith(option))]
+    nearest = difflib.get_close_matches(typed, by_case, cutoff=0.7) or abbreviations
+    nearest = nearest or difflib.get_close_matches(typed, by_case, cutoff=0.5)
     hint = f" Did you mean '{by_case[nearest[0]]}'?" if nearest else ""
     choices = f" Choose from: {', '.join(by_case.values())}." if 0 < len(by_case) <= 24 else ""
     return FewpixError(f"Unknown {kind} '{name}'.{hint}{choices}")
@@ -27,6 +35,24 @@ def check_choice(kind: str, value: object, known: Iterable[str]) -> None:
     options = list(known)
     if value not in options:
         raise unknown(kind, value, options)
+
+
+def suggests_keywords(*more: str) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """Make a function answer a wrong keyword with the nearest right one. `more` are those that its `**` takes."""
+
+    def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        parameters = inspect.signature(function).parameters.values()
+        known = [named.name for named in parameters if named.kind != named.VAR_KEYWORD and named.name != "self"]
+
+        @functools.wraps(function)
+        def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+            for keyword in keywords:
+                check_choice("keyword", keyword, [*known, *more])
+            return function(*arguments, **keywords)
+
+        return checked
+
+    return decorate
 
 
 def check_number(name: str, value: object, low: float, high: float = math.inf, *, whole: bool = False) -> None:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from rich.console import Console
+
 from ..errors import FewpixError
 from ..files import PathLike
 from ..runs.folder import RunFolder, check_unused
@@ -35,6 +37,14 @@ def start(settings: Settings, out: PathLike | None, execution: Execution, *, pro
     with open_workers(execution.workers, execution.scheduler, settings.device) as runner:
         folder = RunFolder.create(out, plan.manifest)
         return work_in(folder, lambda: fill(plan, folder, runner, progress=progress), report=execution.report)
+
+
+def shows_progress(progress: bool | None) -> bool:
+    """Whether a call shows its progress. Unless the caller says, it does in a terminal or a notebook, and in no log."""
+    if progress is not None:
+        return progress
+    console = Console(stderr=True)
+    return console.is_terminal or console.is_jupyter
 
 
 def plan_for(settings: Settings) -> Plan:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, ClassVar
 
 from ..components.specs import spread_out
-from ..errors import FewpixError, check_choice
+from ..errors import FewpixError, check_choice, suggests_keywords
 from ..threat import CHANNELS, FEEDBACKS, PAINTS, VALUES
 from .options import Choice, Distinct, Listed, Option, References, Switch, Whole, Wholes, frozen_options
 from .settings import Execution, PixelSettings, Settings, check_listed
@@ -19,13 +19,14 @@ MOST_CONTESTANTS = 10_000
 class Experiment(Settings):
     """The base of every kind's settings."""
 
+    @suggests_keywords()
     def run(
         self,
         out: str | os.PathLike[str] | None = None,
         *,
         workers: int | None = Execution.workers,
         scheduler: str | None = Execution.scheduler,
-        progress: bool = False,
+        progress: bool | None = None,
         report: bool = Execution.report,
     ) -> "Run":
         """Check everything, do the work, and write the report. Raises `IncompleteRun` if a unit failed.
@@ -35,12 +36,13 @@ class Experiment(Settings):
             workers: local processes, by default one per core, and at most 4 with a GPU. With 1, all work is done in
                 this process.
             scheduler: the address of a Dask scheduler to use instead.
-            progress: show it on stderr.
+            progress: show it on stderr; by default in a terminal or a notebook.
             report: write the tables, figures and page too.
         """
-        from .execute import start
+        from .execute import shows_progress, start
 
-        return start(self, out, Execution(workers=workers, scheduler=scheduler, report=report), progress=progress)
+        execution = Execution(workers=workers, scheduler=scheduler, report=report)
+        return start(self, out, execution, progress=shows_progress(progress))
 
 
 class _Components(Listed[object]):

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ..errors import FewpixError
+from ..errors import FewpixError, suggests_keywords
 from ..files import PathLike
 from ..runs.combine import carry_over, place_of, united
 from ..runs.folder import Inventory, RunFolder, check_unused
@@ -20,6 +20,7 @@ from .run import Run
 from .settings import Continuing, Execution
 
 
+@suggests_keywords()
 def merge(
     paths: Iterable[PathLike],
     out: PathLike | None = None,

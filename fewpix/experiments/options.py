@@ -4,11 +4,12 @@ The checks, the command line, the command that repeats a run and the reference p
 """
 
 import copy
+import functools
 import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Generic, Self, TypeVar, cast, dataclass_transform
+from typing import Any, Generic, Self, TypeVar, cast, dataclass_transform
 
 import numpy as np
 
@@ -266,7 +267,29 @@ class Pairs(Option[Mapping[str, object]]):
 @dataclass_transform(kw_only_default=True)
 def frozen_options(settings: type[Value]) -> type[Value]:
     """`dataclass(frozen=True, kw_only=True)`. Told that it is frozen, mypy would lose inherited options' types."""
-    return dataclass(frozen=True, kw_only=True)(settings)
+    made: Any = dataclass(frozen=True, kw_only=True)(settings)
+    initialize = made.__init__
+    made.__init__ = functools.wraps(initialize)(lambda self, **given: initialize(self, **by_field(made, given)))
+    return made
+
+
+def by_field(settings: type, given: Mapping[str, object]) -> dict[str, object]:
+    """Keywords under their fields' names. A flag's name is a keyword too, so `init` gives `initializers`."""
+    names = _fields_by_keyword(settings)
+    values = {}
+    for keyword, value in given.items():
+        check_choice("keyword", keyword, names)
+        if names[keyword] in values:
+            spellings = " and ".join(other for other in given if names.get(other) == names[keyword])
+            raise FewpixError(f"{spellings} are the same setting. Give one of them.")
+        values[names[keyword]] = value
+    return values
+
+
+@functools.cache
+def _fields_by_keyword(settings: type) -> dict[str, str]:
+    options = options_of(settings).items()
+    return {word.lstrip("-").replace("-", "_"): name for name, option in options for word in (name, *option.flags)}
 
 
 def options_of(settings: type) -> dict[str, Option[object]]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ..components.registry import trusting
 from ..components.specs import object_label
-from ..errors import FewpixError, unknown
+from ..errors import FewpixError
 from ..files import PathLike
 from ..games.environments import environment_for
 from ..loading import load_policy, settled_options
@@ -19,8 +19,8 @@ from ..runs.workers import Plan, Runner, fill, open_workers
 from .agents import Agent, load_agents, victim
 from .catalogue import find_kind
 from .contestants import check_distinct
-from .execute import plan_for, work_in
-from .options import Listed, options_of
+from .execute import plan_for, shows_progress, work_in
+from .options import Listed, by_field, options_of
 from .run import Run
 from .settings import ASSUME, POLICIES, Continuing, Execution, Settings
 
@@ -32,7 +32,7 @@ def resume(
     redo_changed: bool = Continuing.redo_changed,
     workers: int | None = Execution.workers,
     scheduler: str | None = Execution.scheduler,
-    progress: bool = False,
+    progress: bool | None = None,
     report: bool = Execution.report,
     **again: object,
 ) -> Run:
@@ -45,7 +45,7 @@ def resume(
     """
     how = Continuing(trust_code=trust_code, redo_changed=redo_changed)
     execution = Execution(workers=workers, scheduler=scheduler, report=report)
-    return _continue(open_folder(path), again, how, execution, grow=False, progress=progress)
+    return _continue(open_folder(path), again, how, execution, grow=False, progress=shows_progress(progress))
 
 
 def extend(
@@ -55,7 +55,7 @@ def extend(
     redo_changed: bool = Continuing.redo_changed,
     workers: int | None = Execution.workers,
     scheduler: str | None = Execution.scheduler,
-    progress: bool = False,
+    progress: bool | None = None,
     report: bool = Execution.report,
     **more: object,
 ) -> Run:
@@ -70,7 +70,7 @@ def extend(
     """
     how = Continuing(trust_code=trust_code, redo_changed=redo_changed)
     execution = Execution(workers=workers, scheduler=scheduler, report=report)
-    return _continue(open_folder(path), more, how, execution, grow=True, progress=progress)
+    return _continue(open_folder(path), more, how, execution, grow=True, progress=shows_progress(progress))
 
 
 def _continue(
@@ -140,8 +140,7 @@ def rebuilt(stored: Manifest, given: Mapping[str, object], *, grow: bool) -> Set
     options = options_of(settings_class)
     if newer := stored.settings.keys() - options.keys():
         raise FewpixError(f"The run has the setting {min(newer)}, which this fewpix lacks. Upgrade fewpix.")
-    if misspelt := given.keys() - options.keys():
-        raise unknown("setting", min(misspelt), options)
+    given = by_field(settings_class, given)
     values = dict(stored.settings)
     for name, value in given.items():
         option = options[name]

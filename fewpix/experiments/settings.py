@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 
 from ..errors import FewpixError, check_choice
 from ..threat import LARGEST_PATCH, SURFACES, ThreatModel, check_exclusions, region_text
-from .options import Choice, Listed, Option, Pairs, References, Switch, Whole, frozen_options, options_of
+from .options import Choice, Listed, Option, Pairs, References, Switch, Whole, by_field, frozen_options, options_of
 
 MOST_STEPS = 10_000_000
 WHOLE_GAME = 27_000  # agent steps in the standard half hour
@@ -70,7 +70,7 @@ class Settings:
     def preset(cls, name: str, **settings: object) -> Self:
         """The settings of one of the figures of Qu et al., with any changes."""
         check_choice("preset", name, cls.presets)
-        return cls.of(cls.presets[name] | settings)
+        return cls.of(cls.presets[name] | by_field(cls, settings))
 
     @classmethod
     def of(cls, values: Mapping[str, object]) -> Self:
