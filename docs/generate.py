@@ -37,6 +37,7 @@ Repeating its option adds to it."""
 
 LIBRARY = """\
 These names are the public interface, and keep working in later versions. A user's mistake raises `fewpix.FewpixError`.
+An experiment also takes its flags' names as keywords, such as `policy`, `optimizer` and `init`.
 
 Array shapes are written in brackets. `B` is the size of a batch, `A` the number of actions, `n` the pixels in a
 candidate and `T` the steps of a game. `C`, `H` and `W` are a frame's channels, height and width. `Frames`, `Ints`,
@@ -188,7 +189,9 @@ def described_class(cls: type) -> Iterator[str]:
         yield table(("keyword", f"[option](command-line.md#fewpix-{cls.command})", "default"), rows)
     else:
         yield from (code(constructor(cls)), prose(ast.get_docstring(definition(cls))))
-    if lines := list(members(cls)):
+    if issubclass(cls, Settings) and cls is not fewpix.Attack:
+        yield f"Its methods are those of {link(fewpix, 'Attack')}."
+    elif lines := list(members(cls)):
         yield from ("Its methods and properties:", "\n".join(lines))
 
 
@@ -232,9 +235,13 @@ def definition(item: Callable[..., object]) -> ast.FunctionDef | ast.ClassDef:
 
 def signature(name: str, function: Callable[..., object], width: int = WIDTH) -> str:
     node = definition(function)
-    typed = [own for own in ast.walk(node.args) if isinstance(own, ast.arg) and own.annotation]
-    listed = arguments(function, {own.arg: ast.unparse(own.annotation) for own in typed})
-    return call(name, listed, f" -> {ast.unparse(node.returns)}", width).replace("'", '"')
+    typed = [part for part in ast.walk(node.args) if isinstance(part, ast.arg) and part.annotation]
+    listed = arguments(function, {part.arg: unquoted(part.annotation) for part in typed})
+    return call(name, listed, f" -> {unquoted(node.returns)}", width).replace("'", '"')
+
+
+def unquoted(annotation: ast.expr) -> str:
+    return str(annotation.value) if isinstance(annotation, ast.Constant) else ast.unparse(annotation)
 
 
 def arguments(function: Callable[..., object], types: dict[str, str]) -> list[str]:
