@@ -1,4 +1,7 @@
-"""Times the last commit against an earlier one. Both are installed afresh, and then take turns, on one thread."""
+"""Times the last commit against an earlier one. Both are installed afresh, and work side by side, on one thread each.
+
+All times are processor time, so that a busy machine changes their ratios little.
+"""
 
 import json
 import os
@@ -6,7 +9,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from itertools import product
 from pathlib import Path
 from subprocess import PIPE
@@ -19,24 +21,24 @@ from scipy.stats import gmean
 from fewpix_policies.zoo import agents
 from fewpix_policies.zoo.fetching import fetch
 
-from .common import SPEED_POLICIES, load, selected_frames, show
+from .common import load, selected_frames, show
 
-EARLIER = os.environ.get("EARLIER", "1c46f18")
-FIRST_FRAME = """
-import time, fewpix
-policy = fewpix.load_policy("bundled:breakout")
-fewpix.attack_frame(policy, fewpix.play_frames(policy, 60)[-1], optimizer="{}")
-print(time.time())
-"""
-OWN_SHARE = """
+EARLIER = os.environ.get("EARLIER", "38febf9")
+POLICIES = ("breakout-ppo", "pong-ppo", "seaquest-ppo")
+EXAMPLE = """
 import fewpix
-from benchmarks.breakdown import breakdown
-print(breakdown(fewpix.Comparison())[0][["search loop", "records", "report"]].sum())
+policy = fewpix.load_policy("bundled:breakout")
+fewpix.attack_frame(policy, fewpix.play_frames(policy, 60)[-1], pixels=1, optimizer="recall")
 """
+PROGRAMS = {  # in this order, so that the first finds nothing compiled
+    "the README's example, first run": ["-c", EXAMPLE],
+    "the README's example, again": ["-c", EXAMPLE],
+    "compare-optimizers": ["-m", "fewpix", "compare-optimizers", "--workers", "1"],
+}
 
 
 class Install:
-    """A commit's package, with its own benchmarks beside it."""
+    """A commit's package."""
 
     def __init__(self, commit: str, folder: Path) -> None:
         self.folder, source = folder, folder / "source"
@@ -45,48 +47,56 @@ class Install:
             ["tar", "-x", "-C", source], input=subprocess.check_output(["git", "archive", commit]), check=True
         )
         subprocess.check_call([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", folder, source])
-        (source / "benchmarks").rename(folder / "benchmarks")
 
-    def start(self, *arguments: str | Path, compiled: str = "compiled") -> "subprocess.Popen[str]":
-        """A new Python process, which keeps numba's machine code in the folder `compiled`."""
-        variables = os.environ | {"PYTHONPATH": str(self.folder), "NUMBA_CACHE_DIR": compiled}
+    def start(self, *arguments: str | Path) -> "subprocess.Popen[str]":
+        """A new Python process, with no cache of games."""
+        variables = os.environ | {"PYTHONPATH": str(self.folder), "NUMBA_CACHE_DIR": "compiled", "FEWPIX_CACHE_MB": "0"}
         command = [sys.executable, *arguments]
         return subprocess.Popen(command, cwd=self.folder, env=variables, text=True, bufsize=1, stdin=PIPE, stdout=PIPE)
 
-    def long_jobs(self) -> pd.Series:
-        """Seconds."""
-        seconds = {"loop, records and report of a default run": float(self.start("-c", OWN_SHARE).communicate()[0])}
-        for optimizer in ("ga", "recall"):
-            with tempfile.TemporaryDirectory() as empty:
-                began = time.time()
-                ended = float(self.start("-c", FIRST_FRAME.format(optimizer), compiled=empty).communicate()[0])
-            seconds[f"from nothing compiled to {optimizer}'s first frame"] = ended - began
-        return pd.Series(seconds)
+
+def programs(installs: dict[str, Install]) -> pd.DataFrame:
+    """The seconds and the peak memory of whole programs."""
+    table = {}
+    for name, arguments in PROGRAMS.items():
+        processes = {commit: install.start(*arguments) for commit, install in installs.items()}
+        for commit, process in processes.items():
+            _, status, usage = os.wait4(process.pid, 0)
+            if status:
+                raise SystemExit(f"{name} failed at {commit}")
+            table[f"{name}, s", commit] = usage.ru_utime + usage.ru_stime
+            table[f"{name}, MB", commit] = usage.ru_maxrss / 1024
+    return pd.Series(table).unstack(sort=False)
 
 
-def short_jobs(workers: dict[str, Any], rounds: int = 20) -> pd.DataFrame:
-    """Microseconds, from processes that run timings.py: the geometric mean of each policy's best."""
+def short_jobs(workers: dict[str, Any], rounds: int = 8) -> pd.DataFrame:
+    """Each policy's best microseconds, from processes that run timings.py. The long look-ahead has two rounds."""
     jobs, _ = (json.loads(worker.stdout.readline()) for worker in workers.values())
     rows = []
-    for _, policy, job, commit in product(range(rounds), range(len(SPEED_POLICIES)), jobs, workers):
-        print(json.dumps([policy, job]), file=workers[commit].stdin)
-        rows.append({"job": job, "policy": policy, "commit": commit, "time": float(workers[commit].stdout.readline())})
+    for turn, policy, job in product(range(rounds), range(len(POLICIES)), jobs):
+        if turn < 2 or "look-ahead" not in job:
+            for worker in workers.values():
+                print(json.dumps([policy, job]), file=worker.stdin)
+            rows += [(job, POLICIES[policy], commit, float(workers[commit].stdout.readline())) for commit in workers]
     for worker in workers.values():
         worker.communicate()
-    best = pd.DataFrame(rows).pivot_table("time", ["job", "policy"], "commit", "min", sort=False)
-    return 1e6 * best.groupby("job", sort=False).agg(gmean)
+    times = pd.DataFrame(rows, columns=["job", "policy", "commit", "time"])
+    return 1e6 * times.pivot_table("time", ["job", "policy"], "commit", "min", sort=False)
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         cases, script = Path(name, "cases.npz"), Path(shutil.copy(Path(__file__).with_name("timings.py"), name))
-        frames = {str(fetch(agents()[own])): selected_frames(load(own), 4) for own in SPEED_POLICIES}
+        frames = {str(fetch(agents()[policy])): selected_frames(load(policy), 4) for policy in POLICIES}
         np.savez(cases, files=list(frames), frames=list(frames.values()))
         installs = {commit: Install(commit, Path(name, commit)) for commit in (EARLIER, "HEAD")}
-        short = short_jobs({commit: own.start(script, cases) for commit, own in installs.items()})
-        rounds = [pd.DataFrame({commit: own.long_jobs() for commit, own in installs.items()}) for _ in range(3)]
-    for unit, best in (("Microseconds", short), ("Seconds", pd.concat(rounds).groupby(level=0).min())):
-        show(unit, best.assign(ratio=best["HEAD"] / best[EARLIER]))
+        whole = programs(installs)
+        short = short_jobs({commit: install.start(script, cases) for commit, install in installs.items()})
+    means = short.groupby("job", sort=False).agg(gmean)
+    for title, table in (("Microseconds", short), ("Their geometric means", means), ("Programs", whole)):
+        show(title, table.assign(ratio=table["HEAD"] / table[EARLIER]))
+    steps = short.xs("a step of a clean game") / short.xs("the bare emulator's four frames")
+    show("A step of a clean game, over the bare emulator", pd.DataFrame(steps), geometric_mean=True)
 
 
 if __name__ == "__main__":

@@ -38,9 +38,9 @@ def breakdown(experiment: fewpix.Comparison | fewpix.Attack) -> tuple[pd.Series,
     def timed(part: str, function: Callable[..., object]) -> Callable[..., object]:
         def wrapper(*arguments: object, **options: object) -> object:
             inside.append(part)
-            began = time.perf_counter()
+            began = time.process_time()
             result = function(*arguments, **options)
-            took = time.perf_counter() - began
+            took = time.process_time() - began
             spent[inside.pop()] += took
             spent[inside[-1]] -= took
             return result
@@ -52,9 +52,9 @@ def breakdown(experiment: fewpix.Comparison | fewpix.Attack) -> tuple[pd.Series,
         for part, places in PARTS.items():
             for owner, name in places:
                 stack.enter_context(patch.object(owner, name, timed(part, getattr(owner, name))))
-        folder, began = Path(stack.enter_context(tempfile.TemporaryDirectory())), time.perf_counter()
+        folder, began = Path(stack.enter_context(tempfile.TemporaryDirectory())), time.process_time()
         rows = experiment.run(folder, workers=1).summary
-        total = time.perf_counter() - began
+        total = time.process_time() - began
     spent["other"] += total
     spent["optimizers"] = rows.optimizer_seconds.sum()
     spent["search loop"] -= spent["optimizers"]

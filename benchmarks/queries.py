@@ -2,6 +2,7 @@
 
 import copy
 import io
+import time
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,11 +19,14 @@ from fewpix import PixelSpace
 from fewpix_policies.incremental.oracle import IncrementalOracle
 from fewpix_policies.network_policy import NetworkPolicy
 
-from .common import SPEED_POLICIES, load, race, selected_frames, show
+from . import common
+from .common import SPEED_POLICIES, load, selected_frames, show
 
 BATCHES = (1, 8, 32, 128)
 SIZES = (1, 4, 10)
 FRAMES = 4
+
+race = partial(common.race, clock=time.process_time)
 
 Entrants = dict[Any, tuple[Callable[[], object], int]]
 
@@ -80,7 +84,6 @@ def measure(policy: Any, frames: Any) -> dict[str, float]:
                 partial(ask, np.split(candidates[:count], count // size)),
                 count * FRAMES,
             )
-    entrants["bind", "", 1] = (lambda: [policy.bind(frame) for frame in frames]), FRAMES
     with torch.inference_mode():
         return (
             row

@@ -1,6 +1,8 @@
 """Compiles hot loops with numba, and keeps the time that this takes out of every measurement."""
 
+import gc
 import hashlib
+import logging
 import sys
 import threading
 from collections.abc import Callable
@@ -64,6 +66,29 @@ class _CompilerTime(threading.local, event.Listener):
 
 _COMPILER = _CompilerTime()
 event.register("numba:compiler_lock", _COMPILER)
+
+
+class _Compiling(event.Listener):
+    """Logs the first compilation, and pauses the garbage collector, which would take a tenth of the compiler's time."""
+
+    depth, logged, was_collecting = 0, False, False
+
+    def on_start(self, _: event.Event) -> None:
+        if not self.logged:
+            self.logged = True
+            logging.getLogger("fewpix").info("Compiling, which takes several seconds. Later runs reuse the result.")
+        if self.depth == 0:  # numba's lock is held, so only one thread is here
+            self.was_collecting = gc.isenabled()
+            gc.disable()
+        self.depth += 1
+
+    def on_end(self, _: event.Event) -> None:
+        self.depth -= 1
+        if self.depth == 0 and self.was_collecting:
+            gc.enable()
+
+
+event.register("numba:compile", _Compiling())
 
 
 def clock() -> float:
