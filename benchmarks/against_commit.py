@@ -18,9 +18,6 @@ import numpy as np
 import pandas as pd
 from scipy.stats import gmean
 
-from fewpix_policies.zoo import agents
-from fewpix_policies.zoo.fetching import fetch
-
 from .common import load, selected_frames, show
 
 EARLIER = os.environ.get("EARLIER", "38febf9")
@@ -84,17 +81,21 @@ def short_jobs(workers: dict[str, Any], rounds: int = 8) -> pd.DataFrame:
     return 1e6 * times.pivot_table("time", ["job", "policy"], "commit", "min", sort=False)
 
 
+def compare(title: str, table: pd.DataFrame) -> None:
+    """Print a table with a column for each commit, and their ratio."""
+    show(title, table.assign(ratio=table["HEAD"] / table[EARLIER]))
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         cases, script = Path(name, "cases.npz"), Path(shutil.copy(Path(__file__).with_name("timings.py"), name))
-        frames = {str(fetch(agents()[policy])): selected_frames(load(policy), 4) for policy in POLICIES}
-        np.savez(cases, files=list(frames), frames=list(frames.values()))
+        frames = {f"zoo:{policy}": selected_frames(load(policy), 4) for policy in POLICIES}
+        np.savez(cases, refs=list(frames), frames=list(frames.values()))
         installs = {commit: Install(commit, Path(name, commit)) for commit in (EARLIER, "HEAD")}
-        whole = programs(installs)
+        compare("Programs", programs(installs))
         short = short_jobs({commit: install.start(script, cases) for commit, install in installs.items()})
-    means = short.groupby("job", sort=False).agg(gmean)
-    for title, table in (("Microseconds", short), ("Their geometric means", means), ("Programs", whole)):
-        show(title, table.assign(ratio=table["HEAD"] / table[EARLIER]))
+    compare("Microseconds", short)
+    compare("Their geometric means", short.groupby("job", sort=False).agg(gmean))
     steps = short.xs("a step of a clean game") / short.xs("the bare emulator's four frames")
     show("A step of a clean game, over the bare emulator", pd.DataFrame(steps), geometric_mean=True)
 

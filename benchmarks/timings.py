@@ -56,7 +56,7 @@ def jobs(policy: Any, frames: Any) -> dict[str, tuple[Callable[[], object], int]
 if __name__ == "__main__":
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
     cases = np.load(sys.argv[1])
-    by_policy = [jobs(fewpix.load_policy(str(file)), cases["frames"][i]) for i, file in enumerate(cases["files"])]
+    by_policy = [jobs(fewpix.load_policy(str(ref)), cases["frames"][i]) for i, ref in enumerate(cases["refs"])]
     print(json.dumps(list(by_policy[0])), flush=True)
     for policy, job in map(json.loads, sys.stdin):
         work, items = by_policy[policy][job]
