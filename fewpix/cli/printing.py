@@ -1,98 +1,123 @@
-"""A run's results on stdout."""
+"""A run's results on stdout: its headlines, and one table of the few columns that answer its question."""
 
 import json
-import re
 import textwrap
-from collections.abc import Sequence
-from itertools import groupby
-from operator import attrgetter
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
 
 if TYPE_CHECKING:
-    from rich.console import Console
-
     from ..experiments.run import Run
     from ..report.tables import TextTable
 
-_WORDS = ("verdict", "by ERT")
-_HEADING = 13  # letters on a line, on a narrow terminal
-_INTERVAL = re.compile(r"(?<=[\d%]) \[[^\[\]]+, [^\[\]]+\](?=( steps)?$)")
+_WIDTH = 100
+_PLAIN = ("success", "verdict")  # the headings that need no legend on a terminal
 
 
 def print_run(run: "Run", as_json: bool) -> None:
-    """Print a run's tables and findings, or its rows as JSON, with its notes on stderr."""
+    """Print a run's headlines and table, or its rows as JSON, with its notes on stderr."""
     if as_json:
         results = {"rows": run.rows, "overall": run.overall} if run.overall else {"rows": run.rows}
         click.echo(json.dumps(results, allow_nan=False))
     else:
-        _print_tables(run)
+        _print_results(run)
     for note in run.notes:
         click.echo(f"Note: {note}", err=True)
     page = run.path / "report.html"
     click.echo(f"Report: {page}" if page.exists() else f"Run: {run.path}", err=as_json)
 
 
-def fitted(grid: list[list[str]], minors: Sequence[str], width: int) -> list[list[str]]:
-    """Fit a table to a width: transpose it if that is enough, and otherwise drop its minor columns.
+def joined(run: "Run") -> "TextTable":
+    """The run's tables as one, with the columns that a terminal prints. A long ranking has its main rows, numbered."""
+    from ..report.tables import Column, TextTable, whole
 
-    If that is not enough, its long headings wrap, and then one column after another loses its intervals.
+    tables = [table for table in run.text_tables if any(column.terminal != "never" for column in table.columns)]
+    overall = [table for table in tables if table.overall]
+    if overall and sum(len(table.rows) for table in tables if not table.overall) > run.kind.most_printed:
+        tables = overall
+    styles = run.kind.styles(run.rows, run.overall)
+    varied = [heading for heading in tables[0].scope if len({table.scope[heading] for table in tables}) > 1]
+    columns = {heading: Column(heading, heading, terminal="always") for heading in varied}
+    if any(map(styles.minor_rows, tables)):
+        columns["#"] = Column("#", "rank", whole, terminal="always")
+    rows = []
+    for table in sorted(tables, key=lambda table: -len(table.columns)):
+        columns |= {column.heading: column for column in table.columns if column.heading not in columns}
+    for table in tables:
+        left_out = styles.minor_rows(table)
+        for i, row in enumerate(table.rows):
+            if i not in left_out:
+                rows.append((table.scope if i == 0 else {}) | {"#": str(i + 1) if table.rank else ""} | row)
+    printed = [column for column in columns.values() if column.terminal != "never"]
+    printed.sort(key=lambda column: column.heading == "verdict")
+    return TextTable("", [{column.heading: row.get(column.heading, "") for column in printed} for row in rows], printed)
+
+
+def fitted(table: "TextTable", width: int) -> dict[str, list[str]]:
+    """Return each column's lines, heading first, under its heading.
+
+    Until they fit, the intervals go except the main measure's, the headings wrap, and the optional columns go. On a
+    narrow terminal the last intervals go too, and then the numbers from the right.
     """
+    from ..report.tables import INTERVAL, NAME
 
-    def fits(lines: list[list[str]]) -> bool:
-        columns = ("\n".join(column).split("\n") for column in zip(*lines, strict=True))
-        return sum(max(map(len, column)) + 2 for column in columns) - 2 <= width
+    grid = {heading: [heading, *(row[heading] for row in table.rows)] for heading in table.rows[0]}
 
-    turned = [list(column) for column in zip(*grid, strict=True)]
-    if not fits(grid) and fits(turned):
-        return turned
-    for minor in minors:
-        if minor in grid[0] and not fits(grid):
-            grid = [[cell for cell, heading in zip(line, grid[0], strict=True) if heading != minor] for line in grid]
-    if not fits(grid):
-        grid = [["\n".join(textwrap.wrap(heading, _HEADING)) for heading in grid[0]], *grid[1:]]
-    for column in range(len(grid[0])):
-        if not fits(grid):
-            grid = [[_INTERVAL.sub("", cell) if i == column else cell for i, cell in enumerate(line)] for line in grid]
+    def too_wide() -> bool:
+        return sum(max(map(len, "\n".join(cells).split("\n"))) + 2 for cells in grid.values()) - 2 > width
+
+    def drop_intervals(headings: list[str]) -> None:
+        for heading in reversed(headings):
+            if too_wide() and heading in grid:
+                grid[heading] = [INTERVAL.sub("", cell) for cell in grid[heading]]
+
+    def drop(headings: list[str]) -> None:
+        for heading in reversed(headings):
+            if too_wide():
+                grid.pop(heading, None)
+
+    if NAME in grid:
+        grid[NAME] = [cell.replace(" = ", "\n= ") for cell in grid[NAME]]
+    ranged = [column for column in table.columns if column.show and any(map(INTERVAL.search, grid[column.heading]))]
+    drop_intervals([column.heading for column in ranged if column.show is not ranged[0].show])
+    if too_wide():
+        for heading, cells in grid.items():
+            cells[0] = textwrap.fill(
+                heading, max(1, *map(len, cells[1:])), break_long_words=False, break_on_hyphens=False
+            )
+    drop([column.heading for column in table.columns if column.terminal == "if room"])
+    drop_intervals([column.heading for column in ranged])
+    drop([heading for heading in table.numeric if heading != "#"][1:])
     return grid
 
 
-def _print_tables(run: "Run") -> None:
-    from rich.console import Console
-
-    console = Console(markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
-        console.width = 200
-    shown = [table for table in run.text_tables if not table.folded]
-    for overall, tables in groupby(shown, attrgetter("overall")):
-        styles = run.kind.styles(run.rows, run.overall)
-        for table in tables:
-            _print_table(console, table, styles.minor_rows(table))
-        console.print(run.kind.overall_legend if overall else run.kind.legend, style="dim", end="\n\n")
-    if folded := len(run.text_tables) - len(shown):
-        console.print(f"The report has {folded} more tables, for each policy by itself.", style="dim")
-    for finding in run.kind.overall_findings(run.overall) if folded else run.findings:
-        console.print(finding)
-
-
-def _print_table(console: "Console", text: "TextTable", left_out: set[int]) -> None:
-    """Print one table. If rows are left out of a ranking, the rest are shown with their ranks."""
+def _print_results(run: "Run") -> None:
     from rich import box
+    from rich.console import Console
     from rich.table import Column, Table
 
-    rows = [{"#": str(i + 1)} | row for i, row in enumerate(text.rows) if i not in left_out] if left_out else text.rows
-    headings, *lines = fitted([list(rows[0]), *(list(row.values()) for row in rows)], text.minor, console.width)
-    name_column = 1 if left_out else 0
+    from ..report.tables import legend
+
+    console = Console(markup=False, emoji=False, highlight=False)
+    console.width = min(console.width, _WIDTH) if console.is_terminal else _WIDTH
+    for headline in run.kind.headlines(run.rows, run.overall) if run.rows else run.findings:
+        console.print(headline)
+    if not run.rows:
+        return
+    text = joined(run)
+    grid = fitted(text, console.width)
     columns = [
-        Column(heading, justify="left" if i == name_column or heading in _WORDS else "right", overflow="fold")
-        for i, heading in enumerate(headings)
+        Column(cells[0], justify="right" if heading in text.numeric else "left", overflow="fold")
+        for heading, cells in grid.items()
     ]
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    lines = list(zip(*grid.values(), strict=True))[1:]
     for line in lines:
         table.add_row(*line)
-    console.print(text.title, style="bold")
-    console.print(table)
-    if left_out:
-        console.print(f"{len(rows)} of {len(text.rows)} rows. The report has them all.", style="dim")
-    console.print()
+    console.print("", table)
+    shown = [column for column in text.columns if column.heading in grid]
+    shown = [replace(column, meaning="") if column.heading in _PLAIN else column for column in shown]
+    rows = [dict(zip(grid, line, strict=True)) for line in lines]
+    if explanation := legend([replace(text, rows=rows, columns=shown)]):
+        console.print(explanation, style="dim")

@@ -8,14 +8,13 @@ from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from ..analysis.ranking import LEADER, standing
-from ..analysis.rows import Row
+from ..analysis.rows import Row, grouped
 from ..components.digest import digest
 from ..components.registry import import_object
 from ..components.specs import label_of
 from ..report.drawing import Picture
 from ..report.styles import ContestantStyles
-from ..report.tables import Cells, TextTable, bracketed, number
+from ..report.tables import Column, TextTable, fixed, tenths, whole
 from ..runs.folder import Record
 from ..runs.manifest import ContestantIdentity, Identity, Key, Manifest, UnitIndex
 from ..runs.workers import Plan
@@ -28,13 +27,25 @@ from .experiment import SearchExperiment
 from .options import options_of
 from .results import Results
 from .settings import Settings
-from .summaries.contestants import groups, is_ranked, name, overall_title, title, verdict_cell
-from .summaries.returns import overall_rows, share
+from .summaries.contestants import groups, is_ranked, name, overall_title, title
+from .summaries.returns import overall_rows, return_format, share
+from .summaries.wording import (
+    CONTESTANT,
+    KEPT,
+    component,
+    loss_verdict,
+    margin,
+    ranking_table,
+    threat_words,
+    verdict_column,
+)
 
 KindSettings = TypeVar("KindSettings", bound=Settings)
 SearchSettings = TypeVar("SearchSettings", bound=SearchExperiment)
 
 _NOTABLE_PREFIX = 0.02  # of the clean return
+_MOST_HEADLINES = 2
+_ANY_THRESHOLD = {"threshold": None}  # for a title that is followed by a name, which states the threshold
 
 
 class Kind(ABC, Generic[KindSettings]):
@@ -45,15 +56,14 @@ class Kind(ABC, Generic[KindSettings]):
         revision: it rises when a correction changes what the units compute. Stored runs then rerun them.
         activity: what the contestants do, for the progress bar.
         stores_games: its units are attacked games, which `replay` can replay.
-        legend, overall_legend: what a reader of each policy's tables, and of the overall ones, must know.
+        most_printed: a terminal prints each policy's rows beneath the overall ones if there are at most this many.
     """
 
     settings_class: ClassVar[type[Settings]]
     revision: int = 1
     activity: ClassVar[str] = "Attacking"
     stores_games: ClassVar[bool] = False
-    legend: ClassVar[str] = ""
-    overall_legend: ClassVar[str] = ""
+    most_printed: ClassVar[int] = 0
 
     def __init__(self, settings: KindSettings) -> None:
         self.settings = settings.for_workers()
@@ -126,7 +136,14 @@ class Kind(ABC, Generic[KindSettings]):
 
     def protocol(self, results: Results) -> str:
         """A paragraph on how the numbers were measured, which goes with every exported table."""
-        return f"Episodes: {self.settings.episodes}, of at most {self.settings.step_cap():,} steps."
+        settings = self.settings
+        played = results.games.groupby("policy", sort=False).episode.nunique()
+        fewer = ", ".join(f"{count} for {policy}" for policy, count in played.items() if count < settings.episodes)
+        return (
+            f"Episodes: {settings.episodes}{fewer and f' ({fewer})'} of at most {settings.step_cap():,} steps, with "
+            f"{'sampled' if settings.sample else 'greedy'} actions and seed {settings.seed}."
+            f"{' The run is partial.' if results.missing else ''}"
+        )
 
     def notes(self, rows: list[Row]) -> Iterable[str]:
         """Warnings about the run as a whole."""
@@ -138,7 +155,7 @@ class Kind(ABC, Generic[KindSettings]):
 
     def tables(self, rows: list[Row]) -> list[TextTable]:
         """The tables of each policy's rows, for the terminal, the page and LaTeX."""
-        return [TextTable("Results", [{key: str(value) for key, value in row.items()} for row in rows])]
+        return [TextTable.of("Results", [Column(key, key, terminal="if room") for key in rows[0]], rows)]
 
     def overall_tables(self, overall: list[Row]) -> list[TextTable]:
         """The tables of the overall rows, for the terminal, the page and LaTeX."""
@@ -228,9 +245,17 @@ class SearchKind(Kind[SearchSettings]):
         baselines = [(key, parts) for key, parts in known if not is_ranked(key)]
         return with_contestants(merged, made + sorted(baselines, key=lambda pair: pair[0]["access"] == "ceiling"))
 
+    def protocol(self, results: Results) -> str:
+        settings = self.settings
+        training = f" Training episodes: {settings.train_episodes}." if settings.train_episodes else ""
+        return (
+            f"{super().protocol(results)}{training} Budget: {settings.budget:,} queries a frame. "
+            f"Objective: {component(settings.objective)}. {threat_words(settings.threat)}"
+        )
+
     def notes(self, rows: list[Row]) -> Iterator[str]:
-        if "cw" in self.settings.baselines:
-            yield "cw is white-box and works in floats: it counts gradient steps, not queries, and is not ranked."
+        if any(row["access"] == "white-box" for row in rows):
+            yield "cw, the white-box Carlini-Wagner attack, counts gradient steps and is not ranked."
         if self.settings.surrogates:
             yield "Every query went to a surrogate. Only the victim's answer to the best candidate counts as a success."
         if self.settings.feedback == "action":
@@ -240,76 +265,78 @@ class SearchKind(Kind[SearchSettings]):
                 f"Contestants first learnt from {self.settings.train_episodes} other games of each policy. Those "
                 "queries are in train_queries, and in no other column."
             )
+        yield from super().notes(rows)
 
     def details(self, results: Results, rows: list[Row]) -> list[TextTable]:
         times = {"seconds": "seconds", "in the policy": "policy_seconds", "in the optimizer": "optimizer_seconds"}
-        cells = [
-            {"contestant": name(row)}
-            | {key: str(row[key] or "-") for key in ("policy", "pixels", "oracle")}
-            | {heading: f"{row[key]:.2f}" for heading, key in times.items()}
-            for row in rows
-            if not Contestant.of(row).stored
+        columns = [
+            CONTESTANT,
+            Column("policy", "policy"),
+            Column("pixels", "pixels", whole),
+            Column("oracle", "oracle"),
         ]
-        return [TextTable("Where the time went", cells)] if cells else []
-
-    def norm_cells(self, row: Row) -> dict[str, str]:
-        """The perturbations' sizes, which matter only beside Carlini-Wagner's."""
-        if "cw" not in self.settings.baselines:
-            return {}
-        return {"L0": number(row["l0"]), "L2": number(row["l2"]), "Linf": number(row["linf"])}
+        columns += [Column(heading, key, fixed(2)) for heading, key in times.items()]
+        searched = [row for row in rows if not Contestant.of(row).stored]
+        return [TextTable.of("Where the time went", columns, searched)] if searched else []
 
 
 class GameKind(Kind[KindSettings]):
-    """A kind that plays complete games under attack and ranks contestants by return.
-
-    Attributes:
-        minor_columns: the headings that a narrow table may leave out.
-    """
+    """A kind that plays complete games under attack and ranks contestants by return."""
 
     stores_games = True
-    minor_columns: ClassVar[tuple[str, ...]] = ()
-    overall_legend = (
-        "A normalised return is 100% for clean play and 0% for random play. It is given as the mean over the agents, "
-        "and as the interquartile mean (IQM) of all their games. Brackets are 95% intervals over episodes."
-    )
+    most_printed = 24
 
     @abstractmethod
-    def cells(self, row: Row, rows: list[Row]) -> Cells:
-        """The table cells that follow the returns, for one of the run's `rows`."""
+    def columns(self, rows: list[Row]) -> list[Column]:
+        """The columns that follow the returns, given all the run's rows."""
 
-    def effort(self, row: Row) -> str:
-        """A clause on what the attack took, to end the row's finding."""
-        return ""
+    def attacker(self, row: Row) -> str:
+        """The subject of a row's finding."""
+        return name(row)
 
     def overall(self, results: Results, rows: list[Row]) -> list[Row]:
         return overall_rows(results, rows)
 
     def findings(self, rows: list[Row]) -> list[str]:
-        return [
-            f"On {title(row)}: {name(row)} takes the mean return from {row['clean_return']:z,.1f} to "
-            f"{row['attacked_return']:z,.1f}{self.effort(row)}.{standing(group, name)}"
-            for group in groups(rows)
-            for row in _headliners(group)
-        ]
+        return [self._finding(row, group, rows) for group in groups(rows) for row in _headliners(group)]
+
+    def _finding(self, row: Row, group: list[Row], rows: list[Row]) -> str:
+        show = return_format(rows, row["policy"])
+        kept = "" if row["normalised_return"] is None else f" ({share(row['normalised_return'])} kept)"
+        return (
+            f"On {title(row | _ANY_THRESHOLD)}: {self.attacker(row)} takes the mean return from "
+            f"{show(row['clean_return'])} to {show(row['attacked_return'])}{kept}"
+            f"{margin(group, Column('', 'attacked_return', show)) or loss_verdict(row)}."
+        )
 
     def overall_findings(self, overall: list[Row]) -> list[str]:
         return [
-            f"Over {overall_title(row)}: {name(row)} leaves {share(row['normalised_return'])} of the return above "
-            f"random play, with an IQM of {share(row['normalised_iqm'])}.{standing(group, name)}"
+            f"Over {overall_title(row | _ANY_THRESHOLD)}: {name(row)} leaves {share(row['normalised_return'])} of the "
+            f"return above random play{margin(group, KEPT) or loss_verdict(row)}."
             for group in groups(overall)
             for row in _headliners(group)
         ]
 
+    def headlines(self, rows: list[Row], overall: list[Row]) -> list[str]:
+        """A sweep over sizes or thresholds begins with its most harmful setting alone."""
+        every = [group for group in groups(overall or rows) if any(map(is_ranked, group))]
+        if len(every) <= _MOST_HEADLINES or len({group[0].get("policy") for group in every}) > 1:
+            return super().headlines(rows, overall)
+        worst = min(every, key=lambda group: group[0]["normalised_return" if overall else "attacked_return"])
+        finding = self.overall_findings(worst)[0] if overall else self._finding(_headliners(worst)[0], worst, rows)
+        return [f"The most harmful of {len(every)} settings is {finding[0].lower()}{finding[1:]}"]
+
     def policy_notes(self, rows: list[Row]) -> Iterator[str]:
         if rows[0]["normalised_return"] is None and rows[0]["random_return"] is not None:
-            yield "it scores no better than random play, so it has no normalised return and is in no overall row."
+            yield "it scores no better than random play, so no share of its return can be given."
         prefix, total = rows[0]["prefix_return"], rows[0]["clean_return"]
         if prefix and abs(prefix) >= _NOTABLE_PREFIX * abs(total):
-            yield (
-                f"{prefix:z,.1f} of the mean clean return of {total:z,.1f} is scored in the games' prefixes, before "
-                "the first step that can be attacked. It counts in the attacked return too."
-            )
-        capped, clean = sum(row["capped_games"] for row in rows), max(row["capped_clean_games"] for row in rows)
+            points = return_format(rows, rows[0]["policy"])(prefix)
+            yield f"{points} of both returns is scored in the games' prefixes, which are never attacked."
+
+    def notes(self, rows: list[Row]) -> Iterator[str]:
+        capped = sum(row["capped_games"] for row in rows)
+        clean = sum(max(row["capped_clean_games"] for row in same) for same in grouped(rows, ["policy"]))
         if capped or clean:
             cap = self.settings.step_cap()
             reached = max(row["longest_game"] for row in rows) >= cap
@@ -317,39 +344,35 @@ class GameKind(Kind[KindSettings]):
             yield f"{clean} clean and {capped} attacked games were {how}."
 
     def tables(self, rows: list[Row]) -> list[TextTable]:
-        def cells(row: Row) -> Cells:
-            return {
-                "contestant": name(row),
-                "clean": number(row["clean_return"]),
-                "attacked return": bracketed(row, "attacked_return"),
-                "lost": bracketed(row, "return_lost"),
-                "IQM": number(row["attacked_iqm"]),
-                **self.cells(row, rows),
-            }
-
-        return [_table(title(group[0]), group, cells, self.minor_columns) for group in groups(rows)]
+        tables, further = [], self.columns(rows)
+        for group in groups(rows):
+            show = return_format(rows, group[0]["policy"])
+            columns = [
+                CONTESTANT,
+                KEPT,
+                Column("clean return", "clean_return", show, terminal="if room", interval=False),
+                Column("attacked return", "attacked_return", show, terminal="always"),
+                Column("return lost", "return_lost", show, "the mean of clean minus attacked, paired by episode"),
+                verdict_column("the attacked return"),
+                *further,
+            ]
+            tables.append(ranking_table(title(group[0]), columns, group))
+        return tables
 
     def overall_tables(self, overall: list[Row]) -> list[TextTable]:
-        def cells(row: Row) -> Cells:
-            return {
-                "contestant": name(row),
-                "normalised return": bracketed(row, "normalised_return", share),
-                "IQM": bracketed(row, "normalised_iqm", share),
-                "attacked frames": number(row["attacked_frames"]),
-                "verdict": verdict_cell(row),
-            }
-
-        return [_table(f"Overall: {overall_title(group[0])}", group, cells) for group in groups(overall)]
+        columns = [
+            CONTESTANT,
+            KEPT,
+            Column("IQM", "normalised_iqm", share, "the interquartile mean of the share kept, over all agents' games"),
+            Column("attacked frames", "attacked_frames", tenths),
+            verdict_column("the share kept"),
+        ]
+        return [ranking_table(f"Overall: {overall_title(group[0])}", columns, group) for group in groups(overall)]
 
 
 def _headliners(group: list[Row]) -> list[Row]:
     """The rows that get a sentence: a ranked group's leader, or every baseline of an unranked one."""
     return [row for row in group if is_ranked(row)][:1] or group
-
-
-def _table(title: str, group: list[Row], cells: Callable[[Row], Cells], minor: tuple[str, ...] = ()) -> TextTable:
-    """The table of a group whose rows are in ranked order, with its leader marked."""
-    return TextTable(title, list(map(cells, group)), minor, winner=0 if group[0]["verdict"] == LEADER else None)
 
 
 def with_contestants(merged: Manifest, contestants: list[tuple[Key, dict[str, Identity]]]) -> Manifest:

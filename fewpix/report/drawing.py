@@ -38,6 +38,7 @@ class Picture:
     Attributes:
         pickable: it shows contestants, which can be picked out on the page.
         overall: it shows the overall ranking, and comes first on the page.
+        on_page: it bears on the run. If not, it is only saved.
     """
 
     name: str
@@ -45,6 +46,7 @@ class Picture:
     figure: Figure
     pickable: bool = False
     overall: bool = False
+    on_page: bool = True
 
 
 def panels(

@@ -1,8 +1,7 @@
 """Turns a figure into PNG, PDF and SVG. It is measured once, and drawn once for each."""
 
-import base64
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import matplotlib
@@ -33,14 +32,15 @@ HOUSE_STYLE: Style = {  # figures are both made and rendered with these settings
 
 @dataclass(frozen=True)
 class Rendered:
-    """A saved figure as the page shows it: as SVG if it shows contestants, and otherwise as a PNG in base64."""
+    """A saved figure. The page shows its SVG, which it has if it shows contestants, or else its PNG."""
 
     name: str
     caption: str
     overall: bool
     inches_wide: float
-    svg: str | None
-    png: str | None
+    png: bytes
+    pdf: bytes
+    svg: str | None = None
 
 
 def render(picture: Picture, folder: Path) -> Rendered:
@@ -57,11 +57,11 @@ def render(picture: Picture, folder: Path) -> Rendered:
     folder.mkdir(parents=True, exist_ok=True)
     write_atomically(folder / f"{picture.name}.png", png.getvalue())
     write_atomically(folder / f"{picture.name}.pdf", pdf.getvalue())
+    saved = Rendered(picture.name, picture.caption, picture.overall, crop.width, png.getvalue(), pdf.getvalue())
     if not picture.pickable:
-        encoded = base64.b64encode(png.getvalue()).decode()
-        return Rendered(picture.name, picture.caption, picture.overall, crop.width, svg=None, png=encoded)
+        return saved
     reveal(figure)
     no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
     with matplotlib.rc_context({"svg.hashsalt": picture.name}):  # so that no two figures share an id
         figure.savefig(svg, format="svg", bbox_inches=crop, metadata=no_metadata)
-    return Rendered(picture.name, picture.caption, picture.overall, crop.width, svg=inline(svg.getvalue()), png=None)
+    return replace(saved, svg=inline(svg.getvalue()))

@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Floats
 from .drawing import COLOURS, DASHES, MARKERS, Style, legend
-from .tables import NAME, TextTable, names_in
+from .tables import TextTable, names_in
 
 _STRONG = (*COLOURS[:6], "#6A3D9A", "#8C510A", "#8A9A00")
 _BASELINE, GREY = "#000000", "#777777"
@@ -66,7 +66,7 @@ class ContestantStyles:
 
     def minor_rows(self, table: TextTable) -> set[int]:
         """The places of the rows that a long ranking can do without."""
-        if len(table.rows) <= _LONGEST_WHOLE or NAME not in table.rows[0]:
+        if len(table.rows) <= _LONGEST_WHOLE or not table.rank:
             return set()
         kept = {*self.featured, *self._own}
         return {i for i, row in enumerate(table.rows) if i >= _TOP and kept.isdisjoint(names_in(row))}

@@ -13,7 +13,7 @@ from ..files import write_atomically
 from .drawing import Picture
 from .rendering import HOUSE_STYLE, Rendered, render
 from .styles import ContestantStyles, key
-from .tables import TextTable, latex, names_in, quantity
+from .tables import TextTable, brackets, csv, explained, latex, names_in, slug
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,6 @@ class Animation:
     path: Path
     caption: str
 
-    @property
-    def encoded(self) -> str:
-        """The file's content in base 64, for the page."""
-        return base64.b64encode(self.path.read_bytes()).decode()
-
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
@@ -35,6 +30,7 @@ class Report:
 
     Attributes:
         folded_findings, details: sentences and tables that the page folds away.
+        protocol: how the numbers were measured. Every exported table states it.
         pictures: drawn one at a time, as they are written.
         files: the other files to write, as relative paths and their text.
         command, inputs, settings, versions: what it takes to repeat the run.
@@ -47,9 +43,7 @@ class Report:
     notes: list[str]
     tables: list[TextTable]
     styles: ContestantStyles
-    legend: str = ""
-    overall_legend: str = ""
-    protocol: str = ""
+    protocol: str
     details: list[TextTable]
     pictures: Iterable[Picture]
     animation: Animation | None = None
@@ -63,25 +57,38 @@ class Report:
 
 def write_report(report: Report, folder: Path) -> None:
     """Write a report into the folder. The tables come first, so that they are on disk even if a figure fails."""
-    _write(folder / "summary.tex", latex(report.tables, report.legend, report.overall_legend))
+    _write(folder / "summary.tex", latex(report.tables, report.protocol))
+    whole_tables, figures = {}, []
     for path, content in report.files:
         _write(folder / path, content)
+        if path in ("summary.csv", "overall.csv"):
+            whole_tables[path] = content
     with matplotlib.rc_context(HOUSE_STYLE):  # type: ignore[arg-type]
-        figures = [render(picture, folder / "figures") for picture in report.pictures]
-    _write(folder / "report.html", _page(report, figures))
+        for picture in report.pictures:
+            saved = render(picture, folder / "figures")
+            if picture.on_page:
+                figures.append(saved)
+    _write(folder / "report.html", _page(report, figures, whole_tables))
 
 
-def _page(report: Report, figures: list[Rendered]) -> str:
+def _page(report: Report, figures: list[Rendered], whole_tables: dict[str, str]) -> str:
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True, trim_blocks=True)
-    templates.filters |= {"key": lambda name: key(*name.split(" = ")), "quantity": quantity}
+    templates.filters["base64"] = _base64
+    templates.tests["shortened"] = report.styles.minor_rows
+    templates.globals |= {f.__name__: f for f in (brackets, csv, explained, key, latex, names_in, slug)}
     named = [name for table in report.tables for row in table.rows for name in names_in(row)]
     return templates.get_template("page.html").render(
         report=report,
         figures=figures,
+        whole_tables=whole_tables,
         names=list(dict.fromkeys([*report.styles.names, *named])),
         colours=report.styles.colours,
         settings={name: json.dumps(value, ensure_ascii=False) for name, value in report.settings.items()},
     )
+
+
+def _base64(content: str | bytes) -> str:
+    return base64.b64encode(content.encode() if isinstance(content, str) else content).decode()
 
 
 def _write(path: Path, content: str) -> None:

@@ -88,7 +88,7 @@ def test_thresholds_are_conditions_and_triggers_are_rivals(attack):
     run = attack(**toys.settings(), thresholds="0,1", triggers="entropy,random", episodes=6, budget=3, max_steps=16)
     assert [(row["threshold"], row["rank"]) for row in run.rows] == [(0, 1), (0, 2), (1, 1), (1, 2)]
     assert [table.title[-11:] for table in run.text_tables] == ["reshold 0.0", "reshold 1.0"]
-    assert not any("beats" in finding for finding in run.findings)
+    assert not any("margin is significant" in finding for finding in run.findings)
 
 
 def test_intervals_stay_within_what_is_possible(attack):

@@ -7,6 +7,7 @@ from matplotlib.colors import to_hex
 
 import fewpix
 from fewpix.experiments.comparison.curves import mean_curves
+from fewpix.experiments.comparison.positions import positions
 from fewpix.experiments.summaries.contestants import styles_of
 from fewpix.report.styles import key
 from tests import toys
@@ -77,6 +78,21 @@ def test_positions_lie_over_a_frame_of_the_game(tmp_path):
     coloured, screen = np.ptp(image, axis=2) > 0, run.clean_game(0, 0, frames=True).frames[0, -1]
     assert np.argwhere(coloured).tolist() == [[row, column]]
     assert np.array_equal((image[..., 0] < 1)[~coloured], (screen > 0)[~coloured])
+
+
+def test_probes_and_searches_that_go_on_give_curves_of_the_best_value(tmp_path):
+    run = toys.comparison(probes=1, repeats=2, early_stop=False, episodes=1, frames=1).run(tmp_path, **QUICK)
+    assert {"fig12_convergence", "convergence"} <= figures(run).keys()
+
+
+def test_a_contestants_boxes_are_its_commonest_positions_at_all_sizes(tmp_path):
+    run = toys.comparison(optimizers="random", episodes=1, frames=1).run(tmp_path, **QUICK)
+    once = [np.array([[row, column, 0]]) for row in range(4) for column in range(12)]
+    hits = [*once, *[np.array([[8, 3, 0]])] * 2, *[np.array([[7, 5, 0]])] * 2]
+    table = run.searches.loc[[0] * len(hits)].assign(candidate=hits, success=True, contestant=[0] * 50 + [1] * 2)
+    (picture,) = positions(run, run.kind.settings.threat, {"": table}, {0: "same", 1: "same"})
+    (boxes,) = picture.figure.axes[0].collections[0].get_paths()
+    assert boxes.vertices.reshape(-1, 5, 2)[:, :4].mean(axis=1).round().tolist() == [[5, 7], [3, 8]]
 
 
 def test_a_crowd_gives_way_to_the_leaders_the_baseline_and_the_users_own():

@@ -5,13 +5,11 @@ import shutil
 import subprocess
 
 import pytest
-from click.testing import CliRunner
 
 import fewpix
-from fewpix.cli import main
-from fewpix.experiments.summaries.returns import share
+from fewpix.cli.printing import print_run
 from fewpix.report.styles import key
-from fewpix.report.tables import TextTable, escape, latex, number
+from fewpix.report.tables import Column, TextTable, escape, latex, whole
 from tests import toys
 
 POLICIES = ["py:tests.release.toys:Counter", "py:tests.toys:Mirrored"]
@@ -30,25 +28,25 @@ def run(tmp_path_factory):
     return settings.run(tmp_path_factory.mktemp("output") / "run", workers=1)
 
 
-def test_a_terminal_gets_the_top_of_the_overall_ranking_the_baseline_and_the_users_own(run, tmp_path):
-    copy = shutil.copytree(run.path, tmp_path / "run")
-    printed = CliRunner().invoke(main, ["report", "--no-figures", str(copy)], catch_exceptions=False).stdout
-    assert printed.startswith("Overall: 2 agents, 1 pixel\n")
-    shown = {int(place): name for place, name in re.findall(r"^ ?(\d+)  (.+?)  ", printed.split("\n\n")[0], re.M)}
+def test_a_terminal_gets_the_top_of_the_overall_ranking_the_baseline_and_the_users_own(run, capsys):
+    print_run(run, as_json=False)
+    printed = capsys.readouterr().out
+    assert printed.startswith("Over 2 agents, 1 pixel: ")
+    one_pixel = re.search(r"^1 .*?(?=^2 )", printed, re.M | re.S)[0]
+    shown = {int(place): name for place, name in re.findall(r"^.{7} +(\d+)  (.+?)  ", one_pixel, re.M)}
     ranked = {place: row["contestant"] for place, row in enumerate(run.text_tables[0].rows, 1)}
     assert shown.items() < ranked.items()
     assert shown.keys() >= set(range(1, 11))
     assert {"ga + previous", "tests.toys:Sampler", "tests.toys:Sampler + previous"} <= set(shown.values())
     assert "mirrored" not in printed
-    assert "8 more tables" in printed
 
 
 def test_the_page_has_the_overall_ranking_first_and_can_pick_out_anyone(run):
     page = (run.path / "report.html").read_text()
-    marks = ["Overall: 2 agents", "figures/overall_ranking.pdf", "counter, 1 pixel</summary>", "figures/ert.pdf"]
+    marks = ["Overall: 2 agents", "overall_ranking.pdf", "counter, 1 pixel</summary>", '"ert.pdf"']
     assert sorted(marks, key=page.index) == marks
     assert all(finding in page for finding in run.findings)
-    figures = {re.search(r"figures/(\w+)", html)[1]: html for html in re.findall("<figure>.*?</figure>", page, re.S)}
+    figures = dict(re.findall(r'<figure id="(\w+)">(.*?)</figure>', page, re.S))
     for row in run.text_tables[0].rows:
         mark = f'data-pick="{key(row["contestant"])}"'
         assert page.count(f"<tr {mark}") >= len(run.text_tables)
@@ -65,13 +63,9 @@ def test_progress_has_one_line_for_each_stage_in_a_log(tmp_path, capsys):
     assert "unit" not in log
 
 
-def test_zero_has_no_sign():
-    assert (share(-0.003), share(-0.01), number(-0.0)) == ("0%", "-1%", "0")
-
-
 def test_latex_has_a_caption_and_a_bold_winner():
     rows = [{"contestant": "a_b", "success": "5%"}, {"contestant": "-1c", "success": "-1"}]
-    lines = latex([TextTable("Pong, 1 pixel", rows, winner=0)]).splitlines()
+    lines = latex([TextTable("Pong, 1 pixel", rows, [Column("success", "success", whole)], winner=0)]).splitlines()
     assert r"\caption{Pong, 1 pixel. The leader is in bold.}" in lines
     assert r"\label{tab:pong-1-pixel}" in lines
     assert r"\textbf{a\_b} & \textbf{5\%} \\" in lines
@@ -95,6 +89,11 @@ def test_a_long_latex_table_goes_on_in_further_floats():
     assert re.findall(r"\[(\d+)\]", text) == [str(i) for i in range(120)]
     assert r"\textbf{{}[70]} & \textbf{1} \\" in text.splitlines()
     assert [text.count(part) for part in (r"\label", "Legend", "Long, continued")] == [1, 1, 2]
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_the_latex_of_every_kind_compiles(each_kind, tmp_path):
+    compile_latex((each_kind.path / "summary.tex").read_text(), tmp_path)
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")

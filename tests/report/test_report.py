@@ -13,8 +13,6 @@ from fewpix.cli import main
 from fewpix.experiments.run import command_line
 from tests import toys
 
-HOSTILE = "=cmd|<script>$x_1$ & 5%</script>"
-
 
 def figures(run):
     names = {path.stem for path in (run.path / "figures").glob("*.png")}
@@ -22,11 +20,10 @@ def figures(run):
     return names
 
 
-def test_the_page_is_self_contained_and_users_text_stays_text(tmp_path):
-    settings = toys.comparison(
-        assume=toys.ASSUME | {"name": HOSTILE}, probes=1, repeats=2, early_stop=False, episodes=2
-    )
-    run = settings.run(tmp_path, workers=1)
+def test_the_page_is_self_contained_and_users_text_stays_text(reported):
+    run = reported("comparison")
+    hostile = run.labels[0]
+    assert "<script>" in hostile
     tags, text = [], []
 
     class Reader(HTMLParser):
@@ -36,22 +33,23 @@ def test_the_page_is_self_contained_and_users_text_stays_text(tmp_path):
         def handle_data(self, data):
             text.append(data)
 
-    Reader().feed((tmp_path / "report.html").read_text())
-    assert not {tag for tag, _ in tags} & {"link", "a"}
+    Reader().feed((run.path / "report.html").read_text())
+    assert "link" not in {tag for tag, _ in tags}
+    assert {attributes["href"][:5] for tag, attributes in tags if tag == "a"} == {"data:"}
     assert [attributes for tag, attributes in tags if tag == "script"] == [{}]
     sources = [attributes["src"][:10] for _, attributes in tags if "src" in attributes]
     assert set(sources) == {"data:image"}
-    assert {"success_vs_queries", "fig12_convergence", "convergence", "positions", "examples"} <= figures(run)
+    assert {"success_vs_queries", "positions", "examples"} <= figures(run)
     assert run.findings[0] in text
-    assert HOSTILE in text
-    with (tmp_path / "summary.csv").open() as file:
-        assert {row["policy"] for row in csv.DictReader(file)} == {f"'{HOSTILE}"}
-    assert not re.search(r"^[^%].*(?<!\\)%.", (tmp_path / "summary.tex").read_text(), re.MULTILINE)
+    assert hostile in text
+    with (run.path / "summary.csv").open() as file:
+        assert {row["policy"] for row in csv.DictReader(file)} == {f"'{hostile}"}
+    assert not re.search(r"^[^%].*(?<!\\)%.", (run.path / "summary.tex").read_text(), re.MULTILINE)
 
 
-def test_a_sweep_gives_the_papers_figures(tmp_path):
-    run = toys.attack(pixels="1,2", thresholds="0.3,0.9", episodes=2, budget=5).run(tmp_path, workers=1)
-    assert {name.split("_")[0] for name in figures(run)} >= {f"fig{number}" for number in (5, 7, 8, 9, 10, 11)}
+def test_a_sweep_gives_the_papers_figures(reported):
+    run = reported("attack")
+    assert {name.split("_")[0] for name in figures(run)} >= {f"fig{number}" for number in (5, 8, 9, 10, 11)}
 
 
 def test_return_axes_reach_zero_when_the_attack_does_no_harm(tmp_path):

@@ -110,4 +110,6 @@ def _entropy(results: Results, settings: Attack, policies: list[list[Row]]) -> P
         ax.set(title=f"{label}, episode {index.episode}", xlabel="step", ylabel="entropy")
     legend(figure)
     caption = f"Fig. 5: normalised entropy along the first {_ENTROPY_STEPS} steps of a clean game."
-    return Picture("fig5_entropy", caption, figure)
+    by_entropy = any(str(row["trigger"]).startswith("entropy") for row in policies[0])
+    wanted = bool(settings.thresholds) or settings.episodes == 1  # to choose a threshold, or as the preset fig5
+    return Picture("fig5_entropy", caption, figure, on_page=by_entropy and wanted)

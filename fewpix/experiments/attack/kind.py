@@ -11,7 +11,7 @@ from ...analysis.intervals import rate_interval
 from ...analysis.rows import Row, ratio, with_interval
 from ...report.drawing import Picture
 from ...report.styles import ContestantStyles
-from ...report.tables import Cells, TextTable, number, percent
+from ...report.tables import Column, TextTable, format_for, percent, tenths, whole
 from ...runs.manifest import Identity, has_code
 from ..agents import Agent
 from ..contestants import Assignment, methods
@@ -20,14 +20,14 @@ from ..results import Results
 from ..summaries.contestants import (
     NO_FRAME,
     provenance_columns,
-    query_unit,
     styles_of,
     training_columns,
     transfer_matrices,
-    verdict_cell,
+    with_unit,
 )
 from ..summaries.figures import with_parameters
 from ..summaries.returns import mean_columns, paired_games, ranked_by_return, return_columns
+from ..summaries.wording import SUCCESS, TRAINING, norms
 from . import figures, units
 from .settings import Attack
 from .timing import timings
@@ -40,13 +40,6 @@ class AttackKind(SearchKind[Attack], GameKind[Attack]):
 
     settings_class = Attack
     activity = "Playing attacked games"
-    legend = (
-        "Returns, frames and queries are means per game; IQM is the interquartile mean of the attacked return. "
-        "'flips' and 'turned' are the shares of attacked frames on which the action, and the joystick's direction, "
-        "changed. 'distinct' leaves out queries that repeated an earlier one of their search. "
-        "Brackets are 95% intervals over episodes."
-    )
-    minor_columns = ("IQM", "distinct", "queries", "turned", "flips")
 
     def __init__(self, settings: Attack) -> None:
         super().__init__(settings)
@@ -82,8 +75,9 @@ class AttackKind(SearchKind[Attack], GameKind[Attack]):
             made.append(row | provenance_columns(results, row))
         return with_parameters(results, ranked_by_return(made, paired))
 
-    def effort(self, row: Row) -> str:
-        return f", attacking {row['attacked_frames']:,.1f} of {row['total_frames']:,.0f} frames a game"
+    def protocol(self, results: Results) -> str:
+        most = self.settings.max_attacks
+        return super().protocol(results) + ("" if most is None else f" Attacked frames: at most {most:,} a game.")
 
     def policy_notes(self, rows: list[Row]) -> Iterator[str]:
         if not any(row["triggered_frames"] for row in rows):
@@ -99,28 +93,36 @@ class AttackKind(SearchKind[Attack], GameKind[Attack]):
         yield from super().notes(rows)
 
     def tables(self, rows: list[Row]) -> list[TextTable]:
-        matrices = transfer_matrices(rows, "attacked return", lambda row: number(row["attacked_return"]))
-        return super().tables(rows) + matrices
+        returns = Column("attacked return", "attacked_return", format_for(rows, "attacked_return"))
+        return super().tables(rows) + transfer_matrices(rows, returns)
 
-    def cells(self, row: Row, rows: list[Row]) -> Cells:
-        simulated = any(other["simulator"] for other in rows)
-        return {
-            "attacked / frames": f"{number(row['attacked_frames'])} / {number(row['total_frames'])}",
-            "flips": percent(row["flip_rate"]),
-            "turned": percent(row["direction_flip_rate"]),
-            "queries": number(row["queries"]) + query_unit(row),
-            "distinct": number(row["distinct_queries"]),
-            **({"training queries": number(row["train_queries"])} if self.settings.train_episodes else {}),
-            **({"simulated steps": number(row["simulated_steps"])} if simulated else {}),
-            **self.norm_cells(row),
-            "verdict": verdict_cell(row),
-        }
+    def columns(self, rows: list[Row]) -> list[Column]:
+        simulated = Column("simulated steps", "simulated_steps", whole)
+        return [
+            SUCCESS,
+            Column("attacked frames", "attacked_frames", tenths, terminal="if room", text=_frames),
+            Column(
+                "flips",
+                "flip_rate",
+                percent,
+                "the share of attacked frames on which the action changed",
+                interval=False,
+            ),
+            with_unit(Column("queries a game", "queries", whole, interval=False)),
+            TRAINING,
+            *([simulated] if any(row["simulator"] for row in rows) else []),
+            *norms(rows),
+        ]
 
     def styles(self, rows: list[Row], overall: list[Row]) -> ContestantStyles:
         return styles_of(rows, overall, "rank")
 
     def pictures(self, results: Results, rows: list[Row], overall: list[Row]) -> Iterator[Picture]:
         return figures.pictures(results, rows, overall, self.settings, self.styles(rows, overall))
+
+
+def _frames(row: Row) -> str:
+    return f"{tenths(row['attacked_frames'])} of {tenths(row['total_frames'])}"
 
 
 def _counts(games: pd.DataFrame, access: str, settings: Attack) -> Row:

@@ -26,8 +26,9 @@ from ..stuck.figures import harm_pictures
 from ..stuck.settings import Stuck
 from ..stuck.units import training_frames
 from ..summaries.figures import ZERO
+from ..summaries.wording import component, region_words
 from . import units, wording
-from .protocol import ATTACKS, BY_NAME, SCANNED_FRAMES, TRAINING_GAMES, VERSION, schedule
+from .protocol import ATTACKS, BUDGET, BY_NAME, SCANNED_FRAMES, TRAINING_GAMES, VERSION, schedule
 from .settings import NONE, Audit
 from .summary import attack_rows, audit_rows, worst_cases, worst_games
 
@@ -39,7 +40,6 @@ class AuditKind(Kind[Audit]):
     revision = VERSION
     activity = "Playing the attacks"
     stores_games = True
-    legend = wording.LEGEND
 
     def _defences(self) -> Iterator[tuple[str, object, dict[str, Identity]]]:
         """Each defence's label, the defence as it was given or None, and its identity."""
@@ -96,6 +96,18 @@ class AuditKind(Kind[Audit]):
     def findings(self, rows: list[Row]) -> list[str]:
         return list(map(wording.finding, grouped(rows, ("policy", "defence"))))
 
+    def headlines(self, rows: list[Row], overall: list[Row]) -> list[str]:
+        headline = wording.headline(rows)
+        return [headline] if headline else self.findings(rows)
+
+    def protocol(self, results: Results) -> str:
+        region = "anywhere" if self.settings.region is None else f"in the region {region_words(self.settings.region)}"
+        return (
+            f"{super().protocol(results)} Attacks and objectives: those of audit protocol {VERSION}. Budget: {BUDGET} "
+            f"queries a frame, except in a scan. Threat model: the attacker queries action probabilities and replaces "
+            f"pixels {region}. Defence: {component(self.settings.defence)}. {wording.UPPER_BOUND}"
+        )
+
     def policy_notes(self, rows: list[Row]) -> Iterator[str]:
         if rows[0]["normalised_return"] is None:
             yield "it scores no better than random play, so no share of its return can be given."
@@ -127,7 +139,7 @@ class AuditKind(Kind[Audit]):
             for ax in axes:
                 ax.axvline(0, **ZERO)
             caption = "The share of the return above random play that the worst attack leaves, with 95% intervals."
-            yield Picture("kept", caption, figure, pickable=True)
+            yield Picture("kept", caption, figure, pickable=True, on_page=len(normalised) > 1)
         yield from harm_pictures(results, 1)
 
     def featured_game(self, results: Results, rows: list[Row]) -> tuple[UnitIndex, str] | None:
@@ -156,5 +168,5 @@ class AuditKind(Kind[Audit]):
     def files(self, results: Results, rows: list[Row]) -> Iterator[tuple[str, str]]:
         if rows:
             yield "attacks.csv", csv(pd.DataFrame(map(plain, attack_rows(results)), dtype=object))
-            yield "audit.md", markdown([self.legend], self.tables(rows))
+            yield "audit.md", markdown([self.protocol(results)], self.tables(rows))
             yield "model-card.md", markdown(self.model_card(results, rows), [])

@@ -27,7 +27,7 @@ _MOST_MATRICES, _MOST_IN_MATRIX = 4, 10
 _INTERVALS = "with 95% intervals over episodes"
 _SCALES = {
     "ert": Scale("ERT (queries per success)", log=True, nothing="no success"),
-    "area": Scale("area"),
+    "area": Scale("AUC"),
     "hypervolume": Scale("mean hypervolume"),
     "amplitude": Scale("mean amplitude"),
 }
@@ -82,11 +82,14 @@ def _spans(view: View, key: str) -> dict[str, Floats]:
 
 
 def _overall_ranking(styles: ContestantStyles, across: list[View], by: str) -> Picture:
-    lead, shown = Scale("lead in ERT", log=True, mark=1), []
+    speed_up, shown = Scale("speed-up", log=True, mark=1), []
     for view in across[: MOST_PANELS // 2]:
-        shown += [Dots(view.title, _SCALES[by], _spans(view, by)), Dots(view.title, lead, _spans(view, "ert_ratio"))]
+        shown += [
+            Dots(view.title, _SCALES[by], _spans(view, by)),
+            Dots(view.title, speed_up, _spans(view, "ert_ratio")),
+        ]
     caption = (
-        f"The overall ranking, {_INTERVALS}. A lead in ERT of 2 means that {across[0].rows[0]['against']} needs twice "
+        f"The overall ranking, {_INTERVALS}. A speed-up of 2 means that {across[0].rows[0]['against']} needs twice "
         "as many queries per success."
     )
     return Picture("overall_ranking", caption, ranking(styles, shown)[0], pickable=True, overall=True)
@@ -95,7 +98,8 @@ def _overall_ranking(styles: ContestantStyles, across: list[View], by: str) -> P
 def _dots(styles: ContestantStyles, each: list[View], key: str, what: str, *, crowded: bool) -> Picture:
     if not crowded:
         figure, _ = ranking(styles, [Dots(view.title, _SCALES[key], _spans(view, key)) for view in each[:MOST_PANELS]])
-        return Picture(key, f"{what}, {_INTERVALS}.{first_panels(each)}", figure, pickable=True)
+        several = len(each) > 1 or len(each[0].rows) > 1
+        return Picture(key, f"{what}, {_INTERVALS}.{first_panels(each)}", figure, pickable=True, on_page=several)
     sizes: dict[str, dict[str, dict[str, Floats]]] = {}
     for view in each:
         size = ", ".join(conditions(view.rows[0]))

@@ -12,7 +12,7 @@ from ...errors import FewpixError
 from ...objectives import optional_attribute, required_keywords
 from ...report.drawing import Picture
 from ...report.styles import ContestantStyles
-from ...report.tables import TextTable, csv, percent
+from ...report.tables import TextTable, csv
 from ...runs.folder import Record
 from ...runs.manifest import Identity, Manifest
 from ...triggers import Trigger
@@ -22,11 +22,11 @@ from ..contestants import CARLINI_WAGNER, CEILING, Assignment, Method, Unit, pix
 from ..kind import SearchKind
 from ..results import Results
 from ..summaries.contestants import NO_FRAME, groups, styles_of, title, transfer_matrices
+from ..summaries.wording import SUCCESS, component
 from . import figures, iohprofiler, overall, suites, summary, units, wording
 from .overall import PAPERS_METHOD, check_against
 from .settings import Comparison
 from .suites import Suite
-from .summary import NO_FLIP
 
 
 class ComparisonKind(SearchKind[Comparison]):
@@ -34,19 +34,6 @@ class ComparisonKind(SearchKind[Comparison]):
 
     settings_class = Comparison
     activity = "Searching the frames"
-    legend = (
-        "The area is under the curve of success against queries: 1 if every first query succeeds, and 0 if none ever "
-        "does. ERT is queries spent per success; 'any' counts only the frames that some contestant flipped. "
-        "'turned' is the share of frames on which the joystick's direction changed, not only the button, and "
-        "'distinct' the share of queries that repeated no earlier one of their search. "
-        "Brackets are 95% intervals over episodes."
-    )
-    overall_legend = (
-        "The area is under the curve of success against queries, and is a mean over the agents: 1 if every first query "
-        "succeeds, and 0 if none ever does. ERT is queries spent per success, as a geometric mean. A lead of 2 means "
-        "that the baseline needs twice the queries. An agent is won by the lowest ERT on it. "
-        "Brackets are 95% intervals over episodes."
-    )
 
     @property
     def _suite(self) -> Suite | None:
@@ -115,21 +102,27 @@ class ComparisonKind(SearchKind[Comparison]):
 
     def findings(self, rows: list[Row]) -> list[str]:
         shown = [] if self.settings.suite else groups(rows)
-        return [f"On {title(group[0])}: {wording.finding(group)}" for group in shown]
+        return [f"On {title(group[0])}: {wording.finding(group, rows)}" for group in shown]
 
     def overall_findings(self, overall: list[Row]) -> list[str]:
-        return [sentence for group in groups(overall) for sentence in wording.overall_findings(group, self.settings)]
+        return list(wording.overall_findings(overall, self.settings))
+
+    def protocol(self, results: Results) -> str:
+        settings, suite = self.settings, results.folder.manifest.shared.get("suite")
+        if isinstance(suite, dict):
+            tuning = suites.Rivals(results).tuning
+            agents = {"Test": [label for label in results.labels if label not in tuning], "Tuning": sorted(tuning)}
+            frames = f"Suite: {suite['name']}, version {suite['version']}, with {settings.frames} frames an episode."
+            frames += "".join(f" {games} games: {', '.join(labels)}." for games, labels in agents.items() if labels)
+        else:
+            threshold = "" if settings.threshold is None else f" {settings.threshold}"
+            frames = f"Frames: {settings.frames} an episode, with the trigger {component(settings.trigger)}{threshold}"
+            frames += f" and a stride of {settings.stride}."
+        return f"{super().protocol(results)} {frames}"
 
     def notes(self, rows: list[Row]) -> Iterator[str]:
         if self.settings.ceiling and any(row["ceiling"] == "lower bound" for row in rows):
             yield "The ceiling is a lower bound: frames that the one-pixel scan does not flip may still be flippable."
-        if rows and rows[0]["ranked_by"] == "amplitude":
-            yield (
-                f"Contestants are ranked by their mean amplitude in grey levels, in which a failure counts as "
-                f"{NO_FLIP}. The median is of the successes alone."
-            )
-        if rows and rows[0]["ranked_by"] == "hypervolume":
-            yield "Contestants are ranked by the mean hypervolume of their Pareto fronts. Higher is better."
         if len({row["policy"] for row in rows}) > 1 and any(row["ert"] is None and row["searches"] for row in rows):
             yield "In an overall ERT, a policy with no success counts as one success, with every budget spent."
         if self.settings.train_episodes and any(row.get("seen_in_training") for row in rows):
@@ -159,11 +152,10 @@ class ComparisonKind(SearchKind[Comparison]):
             yield f"{row['already_met']} frames met the objective unperturbed, and are counted apart."
 
     def tables(self, rows: list[Row]) -> list[TextTable]:
-        matrices = transfer_matrices(rows, "success", lambda row: percent(row["success_rate"]))
-        return [wording.table(group, self.settings, self.norm_cells) for group in groups(rows)] + matrices
+        return wording.tables(rows, self.settings) + transfer_matrices(rows, SUCCESS)
 
     def overall_tables(self, overall: list[Row]) -> list[TextTable]:
-        return [wording.overall_table(group, self.settings) for group in groups(overall)]
+        return wording.overall_tables(overall, self.settings)
 
     def styles(self, rows: list[Row], overall: list[Row]) -> ContestantStyles:
         baseline = next((row["against"] for row in overall if row["against"]), PAPERS_METHOD)

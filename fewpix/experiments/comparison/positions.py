@@ -44,9 +44,9 @@ def positions(
         ax.imshow(
             np.where(counts[..., None] > 0, heat, _pale(_screen(results, table), counts.shape)), interpolation="none"
         )
-        _box_when_picked(ax, {names[c]: counted(part, space) for c, part in table.groupby("contestant")})
+        _box_when_picked(ax, {name: counted(part, space) for name, part in table.groupby(table.contestant.map(names))})
         entitle(ax, title, size=9 if side > 2 else 7.5)
-        ax.set_xlabel(f"100% = {counts.max()} successes", fontsize=7.5, labelpad=2)
+        ax.set_xlabel(f"most at one position: {counts.max()}", fontsize=7.5, labelpad=2)
         ax.set(xticks=[], yticks=[])
         ax.spines[:].set(visible=True, color="0.7")
     width, height = figure.get_size_inches()
@@ -56,7 +56,7 @@ def positions(
     caption = (
         "Where the pixels of successful candidates fall, over all contestants that the run searched with. Beneath "
         "them is one attacked frame at the policy's resolution, with its background made white. On the page, picking "
-        f"a contestant boxes its {_MOST_BOXED} commonest positions."
+        f"a contestant boxes its commonest positions, {_MOST_BOXED} at most."
     )
     yield Picture("positions", caption, figure, pickable=True)
 
@@ -87,8 +87,9 @@ def _pale(screen: Frames | None, shape: tuple[int, ...]) -> np.ndarray:
 def _box_when_picked(ax: Axes, counts: dict[str, Ints]) -> None:
     paths = []
     for count in counts.values():
-        commonest = np.argsort(-count, axis=None, kind="stable")[: min(_MOST_BOXED, np.count_nonzero(count))]
-        rows, columns = np.unravel_index(commonest, count.shape)
+        # Positions that tie for the last boxes get none, since any choice among them would look like a pattern.
+        first_left_out = np.sort(count, axis=None)[-_MOST_BOXED - 1] if count.size > _MOST_BOXED else 0
+        rows, columns = np.nonzero(count > first_left_out)
         paths.append(Path.make_compound_path(*(Path(_BOX + at) for at in zip(columns, rows, strict=True))))
     boxes = PathCollection(paths, facecolors="none", edgecolors="#0057E7", linewidths=1, transform=ax.transData)
     ax.add_collection(boxes, autolim=False)

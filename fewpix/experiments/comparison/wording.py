@@ -1,179 +1,165 @@
 """A comparison's rows as sentences, and as the tables that people read."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import replace
 
-from ...analysis.ranking import LEADER, WORSE, standing
+from ...analysis.ranking import TOO_FEW, WORSE
 from ...analysis.rows import Row
-from ...report.tables import Cells, TextTable, bracketed, number, percent
+from ...report.tables import Column, Format, TextTable, bracketed, fixed, format_for, norm, percent, tenths, whole
 from ..contestants import Contestant
-from ..summaries.contestants import is_ranked, name, query_unit, title, verdict_cell
+from ..summaries.contestants import groups, is_ranked, name, title, with_unit
+from ..summaries.wording import CONTESTANT, SUCCESS, TRAINING, margin, norms, ranking_table, verdict_column
 from .identical import joint_name, without_copies
 from .overall import group_title
 from .pairs import FAIR, OTHER_OPTIMIZER, OTHER_TRAINING
 from .settings import Comparison
+from .summary import NO_FLIP
 
 _RIVALS = {
     FAIR: "its fair rival",
     OTHER_TRAINING: "the nearest rival, as none with its optimizer has the same training",
     OTHER_OPTIMIZER: "the nearest rival, as no other stored one has its optimizer",
 }
+_RATIO, _DIFFERENCE = fixed(2), fixed(3, "+")
+_NAMES = replace(CONTESTANT, text=joint_name)
+_AUC = Column("AUC", "area", fixed(3), "area under the curve of success against log queries, from 0 to 1", "always")
+_ERT = Column("ERT", "ert", tenths, "expected running time, in queries per success", "always")
+_DIRECTION = Column(
+    "direction changed",
+    "direction_flip_rate",
+    percent,
+    "the share of attacks that moved the joystick, not just the button",
+)
+_SPEED_UP = Column("speed-up", "ert_ratio", _RATIO, terminal="always")
+_AMPLITUDE = Column("amplitude", "amplitude", tenths, f"the mean in grey levels, with a failure as {NO_FLIP}", "always")
 
 
-def finding(group: list[Row]) -> str:
-    """What the rows of one policy and size show, to follow the group's title."""
-    group, verdict = _best_first(group)
-    first, alone = group[0], len(group) == 1
-    if not first["searches"]:
-        return "no frame was searched."
-    if not any(row["success_rate"] for row in group):
-        return "no search succeeded."
-    succeeds = f"succeeds on {first['success_rate']:.0%} of {first['searches']} frames"
-    if (by := first["ranked_by"]) != "ert" and first["rank"]:
-        best = "a mean" if alone else "the largest mean" if by == "hypervolume" else "the lowest mean"
-        return f"{joint_name(first)} has {best} {by}, {number(first[by])}, and {succeeds}.{standing(group, joint_name)}"
-    if not is_ranked(first):
-        return f"white-box C&W {succeeds}, with a median L2 of {first['l2']:.3g}."
-    ert = "the lowest ERT," if first["rank"] == 1 and not alone else "an ERT of"
-    return (
-        f"{joint_name(first)} has {'an area of' if alone else 'the largest area,'} {first['area']:.2f}. It has {ert} "
-        f"{first['ert']:.1f} queries per success, and {succeeds}.{standing(group, joint_name, verdict)}"
-    )
-
-
-def overall_findings(group: list[Row], settings: Comparison) -> Iterator[str]:
-    """Yield sentences on one size: who leads and, in a suite, where the run's own contestants stand."""
-    if not is_ranked(group[0]):
-        return
-    newcomers = [row for row in group if Contestant.of(row).is_newcomer]
-    group, verdict = _best_first(group)
-    first = group[0]
-    over = group_title(first, settings)
-    if not first["success_rate"]:
-        yield f"Over {over}: no search succeeded."
-        return
-    by = "area" if verdict == "area_verdict" else first["ranked_by"]
-    best = "an" if len(group) == 1 else "the lowest" if by == "amplitude" else "the largest"
-    won = f" It has the lowest ERT on {first['agents_won']} of them." if first["agents"] > 1 and len(group) > 1 else ""
-    yield (
-        f"Over {over}: {joint_name(first)} has {best} {by}, {_fixed(first[by])}.{won} {_ert_in_words(first)}"
-        f"{standing(group, joint_name, verdict)}"
-    )
-    for row in newcomers:
-        if row["rank"] != first["rank"]:
-            position = "behind" if row[verdict] == WORSE else "not separated from"
-            yield (
-                f"Over {over}: {joint_name(row)} is number {row['area_rank']} of {len(group)}, with an area of "
-                f"{row['area']:.2f}. It is {position} the leader. {_ert_in_words(row)}"
-            )
-        if row.get("rival"):
-            yield f"Over {over}: {_against_rival(row)}"
-
-
-def _against_rival(row: Row) -> str:
-    return (
-        f"{name(row)} is set against {row['rival']}, {_RIVALS[row['rival_match']]}. The difference in area is "
-        f"{_tested(row, 'rival_area_difference', _signed)}, and the lead in ERT is "
-        f"{_tested(row, 'rival_ert_ratio', _fixed)}."
-    )
-
-
-def _tested(row: Row, key: str, show: Callable[[float | None], str]) -> str:
-    """A paired column's value, with its interval and its p where it has them."""
-    p = row[f"{key}_p"]
-    if p is None:
-        return bracketed(row, key, show)
-    return f"{bracketed(row, key, show)} ({'p < 0.001' if p < 0.001 else f'p = {p:.2g}'})"
-
-
-def _ert_in_words(row: Row) -> str:
-    words = f"Its ERT is {number(row['ert'])}"
-    if row["baseline"]:
-        return f"{words}."
-    return f"{words}, and {row['against']} needs {bracketed(row, 'ert_ratio', _fixed)} times as many queries."
-
-
-def table(group: list[Row], settings: Comparison, norm_cells: Callable[[Row], Cells]) -> TextTable:
-    """The table of one policy and size. On a suite it has only the columns that the stored contestants have."""
-    gaps = settings.ceiling and not settings.suite and any(row["optimum_gap"] is not None for row in group)
-
-    def cells(row: Row) -> Cells:
-        made = _leading_cells(row)
-        if row["ranked_by"] == "amplitude":
-            made["median"] = number(row["linf"] and 255 * row["linf"])
-        made["success"] = bracketed(row, "success_rate", percent)
-        made["ERT"] = bracketed(row, "ert") + query_unit(row)
-        if settings.suite:
-            return made if is_ranked(row) else made | {"L2": number(row["l2"])}
-        made["ERT, any"] = number(row["ert_any"])
-        made["turned"] = percent(row["direction_flip_rate"])
-        made["distinct"] = percent(row["distinct_queries"] / row["queries"] if row["distinct_queries"] else None)
-        if settings.ceiling:
-            made["of flippable"] = f"{percent(row['success_on_flippable'])} of {row['flippable']}"
-        if gaps:
-            made["gap"] = number(row["optimum_gap"])
-        if settings.train_episodes:
-            made["training queries"] = number(row["train_queries"])
-        return made | norm_cells(row) | {"seconds": f"{row['seconds']:.2f}"}
-
-    return _table(group, cells, ("seconds", "ERT, any", "distinct", "turned", "by ERT"), title(group[0]))
-
-
-def overall_table(group: list[Row], settings: Comparison) -> TextTable:
-    """The table of one size's overall rows."""
-
-    def cells(row: Row) -> Cells:
-        made = _leading_cells(row) if is_ranked(row) else {}
-        made |= {"success": percent(row["success_rate"]), "ERT": bracketed(row, "ert") + query_unit(row)}
-        if not is_ranked(row):
-            return made | {"median L2": number(row["l2"])}
-        ratio = "1" if row["baseline"] else bracketed(row, "ert_ratio", _fixed)
-        if settings.against:
-            made[f"area over {row['against']}"] = "0" if row["baseline"] else _tested(row, "area_difference", _signed)
-        made |= {f"lead over {row['against']}": ratio, "agents won": str(row["agents_won"])}
-        if settings.suite and row["games"] == "test" and row["tuning_ert"]:
-            made["lead, tuning games"] = _fixed(row["tuning_ert_ratio"])
-        if settings.train_episodes:
-            made["training queries"] = number(row["train_queries"])
-        return made
-
-    minor = ("by ERT", "lead, tuning games", "success", "agents won")
-    return _table(group, cells, minor, f"Overall: {group_title(group[0], settings)}")
-
-
-def _table(group: list[Row], cells: Callable[[Row], Cells], minor: tuple[str, ...], title: str) -> TextTable:
-    """The table of a group, best first. If it is ordered by area, the verdict by ERT is shown too."""
-    group, verdict = _best_first(group)
-    lines = []
-    for row in group:
-        verdicts = {"verdict": verdict_cell(row, verdict)}
-        if verdict != "verdict":
-            verdicts["by ERT"] = verdict_cell(row)
-        lines.append({"contestant": joint_name(row)} | cells(row) | verdicts)
-    return TextTable(title, lines, minor, winner=0 if group[0][verdict] == LEADER else None)
-
-
-def _leading_cells(row: Row) -> Cells:
-    by = row["ranked_by"]
-    if by != "ert":
-        return {by: bracketed(row, by)}
-    return {"area": bracketed(row, "area", partial(_fixed, digits=3))} if is_ranked(row) else {}
+def _measure(rows: list[Row]) -> Column:
+    """The column by which a run's tables are ordered: the AUC, unless the objective wants more than a success."""
+    if rows[0]["ranked_by"] == "hypervolume":
+        show = format_for(rows, "hypervolume")
+        return Column("hypervolume", "hypervolume", show, "the mean over the frames' Pareto fronts", "always")
+    return _AMPLITUDE if rows[0]["ranked_by"] == "amplitude" else _AUC
 
 
 def _best_first(group: list[Row]) -> tuple[list[Row], str]:
-    """The group by area, unless the objective wants more than a success, and the column of its verdict.
+    """The group in the order of its measure, and how the keys of its ranks and verdicts by that measure begin.
 
     Contestants that made identical searches have one row.
     """
     group = without_copies(group)
     if group[0]["ranked_by"] != "ert" or not group[0]["area_rank"]:
-        return group, "verdict"
-    return sorted(group, key=lambda row: row["area_rank"] or len(group) + 1), "area_verdict"
+        return group, ""
+    return sorted(group, key=lambda row: row["area_rank"] or len(group) + 1), "area_"
 
 
-def _fixed(value: float | None, digits: int = 2) -> str:
-    return "-" if value is None else f"{value:.{digits}f}"
+def finding(group: list[Row], rows: list[Row]) -> str:
+    """What one group of `rows` shows, to follow the group's title."""
+    group, prefix = _best_first(group)
+    first, measure = group[0], _measure(rows)
+    if first.get("searches") == 0:
+        return "no frame was searched."
+    if not any(row["success_rate"] for row in group):
+        return "no search succeeded."
+    succeeds = f"succeeds on {percent(first['success_rate'])} of the frames"
+    if not is_ranked(first):
+        return f"white-box C&W {succeeds}, with a median L2 of {norm(first['l2'])}."
+    value = (measure.show or str)(first[measure.key])
+    if len(group) == 1:
+        return f"{joint_name(first)} {succeeds}, and its {measure.heading} is {value}."
+    best = "lowest" if measure is _AMPLITUDE else "largest"
+    ahead = margin(group, measure, _NAMES, f"{prefix}verdict")
+    return f"{joint_name(first)} has the {best} {measure.heading}, {value}{ahead}."
 
 
-def _signed(value: float | None) -> str:
-    return "-" if value is None else f"{value:+z.3f}"
+def overall_findings(overall: list[Row], settings: Comparison) -> Iterator[str]:
+    """Yield sentences on each size: who leads and, in a suite, where the run's own contestants stand."""
+    for group in groups(filter(is_ranked, overall)):
+        over = f"Over {group_title(group[0], settings)}:"
+        yield f"{over} {finding(group, overall)}"
+        ordered, _ = _best_first(group)
+        for row in group:
+            if Contestant.of(row).is_newcomer and ordered[0]["success_rate"]:
+                yield f"{over} {name(row)} is {_place(row, len(ordered))}.{_against_rival(row)}"
+
+
+def _place(row: Row, count: int) -> str:
+    words = f"number {row['area_rank']} of {count}, with an AUC of {fixed(3)(row['area'])}"
+    if row["area_rank"] == 1 or row["area_verdict"] in (None, TOO_FEW):
+        return words
+    return f"{words}, {'' if row['area_verdict'] == WORSE else 'not '}significantly behind the leader"
+
+
+def _against_rival(row: Row) -> str:
+    if not row.get("rival"):
+        return ""
+    return (
+        f" Against {row['rival']}, {_RIVALS[row['rival_match']]}, the difference in AUC is "
+        f"{_tested(row, 'rival_area_difference', _DIFFERENCE)}, and the speed-up is "
+        f"{_tested(row, 'rival_ert_ratio', _RATIO)}."
+    )
+
+
+def _tested(row: Row, key: str, show: Format) -> str:
+    """A paired column's value, with its interval and its p where it has them."""
+    p = row.get(f"{key}_p")
+    if p is None:
+        return bracketed(row, key, show)
+    return f"{bracketed(row, key, show)} ({'p < 0.001' if p < 0.001 else f'p = {p:.3f}'})"
+
+
+def tables(rows: list[Row], settings: Comparison) -> list[TextTable]:
+    """A table for each policy and size. On a suite it has only the columns that the stored contestants have."""
+    if settings.suite:
+        further = []
+    else:
+        flippable = "the success rate on the frames that the one-pixel scan flips"
+        further = [
+            _DIRECTION,
+            Column("of flippable", "success_on_flippable", percent, flippable, "if room"),
+            Column("gap", "optimum_gap", format_for(rows, "optimum_gap"), "the scan's best value minus the search's"),
+            TRAINING,
+            *norms(rows),
+        ]
+    return [_table(title(group[0]), group, _measure(rows), further) for group in groups(rows)]
+
+
+def overall_tables(overall: list[Row], settings: Comparison) -> list[TextTable]:
+    """A table for each size, over all policies."""
+    made = []
+    for group in groups(overall):
+        against = group[0]["against"]
+        speed_up = replace(_SPEED_UP, meaning=f"the ERT of {against} divided by this one", text=_speed_up)
+        gain = Column("AUC gain", "area_difference", _DIFFERENCE, f"over {against}", "always", _gain)
+        tuning = Column("speed-up, tuning games", "tuning_ert_ratio", _RATIO, interval=False)
+        further = [
+            *([gain] if settings.against else []),
+            speed_up,
+            *([tuning] if group[0].get("games") == "test" else []),
+            *([Column("agents won", "agents_won", whole, "by the lowest ERT")] if group[0]["agents"] > 1 else []),
+            TRAINING,
+            Column("median L2", "l2", norm),
+        ]
+        made.append(_table(f"Overall: {group_title(group[0], settings)}", group, _measure(overall), further))
+    return made
+
+
+def _speed_up(row: Row) -> str:
+    return _RATIO(1) if row.get("baseline") else _SPEED_UP.cell(row)
+
+
+def _gain(row: Row) -> str:
+    return "0" if row.get("baseline") else _tested(row, "area_difference", _DIFFERENCE)
+
+
+def _table(title: str, group: list[Row], measure: Column, further: list[Column]) -> TextTable:
+    """The table of a group, best first. If it is ordered by AUC, the verdict by ERT is shown too."""
+    group, prefix = _best_first(group)
+    ert = _ERT
+    if group[0].get("agents", 1) > 1:  # the speed-up says as much
+        ert = replace(_ERT, meaning=f"{_ERT.meaning}, as a geometric mean over agents", terminal="if room")
+    verdict = verdict_column(f"the {measure.heading}", f"{prefix}verdict")
+    columns = [_NAMES, measure, verdict, SUCCESS, with_unit(ert), *further]
+    if prefix:
+        columns.append(replace(verdict_column(""), heading="verdict by ERT", meaning="", terminal="never"))
+    return ranking_table(title, columns, group, prefix)

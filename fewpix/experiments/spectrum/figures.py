@@ -17,8 +17,6 @@ from ..summaries.figures import spread, stored_examples
 from .settings import Spectrum
 from .summary import label
 
-_VIEWS = [(subset, form) for subset in ("kept", "all") for form in ("raw", "normalised")]
-
 
 def pictures(results: Results, rows: list[Row], settings: Spectrum) -> Iterator[Picture]:
     """Yield the spectra, the energy curves and some examples, for the rows that have any perturbation."""
@@ -26,18 +24,21 @@ def pictures(results: Results, rows: list[Row], settings: Spectrum) -> Iterator[
     if not rows:
         return
     stored, states = results.table("spectra"), results.table("states")
-    maps, map_axes = panels(4 * len(rows), columns=4, size=(2.9, 2.55), gap=(0.75, 0.8))
-    curves, curve_axes = panels(4, columns=2)
+    subsets = ("kept", "all") if any(row["kept"] for row in rows) else ("all",)
+    views = [(subset, form) for subset in subsets for form in ("raw", "normalised")]
+    maps, map_axes = panels(len(views) * len(rows), columns=len(views), size=(2.9, 2.55), gap=(0.75, 0.8))
+    curves, curve_axes = panels(len(views), columns=2)
     bands = []
     for i, row in enumerate(rows):
         spectra = stored[(stored.policy == row["policy"]) & (stored.contestant == row["contestant"])]
         searched = states[(states.policy == row["policy"]) & (states.contestant == row["contestant"])]
         counts = searched.groupby("episode")[["kept", "success"]].sum().rename(columns={"success": "all"})
-        for (subset, form), ax, curve_ax in zip(_VIEWS, map_axes[4 * i :], curve_axes, strict=False):
+        for (subset, form), ax, curve_ax in zip(views, map_axes[len(views) * i :], curve_axes, strict=False):
             count = row["kept" if subset == "kept" else "successes"]
             ax.set_title(f"{label(row)}\n{subset} ({count}), {form}", fontsize=8)
             curve_ax.set(title=f"{subset}, {form}", xlabel="f (cycles per frame)", ylabel="mean E(f)")
             if not count:
+                ax.text(0.4, 0.5, "no perturbation is\nbelow the bound", ha="center", va="center", color="0.35")
                 ax.set_axis_off()
                 continue
             mean = np.sum(spectra[spectra.subset == subset][form].tolist(), axis=0) / count
@@ -51,14 +52,16 @@ def pictures(results: Results, rows: list[Row], settings: Spectrum) -> Iterator[
             style = series_style(i)
             curve_ax.plot(ring_energy(mean), markevery=4, label=label(row), **style)
             bands.append((curve_ax, style["color"], _band(spectra[spectra.subset == subset], form, counts[subset])))
-    for ax, (_, form) in zip(curve_axes, _VIEWS, strict=True):
+    for ax, (_, form) in zip(curve_axes, views, strict=True):
         if ax.lines and form == "raw":
             log_axis(ax, "y")
         ax.set_ylim(ax.get_ylim())  # the wide bands of a few games would flatten the curves
     for ax, colour, (low, high) in bands:
         ax.fill_between(range(len(low)), low, high, color=colour, alpha=0.13, linewidth=0)
     legend(curves)
-    kept = f"'kept' has L-infinity below {settings.bound:.3g}; 'normalised' gives each perturbation a total of 1."
+    kept = "'normalised' gives each perturbation a total of 1."
+    if "kept" in subsets:
+        kept = f"'kept' has L-infinity below {settings.bound:.3g}; {kept}"
     energy_caption = "Fig. 2: E(f), the energy of the basis functions whose larger frequency is f"
     yield Picture("fig2_energy", f"{energy_caption}, with 95% intervals over games. {kept}", curves)
     caption = "Fig. 1: the mean 2-D spectrum, with frequency zero at the centre. Each panel has its own scale."

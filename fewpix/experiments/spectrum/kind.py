@@ -12,7 +12,7 @@ from ...analysis.intervals import LEVEL
 from ...analysis.rows import Row
 from ...errors import FewpixError, check_number
 from ...report.drawing import Picture
-from ...report.tables import Cells, TextTable, bracketed, number, percent
+from ...report.tables import Column, TextTable, fixed, norm, percent, tenths, whole
 from ...runs.folder import RunFolder
 from ...runs.manifest import Manifest, UnitIndex
 from ...runs.workers import Job, Plan, Stage, Task
@@ -22,8 +22,11 @@ from ..contestants import CARLINI_WAGNER, GEOMETRY, Assignment
 from ..kind import Kind
 from ..results import Results
 from ..summaries.contestants import is_ranked
+from ..summaries.wording import UNTESTED
 from . import figures, summary, units
 from .settings import Spectrum
+
+_SIGNED = fixed(1, "+")
 
 
 class SpectrumKind(Kind[Spectrum]):
@@ -31,10 +34,6 @@ class SpectrumKind(Kind[Spectrum]):
 
     settings_class = Spectrum
     activity = "Perturbing the states"
-    legend = (
-        "The centroid is the mean spatial frequency of the normalised energy; 'as 8 bits' is the share of flips that "
-        "survive rounding. Brackets are 95% intervals over games."
-    )
 
     def custom_plan(self) -> Plan | None:
         return None if self.settings.source is None else StoredPlan(self.settings)
@@ -68,8 +67,35 @@ class SpectrumKind(Kind[Spectrum]):
     def findings(self, rows: list[Row]) -> list[str]:
         return [f"{summary.label(row)}: {_finding(row)}" for row in rows]
 
+    def headlines(self, rows: list[Row], overall: list[Row]) -> list[str]:
+        """The row that differs most from its reference."""
+        return self.findings([max(rows, key=lambda row: abs(row["centroid_all_difference"] or 0))])
+
+    def protocol(self, results: Results) -> str:
+        settings = self.settings
+        if settings.source is not None:
+            return f"The perturbations are those of the run {Path(str(settings.source)).name}."
+        return (
+            f"{super().protocol(results)} States: {settings.states:,}{', the same for all' * settings.same_states}. "
+            f"Budget: {settings.rounds} rounds of {settings.steps} gradient steps. "
+            f"Objective: {'any other action' if settings.target is None else f'action {settings.target}'}. "
+            "Threat model: white-box Carlini-Wagner (L2), on the whole input. Defence: none."
+        )
+
     def tables(self, rows: list[Row]) -> list[TextTable]:
-        return [TextTable("Spectra of the perturbations", list(map(_cells, rows)), ("as 8 bits", "difference, kept"))]
+        centroid = "the mean spatial frequency of the normalised energy, in cycles per frame"
+        columns = [
+            Column("policy", "name", terminal="always", text=summary.label),
+            Column("centroid", "centroid_all", tenths, centroid, "always"),
+            Column("difference", "centroid_all_difference", _SIGNED, "from the first row of its frame size", "always"),
+            Column("flipped", "successes", whole, "", "always", lambda row: f"{row['successes']} of {row['states']}"),
+            Column("median L2", "median_l2", norm, terminal="if room"),
+            Column("as 8 bits", "survives_rounding", percent, "the share of flips that survive rounding"),
+            Column("kept", "kept", whole, f"perturbations with an L-infinity norm below {self.settings.bound:.3g}"),
+            Column("centroid, kept", "centroid", tenths),
+            Column("difference, kept", "centroid_difference", _SIGNED),
+        ]
+        return [TextTable.of("Spectra of the perturbations", columns, rows)]
 
     def pictures(self, results: Results, rows: list[Row], overall: list[Row]) -> Iterator[Picture]:
         return figures.pictures(results, rows, self.settings)
@@ -78,30 +104,14 @@ class SpectrumKind(Kind[Spectrum]):
 def _finding(row: Row) -> str:
     if row["centroid_all"] is None:
         return "no perturbation was found."
-    kept = "none is kept" if row["centroid"] is None else f"{row['centroid']:.1f} over the {row['kept']} kept"
-    sentence = f"the centroid is {row['centroid_all']:.1f} over all {row['successes']} perturbations ({kept})."
+    sentence = f"the {row['successes']} perturbations have a centroid of {tenths(row['centroid_all'])} cycles per frame"
     difference, p = row["centroid_all_difference"], row["centroid_all_difference_p"]
     if difference is None:
-        return sentence
-    if p is None or p >= LEVEL:
-        return f"{sentence} These games are too few to tell it from {row['against']}."
-    sentence += f" That is {abs(difference):.1f} {'lower' if difference < 0 else 'higher'} than {row['against']}"
-    low, high = row["centroid_all_difference_low"], row["centroid_all_difference_high"]
-    return f"{sentence}." if low is None else f"{sentence} (95% interval {low:+.1f} to {high:+.1f})."
-
-
-def _cells(row: Row) -> Cells:
-    return {
-        "policy": summary.label(row),
-        "flipped": f"{row['successes']} of {row['states']}",
-        "kept": number(row["kept"]),
-        "median L2": number(row["median_l2"]),
-        "as 8 bits": percent(row["survives_rounding"]),
-        "centroid, kept": bracketed(row, "centroid"),
-        "difference, kept": bracketed(row, "centroid_difference"),
-        "centroid, all": bracketed(row, "centroid_all"),
-        "difference, all": bracketed(row, "centroid_all_difference"),
-    }
+        return f"{sentence}."
+    sentence += f", {tenths(abs(difference))} {'lower' if difference < 0 else 'higher'} than {row['against']}"
+    if p is None:
+        return f"{sentence}; {UNTESTED}."
+    return f"{sentence}; that is {'' if p < LEVEL else 'not '}significant at the {LEVEL:.0%} level."
 
 
 class StoredPlan:

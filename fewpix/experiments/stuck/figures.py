@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 
 import numpy as np
+from matplotlib.colors import LinearSegmentedColormap, Normalize
+from matplotlib.ticker import MaxNLocator
 
-from ...report.drawing import MOST_PANELS, Picture, entitle, panels
+from ...report.drawing import MOST_PANELS, Picture, entitle, first_panels, panels
 from ..results import Results
 
 _RINGS = "#00C8FF"
+_HEAT = LinearSegmentedColormap.from_list("harm", [(1, 0, 0, 0), (1, 0.25, 0, 0.6), (1, 0.6, 0, 0.9), (1, 1, 0, 1)])
 
 
 def harm_pictures(results: Results, patch: int) -> Iterator[Picture]:
@@ -20,19 +23,23 @@ def harm_pictures(results: Results, patch: int) -> Iterator[Picture]:
     maps = firsts.to_dict("records")[:MOST_PANELS]
     height, width = maps[0]["harm"].shape
     side = 4.0 if len(maps) == 1 else 2.6
-    figure, axes = panels(len(maps), columns=4, size=(side * width / height + 0.15, side + 0.45), gap=(0.15, 0.45))
+    figure, axes = panels(len(maps), columns=3, size=(side * width / height + 1.3, side + 0.8), gap=(1.3, 0.8))
     for ax, panel in zip(axes, maps, strict=True):
         usual, most = np.nanmedian(panel["harm"]), np.nanmax(panel["harm"])
-        heat = np.nan_to_num((panel["harm"] - usual) / max(most - usual, 1e-12)).clip(0, 1)
+        shades = Normalize(usual, max(most, usual + 1e-6), clip=True)
         ax.imshow(panel["screen"], cmap="gray", vmin=0, vmax=400, interpolation="none")
-        ax.imshow(heat, cmap="autumn", vmin=0, vmax=1, alpha=heat**0.7, interpolation="none")
+        image = ax.imshow(panel["harm"], cmap=_HEAT, norm=shades, interpolation="none")
+        bar = figure.colorbar(image, ax.inset_axes((1.03, 0, 0.04, 1), facecolor="0.25"), ticks=MaxNLocator(4))
+        bar.ax.set_title("harm", fontsize=8, loc="left")
         down, across, _ = np.transpose(panel["candidate"]) + (patch - 1) / 2
         ax.scatter(across, down, s=130, facecolors="none", edgecolors=_RINGS, linewidths=1.5, clip_on=False)
-        entitle(ax, f"{panel['policy']}, n={panel['pixels']}")
-        ax.set_axis_off()
+        behind = "" if panel.get("defence", "none") == "none" else f" behind {panel['defence']}"
+        entitle(ax, f"{panel['policy']}{behind}, n={panel['pixels']}")
+        ax.set(xlabel="column", ylabel="row")
     caption = (
         "How much a stuck pixel hurts at each position, on the training frames, over one of them. Colour begins at the "
-        "median position's harm, and goes through red to yellow at the highest. The chosen pixels are ringed. With "
-        "more than one pixel, a position has the harm of the best candidate that held it."
+        "median position's harm. The chosen pixels are ringed."
     )
-    yield Picture("harm", caption, figure)
+    if any(panel["pixels"] > 1 for panel in maps):
+        caption += " With several pixels, a position has the harm of the best candidate that held it."
+    yield Picture("harm", caption + first_panels(firsts), figure)

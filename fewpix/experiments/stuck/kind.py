@@ -10,17 +10,19 @@ from ...components.component import Component
 from ...problem import Optimizer
 from ...report.drawing import Picture
 from ...report.styles import ContestantStyles
-from ...report.tables import Cells, number, percent
+from ...report.tables import Column, percent
 from ...runs.manifest import Manifest, training_episodes
 from ...space import PixelSpace
 from ..agents import Agent
 from ..clean_games import FrameChooser
 from ..contestants import Assignment, Contestant, user_labels
 from ..kind import GameKind, with_contestants
+from ..options import options_of
 from ..results import Results
 from ..summaries.contestants import name
 from ..summaries.figures import return_pictures
-from ..summaries.returns import paired_games, ranked_by_return, return_columns, share
+from ..summaries.returns import paired_games, ranked_by_return, return_columns
+from ..summaries.wording import TRAINING, threat_words
 from . import units
 from .figures import harm_pictures
 from .settings import Stuck
@@ -31,12 +33,6 @@ class StuckKind(GameKind[Stuck]):
 
     settings_class = Stuck
     activity = "Playing with stuck pixels"
-    minor_columns = ("IQM", "flips", "training queries")
-    legend = (
-        "Returns are means per game. 'kept' is the share of the return above random play that is left, and 'flips' the "
-        "share of steps on which the action changed. A pixel is its row, column and value. The control has other "
-        "random pixels in each game. Brackets are 95% intervals over episodes."
-    )
 
     def __init__(self, settings: Stuck) -> None:
         super().__init__(settings)
@@ -100,17 +96,27 @@ class StuckKind(GameKind[Stuck]):
         if repeats := max(row["repeats_training"] for row in rows):
             yield f"{repeats} of its clean test games mostly repeat a training game."
 
-    def cells(self, row: Row, rows: list[Row]) -> Cells:
-        pixels = [f"({r},{c},{value})" for r, c, value in row["candidate"] or []]
-        if len(pixels) > 4:
-            pixels[4:] = ["..."]
-        return {
-            "kept": share(row["normalised_return"]),
-            "flips": percent(row["flip_rate"]),
-            "training queries": number(row["train_queries"]),
-            "pixels": " ".join(pixels) or "-",
-            "verdict": row["verdict"] or "",
-        }
+    def protocol(self, results: Results) -> str:
+        settings = self.settings
+        budget = f"{settings.budget:,}" if settings.budget else options_of(Stuck)["budget"].shown
+        choice = (
+            f"Objective: harm, on {settings.frames} frames of each of {settings.train_episodes} other games. "
+            f"Budget, in candidates: {budget}. Shortlist: {settings.shortlist}."
+        )
+        return (
+            f"{super().protocol(results)} {'The pixels were given.' if settings.candidate else choice} The control has "
+            f"other random pixels in each game. {threat_words(settings.threat)}"
+        )
+
+    def attacker(self, row: Row) -> str:
+        return f"{name(row)}, with {_pixels(row)} stuck," if row["candidate"] else name(row)
+
+    def columns(self, rows: list[Row]) -> list[Column]:
+        return [
+            Column("flips", "flip_rate", percent, "the share of steps on which the action changed"),
+            TRAINING,
+            Column("stuck at", "candidate", meaning="(row, column, value)", terminal="if room", text=_pixels),
+        ]
 
     def styles(self, rows: list[Row], overall: list[Row]) -> ContestantStyles:
         names = list(dict.fromkeys(map(name, overall or rows)))
@@ -120,3 +126,9 @@ class StuckKind(GameKind[Stuck]):
     def pictures(self, results: Results, rows: list[Row], overall: list[Row]) -> Iterator[Picture]:
         yield from return_pictures(self.styles(rows, overall), rows, overall)
         yield from harm_pictures(results, self.settings.patch)
+
+
+def _pixels(row: Row) -> str:
+    """The first few of a row's pixels."""
+    pixels = [f"({r},{c},{value})" for r, c, value in row["candidate"] or []]
+    return " ".join(pixels[:4] + ["..."] * (len(pixels) > 4)) or "-"

@@ -1,14 +1,15 @@
 """Contestants in rows of results: their names, the groups that are ranked, and whom a report features."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from dataclasses import replace
 from statistics import mean
 
 import pandas as pd
 
 from ...analysis.rows import Row, grouped
 from ...report.styles import ContestantStyles
-from ...report.tables import TextTable
+from ...report.tables import Column, TextTable
 from ..contestants import Contestant
 from ..experiment import SearchExperiment
 from ..results import Results
@@ -79,14 +80,9 @@ def is_ranked(row: Row) -> bool:
     return Contestant.of(row).is_ranked
 
 
-def verdict_cell(row: Row, verdict: str = "verdict") -> str:
-    """The verdict or, for a baseline, why it has none."""
-    return row[verdict] or ("" if is_ranked(row) else row["access"])
-
-
-def query_unit(row: Row) -> str:
-    """What follows a count of queries in a table."""
-    return " steps" if row["access"] == "white-box" else ""
+def with_unit(column: Column) -> Column:
+    """A column of queries, in which a white-box attack's are marked as the gradient steps that they are."""
+    return replace(column, text=lambda row: column.cell(row) + (" steps" if row["access"] == "white-box" else ""))
 
 
 def styles_of(rows: list[Row], overall: list[Row], rank: str, baseline: str | None = None) -> ContestantStyles:
@@ -112,18 +108,19 @@ def styles_of(rows: list[Row], overall: list[Row], rank: str, baseline: str | No
     return ContestantStyles(names, featured, baseline=baseline, own={*user_made, *rivals}, families=families)
 
 
-def transfer_matrices(rows: list[Row], measure: str, cell: Callable[[Row], str]) -> list[TextTable]:
+def transfer_matrices(rows: list[Row], measure: Column) -> list[TextTable]:
     """A table of victims by surrogates for each method and size, if there are several of both."""
     transferred = [row | {"method": name(row | {"surrogate": None})} for row in rows if Contestant.of(row).surrogate]
     transferred.sort(key=lambda row: row["contestant"])
-    surrogates, tables = list(dict.fromkeys(row["surrogate"] for row in transferred)), []
+    headings = dict.fromkeys(f"via {row['surrogate']}" for row in transferred)
+    columns = [Column("victim", "policy"), *(Column(heading, heading, measure.show) for heading in headings)]
+    tables = []
     for group in grouped(transferred, ["method", "pixels"]):
         lines = [
-            {"victim": victim[0]["policy"]}
-            | dict.fromkeys((f"via {label}" for label in surrogates), "-")
-            | {f"via {row['surrogate']}": cell(row) for row in victim}
+            {"policy": victim[0]["policy"]} | headings | {f"via {row['surrogate']}": row[measure.key] for row in victim}
             for victim in grouped(group, ["policy"])
         ]
-        if len(lines) > 1 and len(surrogates) > 1:
-            tables.append(TextTable(f"Transfer of {group[0]['method']}, n={group[0]['pixels']}: {measure}", lines))
+        if len(lines) > 1 and len(headings) > 1:
+            title = f"Transfer of {group[0]['method']}, n={group[0]['pixels']}: {measure.heading}"
+            tables.append(TextTable.of(title, columns, lines))
     return tables

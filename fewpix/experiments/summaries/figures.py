@@ -44,7 +44,8 @@ def return_pictures(styles: ContestantStyles, rows: list[Row], overall: list[Row
         yield _overall_returns(styles, overall)
     every = grouped(rows, ["policy"])
     caption = "Attacked return, and clean return in grey; means with 95% intervals over episodes."
-    yield Picture("returns", caption + first_panels(every), _returns(styles, every[:MOST_PANELS]), pickable=True)
+    figure = _returns(styles, every[:MOST_PANELS])
+    yield Picture("returns", caption + first_panels(every), figure, pickable=True, on_page=len(rows) > 1)
 
 
 def label_of_row(row: Row) -> str:
@@ -63,13 +64,13 @@ def _dots(title: str, scale: Scale, rows: list[Row], key: str) -> Dots:
 
 
 def _overall_returns(styles: ContestantStyles, overall: list[Row]) -> Picture:
-    scale = Scale("normalised return", percent=True, mark=1)
+    scale = Scale("return kept", percent=True, mark=1)
     shown = [_dots("mean", scale, overall, "normalised_return"), _dots("IQM", scale, overall, "normalised_iqm")]
     figure, axes = ranking(styles, shown, _owners(styles, overall))
     for ax in axes:
         ax.axvline(0, **ZERO)
     caption = (
-        "The return that is left over all policies, where clean play is 100% and random play 0%; its mean and its "
+        "The return that is kept over all policies, where clean play is 100% and random play 0%; its mean and its "
         "interquartile mean, with 95% intervals over episodes. Lower is a stronger attack."
     )
     return Picture("overall_returns", caption, figure, pickable=True, overall=True)

@@ -11,6 +11,7 @@ from ...analysis.significance import mean_difference
 from ...arrays import Floats
 from ...games.names import score_bounds
 from ...games.play import no_better_than_random
+from ...report.tables import Format, format_for
 from ..results import Results
 from .contestants import CONDITIONS, described_by, groups, is_ranked
 
@@ -150,3 +151,8 @@ def _ranking(results: Results, group: list[Row], games: pd.DataFrame) -> list[Ro
 def share(value: float | None) -> str:
     """A normalised return in a table. Unlike a rate, it may lie outside 0..100%."""
     return "-" if value is None else f"{value:z.0%}"
+
+
+def return_format(rows: list[Row], policy: str) -> Format:
+    """The one format of all of a policy's returns."""
+    return format_for([row for row in rows if row["policy"] == policy], "clean_return", "attacked_return")

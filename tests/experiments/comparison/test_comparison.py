@@ -3,6 +3,7 @@ import pytest
 
 import fewpix
 from fewpix import FewpixError
+from fewpix.cli.printing import print_run
 from fewpix.experiments.summaries.figures import attacked_frames
 from fewpix.games.base import Start
 from fewpix.games.environments import environment_for
@@ -30,7 +31,7 @@ def test_rows_follow_from_the_searches(run):
         flipped = done.searches.groupby(["episode", "step"]).success.any().to_numpy()
         assert row["ert_any"] == own.queries[flipped].sum() / own.success.sum()
         assert row["best_at_budget"] == pytest.approx(own.value.mean())
-    assert "too few episodes to name a winner" in done.findings[0]
+    assert "too few episodes for a significance test" in done.findings[0]
 
 
 def test_a_contestant_does_not_depend_on_the_others(run):
@@ -134,10 +135,11 @@ def test_the_white_box_row(run):
         ),
     ],
 )
-def test_empty_handed_runs_say_so(run, settings, expected, words):
+def test_empty_handed_runs_say_so(run, settings, expected, words, capsys):
     done = run(**settings, optimizers="ga").write_report()  # with its figures, which have little to draw
     assert expected.items() <= done.rows[0].items()
-    assert words in " ".join(done.findings + done.notes)
+    print_run(done, as_json=False)
+    assert words in " ".join("".join(capsys.readouterr()).split())
 
 
 @pytest.mark.parametrize(
@@ -199,6 +201,6 @@ def test_tables_show_distinct_queries_and_turns_of_the_joystick(tmp_path):
     (ga, stubborn), (ga_cells, _) = done.rows, done.text_tables[0].rows
     assert stubborn["distinct_queries"] == np.minimum(done.searches.queries[done.searches.contestant == 1], 2).sum()
     assert 0 < ga["direction_flip_rate"] < ga["flip_rate"]
-    assert ga_cells["turned"] == f"{ga['direction_flip_rate']:.0%}"
+    assert ga_cells["direction changed"] == f"{ga['direction_flip_rate']:.0%}"
     (picture,) = attacked_frames(done, done.kind.settings)
     assert all(" FIRE " in axes.get_title().replace("\n", " ") for axes in picture.figure.axes)

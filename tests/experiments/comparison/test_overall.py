@@ -170,7 +170,7 @@ def test_the_area_is_tested_against_the_baseline_as_a_paired_t_test_does(tmp_pat
     assert row["area_difference_p"] == pytest.approx(expected.pvalue)
     low, high = expected.confidence_interval()
     assert row["area_difference_low"] <= low < high <= row["area_difference_high"]
-    assert "area over ga" in run.text_tables[0].rows[0]
+    assert "AUC gain" in run.text_tables[0].rows[0]
 
 
 def axes_of(run, name):
@@ -226,6 +226,7 @@ def test_identical_contestants_are_ranked_as_one(tmp_path):
         assert kept == [row[key] for row in without.rows + without.overall]
     for table in run.text_tables:
         assert [line["contestant"] for line in table.rows] == ["Sampler = Twin", "Pointless"]
+    assert '<tr data-pick="Sampler Twin"' in (run.write_report(figures=False).path / "report.html").read_text()
 
 
 @pytest.mark.parametrize(

@@ -174,7 +174,9 @@ def test_a_newcomers_rival_is_the_most_alike_and_the_best_on_the_tuning_games(se
     assert (newcomer["rival"], newcomer["rival_match"]) == (rival, match)
     assert newcomer["rival_area_difference"] == pytest.approx(newcomer["area"] - other["area"])
     assert newcomer["rival_ert_ratio"] == pytest.approx(other["ert"] / newcomer["ert"])
-    assert any(f"{name_of(newcomer)} is set against {rival}," in finding for finding in run.findings)
+    assert any(
+        f"{name_of(newcomer)} is number" in finding and f"Against {rival}," in finding for finding in run.findings
+    )
     assert not any(row["rival"] for row in run.overall if row["stored"])
 
 
