@@ -55,10 +55,10 @@ def test_an_exported_table_states_the_protocol(reported):
     [
         (["leader", "worse"], "that margin is significant at the 5% level"),
         (["leader", "not separated"], "that margin is not significant at the 5% level"),
-        (["leader", "worse", "worse"], "is significant at the 5% level, and all 2 rivals are significantly worse"),
+        (["leader", "worse", "worse"], "is significant at the 5% level, as is that over every other rival"),
         (
             ["leader", "not separated", "worse"],
-            "not significant at the 5% level, but 1 of 2 rivals are significantly worse",
+            "not significant at the 5% level, but it is significantly ahead of 1 of its 2 rivals",
         ),
         (["too few episodes"] * 2, "there are too few episodes for a significance test, which takes 6"),
         (["worse", "better"], "that control does significantly more harm"),

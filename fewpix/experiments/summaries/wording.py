@@ -70,10 +70,10 @@ def margin(group: list[Row], column: Column, who: Column = CONTESTANT, verdict: 
     words += f"that margin is {'' if second[verdict] == WORSE else 'not '}significant {_AT_LEVEL}"
     if len(rivals) == 1 or not beaten:
         return words
-    count = "all" if beaten == len(rivals) else f"{beaten} of"
-    return (
-        f"{words}, {'and' if second[verdict] == WORSE else 'but'} {count} {len(rivals)} rivals are significantly worse"
-    )
+    if beaten == len(rivals):
+        return f"{words}, as is that over every other rival"
+    joint = "and" if second[verdict] == WORSE else "but"
+    return f"{words}, {joint} it is significantly ahead of {beaten} of its {len(rivals)} rivals"
 
 
 def loss_verdict(row: Row) -> str:
