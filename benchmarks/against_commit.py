@@ -89,10 +89,10 @@ def compare(title: str, table: pd.DataFrame) -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         cases, script = Path(name, "cases.npz"), Path(shutil.copy(Path(__file__).with_name("timings.py"), name))
+        installs = {commit: Install(commit, Path(name, commit)) for commit in (EARLIER, "HEAD")}
+        compare("Programs", programs(installs))  # before this process grows: a child's peak begins at its parent's
         frames = {f"zoo:{policy}": selected_frames(load(policy), 4) for policy in POLICIES}
         np.savez(cases, refs=list(frames), frames=list(frames.values()))
-        installs = {commit: Install(commit, Path(name, commit)) for commit in (EARLIER, "HEAD")}
-        compare("Programs", programs(installs))
         short = short_jobs({commit: install.start(script, cases) for commit, install in installs.items()})
     compare("Microseconds", short)
     compare("Their geometric means", short.groupby("job", sort=False).agg(gmean))
