@@ -23,6 +23,8 @@ from .experiments.comparison.problems import FrameFunction as FrameFunction
 from .experiments.comparison.problems import problems as problems
 from .experiments.comparison.settings import Comparison as Comparison
 from .experiments.execute import IncompleteRun as IncompleteRun
+from .experiments.harden.training import Hardened as Hardened
+from .experiments.harden.training import harden as harden
 from .experiments.merge import merge as merge
 from .experiments.replay import Replay as Replay
 from .experiments.replay import replay as replay
@@ -32,6 +34,8 @@ from .experiments.run import Run as Run
 from .experiments.run import load_run as load_run
 from .experiments.spectrum.settings import Spectrum as Spectrum
 from .experiments.stuck.settings import Stuck as Stuck
+from .filters.repair import Repair as Repair
+from .filters.repair import load_defence as load_defence
 from .initializers import Initializer as Initializer
 from .initializers import PastSearch as PastSearch
 from .loading import load_policy as load_policy

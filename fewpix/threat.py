@@ -3,10 +3,12 @@
 It imports nothing heavy, since `fewpix --help` needs it.
 """
 
+import os
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, fields
-from typing import NamedTuple, Self
+from pathlib import Path
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +21,7 @@ VALUES = ("any", "extreme")
 SURFACES = ("frame", "screen")
 FEEDBACKS = ("probabilities", "action")
 LARGEST_PATCH = 64
+DEFENCE_SUFFIX = ".safetensors"
 
 _SPAN = r"(-?\d{1,6})?:(-?\d{1,6})?"
 _REGION = re.compile(rf"{_SPAN},{_SPAN}(\+{_SPAN},{_SPAN})*(@\d+x\d+)?")
@@ -95,6 +98,16 @@ class ThreatModel(PaintRules):
             "--feedback action": self.feedback == "action",
             "--surrogate": bool(self.surrogates),
         }
+
+
+def is_defence_file(defence: object) -> bool:
+    """Whether a defence is given as the file of a repair filter."""
+    return isinstance(defence, os.PathLike) or (isinstance(defence, str) and defence.lower().endswith(DEFENCE_SUFFIX))
+
+
+def defence_text(defence: object) -> object:
+    """A defence as a run stores it: a file by its absolute path, and anything else as it is."""
+    return str(Path(cast("str", defence)).expanduser().absolute()) if is_defence_file(defence) else defence
 
 
 def region_text(region: object) -> str:

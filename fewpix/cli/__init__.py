@@ -40,7 +40,7 @@ class _Commands(cloup.Group):
     sections=[
         cloup.Section("Experiments", experiments.COMMANDS),
         cloup.Section("Stored runs", [*experiments.RUN_COMMANDS, tools.replay]),
-        cloup.Section("Policies and components", [tools.inspect, tools.list_names]),
+        cloup.Section("Policies and components", [tools.inspect, tools.harden, tools.list_names]),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     epilog="`fewpix COMMAND --help` shows a command's options, with examples.",

@@ -34,6 +34,7 @@ EXAMPLES = {
     "report": ["runs/study"],
     "replay": ["runs/games --episode 2 --gif game.gif"],
     "inspect": ["agent.zip --game Pong"],
+    "harden": ["--policy agent.zip --game Pong --out pong.safetensors"],
     "list": ["--all"],
 }
 

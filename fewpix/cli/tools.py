@@ -1,6 +1,7 @@
 """The commands that look at a policy, a stored game, or what is installed."""
 
 import json
+import shlex
 import sys
 from contextlib import redirect_stdout
 from dataclasses import asdict
@@ -10,6 +11,7 @@ import click
 import fewpix
 
 from ..components.registry import ROLES, catalogue, summaries
+from ..experiments.harden.settings import Hardening
 from ..experiments.settings import ASSUME, Inspecting, Replaying
 from .help import Command
 from .options import JSON, OUTPUTS, given, parameter, parameters, with_outputs
@@ -54,14 +56,15 @@ def inspect(policy: str, as_json: bool, **options: object) -> None:
         )
 
 
+def _scores(values: tuple[float, ...]) -> str:
+    return f"{sum(values) / len(values):z,.1f} (games: {', '.join(f'{value:g}' for value in values)})"
+
+
 def _described(found: "fewpix.Inspection") -> dict[str, str]:
     info = found.info
 
     def pairs(values: dict[str, object]) -> str:
         return " ".join(f"{key}={str(value).replace(' ', '')}" for key, value in values.items()) or "nothing"
-
-    def scores(values: tuple[float, ...]) -> str:
-        return f"{sum(values) / len(values):z,.1f} (games: {', '.join(f'{value:g}' for value in values)})"
 
     lines = {
         "policy": info.name,
@@ -78,7 +81,34 @@ def _described(found: "fewpix.Inspection") -> dict[str, str]:
     }
     if not found.scores:
         return lines | {"clean score": "not measured: add --game"}
-    return lines | {"clean score": scores(found.scores), "random score": scores(found.random_scores)}
+    return lines | {"clean score": _scores(found.scores), "random score": _scores(found.random_scores)}
+
+
+@click.command(
+    cls=Command,
+    help=Hardening.__doc__,
+    params=[
+        *parameters(Hardening),
+        OUTPUTS,
+        click.Option(["--out"], required=True, metavar="FILE", help="A new file, such as pong.safetensors."),
+        JSON,
+    ],
+)
+def harden(out: str, as_json: bool, **options: object) -> None:
+    chosen = with_outputs(given(options), policies=1)
+    with redirect_stdout(sys.stderr):
+        made = fewpix.harden(chosen.pop("policies", Hardening.policies), out, progress=True, **chosen)
+    if as_json:
+        click.echo(json.dumps(asdict(made), default=str))
+        return
+    click.echo(f"Wrote {made.path}, which knows {made.patches:,} patches.")
+    if made.altered_frames is None:
+        click.echo("It was not tested, because every game repeated a training game.")
+    else:
+        click.echo(f"In unattacked games that it did not train on, it alters {made.altered_frames:.0%} of the frames.")
+        click.echo(f"  Return without the filter: {_scores(made.clean_returns)}")
+        click.echo(f"  Return with the filter:    {_scores(made.defended_returns)}")
+    click.echo(f"To attack it, give `fewpix audit` the same policy and --defence {shlex.quote(f'none,{made.path}')}")
 
 
 @click.command("list", cls=Command, params=[JSON])

@@ -15,6 +15,7 @@ from ..components.specs import described, distinct, holds_object
 from ..errors import FewpixError
 from ..filters.base import Filtered
 from ..filters.defences import Defence, Defended
+from ..filters.repair import Repair, load_defence
 from ..filters.screen import OnScreen
 from ..games.atari import Atari
 from ..games.base import Environment, Start
@@ -24,7 +25,7 @@ from ..loading import load_policy
 from ..policy import Policy, PolicyInfo
 from ..runs.manifest import PolicyEntry
 from ..seeding import generator
-from ..threat import COLOUR_AGENT, RANDOM_AGENT, RECURRENT_AGENT, ThreatModel, check_exclusions
+from ..threat import COLOUR_AGENT, RANDOM_AGENT, RECURRENT_AGENT, ThreatModel, check_exclusions, is_defence_file
 from .settings import Settings, check_listed
 
 
@@ -162,9 +163,26 @@ def _folders(info: PolicyInfo) -> tuple[str, ...]:
     return path.parts[-2:0:-1] if path.is_absolute() else ()
 
 
+class _TrainedDefence(Component[Defence]):
+    """A repair filter or its file. It is known by its hash, wherever the file is and whatever it is called."""
+
+    def make(self, **extra: object) -> Repair:
+        return self.given if isinstance(self.given, Repair) else load_defence(str(self.given))
+
+    def identity(self, **extra: object) -> dict[str, object]:
+        return {"name": "repair", "sha256": self.make().sha256, "revision": 1, "code": None}
+
+
+def defence_component(given: object) -> Component[Defence]:
+    """A defence as a component, given its name, its file, or the function itself."""
+    if is_defence_file(given):
+        return _TrainedDefence("defence", given, Path(str(given)).name)
+    return (_TrainedDefence if isinstance(given, Repair) else Component).of("defence", given)
+
+
 def defence_of(threat: ThreatModel) -> Component[Defence] | None:
     """The threat model's defence as a component, if it has one."""
-    return None if threat.defence is None else Component.of("defence", threat.defence)
+    return None if threat.defence is None else defence_component(threat.defence)
 
 
 def victim(settings: Settings, policy: Policy) -> Policy:

@@ -6,7 +6,7 @@ from dataclasses import field
 from typing import ClassVar, Self
 
 from ..errors import FewpixError, check_choice
-from ..threat import LARGEST_PATCH, SURFACES, ThreatModel, check_exclusions, region_text
+from ..threat import LARGEST_PATCH, SURFACES, ThreatModel, check_exclusions, defence_text, region_text
 from .options import Choice, Listed, Option, Pairs, References, Switch, Whole, by_field, frozen_options, options_of
 
 MOST_STEPS = 10_000_000
@@ -119,9 +119,9 @@ class PixelSettings(Settings):
     region: Option[object] = REGION
     patch: Option[int] = Whole(1, 1, LARGEST_PATCH, "Each pixel is a solid square of this side.")
     surface: Option[str] = Choice("frame", SURFACES, "Paint the policy's frame, or the emulator's raw screen.")
-    defence: Option[object] = Option(
-        None, "A filter before the agent: median, bit-depth, noise or module:name.", metavar="NAME"
-    )
+    defence: Option[object] = Option[object](
+        None, "A filter before the agent: a name such as despeckle, a file from harden, or module:name.", metavar="NAME"
+    ).but(parse=defence_text)
 
 
 @frozen_options

@@ -51,4 +51,4 @@ class _FilteredOracle(Oracle):
         self._behind, self._passed, self._clean = behind, passed, behind.clean
 
     def respond(self, edits: Edits) -> Floats:
-        return self._behind.respond(self._passed(edits))
+        return self._behind.respond(self._passed(edits) if len(edits) else edits)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ...analysis.rows import Row, grouped, plain
 from ...components.component import Component
+from ...components.specs import distinct
 from ...errors import FewpixError
 from ...report.dot_plots import Dots, Scale, ranking
 from ...report.drawing import Picture, spanned
@@ -17,7 +18,7 @@ from ...report.tables import TextTable, csv, markdown
 from ...runs.manifest import Identity, Key, Manifest, UnitIndex, training_episodes
 from ...space import PixelSpace
 from ...threat import ThreatModel
-from ..agents import Agent
+from ..agents import Agent, defence_component
 from ..clean_games import FrameChooser
 from ..contestants import Assignment
 from ..kind import Kind, with_contestants
@@ -43,11 +44,12 @@ class AuditKind(Kind[Audit]):
 
     def _defences(self) -> Iterator[tuple[str, object, dict[str, Identity]]]:
         """Each defence's label, the defence as it was given or None, and its identity."""
-        for defence in Component[object].each("defence", self.settings.defence):
+        defences = list(map(defence_component, self.settings.defence))
+        for label, defence in zip(distinct(defence.label for defence in defences), defences, strict=True):
             if isinstance(defence.given, str) and defence.given == NONE:
                 yield NONE, None, {}
             else:
-                yield defence.label, defence.given, {"defence": defence.resolved}
+                yield label, defence.given, {"defence": defence.resolved}
 
     def contestants(self) -> list[Assignment]:
         made = []

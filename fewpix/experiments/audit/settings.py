@@ -1,8 +1,11 @@
 """The options of `audit`. They say what to test, and none tunes an attack."""
 
-from ...threat import ThreatModel
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...threat import ThreatModel, defence_text, is_defence_file
 from ..experiment import Experiment
-from ..options import Listed, Option, Wholes, frozen_options
+from ..options import Listed, Option, Wholes, frozen_options, spelled
 from ..settings import MAX_STEPS, REGION, check_listed
 
 NONE = "none"  # the name of no defence, and of no attack
@@ -16,10 +19,24 @@ class _Defences(Listed[object]):
     def parse(self, value: object) -> tuple[object, ...]:
         defences: list[object] = []
         for item in self.items(NONE if value is None else value):
-            defence = NONE if item is None else item
+            defence = NONE if item is None else defence_text(item)
             if not (isinstance(defence, str) and defence in defences):
                 defences.append(defence)
         return tuple(defences)
+
+    def items(self, value: object) -> tuple[object, ...]:
+        """A file's name may hold commas."""
+        return (
+            (value,)
+            if isinstance(value, str) and is_defence_file(value) and Path(value).is_file()
+            else super().items(value)
+        )
+
+    def from_text(self, texts: Sequence[str]) -> object:
+        return [item for text in texts for item in self.items(text)]
+
+    def words(self, value: object) -> list[str]:
+        return [word for item in self.items(value) for word in (self.flags[0], spelled(item))]
 
 
 @frozen_options
@@ -32,7 +49,7 @@ class Audit(Experiment):
     max_steps: Option[int | None] = MAX_STEPS.but(shown="1000")
     pixels: Option[tuple[int, ...]] = Wholes((1, 2, 4), 1, 64, "The sizes of attack, in pixels.").but(grows=True)
     defence: Option[tuple[object, ...]] = _Defences(
-        (NONE,), "The filters to test each agent behind, such as none,median or module:name."
+        (NONE,), "The filters to test each agent behind, such as none,despeckle,FILE or module:name."
     )
     region: Option[object] = REGION.but()
 

@@ -1,0 +1,1 @@
+"""`harden`: trains a repair filter for an agent, and checks what it costs in clean play."""

@@ -1,0 +1,222 @@
+"""The repair filter: each value becomes the centre of the most similar patch that the game is known to show.
+
+Atari screens are made of few distinct patches, and a painted pixel almost never turns one of them into another. So
+the nearest known patch is usually the very one that was painted on, and the screen is restored exactly.
+"""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+import safetensors.numpy
+from numpy.typing import ArrayLike
+
+from ..arrays import Frames
+from ..compiling import compiled
+from ..errors import FewpixError, one_line
+from ..files import PathLike
+from ..painting import Edits
+from ..policy import PolicyInfo
+from .local import Table, padded
+from .patches import MOST_PATCHES, REACH, SIDE, Index, indexed, replace_screen, restored
+
+FORMAT = "fewpix-repair-1"
+_LEAVE_FRAMES_ALONE = ("sticky", "action_set", "noop_frames")  # of the fields of Preprocessing
+
+
+def _purpose(info: PolicyInfo) -> dict[str, Any]:
+    """What a filter's frames depend on: the game, the shape and the preprocessing."""
+    made = {name: value for name, value in asdict(info.preprocessing).items() if name not in _LEAVE_FRAMES_ALONE}
+    return {"game": info.game, "input_shape": list(info.input_shape)} | made
+
+
+def serialised(patches: Frames, info: PolicyInfo) -> bytes:
+    """The content of a filter's file. With one entry of metadata its bytes, and so its hash, are repeatable."""
+    return safetensors.numpy.save({"patches": patches}, {FORMAT: json.dumps(_purpose(info))})
+
+
+def load_defence(path: PathLike) -> "Repair":
+    """Read a repair filter that `harden` wrote. No code stored in the file is ever run."""
+    file = Path(path).expanduser()
+    if not file.is_file():
+        raise FewpixError(f"There is no defence file {file}. `fewpix harden` writes one.")
+    try:
+        with safetensors.safe_open(file, "numpy") as opened, file.open("rb") as content:
+            if FORMAT not in (metadata := opened.metadata() or {}):
+                raise ValueError("it holds something else, such as an agent's weights")
+            sha256 = hashlib.file_digest(content, "sha256").hexdigest()
+            return Repair(opened.get_tensor("patches"), json.loads(metadata[FORMAT]), sha256, file.name)
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise FewpixError(f"{file} is no filter that `fewpix harden` wrote: {one_line(error)}") from error
+
+
+class Repair:
+    """A trained filter, as a function of uint8 frames. `load_defence` makes one.
+
+    Attributes:
+        shape: of its frames, `(C, H, W)`.
+        patches: the known ones, `[N, 5, 5]`, with the commonest first.
+        reach: how many pixels away from a change its output can differ.
+        sha256: of its file.
+    """
+
+    reach = REACH
+
+    def __init__(self, patches: Frames, purpose: Mapping[str, Any], sha256: str, name: str) -> None:
+        if patches.dtype != np.uint8 or patches.shape[1:] != (SIDE, SIDE) or len(patches) > MOST_PATCHES:
+            raise ValueError(f"its patches are {patches.dtype} of shape {list(patches.shape)}")
+        self.patches, self._purpose = patches, dict(purpose)
+        self.sha256, self.__name__ = sha256, name
+        depth, rows, columns = map(int, purpose["input_shape"])
+        self.shape = depth, rows, columns
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Repair, (self.patches, self._purpose, self.sha256, self.__name__)  # without the working memory
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Repair) and other.sha256 == self.sha256
+
+    def __hash__(self) -> int:
+        return hash(self.sha256)
+
+    def __repr__(self) -> str:
+        return f"<Repair {self.__name__}: {self._purpose.get('game') or 'a custom environment'}, {self.shape}>"
+
+    def __call__(self, frames: ArrayLike) -> Frames:
+        """Repaired copies of one stack of screens or of a batch, with the channels first or last."""
+        array, (depth, *size) = np.asarray(frames), self.shape
+        if array.dtype == np.uint8:
+            if array.shape[-3:] == self.shape or array.shape[-4:] == (*self.shape, 1):
+                return np.array([self._repaired(one) for one in array.reshape(-1, *self.shape)]).reshape(array.shape)
+            if array.shape[-3:] == (*size, depth):
+                return np.ascontiguousarray(np.moveaxis(self(np.moveaxis(array, -1, -3)), -3, -1))
+        raise FewpixError(
+            f"{self.__name__} takes uint8 frames of shape {list(self.shape)} or {[*size, depth]}, not {array.dtype} of "
+            f"shape {list(array.shape)}. Apply it after the screens are stacked, and before they are scaled."
+        )
+
+    def wrap(self, env: "gymnasium.Env[Any, Any]") -> "gymnasium.Env[Any, Any]":
+        """A gymnasium environment with its observations repaired. They must be stacked already."""
+        self(np.zeros(env.observation_space.shape or (), env.observation_space.dtype))
+        return gymnasium.wrappers.TransformObservation(env, self, env.observation_space)
+
+    def check(self, info: PolicyInfo) -> None:
+        """Refuse a policy with another game or other frames than this filter was trained on."""
+        for name, value in _purpose(info).items():
+            if value != self._purpose.get(name):
+                raise FewpixError(
+                    f"The defence {self.__name__} was trained with {name}={self._purpose.get(name)}, but {info.name} "
+                    f"has {name}={value}. Train one for it with `fewpix harden`."
+                )
+
+    def passing(self, frame: Frames, filtered: Frames) -> Callable[[Edits], Edits]:
+        """A function that turns edits of `frame` `[C, H, W]` into those of its repaired copy `filtered`."""
+        screens = np.zeros(np.add(frame.shape, (0, 2 * REACH, 2 * REACH)), np.uint8)
+        screens[:, REACH:-REACH, REACH:-REACH] = frame
+        arguments = self._index, screens, _frozen(frame), _frozen(filtered)
+        return lambda edits: Edits(_repair_edits(*arguments, edits.table))
+
+    def _repaired(self, frame: Frames) -> Frames:
+        return _repair(self._index, *self._last, _frozen(frame))
+
+    @cached_property
+    def _index(self) -> Index:
+        return _index_of(self)
+
+    @cached_property
+    def _last(self) -> tuple[Frames, Frames]:
+        """The screen that was repaired last, and its result. Threads can share them, as the kernel holds the GIL."""
+        black = np.zeros(np.add(self.shape[1:], 2 * REACH), np.uint8)
+        return black, np.full(self.shape[1:], restored(self._index, black, 0, 0), np.uint8)
+
+
+@lru_cache(maxsize=1)  # each game of an audit loads the file anew
+def _index_of(repair: Repair) -> Index:
+    return indexed(repair.patches)
+
+
+def _frozen(frame: Frames) -> Frames:
+    """A contiguous read-only view, so that the kernels are compiled for one type."""
+    view = np.ascontiguousarray(frame).view()
+    view.flags.writeable = False
+    return view
+
+
+@compiled()
+def _repair(index: Index, last: Frames, last_repaired: Frames, frame: Frames) -> Frames:
+    """Repair each screen where it differs from the `last` one, which has a black margin and is kept up to date."""
+    repaired = np.empty(frame.shape, np.uint8)
+    for channel in range(len(frame)):
+        stale = replace_screen(last, frame[channel])
+        for row in range(frame.shape[1]):
+            for column in range(frame.shape[2]):
+                if stale[row, column]:
+                    last_repaired[row, column] = restored(index, last, row, column)
+                repaired[channel, row, column] = last_repaired[row, column]
+    return repaired
+
+
+@compiled()
+def _repair_edits(index: Index, screens: Frames, frame: Frames, filtered: Frames, table: Table) -> Table:
+    """`screens` is a copy of `frame` with a black margin, to paint on."""
+    depth, rows, columns = frame.shape
+    found = np.empty((len(table), table.shape[1] * SIDE**2, 2 + depth), np.int32)
+    counts, sources = np.zeros(len(table), np.int64), np.empty(depth, np.int64)
+    for b in range(len(table)):
+        for i in range(table.shape[1]):
+            for channel in range(depth):
+                screens[channel, table[b, i, 0] + REACH, table[b, i, 1] + REACH] = table[b, i, 2 + channel]
+        for i in range(table.shape[1]):
+            y, x = table[b, i, 0], table[b, i, 1]
+            top, bottom, left, right = (
+                max(y - REACH, 0),
+                min(y + REACH + 1, rows),
+                max(x - REACH, 0),
+                min(x + REACH + 1, columns),
+            )
+            for channel in range(depth):  # a channel that is painted as the one before needs no search of its own
+                sources[channel] = channel
+                if channel and _alike(screens, channel, top, bottom, left, right):
+                    sources[channel] = channel - 1
+                elif not _painted(screens, frame, channel, table[b]):
+                    sources[channel] = -1
+            for row in range(top, bottom):
+                for column in range(left, right):
+                    at, differs = counts[b], False
+                    found[b, at, 0], found[b, at, 1] = row, column
+                    for channel in range(depth):
+                        if sources[channel] == channel:
+                            value = restored(index, screens[channel], row, column)
+                        elif sources[channel] < 0:
+                            value = filtered[channel, row, column]
+                        found[b, at, 2 + channel] = value
+                        differs |= value != filtered[channel, row, column]
+                    counts[b] += differs
+        for i in range(table.shape[1]):
+            y, x = table[b, i, 0], table[b, i, 1]
+            for channel in range(depth):
+                screens[channel, y + REACH, x + REACH] = frame[channel, y, x]
+    return padded(found, counts)
+
+
+@compiled(_nrt=False)
+def _painted(screens: Frames, frame: Frames, channel: int, edits: Table) -> bool:
+    changed = False
+    for i in range(len(edits)):
+        changed |= edits[i, 2 + channel] != frame[channel, edits[i, 0], edits[i, 1]]
+    return changed
+
+
+@compiled(_nrt=False)
+def _alike(screens: Frames, channel: int, top: int, bottom: int, left: int, right: int) -> bool:
+    for row in range(top, bottom + 2 * REACH):
+        for column in range(left, right + 2 * REACH):
+            if screens[channel, row, column] != screens[channel - 1, row, column]:
+                return False
+    return True
