@@ -137,7 +137,7 @@ def _slot(words: Words, chosen: int, slots: int) -> Any:
 def restored(index: Index, screen: Frames, top: int, left: int) -> int:
     """The centre of the known patch that is nearest to the one with this corner, and of those the commonest.
 
-    If none is within four pixels, it is the patch's own centre, clamped to the range of its eight neighbours.
+    If none is within four pixels, it is the patch's own centre, clamped.
     """
     words = index.sought
     _read(screen, top, left, words)
@@ -155,10 +155,16 @@ def restored(index: Index, screen: Frames, top: int, left: int) -> int:
 @compiled(_nrt=False)
 def _nearest(index: Index) -> int:
     words, nearest, fewest = index.sought, -1, SIDE
+    strange = 0  # the words that no known patch has, as a painted one often is. Looking up their sets would be wasted
+    for table in range(len(_SETS) - SIDE, len(_SETS)):
+        unused = index.first[table, _slot(words, _SETS[table], index.first.shape[1])] == len(index.words)
+        strange |= _SETS[table] * unused
     for table in range(len(_SETS)):
         least = _LEFT_OUT[table]  # any patch that differs in fewer pixels has been met already
         if fewest < least:
             break
+        if _SETS[table] & strange:
+            continue
         known = index.first[table, _slot(words, _SETS[table], index.first.shape[1])]
         while known < (nearest if fewest == least else len(index.words)):
             differing = np.uint64(0)
@@ -174,9 +180,12 @@ def _nearest(index: Index) -> int:
 
 @compiled(_nrt=False)
 def _clamped(screen: Frames, top: int, left: int) -> int:
-    low, high = 255, 0
+    """Clamp a patch's centre between the second lowest and second highest of its neighbours, which removes pairs too."""
+    lowest, low, high, highest = 255, 255, 0, 0
     for row in range(REACH - 1, REACH + 2):
         for column in range(REACH - 1, REACH + 2):
             if row != REACH or column != REACH:
-                low, high = min(low, screen[top + row, left + column]), max(high, screen[top + row, left + column])
+                value = np.int64(screen[top + row, left + column])
+                lowest, low = min(lowest, value), min(low, max(lowest, value))
+                highest, high = max(highest, value), max(high, min(highest, value))
     return min(max(screen[top + REACH, left + REACH], low), high)
