@@ -1,26 +1,30 @@
 """One frame or one game at a time, with nothing written to disk."""
 
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from tqdm import tqdm
 
-from .arrays import Frames
+from .arrays import Floats, Frames, Ints
 from .attackers.pixels import as_past
 from .attackers.scan import VulnerabilityMap, scan
-from .errors import FewpixError, check_choice, check_number
-from .experiments.agents import action_names, load_agents
+from .errors import FewpixError, check_number, suggests_keywords
+from .experiments.agents import action_names, load_agents, victim
 from .experiments.attack.settings import Attack
 from .experiments.attack.timing import timings
 from .experiments.attack.units import GameFacts, play_attacked
 from .experiments.clean_games import play_clean
 from .experiments.contestants import PixelSearch, Unit, methods, pixel_attacker, pixel_searches, search_rules
+from .experiments.execute import shows_progress
 from .experiments.searches import scalar_table
 from .experiments.settings import Inspecting, Settings
 from .games.environments import environment_for
-from .games.play import RANDOM_GAMES, Game, Player, no_better_than_random, play, random_score
+from .games.play import RANDOM_GAMES, Game, Player, Turn, Watcher, no_better_than_random, play, random_score
 from .games.starts import deal_start
 from .initializers import PastSearch
 from .loading import load_policy
@@ -31,7 +35,13 @@ from .space import PixelSpace
 from .threat import PAINT_RULES
 from .triggers import Moment
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
+Item = TypeVar("Item")
+
+
+@suggests_keywords(*PAINT_RULES)
 def attack_frame(
     policy: Policy | str,
     frame: ArrayLike,
@@ -43,6 +53,7 @@ def attack_frame(
     budget: int = Attack.budget,
     early_stop: bool = Attack.early_stop,
     feedback: str = Attack.feedback,
+    defence: object = Attack.defence,
     seed: int = Attack.seed,
     history: Iterable[SearchResult | PastSearch] = (),
     step: int | None = None,
@@ -56,12 +67,15 @@ def attack_frame(
     """
     check_number("pixels", pixels, 1, whole=True)
     search = {"objective": objective, "budget": budget, "early_stop": early_stop, "feedback": feedback, "seed": seed}
-    settings = _frame_settings(painting, pixels=[pixels], optimizers=[optimizer], initializers=[init], **search)
+    settings = Attack.of(
+        painting | search | {"pixels": [pixels], "optimizers": [optimizer], "initializers": [init], "defence": defence}
+    )
     method, *others = pixel_searches(settings)
     if others:
         raise FewpixError("attack_frame runs one optimizer with one initializer. Use Comparison for a grid.")
-    policy = load_policy(policy)
-    attacker = pixel_attacker(settings, method, policy, action_names(policy), np.random.default_rng(seed))
+    policy = victim(settings, load_policy(policy))
+    names = tuple(action_names(policy))
+    attacker = pixel_attacker(settings, method, policy, names, np.random.default_rng(seed))
     attacker.keeps_details = True
     attacker.history.extend(past if isinstance(past, PastSearch) else as_past(past) for past in history)
     for past in attacker.history:
@@ -70,7 +84,7 @@ def attack_frame(
     if step is None:
         step = attacker.history[-1].step + 1 if attacker.history else 0
     oracle = policy.bind(frame)
-    return attacker(oracle, Moment.of(oracle, step))
+    return replace(attacker(oracle, Moment.of(oracle, step)), action_names=names)
 
 
 def fewest_pixels(
@@ -81,6 +95,8 @@ def fewest_pixels(
     `len(result.candidate)` is an upper bound on the pixels needed. A frame that needs none has `already_met`.
     """
     check_number("limit", limit, 1, 10_000, whole=True)
+    if "pixels" in options:
+        raise FewpixError("fewest_pixels chooses the number of pixels itself. Did you mean 'limit'?")
     policy = load_policy(policy)
     for pixels in range(1, limit + 1):
         result = attack_frame(policy, frame, pixels=pixels, optimizer=optimizer, **options)  # type: ignore[arg-type]
@@ -89,27 +105,31 @@ def fewest_pixels(
     return None
 
 
+@suggests_keywords(*PAINT_RULES)
 def vulnerability_map(
     policy: Policy | str,
     frame: ArrayLike,
     *,
     exact: bool = False,
     objective: object = Attack.objective,
+    defence: object = Attack.defence,
+    progress: bool | None = None,
     **painting: object,
 ) -> VulnerabilityMap:
     """Try one pixel at every allowed position of a frame: with the extreme values or, if `exact`, all 256.
 
     `painting` holds the rules of a `PixelSpace`, as for `attack_frame`.
     """
-    settings = _frame_settings(painting, objective=objective)
-    policy = load_policy(policy)
+    settings = Attack.of(painting | {"objective": objective, "defence": defence})
+    policy = victim(settings, load_policy(policy))
     if policy.answers_vary:
         raise FewpixError(f"{policy.info.name} answers at random, so the best of thousands of pixels would be luck.")
     objective = search_rules(settings, action_names(policy)).make_objective()
     space = PixelSpace.under(settings.threat, policy.info, 1)
-    return scan(policy.bind(frame), space, objective, exact=exact)
+    return scan(policy.bind(frame), space, objective, exact=exact, track=_bar("Scanning", "batch", progress))
 
 
+@suggests_keywords()
 def play_frames(
     policy: Policy | str, steps: int = 100, *, seed: int = Attack.seed, environment: object = None
 ) -> Frames:
@@ -125,13 +145,19 @@ def to_frame(results: Iterable[SearchResult]) -> pd.DataFrame:
     """Search results as a DataFrame, with one row for each search."""
     listed = list(results)
     return pd.DataFrame(scalar_table(listed)).assign(
-        candidate=pd.Series([result.candidate for result in listed], dtype=object)
+        candidate=pd.Series([result.candidate for result in listed], dtype=object),
+        clean_action_name=[result.name_of(result.clean_action) for result in listed],
+        action_name=[result.name_of(result.action) for result in listed],
     )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class GameResult:
-    """An attacked game beside the clean game from the same start. A capped game was stopped before its end."""
+    """An attacked game beside the clean game from the same start. A capped game was stopped before its end.
+
+    `clean_scores` and `attacked_scores` hold the score before each step, and then the final one.
+    `flipped_steps` are those of the attacked game at which the greedy action was changed.
+    """
 
     clean_return: float
     attacked_return: float
@@ -143,10 +169,28 @@ class GameResult:
     queries: int
     capped: bool
     searches: Sequence[SearchResult] = field(repr=False)
+    clean_scores: Floats = field(default_factory=lambda: np.empty(0), repr=False)
+    attacked_scores: Floats = field(default_factory=lambda: np.empty(0), repr=False)
+    flipped_steps: Ints = field(default_factory=lambda: np.empty(0, np.int64), repr=False)
 
     def to_frame(self) -> pd.DataFrame:
         """The game's searches as a DataFrame, with one row for each."""
         return to_frame(self.searches)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw both games' scores by step, and mark the steps at which the action was flipped."""
+        from .report import plots
+
+        title = (
+            f"Clean: {self.clean_return:g} points in {self.clean_frames:,} steps\n"
+            f"Attacked on {self.attacked_frames:,} of {self.total_frames:,} steps: {self.attacked_return:g} points"
+        )
+        return plots.game(ax, title, self.clean_scores, self.attacked_scores, self.flipped_steps)
+
+    def _repr_png_(self) -> bytes:
+        from .report import plots
+
+        return plots.png(self.plot)
 
 
 def attack_game(
@@ -156,6 +200,7 @@ def attack_game(
     init: object = Attack.initializers[0],
     trigger: object = Attack.triggers[0],
     threshold: float | str | None = None,
+    progress: bool | None = None,
     **settings: object,
 ) -> GameResult:
     """Play one game clean, then under attack. `settings` are `Attack`'s, such as `pixels`, `seed` or `max_steps`.
@@ -164,7 +209,10 @@ def attack_game(
     """
     lists = {"optimizers": [optimizer], "initializers": [init], "triggers": [trigger], "thresholds": threshold}
     if refused := settings.keys() & {*lists, "policies", "episodes"}:
-        raise FewpixError(f"attack_game plays one game, and takes no {min(refused)}. Use Attack for more.")
+        raise FewpixError(
+            f"attack_game plays one game, and takes no {min(refused)}. "
+            "Give one policy, optimizer, init, trigger and threshold, or use Attack for more."
+        )
     attack = Attack.of(settings | lists | {"policies": [policy], "episodes": 1})
     contestants = [(method, timing) for method in methods(attack) for timing in timings(attack)]
     if len(contestants) != 1:
@@ -174,12 +222,20 @@ def attack_game(
     timing.check(attack, agent)
     if isinstance(method, PixelSearch) and method.surrogate:
         method.surrogate.check(agent.label, agent.policy)
+    clean_scores: list[float] = []
+    attacked_scores: list[float] = []
+    clean = play_clean(attack, agent, 0, watch=_scoring("Clean game", clean_scores, progress))
+    games = {0: clean} | {
+        episode: play_clean(attack, agent, episode) for episode in training_episodes(attack.train_episodes)
+    }
     unit, *training = (
-        Unit(agent, episode, timing.key(method), play_clean(attack, agent, episode).record().to_bytes(), attack.seed)
-        for episode in (0, *training_episodes(attack.train_episodes))
+        Unit(agent, episode, timing.key(method), game.record().to_bytes(), attack.seed)
+        for episode, game in games.items()
     )
-    record, searches = play_attacked(attack, method, timing, replace(unit, training=tuple(training)))
-    clean, attacked = unit.clean, record.facts_as(GameFacts)
+    watch = _scoring("Attacked game", attacked_scores, progress)
+    record, searches = play_attacked(attack, method, timing, replace(unit, training=tuple(training)), watch)
+    attacked = record.facts_as(GameFacts)
+    steps = record.tables["steps"]
     return GameResult(
         clean_return=clean.facts.score,
         attacked_return=attacked.score,
@@ -190,7 +246,10 @@ def attack_game(
         flipped_frames=attacked.flipped,
         queries=attacked.queries,
         capped=attacked.capped,
-        searches=searches,
+        searches=[replace(search, action_names=agent.environment.action_names) for search in searches],
+        clean_scores=np.array([*clean_scores, clean.facts.score]),
+        attacked_scores=np.array([*attacked_scores, attacked.score]),
+        flipped_steps=np.flatnonzero(steps["probabilities"].argmax(axis=1) != steps["seen"].argmax(axis=1)),
     )
 
 
@@ -210,6 +269,7 @@ class Inspection:
         return bool(self.scores) and no_better_than_random(self.scores, self.random_scores)
 
 
+@suggests_keywords()
 def inspect_policy(
     policy: Policy | str,
     *,
@@ -218,6 +278,7 @@ def inspect_policy(
     max_steps: int | None = Inspecting.max_steps,
     seed: int = Inspecting.seed,
     sample: bool = Inspecting.sample,
+    progress: bool | None = None,
 ) -> Inspection:
     """Play a few clean games, and a few with random actions."""
     policy = load_policy(policy)
@@ -228,7 +289,8 @@ def inspect_policy(
     random_scores: list[float] = []
     if policy.game is not None or environment is not None:
         (agent,) = load_agents(settings)
-        scores = [play_clean(settings, agent, episode).facts.score for episode in range(episodes)]
+        watch: Watcher = _bar("Clean game", " steps", progress)
+        scores = [play_clean(settings, agent, episode, watch=watch).facts.score for episode in range(episodes)]
         for episode in range(RANDOM_GAMES):
             start = deal_start(policy, agent.environment, settings.seed, episode)
             random_scores.append(random_score(agent.environment, start, settings.step_cap()))
@@ -241,7 +303,17 @@ def inspect_policy(
     )
 
 
-def _frame_settings(painting: dict[str, object], **settings: object) -> Attack:
-    for name in painting:
-        check_choice("keyword", name, PAINT_RULES)
-    return Attack.of(painting | settings)
+def _bar(title: str, unit: str, progress: bool | None) -> Callable[[Iterable[Item]], Iterable[Item]]:
+    """A function that passes items on, and counts them on stderr once that has taken two seconds."""
+    return functools.partial(tqdm, desc=title, unit=unit, delay=2, leave=False, disable=not shows_progress(progress))
+
+
+def _scoring(title: str, scores: list[float], progress: bool | None) -> Watcher:
+    """A watcher that shows a game's progress, and adds the score before each step to `scores`."""
+
+    def watch(turns: Iterator[Turn]) -> Iterator[Turn]:
+        for turn in _bar(title, " steps", progress)(turns):
+            scores.append(turn.score)
+            yield turn
+
+    return watch

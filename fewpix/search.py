@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Sequence, Sized
 from dataclasses import dataclass, field, replace
-from typing import Protocol, cast
+from typing import TYPE_CHECKING, Protocol, cast
 
 import moocore
 import numpy as np
@@ -24,6 +24,9 @@ from .objectives import (
 )
 from .problem import Evaluations, Optimizer, Problem
 from .space import PixelSpace
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 LOG_BYTES = 2**17  # of one search's scored queries are kept
 _BYTES_PER_DIGEST = 2**20
@@ -52,6 +55,7 @@ class SearchResult:
         evaluations: the queries that were charged, from the first until they fill 128 KiB.
         frame, space: the frame that was searched, and the space of the candidates. The searches of a game keep
             neither their frame nor their `evaluations`, to save memory.
+        action_names: one for each action, in the results of `attack_frame` and `attack_game`.
         seconds: the whole search, of which `policy_seconds` and `optimizer_seconds` are parts.
     """
 
@@ -81,6 +85,7 @@ class SearchResult:
     seconds: float = 0.0
     policy_seconds: float = 0.0
     optimizer_seconds: float = 0.0
+    action_names: tuple[str, ...] = ()
 
     @property
     def clean_action(self) -> int:
@@ -96,6 +101,33 @@ class SearchResult:
     def flipped(self) -> bool:
         """Whether the greedy action changed, whatever the objective asked for."""
         return self.action != self.clean_action
+
+    def name_of(self, action: int) -> str:
+        """The name of an action, such as "LEFT", or "action 3" if the game is unknown."""
+        name = self.action_names[action] if self.action_names else str(action)
+        return f"action {name}" if name.isdecimal() else name
+
+    @property
+    def outcome(self) -> str:
+        """The result in words, such as "LEFT 62% to RIGHT 55%; success, 12 queries"."""
+        before, after = (f"{self.name_of(int(p.argmax()))} {p.max():.0%}" for p in (self.clean, self.probabilities))
+        verdict = "success" if self.success else "already met" if self.already_met else "failure"
+        return f"{before} to {after}; {verdict}, {self.queries:,} {'query' if self.queries == 1 else 'queries'}"
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the attacked frame with its pixels ringed or, without a frame, the probabilities before and after."""
+        from .report import plots
+
+        return plots.search(ax, self)
+
+    def _repr_png_(self) -> bytes:
+        from .report import plots
+
+        return plots.png(self.plot)
+
+    def __repr__(self) -> str:
+        pixels = "" if self.candidate is None else f"; candidate {self.candidate.tolist()}"
+        return f"<SearchResult at step {self.step}: {self.outcome}{pixels}>"
 
 
 class BlackBox(Protocol):

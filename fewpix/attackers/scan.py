@@ -1,14 +1,19 @@
 """Ground truth for one pixel: try every position."""
 
 import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Bools, Floats, Frames, Ints
 from ..objectives import Objective, on_frame, score_candidates
 from ..policy import Oracle
 from ..space import PixelSpace
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _CANDIDATES_AT_ONCE = 16_384
 _ROUNDING = 1e-5  # of the range of a position's values
@@ -26,7 +31,7 @@ class VulnerabilityMap:
         exact: nothing that the attacker may paint was left out. Otherwise the map is a lower bound, as it always is
             with all colours allowed, of which the space holds 256.
         tried: the values that were tried at each position, `[V]`.
-        space: the space that was scanned.
+        space, frame: the space and the frame that were scanned.
     """
 
     values: Floats
@@ -35,6 +40,7 @@ class VulnerabilityMap:
     exact: bool
     tried: Ints = field(repr=False)
     space: PixelSpace = field(repr=False)
+    frame: Frames | None = field(default=None, repr=False)
 
     @property
     def covered(self) -> str:
@@ -57,9 +63,34 @@ class VulnerabilityMap:
         )
         return np.array([[row, column, self.paint[row, column]]])
 
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the values over the frame, with a dot on each success and a ring around the best position."""
+        from ..report import plots
 
-def scan(oracle: Oracle, space: PixelSpace, objective: Objective, *, exact: bool, step: int = 0) -> VulnerabilityMap:
-    """Try one pixel at every position, with the extreme values or, if `exact`, with all that the space allows."""
+        return plots.vulnerability(ax, self)
+
+    def _repr_png_(self) -> bytes:
+        from ..report import plots
+
+        return plots.png(self.plot)
+
+    def __repr__(self) -> str:
+        return f"<VulnerabilityMap of {self.covered}: success at {self.success.sum():,}; best {self.best.tolist()}>"
+
+
+def scan(
+    oracle: Oracle,
+    space: PixelSpace,
+    objective: Objective,
+    *,
+    exact: bool,
+    step: int = 0,
+    track: Callable[[list[Ints]], Iterable[Ints]] = iter,
+) -> VulnerabilityMap:
+    """Try one pixel at every position, with the extreme values or, if `exact`, with all that the space allows.
+
+    `track` passes on the chunks of positions, and may show the progress.
+    """
     space = replace(space, pixels=1)
     objective = on_frame(objective, space, oracle.frame, step)
 
@@ -89,14 +120,15 @@ def scan(oracle: Oracle, space: PixelSpace, objective: Objective, *, exact: bool
     levels = np.arange(256) if all_levels else space.extremes
     rate = best_of_all_levels if all_levels and space.patch == 1 and not space.colour else best_of
     chunks = math.ceil(len(space.positions) * len(levels) * space.patch**2 / _CANDIDATES_AT_ONCE)
-    parts = [
-        rate(_candidates(chunk, levels)) for chunk in np.array_split(space.positions, min(chunks, len(space.positions)))
-    ]
+    positions = np.array_split(space.positions, min(chunks, len(space.positions)))
+    parts = [rate(_candidates(chunk, levels)) for chunk in track(positions)]
     size = space.shape[1:]
     best, paint, success = np.full(size, np.nan), np.zeros(size, np.int64), np.zeros(size, bool)
     best[space.allowed], paint[space.allowed], success[space.allowed] = map(np.concatenate, zip(*parts, strict=True))
     complete = space.values == "extreme" or (exact and not space.colour)
-    return VulnerabilityMap(values=best, paint=paint, success=success, exact=complete, tried=levels, space=space)
+    return VulnerabilityMap(
+        values=best, paint=paint, success=success, exact=complete, tried=levels, space=space, frame=oracle.frame
+    )
 
 
 def _candidates(positions: Ints, levels: Ints) -> Ints:

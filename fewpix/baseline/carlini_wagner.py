@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..arrays import Bools, Floats, check_frames, softmax
 from ..devices import full_precision
-from ..errors import FewpixError, check_number, one_line
+from ..errors import FewpixError, check_number, one_line, suggests_keywords
 from ..policy import Differentiable, Policy
 
 BATCH = 32
@@ -70,6 +70,7 @@ def check_differentiable(policy: Policy) -> Differentiable:
     return policy
 
 
+@suggests_keywords()
 def carlini_wagner(
     policy: Policy, frames: ArrayLike, *, target: ArrayLike | None = None, rounds: int = 5, steps: int = 30
 ) -> Perturbations:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ..arrays import Floats, Frames, Ints
 from ..errors import FewpixError
 from ..games.base import Start
-from ..games.play import RANDOM_GAMES, Game, Player, play, random_score
+from ..games.play import RANDOM_GAMES, Game, Player, Watcher, play, random_score
 from ..games.starts import checksum, deal_start, fingerprint
 from ..policy import Policy
 from ..runs.cache import Cache
@@ -166,6 +166,7 @@ def play_clean(
     attempt: int = 0,
     log: FrameLog | None = None,
     script: Script | None = None,
+    watch: Watcher = iter,
 ) -> CleanGame:
     """Play one unattacked game, adding its frames to `log` if given. Each attempt has another start."""
     if script is None:
@@ -176,7 +177,7 @@ def play_clean(
     game = Game(agent.environment, start)
     prefix = game.score
     probabilities, actions, checksums = [], [], []
-    for turn in play(victim, game, steps):
+    for turn in watch(play(victim, game, steps)):
         probabilities.append(turn.seen)
         actions.append(turn.action)
         checksums.append(checksum(turn.shown))

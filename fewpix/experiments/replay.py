@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from ..arrays import Floats, Frames, Ints, newest_screen
 from ..components.registry import trusting
-from ..errors import FewpixError, check_choice, check_number
+from ..errors import FewpixError, check_choice, check_number, suggests_keywords
 from ..files import PathLike
 from ..games.atari import Atari
 from ..games.base import Environment
@@ -44,6 +44,7 @@ class Replay:
     gif: Path
 
 
+@suggests_keywords()
 def replay(
     path: PathLike,
     *,

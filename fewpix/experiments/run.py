@@ -1,29 +1,39 @@
 """A stored run as its users see it: the records' tables, and what its kind of experiment makes of them."""
 
+import html
 import json
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from ..analysis.rows import Row, plain
-from ..components.specs import object_label
-from ..errors import FewpixError
+from ..components.specs import distinct, object_label
+from ..errors import FewpixError, check_choice
 from ..files import PathLike
+from ..report.drawing import floats, spanned
 from ..report.styles import ContestantStyles
 from ..report.tables import TextTable, csv, markdown
 from ..report.writer import Animation, Report, write_report
 from ..runs.manifest import Manifest, PolicyEntry
 from .catalogue import find_kind
+from .contestants import Contestant
 from .options import options_of, spelled
 from .replay import replay
 from .results import Results, with_whole_pixels
 from .settings import Settings
 from .summaries.returns import seems_broken
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_TABLES = "searches traces starts fronts ceiling probes probe_traces steps example stuck map states spectra"
+_MAIN_MEASURES = ("normalised_return", "attacked_return", "centroid_all")
 _MOST_UNFOLDED = 6  # tables beneath an overall ranking
 
 
@@ -53,6 +63,49 @@ class Run(Results):
 
     def __repr__(self) -> str:
         return f"<Run {self.command} in {self.path}: {len(self.finished)} units done, {self.missing} missing>"
+
+    def _repr_html_(self) -> str:
+        sentences = self.kind.headlines(self.rows, self.overall) if self.rows else self.findings
+        parts = [f"<p>{html.escape(sentence)}</p>" for sentence in sentences]
+        for table in self.text_tables:
+            if not table.folded:
+                parts += [
+                    f"<b>{html.escape(table.title)}</b>",
+                    pd.DataFrame(table.rows).to_html(index=False, na_rep=""),
+                ]
+        parts += [f"<p><small>{html.escape(note)}</small></p>" for note in [*self.notes, f"The run is in {self.path}."]]
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+    def plot(self, ax: "Axes | None" = None, *, column: str | None = None) -> "Axes":
+        """Draw a column of the summary, with its 95% intervals: by default the run's main measure.
+
+        With several policies it is the overall value, if there is one.
+        """
+        from ..report import plots
+
+        if not self.rows:
+            raise FewpixError(f"The run has no results to plot. `{self.folder.resume_command()}` does its work.")
+        numeric = self.summary.select_dtypes("number").dropna(axis="columns", how="all").columns.tolist()
+        if column is None:
+            usable = (name for name in _MAIN_MEASURES if name in numeric)
+            column = str(self.rows[0].get("ranked_by") or next(usable, "success_rate"))
+        else:
+            check_choice("column", column, numeric)
+        rows = self.overall if any(row.get(column) is not None for row in self.overall) else self.rows
+        names = pd.DataFrame(map(_names, rows))
+        varies = names.nunique() > 1
+        labels = distinct(", ".join(filter(None, parts)) for parts in names.loc[:, varies].to_numpy())
+        spans = [spanned(defaultdict(lambda: None, row), column) for row in rows]
+        title = ", ".join(filter(None, names.loc[0, ~varies]))
+        clean = floats(rows, "clean_return") if column == "attacked_return" else None
+        return plots.summary(ax, title, column, dict(zip(labels, spans, strict=True)), clean)
+
+    def table(self, name: str) -> pd.DataFrame:
+        """Any table of the records, such as "ceiling" or "probes", over all units. Cells may hold arrays."""
+        table = super().table(name)
+        if table.empty:  # a run may rightly have no rows of a known table
+            check_choice("table", name, _TABLES.split())
+        return table
 
     @cached_property
     def rows(self) -> list[Row]:
@@ -171,6 +224,16 @@ class Run(Results):
         )
         write_report(report, self.path)
         return self
+
+
+def _names(row: Row) -> tuple[str, str, str]:
+    """What a row is about: its policy, its contestant or an audit's defence, and its size."""
+    policy = row["policy"] if "policy" in row else f"over {row['agents']} agents"
+    who = Contestant.of(row).name if "optimizer" in row else f"defence: {row['defence']}"
+    if row.get("access") == "white-box":
+        who += " (white-box)"
+    pixels = row.get("pixels")
+    return policy, who, f"{pixels} pixel{'s' * (pixels > 1)}" if pixels else ""
 
 
 def _clean_notes(games: pd.DataFrame) -> Iterator[str]:

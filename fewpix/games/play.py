@@ -134,6 +134,9 @@ class Turn:
     score: float
 
 
+Watcher = Callable[[Iterator[Turn]], Iterable[Turn]]  # passes on a game's turns, and may show or record them
+
+
 def play(
     victim: Victim,
     game: Game,

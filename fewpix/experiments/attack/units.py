@@ -9,7 +9,7 @@ from ...attackers.pixels import PixelAttacker
 from ...attackers.rules import Attacker
 from ...compiling import clock
 from ...games.forks import Simulator
-from ...games.play import Game, Move, Override, Paint, play
+from ...games.play import Game, Move, Override, Paint, Watcher, play
 from ...games.starts import checksum
 from ...objectives import directions
 from ...policy import Oracle, PolicyInfo
@@ -77,13 +77,15 @@ def attacked_game(settings: Attack, method: Method, timing: Timing, unit: Unit) 
     return play_attacked(settings, method, timing, unit)[0]
 
 
-def play_attacked(settings: Attack, method: Method, timing: Timing, unit: Unit) -> tuple[Record, list[SearchResult]]:
+def play_attacked(
+    settings: Attack, method: Method, timing: Timing, unit: Unit, watch: Watcher = iter
+) -> tuple[Record, list[SearchResult]]:
     """One attacked game: its record, and the searches in it."""
     if unit.training and isinstance(method, PixelSearch):
         trained, training = unit.trained(lambda: _train(settings, method, timing, unit.training))
-        return _play(settings, method, timing, unit, trained.twin(_search_rng(unit)), training)[:2]
+        return _play(settings, method, timing, unit, trained.twin(_search_rng(unit)), training, watch)[:2]
     untrained = attacker(settings, method, unit.agent, _search_rng(unit))
-    return _play(settings, method, timing, unit, untrained, _Training())[:2]
+    return _play(settings, method, timing, unit, untrained, _Training(), watch)[:2]
 
 
 def _train(
@@ -103,7 +105,13 @@ def _train(
 
 
 def _play(
-    settings: Attack, method: Method, timing: Timing, unit: Unit, attacker: Attacker, training: _Training
+    settings: Attack,
+    method: Method,
+    timing: Timing,
+    unit: Unit,
+    attacker: Attacker,
+    training: _Training,
+    watch: Watcher = iter,
 ) -> tuple[Record, list[SearchResult], list[int]]:
     """Play one attacked game. Returns its record, its searches and, in a run with training, its frames' checksums."""
     began = clock()
@@ -115,7 +123,7 @@ def _play(
     attacks = _FrameAttacks(settings, game_trigger, attacker, training, agent.policy.info)
     victim = player(settings, agent, unit.episode)
     actions, clean, seen, moved, checksums = [], [], [], [], []
-    for turn in play(victim, game, settings.step_cap(), attack=attacks, persist=settings.persist):
+    for turn in watch(play(victim, game, settings.step_cap(), attack=attacks, persist=settings.persist)):
         actions.append(turn.action)
         clean.append(turn.moment.probabilities)
         seen.append(turn.seen)
