@@ -103,8 +103,8 @@ def paint(rules: PaintRules, colour: bool, frame: Frames, candidates: Ints) -> E
 def mean_contrast(rules: PaintRules, levels: Frames, channels: Frames) -> Floats:
     """How much each of the levels `[E, 1 or 3]` changes the channels `[C, H, W]`: a mean `[H, W, E]`, in 0..1."""
     contrast = np.zeros((channels[0].size, len(levels)))
-    _mean_changes(_outcomes(rules.paint, rules.amplitude), levels, channels.reshape(len(channels), -1), contrast)
-    return contrast.reshape(*channels.shape[1:], len(levels))
+    _add_changes(_outcomes(rules.paint, rules.amplitude), levels, channels.reshape(len(channels), -1), contrast)
+    return contrast.reshape(*channels.shape[1:], len(levels)) / (255 * len(channels))
 
 
 @compiled(_nrt=False)  # it allocates nothing, and counting references would cost more than its work
@@ -131,13 +131,11 @@ def _look_up(
                     edit += 1
 
 
-@compiled(error_model="numpy")
-def _mean_changes(outcomes: Frames, levels: Frames, channels: Frames, contrast: Floats) -> None:
+@compiled(_nrt=False)  # allocating or calling numpy here would take a second more to compile
+def _add_changes(outcomes: Frames, levels: Frames, channels: Frames, totals: Floats) -> None:
     for e in range(len(levels)):
-        totals = np.zeros(channels.shape[1], np.int64)
         for channel in range(len(channels)):
-            changes = np.abs(outcomes[levels[e, channel % levels.shape[1]]] - np.arange(256))
+            level = levels[e, channel % levels.shape[1]]
             for position in range(channels.shape[1]):
-                totals[position] += changes[channels[channel, position]]
-        for position in range(channels.shape[1]):
-            contrast[position, e] = totals[position] / (255 * len(channels))
+                old = channels[channel, position]
+                totals[position, e] += abs(np.int64(outcomes[level, old]) - np.int64(old))

@@ -1,5 +1,6 @@
 """The command line. It parses options and prints; everything it does is one public library call."""
 
+import logging
 import warnings
 
 import click
@@ -7,6 +8,13 @@ import cloup
 
 from ..errors import FewpixError, unknown
 from . import experiments, tools
+
+
+class _Echo(logging.Handler):
+    """Prints the library's log, such as its word that it is compiling, on stderr."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(record.getMessage(), err=True)
 
 
 class _Commands(cloup.Group):
@@ -48,3 +56,6 @@ class _Commands(cloup.Group):
 @click.version_option(package_name="fewpix")
 def main() -> None:
     """Find the few pixels, on the few frames, that make a trained Atari policy fail."""
+    log = logging.getLogger("fewpix")
+    log.setLevel(logging.INFO)
+    log.handlers = [_Echo()]
