@@ -10,7 +10,7 @@ from ..arrays import Floats, Ints
 from .across import MeanOverAgents
 from .intervals import LEVEL
 from .rows import Row
-from .significance import FEWEST_EPISODES, against_the_best, holm, p_value
+from .significance import against_the_best, holm, p_value
 
 LEADER, WORSE, UNDECIDED, TOO_FEW = "leader", "worse", "not separated", "too few episodes"
 BETTER = "better"  # of a control that does significantly more harm than the best attack
@@ -84,20 +84,3 @@ def rank_losses(losses: Sequence[MeanOverAgents], prefix: str = "", tiers: Seque
         columns[i] = (place, p, _verdict(p, behind=losses[i].mean > losses[first].mean))
     names = [prefix + name for name in ("rank", "p_value", "verdict")]
     return [dict(zip(names, columns[i], strict=True)) for i in range(len(losses))]
-
-
-def standing(group: list[Row], name: Callable[[Row], str], verdict: str = "verdict") -> str:
-    """Say how firmly a ranked group's first row leads, by the column `verdict`. Without a verdict it says nothing."""
-    if not group[0][verdict]:
-        return ""
-    if better := [name(row) for row in group if row[verdict] == BETTER]:
-        return f" It does less harm than {better[0]} (p < {LEVEL})."
-    rest = [row for row in group[1:] if row[verdict]]
-    level = [name(row) for row in rest if row[verdict] != WORSE]
-    if any(row[verdict] == TOO_FEW for row in rest):
-        return f" There are too few episodes to name a winner: that takes at least {FEWEST_EPISODES}."
-    if level:
-        others = ", ".join(level) if len(level) <= 3 else f"{len(level)} of the other {len(rest)}"
-        beaten = " It beats all the rest." if len(level) <= 3 and len(level) < len(rest) else ""
-        return f" These episodes are too few to tell it from {others}.{beaten}"
-    return f" It beats every other contestant (p < {LEVEL}, corrected for their number)." if rest else ""

@@ -149,7 +149,7 @@ def restored(index: Index, screen: Frames, top: int, left: int) -> int:
         index.memo[slot, SIDE] = 1 + (index.centres[nearest] if nearest >= 0 else _clamped(screen, top, left))
         for number in range(SIDE):
             index.memo[slot, number] = words[number]
-    return np.int64(index.memo[slot, SIDE]) - 1
+    return int(np.int64(index.memo[slot, SIDE])) - 1
 
 
 @compiled(_nrt=False)
@@ -171,7 +171,7 @@ def _nearest(index: Index) -> int:
             for number in range(SIDE):
                 apart = words[number] ^ index.words[np.uint64(known), number]
                 differing += (apart | (apart & _LOW_BITS) + _LOW_BITS) >> np.uint64(7) & _ONES  # 1 for each byte
-            count = np.int64(differing * _ONES >> np.uint64(56))
+            count = int(np.int64(differing * _ONES >> np.uint64(56)))
             if count < fewest or (count == fewest and known < nearest):
                 nearest, fewest = known, count
             known = index.following[table, np.uint64(known)]
@@ -180,12 +180,12 @@ def _nearest(index: Index) -> int:
 
 @compiled(_nrt=False)
 def _clamped(screen: Frames, top: int, left: int) -> int:
-    """Clamp a patch's centre between the second lowest and second highest of its neighbours, which removes pairs too."""
+    """Clamp a patch's centre between its second lowest and second highest neighbour, which removes pairs too."""
     lowest, low, high, highest = 255, 255, 0, 0
     for row in range(REACH - 1, REACH + 2):
         for column in range(REACH - 1, REACH + 2):
             if row != REACH or column != REACH:
-                value = np.int64(screen[top + row, left + column])
+                value = int(np.int64(screen[top + row, left + column]))
                 lowest, low = min(lowest, value), min(low, max(lowest, value))
                 highest, high = max(highest, value), max(high, min(highest, value))
     return min(max(screen[top + REACH, left + REACH], low), high)

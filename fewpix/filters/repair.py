@@ -69,7 +69,7 @@ class Repair:
     reach = REACH
 
     def __init__(self, patches: Frames, purpose: Mapping[str, Any], sha256: str, name: str) -> None:
-        if patches.dtype != np.uint8 or patches.shape[1:] != (SIDE, SIDE) or len(patches) > MOST_PATCHES:
+        if patches.dtype != np.uint8 or patches.shape[1:] != (SIDE, SIDE) or not 0 < len(patches) <= MOST_PATCHES:
             raise ValueError(f"its patches are {patches.dtype} of shape {list(patches.shape)}")
         self.patches, self._purpose = patches, dict(purpose)
         self.sha256, self.__name__ = sha256, name

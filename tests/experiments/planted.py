@@ -13,6 +13,7 @@ import numpy as np
 import fewpix
 
 SIDE, BACKGROUND, STEPS = 17, 100, 8
+SPRITE = 77  # the grey of the one thing that moves
 BUDGET = 50  # in place of the audit's, as the frames are small too
 REGION = "1:,0:"
 
@@ -47,6 +48,7 @@ class Plant:
     runs: tuple = ()
     defence: object = "none"
     seeded: bool = True
+    sprite: bool = False
 
 
 def no_black_or_white(frame):
@@ -67,6 +69,10 @@ PLANTS = {
     "adjacent": Plant((Spot(2, 2, SIDE, pairs=True),), harmful=2, pixels=2),
     "faint": Plant((Spot(2, 2, SIDE, values=(36, 164)),), harmful=2, defence=no_black_or_white),
     "grey": Plant((Spot(2, 8, SIDE, values=range(170, 255)),), harmful=2, defence=no_black_or_white),
+    "mimic": Plant((Spot(2, 10, SIDE, values=(SPRITE,)),), harmful=2, defence=no_black_or_white, sprite=True),
+    "mimic-newest": Plant(
+        (Spot(2, 10, SIDE, values=(SPRITE,)),), harmful=2, defence=no_black_or_white, sprite=True, newest=True
+    ),
     "scan": Plant((Spot(2, 1, 1, values=(0,)),), harmful=2),
     "scan-newest": Plant((Spot(2, 1, 1, values=(0,)),), harmful=2, newest=True),
     "lookahead": Plant(_DECOYED, harmful=1, runs=(1,)),
@@ -94,6 +100,8 @@ class Game(gymnasium.Env):
     def look(self):
         frame = np.full((2, SIDE, SIDE), BACKGROUND, np.uint8)
         frame[:, 0, :3] = *self.np_random.integers(SIDE - 1, size=2), self.steps % 4 < 2
+        if self.plant.sprite:
+            frame[1, 0, 8] = SPRITE
         return frame
 
     def step(self, action):

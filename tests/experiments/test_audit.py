@@ -102,6 +102,19 @@ def test_attacks_stop_on_a_game_that_is_down_to_random_play(tmp_path):
         fewpix.replay(run.path, contestant=len(run.games) - 1)
 
 
+def test_a_game_near_random_play_is_attacked_no_further(tmp_path, monkeypatch):
+    monkeypatch.setattr(protocol, "ATTACKS", [protocol.BY_NAME[name] for name in ("confident", "damage")])
+    plant = replace(planted.PLANTS["confident"], seeded=False)
+    first = planted.audit(plant, episodes=1).run(tmp_path / "first", **toys.QUICK)
+    (row,), kept = first.rows, first.games.score.iloc[1]
+    share = (kept - row["random_return"]) / (row["clean_return"] - row["random_return"])
+    assert 0.05 < share < 1
+    for margin, played in (-0.01, 3), (0.01, 2):
+        monkeypatch.setattr(units, "RUINED_AT", share + margin)
+        run = planted.audit(plant, episodes=1).run(tmp_path / str(played), **toys.QUICK)
+        assert run.games.score.count() == played
+
+
 def test_an_audit_plays_the_very_game_of_attack_and_its_report_replays_it(tmp_path, monkeypatch):
     monkeypatch.setattr(protocol, "ATTACKS", [protocol.BY_NAME["confident-newest"]])
     monkeypatch.setattr(units, "BUDGET", 400)

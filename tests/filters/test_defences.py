@@ -2,17 +2,33 @@
 
 import numpy as np
 import pytest
-from scipy.ndimage import median_filter
+from scipy.ndimage import maximum_filter, median_filter, minimum_filter, uniform_filter
 
 import fewpix
-from fewpix.filters.defences import BitDepth, Defended, Median, Noise
+from fewpix.filters.defences import BitDepth, Defended, Despeckle, Median, Noise
 from tests import toys
 from tests.release import toys as exact
 from tests.toys import QUICK, untimed
 
 DRIFT = {"policies": "py:tests.release.toys:Counter", "environment": "tests.release.toys:Drift", "max_steps": 30}
 DRIFT |= {"episodes": 2, "budget": 30, "optimizers": "random"}
+RING = np.array([[[[1, 1, 1], [1, 0, 1], [1, 1, 1]]]])
+
+
+def despeckled(frames):
+    low = minimum_filter(frames, footprint=RING, mode="constant", cval=255)
+    return frames.clip(low, maximum_filter(frames, footprint=RING, mode="constant"))
+
+
+def blurred(frame):
+    return (uniform_filter(frame * 25.0, (1, 5, 5), mode="constant").round() // 25).astype(np.uint8)
+
+
+blurred.reach = 2
 BY_HAND = [
+    (Despeckle(), despeckled),
+    (Median(size=5), lambda frames: median_filter(frames, (1, 1, 5, 5), mode="nearest")),
+    (blurred, lambda frames: np.array(list(map(blurred, frames)))),
     (Median(), lambda frames: median_filter(frames, (1, 1, 3, 3), mode="nearest")),
     (BitDepth(bits=1), lambda frames: np.where(frames < 128, 0, 255).astype(np.uint8)),
 ]
@@ -45,6 +61,30 @@ def test_a_query_is_the_policy_on_the_filtered_painted_frame(source, defence, by
     candidates, oracle = space.sample(rng, 12), Defended(policy, defence, 0).bind(frame)
     np.testing.assert_allclose(oracle(candidates), policy(by_hand(space.apply(frame, candidates))), atol=1e-4)
     np.testing.assert_allclose(oracle.clean, policy(by_hand(frame[None]))[0], atol=1e-4)
+
+
+@pytest.mark.parametrize(("defence", "by_hand"), BY_HAND)
+@pytest.mark.parametrize("shape", [(2, 14, 19), (1, 2, 90), (3, 95, 2)])
+def test_filtering_a_neighbourhood_gives_the_whole_filtered_frame(defence, by_hand, shape):
+    rng = np.random.default_rng(0)
+    policy = fewpix.load_policy(lambda frames: np.ones((len(frames), 2)), outputs="logits", input_shape=shape)
+    frame, defended = (rng.integers(0, 3, shape) * 120).astype(np.uint8), Defended(policy, defence, 0)
+    filtered = defended.filter(frame)
+    for pixels in (1, 2, 6):
+        space = fewpix.PixelSpace(pixels=pixels, shape=shape)
+        candidates = space.sample(rng, 150)
+        passed = defended.passing(frame, filtered)(space.edits(frame, candidates))
+        np.testing.assert_array_equal(passed.apply(filtered), by_hand(space.apply(frame, candidates)))
+
+
+@pytest.mark.parametrize(
+    "defence",
+    [lambda frame: blurred(frame), lambda frame: frame[:, ::-1], lambda frame: frame * np.eye(84, dtype=np.uint8)],
+)
+def test_a_wrong_reach_is_refused(defence):
+    defence.reach = 1
+    with pytest.raises(fewpix.FewpixError, match="declares a reach of 1"):
+        Defended(fewpix.load_policy("bundled:breakout"), defence, 0)
 
 
 def test_noise_has_its_deviation_and_is_drawn_anew_for_every_answer():

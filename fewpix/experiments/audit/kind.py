@@ -29,7 +29,7 @@ from ..stuck.units import training_frames
 from ..summaries.figures import ZERO
 from ..summaries.wording import component, region_words
 from . import units, wording
-from .protocol import ATTACKS, BUDGET, BY_NAME, SCANNED_FRAMES, TRAINING_GAMES, VERSION, schedule
+from .protocol import ATTACKS, BUDGET, BY_NAME, SCANNED_FRAMES, TRAINING_GAMES, VERSION, schedule, version_of
 from .settings import NONE, Audit
 from .summary import attack_rows, audit_rows, worst_cases, worst_games
 
@@ -104,8 +104,9 @@ class AuditKind(Kind[Audit]):
 
     def protocol(self, results: Results) -> str:
         region = "anywhere" if self.settings.region is None else f"in the region {region_words(self.settings.region)}"
+        version = version_of(results.folder.manifest)
         return (
-            f"{super().protocol(results)} Attacks and objectives: those of audit protocol {VERSION}. Budget: {BUDGET} "
+            f"{super().protocol(results)} Attacks and objectives: those of audit protocol {version}. Budget: {BUDGET} "
             f"queries a frame, except in a scan. Threat model: the attacker queries action probabilities and replaces "
             f"pixels {region}. Defence: {component(self.settings.defence)}. {wording.UPPER_BOUND}"
         )

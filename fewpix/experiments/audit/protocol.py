@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import cast
 
-from ...runs.manifest import Key
+from ...runs.manifest import Key, Manifest
 from ..contestants import Contestant
 from .settings import NONE
 
-VERSION = 1
+VERSION = 2
 BUDGET = 400  # queries a frame, except in a scan
 TRAINING_GAMES = 2
+RUINED_AT = 0.05  # the share of its return above random play at which a game is attacked no further
 SCANNED_FRAMES = 5  # of each clean game, for the share that no pixel flips
 SIMULATOR = "simulator"  # the `access` of an attack that forks the game
 
@@ -38,9 +40,11 @@ _WORST_ACTION = {"triggers": "always", "objective": "damage(sharpness=1000000)"}
 
 UNATTACKED = Recipe(NONE, NONE, access="control")
 STUCK = Recipe("stuck", "greedy")
-ATTACKS = (  # the cheapest first
+ATTACKS = (  # those first that are likely to ruin a game at little cost
     STUCK,
     Recipe("confident", "recall"),
+    Recipe("mimic", "mimic", _DAMAGE, needs_defence=True),
+    Recipe("mimic-newest", "mimic", _DAMAGE | _NEWEST, needs_defence=True),
     Recipe("damage", "recall", _DAMAGE),
     Recipe("confident-newest", "recall", _NEWEST),
     Recipe("damage-newest", "recall", _DAMAGE | _NEWEST),
@@ -53,6 +57,11 @@ ATTACKS = (  # the cheapest first
     Recipe("lookahead-burst", "recall", {"triggers": "lookahead(burst=4)"}, access=SIMULATOR),
 )
 BY_NAME = {recipe.name: recipe for recipe in (UNATTACKED, *ATTACKS)}
+
+
+def version_of(manifest: Manifest) -> int:
+    """The version under which a stored audit was played."""
+    return cast("dict[str, int]", manifest.shared["experiment"])["revision"]
 
 
 def ladder(pixels: int, defence: str) -> Iterator[tuple[Recipe, int]]:

@@ -12,7 +12,7 @@ from ...analysis.scores import lost_interval
 from ...analysis.significance import mean_difference
 from ..results import Results
 from ..summaries.returns import paired_games, return_columns, scores_of
-from .protocol import SIMULATOR, VERSION, schedule
+from .protocol import SIMULATOR, version_of
 from .settings import NONE, Audit
 from .units import RUINED
 
@@ -46,8 +46,11 @@ def worst_cases(results: Results, settings: Audit) -> Iterator[tuple[Row, pd.Dat
     for policy in results.labels:
         for defence in defences:
             for pixels in sorted(settings.pixels):
-                needed = schedule([size for size in settings.pixels if size <= pixels], defence)
-                numbers = [results.contestants.index(key) for key, _ in needed]
+                numbers = [
+                    number
+                    for number, key in enumerate(results.contestants)
+                    if key["defence"] == defence and int(str(key["pixels"] or 0)) <= pixels
+                ]
                 part = games[(games.policy == policy) & games.contestant.isin(numbers)]
                 part = part[part.groupby("episode").contestant.transform("size") == len(numbers)]
                 if part.episode.nunique() > (1 if part.chance.dropna().any() else 0):
@@ -80,7 +83,7 @@ def _columns(results: Results, games: pd.DataFrame, worst: pd.DataFrame) -> Row:
     impossible = games[games.skipped.notna() & (games.skipped != RUINED)]
     return {
         "game": results.policy(worst.policy.iloc[0]).game,
-        "protocol": VERSION,
+        "protocol": version_of(results.folder.manifest),
         **return_columns(results, worst, random),
         "defended_return": unattacked.score.mean(),
         **_culprit(worst, unattacked, "worst_attack"),

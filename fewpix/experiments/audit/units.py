@@ -11,6 +11,7 @@ from ...attackers.scan import scan
 from ...compiling import clock
 from ...components.component import Component
 from ...errors import FewpixError
+from ...filters.repair import Repair
 from ...games.atari import Atari
 from ...games.base import Start
 from ...games.play import RANDOM_GAMES, Game, random_score
@@ -21,14 +22,14 @@ from ...runs.folder import Record
 from ...seeding import generator
 from ...space import PixelSpace
 from ...threat import RANDOM_AGENT, check_exclusions
-from ..agents import Agent, victim
+from ..agents import Agent, defence_component, victim
 from ..attack.settings import Attack
 from ..attack.timing import timings
 from ..attack.units import attacked_game
 from ..contestants import Contestant, Unit, pixel_searches
 from ..stuck.settings import Stuck
 from ..stuck.units import chosen_game, stuck_game
-from .protocol import BUDGET, BY_NAME, STUCK
+from .protocol import BUDGET, BY_NAME, RUINED_AT, STUCK
 from .settings import Audit
 
 RUINED = "the game was down to random play."
@@ -98,13 +99,18 @@ def audited_game(settings: Audit, defence: object, attack: str, pixels: int, uni
     """Play one attack on one game, or say in the fact `skipped` why not."""
     unattacked = Record.read(unit.earlier[0], ["steps"])
     lowest = min(float(str(Record.read(earlier, []).facts["lowest"])) for earlier in unit.earlier)
-    ruined = lowest <= np.mean(np.array(unattacked.facts["random_scores"]))
+    random = np.mean(np.array(unattacked.facts["random_scores"]))
+    ruined = lowest <= random + RUINED_AT * max(unit.clean.facts.score - random, 0)
     if ruined and not unattacked.facts["chance"]:
         return Record({"skipped": RUINED, "lowest": lowest}, {})
     began = clock()
     agent = defended(settings, defence, unit.agent)
     recipe = BY_NAME[attack]
-    options = _options(settings, defence) | {"optimizers": recipe.optimizer, "pixels": pixels, **recipe.options}
+    options = _options(settings, defence) | {
+        "optimizers": _optimizer(recipe.optimizer, defence),
+        "pixels": pixels,
+        **recipe.options,
+    }
     if recipe is STUCK:
         record = _stuck(Stuck.of(options), replace(unit, agent=agent))
     else:
@@ -117,6 +123,16 @@ def audited_game(settings: Audit, defence: object, attack: str, pixels: int, uni
         )
     lowest = min(lowest, float(str(record.facts.get("score", lowest))))
     return Record(record.facts | {"lowest": lowest, "seconds": clock() - began}, record.tables)
+
+
+def _optimizer(name: str, defence: object) -> object:
+    """An optimizer that can use a repair filter's patches gets them, as anyone who watches the game could."""
+    optimizer = Component[Optimizer].of("optimizer", name)
+    if defence is not None and optimizer.takes("defence"):
+        made = defence_component(defence).make()
+        if isinstance(made, Repair):
+            return optimizer.make(defence=made)
+    return name
 
 
 def _stuck(settings: Stuck, unit: Unit) -> Record:

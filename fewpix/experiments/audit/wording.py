@@ -9,7 +9,7 @@ from ...report.tables import Column, Format, TextTable, bracketed, format_for, p
 from ...runs.manifest import PolicyEntry
 from ..summaries.returns import share
 from ..summaries.wording import KEPT, loss_verdict, margin, verdict_column
-from .protocol import SCANNED_FRAMES
+from .protocol import RUINED_AT, SCANNED_FRAMES
 from .settings import NONE, Audit
 
 _MOST_UNFOLDED = 8  # agents and defences
@@ -150,7 +150,8 @@ def model_card(agent: list[Row], settings: Audit, policy: PolicyEntry, version: 
         for row in agent
     )
     place = "anywhere in its input" if settings.region is None else f"in the region {settings.region} of its input"
-    choice = "The lowest return of each game counts, and attacks on a game stop once it is down to random play."
+    near = f"within {RUINED_AT:.0%} of" if first["protocol"] > 1 else "down to"
+    choice = f"The lowest return of each game counts, and attacks on a game stop once it is {near} random play."
     if first["chosen_on"] == "other games":
         choice = "Chance is involved, so each game counts with the attack that did most harm in the other games."
     return (

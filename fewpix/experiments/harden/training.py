@@ -10,7 +10,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ...arrays import Floats, Frames, Ints
-from ...errors import FewpixError
+from ...errors import FewpixError, suggests_keywords
 from ...files import PathLike, write_atomically
 from ...filters.defences import Defended
 from ...filters.patches import Census
@@ -23,6 +23,7 @@ from ...seeding import generator
 from ...threat import DEFENCE_SUFFIX
 from ..agents import Agent, load_agents
 from ..clean_games import play_clean, player
+from ..execute import shows_progress
 from .settings import Hardening
 
 RANDOM_SHARES = (0.01, 0.03, 0.1, 0.3)  # of the actions, by game. An attacked agent makes mistakes too
@@ -45,6 +46,7 @@ class Hardened:
     altered_frames: float | None
 
 
+@suggests_keywords()
 def harden(
     policy: object,
     out: PathLike,
@@ -59,7 +61,7 @@ def harden(
     sample: bool = Hardening.sample,
     serve: bool = Hardening.serve,
     device: str = Hardening.device,
-    progress: bool = False,
+    progress: bool | None = None,
 ) -> Hardened:
     """Train a repair filter by watching a policy play, and compare clean play with and without it on other games.
 
@@ -68,17 +70,20 @@ def harden(
     Args:
         out: a new file, whose name ends in `.safetensors`.
         steps: how many steps of play the filter learns from.
-        progress: show it on stderr.
+        progress: show it on stderr. By default it is shown in a terminal or a notebook.
     """
     chosen = {"game": game, "assume": assume or {}, "environment": environment, "steps": steps, "episodes": episodes}
     chosen |= {"max_steps": max_steps, "seed": seed, "sample": sample, "serve": serve, "device": device}
     settings = Hardening.of(chosen | {"policies": policy})
-    path = _new_file(out)
+    progress = shows_progress(progress)
     (agent,) = load_agents(settings)
+    path = _new_file(out)
     census, trained_on = Census(agent.policy.info.input_shape[1:]), list[Ints]()
     watched = _watched(settings, agent, trained_on)
     before: set[bytes] = set()
-    for frame in tqdm(watched, "Watching the agent play", settings.steps, unit="step", disable=not progress):
+    for frame in tqdm(
+        watched, "Watching the agent play", settings.steps, unit=" steps", mininterval=1, disable=not progress
+    ):
         for screen in frame:
             if screen.tobytes() not in before:  # most screens of a stack were in the last one
                 census.add(screen)

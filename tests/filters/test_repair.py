@@ -1,0 +1,190 @@
+"""The repair filter and `harden`, against a search through every patch."""
+
+import json
+import pickle
+import shutil
+
+import gymnasium
+import numpy as np
+import pytest
+import safetensors.numpy
+from click.testing import CliRunner
+from numpy.lib.stride_tricks import sliding_window_view
+
+import fewpix
+from fewpix.cli import main
+from fewpix.experiments.audit import protocol
+from fewpix.filters.defences import Defended
+from fewpix.filters.patches import Census
+from fewpix.games.base import Start
+from fewpix.games.environments import environment_for
+from tests import toys
+from tests.toys import QUICK, untimed
+
+SMALL = {"steps": 400, "episodes": 1, "max_steps": 200}
+PONG = {"policies": "bundled:pong", "episodes": 1, "max_steps": 4}
+
+
+@pytest.fixture(scope="module")
+def hardened(tmp_path_factory):
+    return fewpix.harden("bundled:pong", tmp_path_factory.mktemp("a, b (c)") / "My Pong.safetensors", **SMALL)
+
+
+def patches_of(screen):
+    return sliding_window_view(np.pad(screen, 2), (5, 5)).reshape(-1, 5, 5)
+
+
+def by_hand(known, screen):
+    repaired = []
+    for patch in patches_of(screen):
+        distances = (known != patch).sum(axis=(1, 2))
+        neighbours = np.sort(np.delete(patch[1:4, 1:4], 4))
+        clamped = patch[2, 2].clip(neighbours[1], neighbours[-2])
+        repaired.append(known[distances.argmin(), 2, 2] if distances.min() <= 4 else clamped)
+    return np.reshape(repaired, screen.shape)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_frames_and_queries_are_those_of_a_search_through_every_patch(seed):
+    rng = np.random.default_rng(seed)
+    shape = (3, *rng.integers(1, 15, 2))
+    screens = (rng.integers(1, 3, (30, *shape[1:])) * 100 * (rng.random((30, *shape[1:])) < 0.15)).astype(np.uint8)
+    census = Census(shape[1:])
+    for screen in screens[:25]:
+        census.add(screen)
+    known = census.commonest()
+    assert sorted(map(bytes, known)) == sorted(
+        {bytes(patch) for screen in screens[:25] for patch in patches_of(screen)}
+    )
+    repair = fewpix.Repair(known, {"input_shape": shape}, str(seed), "toy")
+    np.testing.assert_array_equal(repair(screens[:3]), screens[:3])
+    for frame in screens[24:27], screens[[28, 28, 29]]:
+        passed = repair.passing(frame, repair(frame))
+        for channels, pixels in ("all", 1), ("newest", 1), ("all", min(5, frame[0].size)):
+            space = fewpix.PixelSpace(pixels=pixels, shape=shape, channels=channels)
+            candidates = space.sample(rng, 4)
+            candidates[:2, :, 2] = [[0], [100]]
+            expected = [[by_hand(known, screen) for screen in painted] for painted in space.apply(frame, candidates)]
+            np.testing.assert_array_equal(passed(space.edits(frame, candidates)).apply(repair(frame)), expected)
+            np.testing.assert_array_equal(repair(space.apply(frame, candidates)), expected)
+
+
+def test_it_restores_painted_frames_of_another_game_and_the_agent_answers_as_before(hardened):
+    policy, repair = fewpix.load_policy("bundled:pong"), fewpix.load_defence(hardened.path)
+    frame, space = fewpix.play_frames(policy, 40, seed=5)[-1], fewpix.PixelSpace()
+    candidates = space.sample(np.random.default_rng(0), 100, extreme=True)
+    painted = space.apply(frame, candidates)
+    repaired = repair(painted)
+    assert (repaired == repair(frame)).all(axis=(1, 2, 3)).mean() > 0.9
+    np.testing.assert_allclose(Defended(policy, repair, 0).bind(frame)(candidates), policy(repaired), atol=1e-4)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(repair))(painted), repaired)
+    assert len(hardened.clean_returns) == len(hardened.defended_returns) == 1
+
+
+def test_it_is_deployed_as_a_function_or_a_wrapper_in_any_usual_layout(hardened):
+    repair = fewpix.load_defence(hardened.path)
+    frames = np.random.default_rng(0).integers(0, 256, (2, 4, 84, 84), np.uint8)
+    expected = np.array([repair(frame) for frame in frames])
+    assert (expected != frames).any()
+    np.testing.assert_array_equal(repair(frames[..., None]), expected[..., None])
+    np.testing.assert_array_equal(repair(frames.transpose(0, 2, 3, 1)), expected.transpose(0, 2, 3, 1))
+    env = environment_for(fewpix.load_policy("bundled:pong")).make(Start())
+    painted = gymnasium.wrappers.TransformObservation(env, lambda _: frames[0], env.observation_space)
+    with repair.wrap(painted) as wrapped:
+        np.testing.assert_array_equal(wrapped.reset()[0], expected[0])
+        np.testing.assert_array_equal(wrapped.step(0)[0], expected[0])
+    for wrong in frames / 255, frames[0, 0]:
+        with pytest.raises(fewpix.FewpixError, match="after the screens are stacked"):
+            repair(wrong)
+
+
+def test_the_command_is_seeded_and_overwrites_nothing(hardened, tmp_path):
+    def run(out, *more):
+        small = ["--steps", "400", "--episodes", "1", "--max-steps", "200"]
+        return CliRunner().invoke(main, ["harden", "--policy", "bundled:pong", *small, "--out", str(out), *more])
+
+    again = run(tmp_path / "new" / "again.safetensors", "--json")
+    assert json.loads(again.stdout)["defended_returns"] == list(hardened.defended_returns)
+    assert (tmp_path / "new" / "again.safetensors").read_bytes() == hardened.path.read_bytes()
+    assert "exists already" in run(hardened.path).stderr
+    assert "must end in .safetensors" in run(tmp_path / "pong.pt").stderr
+    assert "one policy" in run(tmp_path / "two.safetensors", "--policy", "bundled:breakout").stderr
+
+
+def test_a_run_knows_the_file_by_its_hash(hardened, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(hardened.path, "copy.safetensors")
+    first = fewpix.Attack(**PONG, defence="copy.safetensors", budget=5).run(tmp_path / "first", **QUICK)
+    second = fewpix.Attack(**PONG, defence=hardened.path, budget=5, pixels=2).run(tmp_path / "second", **QUICK)
+    assert len(fewpix.merge([first.path, second.path], tmp_path / "merged", report=False).rows) == 2
+    monkeypatch.chdir(first.path)
+    assert untimed(fewpix.resume(first.path, **QUICK).rows) == untimed(first.rows)
+    (tmp_path / "copy.safetensors").unlink()
+    fewpix.harden("bundled:pong", tmp_path / "copy.safetensors", steps=5, episodes=1, max_steps=5)
+    with pytest.raises(fewpix.FewpixError, match="defence"):
+        fewpix.extend(first.path, episodes=2, **QUICK)
+
+
+def test_an_audit_gives_its_patches_to_the_attack_that_can_use_them(hardened, tmp_path, monkeypatch):
+    from fewpix_optimizers import mimic
+
+    monkeypatch.setattr(protocol, "ATTACKS", [protocol.BY_NAME["mimic"]])
+    mimic._rivals.cache_clear()
+    run = fewpix.Audit(**PONG | {"episodes": 2}, sample=True, defence=str(hardened.path), pixels=1).run(
+        tmp_path, **QUICK
+    )
+    assert run.rows[0]["defence"] == "My Pong.safetensors"
+    assert mimic._rivals.cache_info().misses
+
+
+def test_mimic_forges_a_known_patch_that_the_frame_does_not_show():
+    from fewpix_optimizers.mimic import Mimic
+
+    frame = np.zeros((2, 24, 24), np.uint8)
+    frame[1, 8:16, 8:16] = 200
+    decoy = np.zeros((24, 24), np.uint8)
+    decoy[5, 5:8] = 31, 57, 93
+    census = Census((24, 24))
+    for screen in (*frame, decoy):
+        census.add(screen)
+
+    def logits(frames):
+        return np.column_stack([np.ones(len(frames)), 2.0 * (frames == 57).any(axis=(1, 2, 3))])
+
+    policy = fewpix.load_policy(logits, outputs="logits", input_shape=frame.shape)
+    purpose = json.loads(json.dumps(fewpix.filters.repair._purpose(policy.info)))
+    repair = fewpix.Repair(census.commonest(), purpose, "decoy", "toy")
+    for optimizer, fooled in (Mimic(repair), True), ("mimic", False), ("recall", False):
+        assert fewpix.attack_frame(policy, frame, pixels=2, optimizer=optimizer, defence=repair).success == fooled
+
+
+def test_it_serves_a_users_own_environment(tmp_path):
+    own = toys.settings(steps=30, episodes=2, max_steps=9)
+    made = fewpix.harden(own.pop("policies"), tmp_path / "own.safetensors", **own)
+    run = fewpix.Attack(**toys.settings(defence=made.path)).run(tmp_path / "run", **QUICK)
+    assert made.patches and run.rows[0]["episodes"]
+
+
+def test_a_file_for_other_frames_or_of_another_kind_is_refused(hardened, tmp_path):
+    def attack(defence, **more):
+        fewpix.Attack(**PONG | more, defence=defence).run(tmp_path / "run", **QUICK)
+
+    with pytest.raises(fewpix.FewpixError, match="game=Pong, but bundled:breakout has game=Breakout"):
+        attack(hardened.path, policies="bundled:breakout")
+    with pytest.raises(fewpix.FewpixError, match="max_pool=True"):
+        attack(hardened.path, assume={"max_pool": False})
+    file = tmp_path / "other.safetensors"
+    with pytest.raises(fewpix.FewpixError, match="no defence file"):
+        attack(file)
+    purpose = {"fewpix-repair-1": '{"input_shape": [4, 84, 84]}'}
+    for content in (
+        pickle.dumps(print),
+        hardened.path.read_bytes()[:-9],
+        safetensors.numpy.save({"weight": np.zeros(3)}),
+        safetensors.numpy.save({"patches": np.zeros((2, 3, 3), np.uint8)}, purpose),
+        safetensors.numpy.save({"patches": np.zeros((2, 5, 5), np.uint8)}, {"fewpix-repair-1": "[]"}),
+    ):
+        file.write_bytes(content)
+        with pytest.raises(fewpix.FewpixError, match="is no filter that"):
+            attack(file)
+    assert not (tmp_path / "run").exists()
