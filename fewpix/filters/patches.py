@@ -22,6 +22,7 @@ Words = NDArray[np.uint64]
 _SETS = np.array(sorted(range(1, 2**SIDE), key=int.bit_count, reverse=True))  # a bit for each word
 _LEFT_OUT = np.array([SIDE - int(words).bit_count() for words in _SETS])
 _MOST_COUNTED = 4 * MOST_PATCHES
+_ANY = np.int64(-1)  # no centre has this value. A plain number would have numba compile a function again
 _MEMO_BITS = 17
 _ONES, _LOW_BITS = np.uint64(0x0101010101010101), np.uint64(0x7F7F7F7F7F7F7F7F)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -85,6 +86,7 @@ class Index(NamedTuple):
     centres: Frames  # `[N]`
     first: NDArray[np.int32]  # `[sets, slots]`; N ends a chain
     following: NDArray[np.int32]  # `[sets, N]`
+    steadiness: NDArray[np.int8]  # `[N]`: what `is_steady` found, as 1 or -1, or else 0
     memo: Words  # `[slots, 6]`: the words of recent searches, and their result plus one
     sought: Words  # `[5]`: working memory
 
@@ -96,6 +98,7 @@ def indexed(patches: Frames) -> Index:
         centres=patches[:, REACH, REACH].copy(),
         first=np.full((len(_SETS), 2 ** (len(patches) // 2).bit_length()), len(patches), np.int32),
         following=np.empty((len(_SETS), len(patches)), np.int32),
+        steadiness=np.zeros(len(patches), np.int8),
         memo=np.zeros((2**_MEMO_BITS, SIDE + 1), np.uint64),
         sought=np.empty(SIDE, np.uint64),
     )
@@ -145,7 +148,7 @@ def restored(index: Index, screen: Frames, top: int, left: int) -> int:
     for number in range(SIDE):
         apart |= index.memo[slot, number] ^ words[number]
     if apart or not index.memo[slot, SIDE]:
-        nearest = _nearest(index)
+        nearest = _nearest(index, np.int64(SIDE - 1), _ANY)
         index.memo[slot, SIDE] = 1 + (index.centres[nearest] if nearest >= 0 else _clamped(screen, top, left))
         for number in range(SIDE):
             index.memo[slot, number] = words[number]
@@ -153,8 +156,22 @@ def restored(index: Index, screen: Frames, top: int, left: int) -> int:
 
 
 @compiled(_nrt=False)
-def _nearest(index: Index) -> int:
-    words, nearest, fewest = index.sought, -1, SIDE
+def is_steady(index: Index, screen: Frames, top: int, left: int) -> bool:
+    """Whether no one painted pixel can change what `restored` gives for this patch.
+
+    That holds for a known patch if every known patch within two pixels of it has the same centre.
+    """
+    _read(screen, top, left, index.sought)
+    known = _nearest(index, np.int64(0), _ANY)
+    if known >= 0 and not index.steadiness[known]:
+        index.steadiness[known] = 1 if _nearest(index, np.int64(2), np.int64(index.centres[known])) < 0 else -1
+    return known >= 0 and index.steadiness[known] > 0
+
+
+@compiled(_nrt=False)
+def _nearest(index: Index, within: np.int64, other_than: np.int64) -> int:
+    """The patch that is nearest to `index.sought`, if any is within so many pixels and has another centre, or -1."""
+    words, nearest, fewest = index.sought, -1, int(within) + 1
     strange = 0  # the words that no known patch has, as a painted one often is. Looking up their sets would be wasted
     for table in range(len(_SETS) - SIDE, len(_SETS)):
         unused = index.first[table, _slot(words, _SETS[table], index.first.shape[1])] == len(index.words)
@@ -172,7 +189,7 @@ def _nearest(index: Index) -> int:
                 apart = words[number] ^ index.words[np.uint64(known), number]
                 differing += (apart | (apart & _LOW_BITS) + _LOW_BITS) >> np.uint64(7) & _ONES  # 1 for each byte
             count = int(np.int64(differing * _ONES >> np.uint64(56)))
-            if count < fewest or (count == fewest and known < nearest):
+            if (count < fewest or (count == fewest and known < nearest)) and index.centres[known] != other_than:
                 nearest, fewest = known, count
             known = index.following[table, np.uint64(known)]
     return nearest

@@ -15,7 +15,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 import safetensors.numpy
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ..arrays import Frames
 from ..compiling import compiled
@@ -24,7 +24,7 @@ from ..files import PathLike
 from ..painting import Edits
 from ..policy import PolicyInfo
 from .local import Table, padded
-from .patches import MOST_PATCHES, REACH, SIDE, Index, indexed, replace_screen, restored
+from .patches import MOST_PATCHES, REACH, SIDE, Index, indexed, is_steady, replace_screen, restored
 
 FORMAT = "fewpix-repair-1"
 _LEAVE_FRAMES_ALONE = ("sticky", "action_set", "noop_frames")  # of the fields of Preprocessing
@@ -119,7 +119,7 @@ class Repair:
         """A function that turns edits of `frame` `[C, H, W]` into those of its repaired copy `filtered`."""
         screens = np.zeros(np.add(frame.shape, (0, 2 * REACH, 2 * REACH)), np.uint8)
         screens[:, REACH:-REACH, REACH:-REACH] = frame
-        arguments = self._index, screens, _frozen(frame), _frozen(filtered)
+        arguments = self._index, screens, screens.copy(), np.zeros(frame.shape, np.int8), _frozen(filtered)
         return lambda edits: Edits(_repair_edits(*arguments, edits.table))
 
     def _repaired(self, frame: Frames) -> Frames:
@@ -163,60 +163,41 @@ def _repair(index: Index, last: Frames, last_repaired: Frames, frame: Frames) ->
 
 
 @compiled()
-def _repair_edits(index: Index, screens: Frames, frame: Frames, filtered: Frames, table: Table) -> Table:
-    """`screens` is a copy of `frame` with a black margin, to paint on."""
-    depth, rows, columns = frame.shape
+def _repair_edits(
+    index: Index, clean: Frames, screens: Frames, steady: NDArray[np.int8], filtered: Frames, table: Table
+) -> Table:
+    """Repair the surroundings of each edit.
+
+    Args:
+        clean, screens: the frame with a black margin, and a copy of that to paint on.
+        steady: for each value of the frame, what `is_steady` found, as 1 or -1, or else 0.
+    """
+    depth, rows, columns = filtered.shape
     found = np.empty((len(table), table.shape[1] * SIDE**2, 2 + depth), np.int32)
-    counts, sources = np.zeros(len(table), np.int64), np.empty(depth, np.int64)
-    for b in range(len(table)):
-        for i in range(table.shape[1]):
+    counts = np.zeros(len(table), np.int64)
+    for b, edits in enumerate(table):
+        for i in range(len(edits)):
             for channel in range(depth):
-                screens[channel, table[b, i, 0] + REACH, table[b, i, 1] + REACH] = table[b, i, 2 + channel]
-        for i in range(table.shape[1]):
-            y, x = table[b, i, 0], table[b, i, 1]
-            top, bottom, left, right = (
-                max(y - REACH, 0),
-                min(y + REACH + 1, rows),
-                max(x - REACH, 0),
-                min(x + REACH + 1, columns),
-            )
-            for channel in range(depth):  # a channel that is painted as the one before needs no search of its own
-                sources[channel] = channel
-                if channel and _alike(screens, channel, top, bottom, left, right):
-                    sources[channel] = channel - 1
-                elif not _painted(screens, frame, channel, table[b]):
-                    sources[channel] = -1
-            for row in range(top, bottom):
-                for column in range(left, right):
+                screens[channel, edits[i, 0] + REACH, edits[i, 1] + REACH] = edits[i, 2 + channel]
+        for i in range(len(edits)):
+            y, x, near = edits[i, 0], edits[i, 1], 0
+            for other in range(len(edits)):
+                near += abs(edits[other, 0] - y) < SIDE and abs(edits[other, 1] - x) < SIDE
+            for row in range(max(y - REACH, 0), min(y + REACH + 1, rows)):
+                for column in range(max(x - REACH, 0), min(x + REACH + 1, columns)):
                     at, differs = counts[b], False
                     found[b, at, 0], found[b, at, 1] = row, column
                     for channel in range(depth):
-                        if sources[channel] == channel:
+                        value = filtered[channel, row, column]
+                        if near == 1 and not steady[channel, row, column]:
+                            steady[channel, row, column] = 1 if is_steady(index, clean[channel], row, column) else -1
+                        if near > 1 or steady[channel, row, column] < 0:
                             value = restored(index, screens[channel], row, column)
-                        elif sources[channel] < 0:
-                            value = filtered[channel, row, column]
                         found[b, at, 2 + channel] = value
                         differs |= value != filtered[channel, row, column]
                     counts[b] += differs
-        for i in range(table.shape[1]):
-            y, x = table[b, i, 0], table[b, i, 1]
+        for i in range(len(edits)):
+            y, x = edits[i, 0] + REACH, edits[i, 1] + REACH
             for channel in range(depth):
-                screens[channel, y + REACH, x + REACH] = frame[channel, y, x]
+                screens[channel, y, x] = clean[channel, y, x]
     return padded(found, counts)
-
-
-@compiled(_nrt=False)
-def _painted(screens: Frames, frame: Frames, channel: int, edits: Table) -> bool:
-    changed = False
-    for i in range(len(edits)):
-        changed |= edits[i, 2 + channel] != frame[channel, edits[i, 0], edits[i, 1]]
-    return changed
-
-
-@compiled(_nrt=False)
-def _alike(screens: Frames, channel: int, top: int, bottom: int, left: int, right: int) -> bool:
-    for row in range(top, bottom + 2 * REACH):
-        for column in range(left, right + 2 * REACH):
-            if screens[channel, row, column] != screens[channel - 1, row, column]:
-                return False
-    return True

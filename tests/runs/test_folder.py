@@ -25,7 +25,7 @@ def test_runs_stored_by_a_release_open_whole(folder, tmp_path):
     assert run.missing == 0
     for row, stored in zip(run.rows + run.overall, expected["rows"] + expected.get("overall", []), strict=True):
         assert_same_row(row, stored, 1e-6, corrected=folder.parent.name == "format1")
-    assert len(run.table({"spectrum": "states", "stuck": "map"}.get(run.command, "traces"))) > 0
+    assert len(run.table({"spectrum": "states", "stuck": "map", "audit": "steps"}.get(run.command, "traces"))) > 0
     assert fewpix.resume(run.path, trust_code=True, workers=1, report=False).rows == run.rows
     if run.command in ("attack", "stuck"):
         assert fewpix.replay(run.path, steps=1).attacked_return == run.games.score[0]

@@ -11,7 +11,7 @@ class Hardening(Settings):
 
     policies: Option[tuple[object, ...]] = POLICIES.but(help=POLICIES.help.partition(" Repeat")[0])
     game: Option[tuple[str, ...]] = GAMES.but(help="The Atari game.", metavar="NAME")
-    steps: Option[int] = Whole(200_000, 1, MOST_STEPS, "How many steps of play it learns from.")
+    steps: Option[int] = Whole(100_000, 1, MOST_STEPS, "How many steps of play it learns from.")
     episodes: Option[int] = EPISODES.but(default=6, help="Further games, played with and without the filter.")
     max_steps: Option[int | None] = MAX_STEPS.but(shown="3000")
 
