@@ -73,7 +73,8 @@ class Run(Results):
                     f"<b>{html.escape(table.title)}</b>",
                     pd.DataFrame(table.rows).to_html(index=False, na_rep=""),
                 ]
-        parts += [f"<p><small>{html.escape(note)}</small></p>" for note in [*self.notes, f"The run is in {self.path}."]]
+        notes = [self.kind.protocol(self), *self.notes, f"The run is in {self.path}."]
+        parts += [f"<p><small>{html.escape(note)}</small></p>" for note in notes]
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
     def plot(self, ax: "Axes | None" = None, *, column: str | None = None) -> "Axes":

@@ -41,7 +41,8 @@ def test_the_repeat_command_gives_the_same_rows(kind, tmp_path, monkeypatch):
     settings = kind(**toys.settings(**{"episodes": 2, "max_steps": 9, "seed": 5} | SETTINGS[kind]))
     run = settings.run(tmp_path / "first", **toys.QUICK).write_report(figures=False)
     page = (run.path / "report.html").read_text()
-    command = html.unescape(re.search(rf"fewpix {kind.command} --[^<]*", page)[0])
+    marked_up = re.search(r'<pre id="command">(.*?)</pre>', page)[1]
+    command = html.unescape(re.sub("<[^>]*>", "", marked_up))
 
     arguments = [*shlex.split(command)[1:], "--workers=1", "--no-report", "--json", f"--out={tmp_path / 'again'}"]
     repeated = CliRunner().invoke(main, arguments, catch_exceptions=False)
