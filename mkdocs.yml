@@ -21,6 +21,7 @@ nav:
   - Guide:
       - guide/tutorial.md
       - guide/auditing-an-agent.md
+      - guide/hardening-an-agent.md
       - guide/comparing-optimizers.md
       - guide/studying-initialization.md
       - guide/writing-an-objective.md

@@ -18,6 +18,7 @@ from fewpix.cli import main
 from fewpix.experiments.audit import protocol
 from fewpix.experiments.catalogue import find_kind
 from fewpix.experiments.experiment import Experiment
+from tests.policies.test_sb3 import PPO, make
 from tests.toys import ROOT
 
 DOCS = ROOT / "docs"
@@ -56,7 +57,7 @@ def check(arguments):
     """Raise if a command has a wrong flag or setting, or names an optimizer that does not exist. Nothing is run."""
     command = main.commands[arguments[0]]
     context = command.make_context(arguments[0], arguments[1:])
-    if not {"--out", "--seed"} <= flags_of(command):  # it makes no new experiment
+    if not {"--out", "--seed", "--workers"} <= flags_of(command):  # it makes no new experiment
         return
 
     def stop(settings, *_, **__):
@@ -65,6 +66,7 @@ def check(arguments):
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(Checked):
         patch.setattr(Experiment, "run", stop)
+        patch.setattr("fewpix.experiments.agents._TrainedDefence.identity", lambda _: {})  # the file may not exist
         command.invoke(context)
 
 
@@ -94,6 +96,8 @@ def desk(tmp_path, monkeypatch):
 def test_the_examples_work(page, desk):
     """Python runs everywhere, and a block that begins with `# name.py` is saved too. Only the guide's commands run."""
     names = {"__name__": "example"}
+    if "PPO.load" in page.read_text():
+        make(PPO).save("my_agent.zip")
     for language, block in blocks(page):
         if language == "python":
             if saved := re.match(r"# (\w+\.py)\n", block):
