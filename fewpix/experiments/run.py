@@ -148,7 +148,8 @@ class Run(Results):
         for label in self.labels:
             yield from (f"{label}: {note}" for note in _clean_notes(self.clean[self.clean.policy == label]))
             if left_out := sum(self.labels[p] == label for p, _ in self.left_out):
-                yield f"{label}: {left_out} episodes are left out, since every start tried repeated another game."
+                episodes = "1 episode is" if left_out == 1 else f"{left_out} episodes are"
+                yield f"{label}: {episodes} left out, since every start tried repeated another game."
             if rows := [row for row in self.rows if row["policy"] == label]:
                 yield from (f"{label}: {note}" for note in self.kind.policy_notes(rows))
         if defence := self.kind.settings.threat.defence:

@@ -95,7 +95,8 @@ def fill(plan: Plan, folder: RunFolder, runner: Runner, *, progress: bool) -> No
             bar = next(task for task in bars.tasks if task.description == title)
             total = int(bar.completed) + len(jobs) + later
             bars.update(bar.id, total=total, advance=len(jobs) - len(missing))
-            if (is_new or (later and missing)) and not console.is_terminal:  # a log gets no moving bar
+            is_log = not (console.is_terminal or console.is_jupyter)  # it gets no moving bar
+            if (is_new or (later and missing)) and is_log:
                 line = f"{title}: {len(missing) + later} of {total} games to do in {folder.path}"
                 console.print(line, markup=False, soft_wrap=True)
             for job, outcome in runner(missing):
