@@ -87,7 +87,7 @@ def _forgeries(problem: Problem, moving: Ints, repair: Repair) -> Ints:
         if rng.random() < 0.5:
             screen, (row, column) = len(padded) - 1, (rng.integers(-5, 6, 2) + (row, column)).clip(0, space.high[:2])
         patch = padded[screen, row : row + side, column : column + side].ravel()
-        others = _rivals(repair, patch.tobytes(), space.pixels)
+        others = _rivals(repair).of(patch.tobytes(), space.pixels)
         order = np.argsort(2 * (others == patch) + rng.random(others.shape) - np.abs(others / 255 - patch / 255), axis=1)
         cells = order[:, np.arange(space.pixels) % side**2]
         values = np.take_along_axis(others, cells, axis=1)
@@ -95,20 +95,24 @@ def _forgeries(problem: Problem, moving: Ints, repair: Repair) -> Ints:
     return np.concatenate(found)
 
 
-@functools.lru_cache(maxsize=20_000)
-def _rivals(repair: Repair, patch: bytes, pixels: int) -> Frames:
-    """Known patches, flattened, that so many pixels can bring nearer than this one. Their centres differ the most."""
-    cells, distances = _by_cell(repair), np.zeros(len(repair.patches), np.uint8)
-    for values, value in zip(cells, patch, strict=True):
-        distances += (values != value).view(np.uint8)
-    near = repair.patches[distances < 2 * pixels].reshape(-1, len(patch))
-    apart = np.abs(near[:, len(patch) // 2].astype(np.int64) - patch[len(patch) // 2])
-    return near[np.argsort(-apart, kind="stable")[: min(_RIVALS, np.count_nonzero(apart))]]
+class _Rivals:
+    """Finds known patches that a few pixels can bring nearer than a given one, and whose centres differ most."""
+
+    def __init__(self, repair: Repair) -> None:
+        self._patches = repair.patches.reshape(len(repair.patches), -1)
+        self._by_cell = np.ascontiguousarray(self._patches.T)
+        self.of = functools.lru_cache(maxsize=20_000)(self._search)
+
+    def _search(self, patch: bytes, pixels: int) -> Frames:
+        distances = np.zeros(len(self._patches), np.uint8)
+        for values, value in zip(self._by_cell, patch, strict=True):
+            distances += (values != value).view(np.uint8)
+        near = self._patches[distances < 2 * pixels]
+        apart = np.abs(near[:, len(patch) // 2].astype(np.int64) - patch[len(patch) // 2])
+        return near[np.argsort(-apart, kind="stable")[: min(_RIVALS, np.count_nonzero(apart))]]
 
 
-@functools.lru_cache(maxsize=1)
-def _by_cell(repair: Repair) -> Frames:
-    return np.ascontiguousarray(repair.patches.transpose(1, 2, 0)).reshape(-1, len(repair.patches))
+_rivals = functools.lru_cache(maxsize=1)(_Rivals)  # one for all games behind the same filter
 
 
 def _varied(parents: Ints, donors: Ints, rng: np.random.Generator) -> Ints:
