@@ -85,10 +85,12 @@ def _forgeries(problem: Problem, moving: Ints, repair: Repair) -> Ints:
     paintable = moving[moving[:, 0] >= space.painted_channels.start]
     for screen, row, column in rng.choice(paintable if len(paintable) else moving, _PLACES):
         if rng.random() < 0.5:
-            screen, (row, column) = len(padded) - 1, (rng.integers(-5, 6, 2) + (row, column)).clip(0, space.high[:2])
+            screen = len(padded) - 1
+            row, column = np.add((row, column), rng.integers(-5, 6, 2)).clip(0, space.high[:2])
         patch = padded[screen, row : row + side, column : column + side].ravel()
         others = _rivals(repair).of(patch.tobytes(), space.pixels)
-        order = np.argsort(2 * (others == patch) + rng.random(others.shape) - np.abs(others / 255 - patch / 255), axis=1)
+        contrast = np.abs(others / 255 - patch / 255)
+        order = np.argsort(2 * (others == patch) + rng.random(others.shape) - contrast, axis=1)
         cells = order[:, np.arange(space.pixels) % side**2]
         values = np.take_along_axis(others, cells, axis=1)
         found.append(np.dstack([row - reach + cells // side, column - reach + cells % side, values]))
