@@ -34,7 +34,8 @@ def test_runs_stored_by_a_release_open_whole(folder, tmp_path):
 def test_there_is_a_stored_run_of_every_kind_in_every_format():
     stored = {(run.manifest["format"], run.command) for run in map(fewpix.load_run, STORED)}
     first = ("compare-optimizers", "attack", "spectrum")
-    assert stored == {(1, kind) for kind in first} | {(2, kind) for kind in (*first, "stuck")}
+    kinds = {1: first, 2: (*first, "stuck"), 3: (*first, "stuck", "audit")}
+    assert stored == {(number, kind) for number in kinds for kind in kinds[number]}
 
 
 def test_nothing_is_overwritten(run, tmp_path):
