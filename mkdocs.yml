@@ -31,3 +31,4 @@ nav:
       - reference/library.md
   - Results:
       - results/setup.md
+      - results/robustness.md

@@ -68,6 +68,10 @@ for run in "$@"; do
         for defence in median bit-depth noise; do
             attack --max-steps 1000 --episodes 6 --optimizer recall --defence $defence --out "runs/$run-$defence"
         done ;;
+    harden)
+        for agent in zoo:{breakout,pong,seaquest,spaceinvaders}-ppo zoo:freeway-dqn bundled:bankheist; do
+            fewpix harden --policy "$agent" --episodes 3 --out "runs/$run/${agent#*:}.safetensors"
+        done ;;
     damage)
         policies seaquest-ppo
         attack --pixels 4 --optimizer recall --objective damage --baseline force ;;

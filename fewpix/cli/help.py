@@ -14,8 +14,8 @@ GROUPS = {  # an option that is in none comes last
     "What the attacker may change and see": "region patch surface paint channels values amplitude persist bound "
     "feedback surrogates",
     "Which frames are attacked": "trigger triggers threshold thresholds max_attacks frames stride same_states",
-    "The search": "objective target budget baselines starts early_stop forget train_episodes shared_history "
-    "common_seeds shortlist candidate rounds steps",
+    "Searching and training": "objective target budget baselines starts early_stop forget train_episodes "
+    "shared_history common_seeds shortlist candidate rounds steps",
     "Further measurements": "against ceiling probes probe_frames repeats",
     "How the work is done": "workers scheduler device report trust_code redo_changed",
 }
