@@ -3,19 +3,23 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
 from ..analysis.rows import Row, grouped
+from ..components.component import Component
 from ..components.digest import digest
 from ..components.registry import import_object
 from ..components.specs import label_of
+from ..filters.defences import Defence
+from ..filters.repair import Repair
 from ..report.drawing import Picture
 from ..report.styles import ContestantStyles
 from ..report.tables import Column, TextTable, fixed, tenths, whole
-from ..runs.folder import Record
+from ..runs.folder import TRAINED_ON, Record
 from ..runs.manifest import ContestantIdentity, Identity, Key, Manifest, UnitIndex
 from ..runs.workers import Plan
 from ..space import PixelSpace
@@ -83,9 +87,17 @@ class Kind(ABC, Generic[KindSettings]):
         """The episode's clean game, if it is fixed beforehand. It then says which frames to keep."""
         return None
 
+    def defences(self) -> list[Component[Defence]]:
+        """The defences that the run's agents play behind."""
+        return [defence] if (defence := defence_of(self.settings.threat)) else []
+
     def attachments(self) -> dict[str, Callable[[], Record]]:
         """For each record that belongs to the run as a whole, its name and the function that makes it."""
-        return {}
+        repairs = [made for defence in self.defences() if isinstance(made := defence.make(), Repair)]
+        return {
+            TRAINED_ON + repair.sha256[:16]: partial(Record, {}, {TRAINED_ON: {"rows": repair.trained_on}})
+            for repair in repairs
+        }
 
     def frames_from(self) -> int | None:
         """The index of the policy whose clean games all contestants get; None if each policy uses its own."""

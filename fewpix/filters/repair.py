@@ -6,7 +6,7 @@ the nearest known patch is usually the very one that was painted on, and the scr
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -17,7 +17,7 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import ArrayLike, NDArray
 
-from ..arrays import Frames
+from ..arrays import Frames, Ints
 from ..compiling import compiled
 from ..errors import FewpixError, one_line
 from ..files import PathLike
@@ -36,9 +36,11 @@ def _purpose(info: PolicyInfo) -> dict[str, Any]:
     return {"game": info.game, "input_shape": list(info.input_shape)} | made
 
 
-def serialised(patches: Frames, info: PolicyInfo) -> bytes:
+def serialised(patches: Frames, trained_on: Sequence[Ints], info: PolicyInfo) -> bytes:
     """The content of a filter's file. With one entry of metadata its bytes, and so its hash, are repeatable."""
-    return safetensors.numpy.save({"patches": patches}, {FORMAT: json.dumps(_purpose(info))})
+    games = np.repeat(np.arange(len(trained_on)), list(map(len, trained_on)))
+    tensors = {"patches": patches, "trained_on": np.column_stack([games, np.concatenate(trained_on)])}
+    return safetensors.numpy.save(tensors, {FORMAT: json.dumps(_purpose(info))})
 
 
 def load_defence(path: PathLike) -> "Repair":
@@ -51,7 +53,8 @@ def load_defence(path: PathLike) -> "Repair":
             if FORMAT not in (metadata := opened.metadata() or {}):
                 raise ValueError("it holds something else, such as an agent's weights")
             sha256 = hashlib.file_digest(content, "sha256").hexdigest()
-            return Repair(opened.get_tensor("patches"), json.loads(metadata[FORMAT]), sha256, file.name)
+            patches, trained_on = opened.get_tensor("patches"), opened.get_tensor("trained_on")
+            return Repair(patches, json.loads(metadata[FORMAT]), sha256, file.name, trained_on)
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise FewpixError(f"{file} is no filter that `fewpix harden` wrote: {one_line(error)}") from error
 
@@ -64,20 +67,24 @@ class Repair:
         patches: the known ones, `[N, 5, 5]`, with the commonest first.
         reach: how many pixels away from a change its output can differ.
         sha256: of its file.
+        trained_on: the training games' fingerprints, as rows of a game's number and a hash. Runs avoid those games.
     """
 
     reach = REACH
 
-    def __init__(self, patches: Frames, purpose: Mapping[str, Any], sha256: str, name: str) -> None:
+    def __init__(
+        self, patches: Frames, purpose: Mapping[str, Any], sha256: str, name: str, trained_on: ArrayLike = ()
+    ) -> None:
         if patches.dtype != np.uint8 or patches.shape[1:] != (SIDE, SIDE) or not 0 < len(patches) <= MOST_PATCHES:
             raise ValueError(f"its patches are {patches.dtype} of shape {list(patches.shape)}")
         self.patches, self._purpose = patches, dict(purpose)
         self.sha256, self.__name__ = sha256, name
+        self.trained_on: Ints = np.asarray(trained_on, np.int64).reshape(-1, 2)
         depth, rows, columns = map(int, purpose["input_shape"])
         self.shape = depth, rows, columns
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Repair, (self.patches, self._purpose, self.sha256, self.__name__)  # without the working memory
+        return Repair, (self.patches, self._purpose, self.sha256, self.__name__, self.trained_on)  # no working memory
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Repair) and other.sha256 == self.sha256

@@ -151,6 +151,7 @@ def _joined(merged: Manifest, other: Manifest, lists: Collection[str]) -> Manife
         contestants=[dict(key) for key in makeups],
         makeups=list(makeups.values()),
         dealt_together=max(merged.dealt_together, other.dealt_together),
+        attachments=list(dict.fromkeys(merged.attachments + other.attachments)),
         distinct_games=merged.distinct_games and other.distinct_games,
         notes=list(dict.fromkeys(notes)),
     )

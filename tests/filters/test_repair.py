@@ -3,6 +3,7 @@
 import json
 import pickle
 import shutil
+from functools import partial
 
 import gymnasium
 import numpy as np
@@ -18,6 +19,7 @@ from fewpix.filters.defences import Defended
 from fewpix.filters.patches import Census
 from fewpix.games.base import Start
 from fewpix.games.environments import environment_for
+from fewpix.games.starts import mostly_repeats
 from tests import toys
 from tests.toys import QUICK, untimed
 
@@ -135,6 +137,23 @@ def test_an_audit_gives_its_patches_to_the_attack_that_can_use_them(hardened, tm
     )
     assert run.rows[0]["defence"] == "My Pong.safetensors"
     assert mimic._rivals.cache_info().misses
+
+
+@pytest.mark.parametrize("kind", ["attack", "audit", "extended"])
+def test_no_run_tests_a_filter_on_a_game_that_it_was_trained_on(hardened, kind, tmp_path, monkeypatch):
+    monkeypatch.setattr(protocol, "ATTACKS", [])
+    settings = PONG | {"max_steps": 20, "pixels": 1}
+    rows = fewpix.load_defence(hardened.path).trained_on
+    trained_on = [rows[rows[:, 0] == game, 1] for game in set(rows[:, 0])]
+    bare = fewpix.Audit(**settings).run(tmp_path / "bare", **QUICK)
+    assert mostly_repeats(bare.clean_game(0, 0).fingerprint, trained_on)
+    if kind == "extended":
+        run = fewpix.extend(bare.path, defence=hardened.path, **QUICK)
+    else:
+        experiment = partial(fewpix.Attack, max_attacks=0) if kind == "attack" else fewpix.Audit
+        run = experiment(**settings, defence=hardened.path).run(tmp_path / "run", **QUICK)
+    assert run.rows and not run.missing
+    assert not mostly_repeats(run.clean_game(0, 0).fingerprint, trained_on)
 
 
 def test_mimic_forges_a_known_patch_that_the_frame_does_not_show():

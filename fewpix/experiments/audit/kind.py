@@ -11,6 +11,7 @@ from ...analysis.rows import Row, grouped, plain
 from ...components.component import Component
 from ...components.specs import distinct
 from ...errors import FewpixError
+from ...filters.defences import Defence
 from ...report.dot_plots import Dots, Scale, ranking
 from ...report.drawing import Picture, spanned
 from ...report.styles import ContestantStyles
@@ -41,6 +42,9 @@ class AuditKind(Kind[Audit]):
     revision = VERSION
     activity = "Playing the attacks"
     stores_games = True
+
+    def defences(self) -> list[Component[Defence]]:
+        return [defence_component(given) for _, given, _ in self._defences() if given is not None]
 
     def _defences(self) -> Iterator[tuple[str, object, dict[str, Identity]]]:
         """Each defence's label, the defence as it was given or None, and its identity."""

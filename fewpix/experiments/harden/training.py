@@ -88,7 +88,7 @@ def harden(
             if screen.tobytes() not in before:  # most screens of a stack were in the last one
                 census.add(screen)
         before = {screen.tobytes() for screen in frame}
-    write_atomically(_new_file(path), serialised(census.commonest(), agent.policy.info))
+    write_atomically(_new_file(path), serialised(census.commonest(), trained_on, agent.policy.info))
     return _tested(settings, agent, path, trained_on, progress)
 
 
