@@ -17,6 +17,7 @@ from fewpix.cli import main
 from fewpix.experiments.audit import protocol
 from fewpix.filters.defences import Defended
 from fewpix.filters.patches import Census
+from fewpix.filters.repair import serialised
 from fewpix.games.base import Start
 from fewpix.games.environments import environment_for
 from fewpix.games.starts import mostly_repeats
@@ -25,6 +26,11 @@ from tests.toys import QUICK, untimed
 
 SMALL = {"steps": 400, "episodes": 1, "max_steps": 200}
 PONG = {"policies": "bundled:pong", "episodes": 1, "max_steps": 4}
+RUNS = {
+    "attack": partial(fewpix.Attack, max_attacks=0),
+    "comparison": partial(fewpix.Comparison, optimizers="random", initializers="random", frames=1, budget=1),
+    "audit": fewpix.Audit,
+}
 
 
 @pytest.fixture(scope="module")
@@ -139,19 +145,19 @@ def test_an_audit_gives_its_patches_to_the_attack_that_can_use_them(hardened, tm
     assert mimic._rivals.cache_info().misses
 
 
-@pytest.mark.parametrize("kind", ["attack", "audit", "extended"])
+@pytest.mark.parametrize("kind", [*RUNS, "extended"])
 def test_no_run_tests_a_filter_on_a_game_that_it_was_trained_on(hardened, kind, tmp_path, monkeypatch):
     monkeypatch.setattr(protocol, "ATTACKS", [])
     settings = PONG | {"max_steps": 20, "pixels": 1}
-    rows = fewpix.load_defence(hardened.path).trained_on
-    trained_on = [rows[rows[:, 0] == game, 1] for game in set(rows[:, 0])]
+    repair = fewpix.load_defence(hardened.path)
+    assert set(repair.trained_on[:, 0]) == {0, 1}
     bare = fewpix.Audit(**settings).run(tmp_path / "bare", **QUICK)
-    assert mostly_repeats(bare.clean_game(0, 0).fingerprint, trained_on)
+    trained_on, file = [np.arange(5), bare.clean_game(0, 0).fingerprint], tmp_path / "seen.safetensors"
+    file.write_bytes(serialised(repair.patches, trained_on, bare.policies[0]))
     if kind == "extended":
-        run = fewpix.extend(bare.path, defence=hardened.path, **QUICK)
+        run = fewpix.extend(bare.path, defence=file, **QUICK)
     else:
-        experiment = partial(fewpix.Attack, max_attacks=0) if kind == "attack" else fewpix.Audit
-        run = experiment(**settings, defence=hardened.path).run(tmp_path / "run", **QUICK)
+        run = RUNS[kind](**settings, defence=file).run(tmp_path / "run", **QUICK)
     assert run.rows and not run.missing
     assert not mostly_repeats(run.clean_game(0, 0).fingerprint, trained_on)
 

@@ -64,7 +64,7 @@ class ComparisonKind(SearchKind[Comparison]):
 
     def attachments(self) -> dict[str, Callable[[], Record]]:
         suite = self._suite
-        return {suites.ATTACHMENT: partial(suites.snapshot, suite)} if suite else {}
+        return {suites.ATTACHMENT: partial(suites.snapshot, suite)} if suite else super().attachments()
 
     @classmethod
     def completed(cls, merged: Manifest) -> Manifest:
