@@ -68,6 +68,20 @@ for run in "$@"; do
         for defence in median bit-depth noise; do
             attack --max-steps 1000 --episodes 6 --optimizer recall --defence $defence --out "runs/$run-$defence"
         done ;;
+    leaderboard)
+        policies "${breakout[@]}" {pong,seaquest}-{a2c,ppo,acktr} qbert-{a2c,acktr} spaceinvaders-{a2c,ppo} \
+            {breakout,pong}-dqn pong-ddqn pong-{a2c,ppo}-advtrained
+        fewpix audit "${P[@]}" --policy=bundled:{breakout,pong,pong-robust,bankheist,bankheist-robust} --episodes 6 \
+            --out "runs/$run" ;;
+    mimic)
+        for agent in breakout-ppo pong-ppo; do
+            policies $agent
+            filter=runs/harden/$agent.safetensors
+            mimic=(--objective damage --trigger always --channels newest --episodes 3 --max-steps 1000)
+            attack "${mimic[@]}" --optimizer mimic --out "runs/$run/$agent"
+            attack "${mimic[@]}" --optimizer "mimic=mimic(defence=$filter)" --defence "$filter" --pixels 1,2,4 \
+                --out "runs/$run/$agent-hardened"
+        done ;;
     harden)
         for agent in zoo:{breakout,pong,seaquest,spaceinvaders}-ppo zoo:freeway-dqn bundled:bankheist; do
             fewpix harden --policy "$agent" --episodes 3 --out "runs/$run/${agent#*:}.safetensors"
