@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fewpix import Evaluations, Problem, Repair, load_defence
-from fewpix.plugin import Frames, Ints, Steps, Stepwise
+from fewpix.plugin import Frames, Ints, Steps, Stepwise, compiled
 
 _BATCH = 50
+_BLOCK = 64
 _PARENTS = 5
 _PLACES, _RIVALS = 24, 8  # on each frame, and at each of those
 _STEPS = np.array([[0, 1], [1, 0], [0, -1], [-1, 0]])
@@ -98,20 +99,43 @@ def _forgeries(problem: Problem, moving: Ints, repair: Repair) -> Ints:
 
 
 class _Rivals:
-    """Finds known patches that a few pixels can bring nearer than a given one, and whose centres differ most."""
+    """Finds known patches that a few pixels can bring nearer than a given one, and whose centres differ most.
+
+    The patches are sorted into blocks. Most blocks can be passed over by their range of values in each cell.
+    """
 
     def __init__(self, repair: Repair) -> None:
         self._patches = repair.patches.reshape(len(repair.patches), -1)
-        self._by_cell = np.ascontiguousarray(self._patches.T)
-        self.of = functools.lru_cache(maxsize=20_000)(self._search)
+        order = np.argsort(self._patches.view(f"V{self._patches.shape[1]}").ravel())
+        self._numbers = np.pad(order, (0, -len(order) % _BLOCK), "edge").reshape(-1, _BLOCK)
+        self._blocks = np.ascontiguousarray(self._patches[self._numbers].swapaxes(1, 2))  # `[blocks, cells, _BLOCK]`
+        self._low, self._high = self._blocks.min(axis=2).T.copy(), self._blocks.max(axis=2).T.copy()
+        self.of = functools.lru_cache(maxsize=50_000)(self._search)
 
     def _search(self, patch: bytes, pixels: int) -> Frames:
-        distances = np.zeros(len(self._patches), np.uint8)
-        for values, value in zip(self._by_cell, patch, strict=True):
-            distances += (values != value).view(np.uint8)
-        near = self._patches[distances < 2 * pixels]
-        apart = np.abs(near[:, len(patch) // 2].astype(np.int64) - patch[len(patch) // 2])
-        return near[np.argsort(-apart, kind="stable")[: min(_RIVALS, np.count_nonzero(apart))]]
+        values, centre = np.frombuffer(patch, np.uint8)[:, None], len(patch) // 2
+        outside = ((values < self._low) | (values > self._high)).sum(axis=0, dtype=np.uint8)
+        (blocks,) = np.nonzero(outside < 2 * pixels)
+        numbers = _near(self._blocks, self._numbers, blocks, values[:, 0], 2 * pixels)
+        apart = np.abs(self._patches[numbers, centre].astype(np.int64) - patch[centre])
+        return self._patches[np.unique(numbers - apart * len(self._patches))[:_RIVALS] % len(self._patches)]
+
+
+@compiled()
+def _near(blocks: Frames, numbers: Ints, chosen: Ints, patch: Frames, limit: int) -> Ints:
+    """The patches in the chosen blocks that have another centre, and differ in fewer than `limit` pixels."""
+    found, count, centre = np.empty(len(chosen) * _BLOCK, np.int64), 0, len(patch) // 2
+    distances = np.empty(_BLOCK, np.uint8)
+    for block in chosen:
+        for i in range(_BLOCK):
+            distances[i] = 0
+        for cell in range(len(patch)):
+            for i in range(_BLOCK):
+                distances[i] += blocks[block, cell, i] != patch[cell]
+        for i in range(_BLOCK):
+            if distances[i] < limit and blocks[block, centre, i] != patch[centre]:
+                found[count], count = numbers[block, i], count + 1
+    return found[:count]
 
 
 _rivals = functools.lru_cache(maxsize=1)(_Rivals)  # one for all games behind the same filter

@@ -22,9 +22,11 @@ Words = NDArray[np.uint64]
 _SETS = np.array(sorted(range(1, 2**SIDE), key=int.bit_count, reverse=True))  # a bit for each word
 _LEFT_OUT = np.array([SIDE - int(words).bit_count() for words in _SETS])
 _MOST_COUNTED = 4 * MOST_PATCHES
-_ANY = np.int64(-1)  # no centre has this value. A plain number would have numba compile a function again
+NO_PATCH = np.int64(-1)  # a plain number would have numba compile a function again
+_CENTRE_WORD, _CENTRE_SHIFT = 3, np.uint64(16)  # where `_read` puts a patch's centre
+_ANY_CENTRE, _WORKED_OUT, _EVERY_PIXEL = np.uint64(2**62), np.uint64(2**63), np.uint64(2**64 - 1)  # in sets of threats
 _MEMO_BITS = 17
-_ONES, _LOW_BITS = np.uint64(0x0101010101010101), np.uint64(0x7F7F7F7F7F7F7F7F)
+_BYTE, _ONES, _LOW_BITS = np.uint64(255), np.uint64(0x0101010101010101), np.uint64(0x7F7F7F7F7F7F7F7F)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -86,8 +88,8 @@ class Index(NamedTuple):
     centres: Frames  # `[N]`
     first: NDArray[np.int32]  # `[sets, slots]`; N ends a chain
     following: NDArray[np.int32]  # `[sets, N]`
-    steadiness: NDArray[np.int8]  # `[N]`: what `is_steady` found, as 1 or -1, or else 0
-    memo: Words  # `[slots, 6]`: the words of recent searches, and their result plus one
+    threats: Words  # `[N]`: what `_threats` found, or else 0
+    memo: Words  # `[slots, 6]`: the words of recent searches, and their result plus two
     sought: Words  # `[5]`: working memory
 
 
@@ -98,7 +100,7 @@ def indexed(patches: Frames) -> Index:
         centres=patches[:, REACH, REACH].copy(),
         first=np.full((len(_SETS), 2 ** (len(patches) // 2).bit_length()), len(patches), np.int32),
         following=np.empty((len(_SETS), len(patches)), np.int32),
-        steadiness=np.zeros(len(patches), np.int8),
+        threats=np.zeros(len(patches), np.uint64),
         memo=np.zeros((2**_MEMO_BITS, SIDE + 1), np.uint64),
         sought=np.empty(SIDE, np.uint64),
     )
@@ -136,63 +138,114 @@ def _slot(words: Words, chosen: int, slots: int) -> Any:
     return mixed >> np.uint64(40) & np.uint64(slots - 1)
 
 
-@compiled(_nrt=False, forceinline=True)
-def restored(index: Index, screen: Frames, top: int, left: int) -> int:
+@compiled(_nrt=False)
+def restored(index: Index, screen: Frames, top: int, left: int, guess: np.int64) -> int:
     """The centre of the known patch that is nearest to the one with this corner, and of those the commonest.
 
-    If none is within four pixels, it is the patch's own centre, clamped.
-    """
-    words = index.sought
-    _read(screen, top, left, words)
-    slot, apart = _slot(words, 2**SIDE - 1, 2**_MEMO_BITS), np.uint64(0)
-    for number in range(SIDE):
-        apart |= index.memo[slot, number] ^ words[number]
-    if apart or not index.memo[slot, SIDE]:
-        nearest = _nearest(index, np.int64(SIDE - 1), _ANY)
-        index.memo[slot, SIDE] = 1 + (index.centres[nearest] if nearest >= 0 else _clamped(screen, top, left))
-        for number in range(SIDE):
-            index.memo[slot, number] = words[number]
-    return int(np.int64(index.memo[slot, SIDE])) - 1
-
-
-@compiled(_nrt=False)
-def is_steady(index: Index, screen: Frames, top: int, left: int) -> bool:
-    """Whether no one painted pixel can change what `restored` gives for this patch.
-
-    That holds for a known patch if every known patch within two pixels of it has the same centre.
+    If none is within four pixels, it is the patch's own centre, clamped. A good `guess` at that patch saves time.
     """
     _read(screen, top, left, index.sought)
-    known = _nearest(index, np.int64(0), _ANY)
-    if known >= 0 and not index.steadiness[known]:
-        index.steadiness[known] = 1 if _nearest(index, np.int64(2), np.int64(index.centres[known])) < 0 else -1
-    return known >= 0 and index.steadiness[known] > 0
+    if guess >= 0 and index.centres[guess] == screen[top + REACH, left + REACH]:
+        apart = _distance(index, guess)
+        if not apart or (apart <= 2 and _search(index, guess, apart, np.bool_(True)) == guess):
+            return index.centres[guess]
+    known = _nearest(index, guess)
+    return index.centres[known] if known >= 0 else _clamped(screen, top, left)
 
 
 @compiled(_nrt=False)
-def _nearest(index: Index, within: np.int64, other_than: np.int64) -> int:
-    """The patch that is nearest to `index.sought`, if any is within so many pixels and has another centre, or -1."""
-    words, nearest, fewest = index.sought, -1, int(within) + 1
-    strange = 0  # the words that no known patch has, as a painted one often is. Looking up their sets would be wasted
-    for table in range(len(_SETS) - SIDE, len(_SETS)):
-        unused = index.first[table, _slot(words, _SETS[table], index.first.shape[1])] == len(index.words)
-        strange |= _SETS[table] * unused
+def recognised(index: Index, screen: Frames, top: int, left: int) -> tuple[int, np.uint64]:
+    """The nearest known patch, and the threats: a set that has the `mark` of each single pixel that may change it."""
+    _read(screen, top, left, index.sought)
+    known = _nearest(index, NO_PATCH)
+    if known < 0 or _distance(index, known):
+        return known, _EVERY_PIXEL
+    if not index.threats[known]:
+        index.threats[known] = _threats(index, known)
+    return known, index.threats[known]
+
+
+@compiled(_nrt=False, forceinline=True)
+def mark(row: int, column: int, value: int) -> np.uint64:
+    """The bits that stand for painting this pixel of a patch. Several pixels share a bit."""
+    bit = np.uint64(1) << (np.uint64((value * SIDE + row) * SIDE + column) * _MIXER >> np.uint64(32)) % np.uint64(62)
+    return bit | _ANY_CENTRE if row == column == REACH else bit
+
+
+@compiled(_nrt=False)
+def _threats(index: Index, known: np.int64) -> np.uint64:
+    """One pixel can only lead to another centre through a patch that is one pixel away, or commoner and two away."""
+    threats = _WORKED_OUT
+    for table in range(len(_SETS)):
+        if _LEFT_OUT[table] > 2 or _SETS[table] >> _CENTRE_WORD & 1:
+            continue
+        rival = np.int64(index.first[table, _slot(index.sought, _SETS[table], index.first.shape[1])])
+        while rival < (known if _LEFT_OUT[table] == 2 else len(index.words)):
+            apart = _distance(index, rival)
+            if index.centres[rival] != index.centres[known] and apart <= 1 + (rival < known):
+                for number in range(SIDE):
+                    for row in range(SIDE):
+                        shift = np.uint64(8 * (SIDE - 1 - row))
+                        if (index.words[rival, number] ^ index.sought[number]) >> shift & _BYTE:
+                            value = np.int64(index.words[rival, number] >> shift & _BYTE)
+                            threats |= mark(row, (number + 2 * row) % SIDE, value) & ~_ANY_CENTRE
+                if apart == 1 and rival < known:
+                    threats |= _ANY_CENTRE
+            rival = index.following[table, np.uint64(rival)]
+    return threats
+
+
+@compiled(_nrt=False)
+def _nearest(index: Index, guess: np.int64) -> np.int64:
+    """The patch that is nearest to `index.sought`, or NO_PATCH if none is within four pixels."""
+    words = index.sought
+    slot, differs = _slot(words, 2**SIDE - 1, 2**_MEMO_BITS), np.uint64(0)
+    for number in range(SIDE):
+        differs |= index.memo[slot, number] ^ words[number]
+    if differs or not index.memo[slot, SIDE]:
+        apart = _distance(index, guess) if guess >= 0 else np.int64(SIDE)
+        index.memo[slot, SIDE] = 2 + _search(
+            index, guess if apart < SIDE else NO_PATCH, min(apart, SIDE), np.bool_(False)
+        )
+        for number in range(SIDE):
+            index.memo[slot, number] = words[number]
+    return np.int64(index.memo[slot, SIDE]) - 2
+
+
+@compiled(_nrt=False)
+def _search(index: Index, nearest: np.int64, fewest: np.int64, rivals_only: np.bool_) -> np.int64:
+    """The best of the patches that beat `nearest`, which is `fewest` pixels from `index.sought`, or else that one.
+
+    With `rivals_only`, patches that have the centre of the one sought are passed over.
+    """
+    words, slots = index.sought, index.first.shape[1]
+    centre = np.int64(words[_CENTRE_WORD] >> _CENTRE_SHIFT & _BYTE) if rivals_only else -1
+    barred = rivals_only << _CENTRE_WORD  # and the words that no known patch has, as a painted one often is
+    for table in range(len(_SETS) - SIDE, len(_SETS) if fewest > 1 + rivals_only else 0):
+        barred |= _SETS[table] * (index.first[table, _slot(words, _SETS[table], slots)] == len(index.words))
     for table in range(len(_SETS)):
         least = _LEFT_OUT[table]  # any patch that differs in fewer pixels has been met already
         if fewest < least:
             break
-        if _SETS[table] & strange:
+        if _SETS[table] & barred:
             continue
-        known = index.first[table, _slot(words, _SETS[table], index.first.shape[1])]
+        known = np.int64(index.first[table, _slot(words, _SETS[table], slots)])
         while known < (nearest if fewest == least else len(index.words)):
-            differing = np.uint64(0)
-            for number in range(SIDE):
-                apart = words[number] ^ index.words[np.uint64(known), number]
-                differing += (apart | (apart & _LOW_BITS) + _LOW_BITS) >> np.uint64(7) & _ONES  # 1 for each byte
-            count = int(np.int64(differing * _ONES >> np.uint64(56)))
-            if (count < fewest or (count == fewest and known < nearest)) and index.centres[known] != other_than:
-                nearest, fewest = known, count
+            apart = _distance(index, known)
+            if (apart < fewest or (apart == fewest and known < nearest)) and index.centres[known] != centre:
+                nearest, fewest = known, apart
             known = index.following[table, np.uint64(known)]
     return nearest
+
+
+@compiled(_nrt=False, forceinline=True)
+def _distance(index: Index, known: np.int64) -> np.int64:
+    """In how many pixels a known patch differs from `index.sought`."""
+    differing = np.uint64(0)
+    for number in range(SIDE):
+        apart = index.sought[number] ^ index.words[np.uint64(known), number]
+        differing += (apart | (apart & _LOW_BITS) + _LOW_BITS) >> np.uint64(7) & _ONES  # 1 for each byte
+    return np.int64(differing * _ONES >> np.uint64(56))
 
 
 @compiled(_nrt=False)

@@ -15,7 +15,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 import safetensors.numpy
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from ..arrays import Frames, Ints
 from ..compiling import compiled
@@ -24,7 +24,19 @@ from ..files import PathLike
 from ..painting import Edits
 from ..policy import PolicyInfo
 from .local import Table, padded
-from .patches import MOST_PATCHES, REACH, SIDE, Index, indexed, is_steady, replace_screen, restored
+from .patches import (
+    MOST_PATCHES,
+    NO_PATCH,
+    REACH,
+    SIDE,
+    Index,
+    Words,
+    indexed,
+    mark,
+    recognised,
+    replace_screen,
+    restored,
+)
 
 FORMAT = "fewpix-repair-1"
 _LEAVE_FRAMES_ALONE = ("sticky", "action_set", "noop_frames")  # of the fields of Preprocessing
@@ -126,7 +138,8 @@ class Repair:
         """A function that turns edits of `frame` `[C, H, W]` into those of its repaired copy `filtered`."""
         screens = np.zeros(np.add(frame.shape, (0, 2 * REACH, 2 * REACH)), np.uint8)
         screens[:, REACH:-REACH, REACH:-REACH] = frame
-        arguments = self._index, screens, screens.copy(), np.zeros(frame.shape, np.int8), _frozen(filtered)
+        nearest, threats = np.empty(frame.shape, np.int64), np.zeros(frame.shape, np.uint64)
+        arguments = self._index, screens, screens.copy(), nearest, threats, _frozen(filtered)
         return lambda edits: Edits(_repair_edits(*arguments, edits.table))
 
     def _repaired(self, frame: Frames) -> Frames:
@@ -140,7 +153,7 @@ class Repair:
     def _last(self) -> tuple[Frames, Frames]:
         """The screen that was repaired last, and its result. Threads can share them, as the kernel holds the GIL."""
         black = np.zeros(np.add(self.shape[1:], 2 * REACH), np.uint8)
-        return black, np.full(self.shape[1:], restored(self._index, black, 0, 0), np.uint8)
+        return black, np.full(self.shape[1:], restored(self._index, black, 0, 0, NO_PATCH), np.uint8)
 
 
 @lru_cache(maxsize=1)  # each game of an audit loads the file anew
@@ -164,20 +177,20 @@ def _repair(index: Index, last: Frames, last_repaired: Frames, frame: Frames) ->
         for row in range(frame.shape[1]):
             for column in range(frame.shape[2]):
                 if stale[row, column]:
-                    last_repaired[row, column] = restored(index, last, row, column)
+                    last_repaired[row, column] = restored(index, last, row, column, NO_PATCH)
                 repaired[channel, row, column] = last_repaired[row, column]
     return repaired
 
 
 @compiled()
 def _repair_edits(
-    index: Index, clean: Frames, screens: Frames, steady: NDArray[np.int8], filtered: Frames, table: Table
+    index: Index, clean: Frames, screens: Frames, nearest: Ints, threats: Words, filtered: Frames, table: Table
 ) -> Table:
     """Repair the surroundings of each edit.
 
     Args:
         clean, screens: the frame with a black margin, and a copy of that to paint on.
-        steady: for each value of the frame, what `is_steady` found, as 1 or -1, or else 0.
+        nearest, threats: what is `recognised` at each value of the frame. `threats` is 0 until that is needed.
     """
     depth, rows, columns = filtered.shape
     found = np.empty((len(table), table.shape[1] * SIDE**2, 2 + depth), np.int32)
@@ -187,21 +200,26 @@ def _repair_edits(
             for channel in range(depth):
                 screens[channel, edits[i, 0] + REACH, edits[i, 1] + REACH] = edits[i, 2 + channel]
         for i in range(len(edits)):
-            y, x, near = edits[i, 0], edits[i, 1], 0
-            for other in range(len(edits)):
-                near += abs(edits[other, 0] - y) < SIDE and abs(edits[other, 1] - x) < SIDE
+            y, x = edits[i, 0], edits[i, 1]
             for row in range(max(y - REACH, 0), min(y + REACH + 1, rows)):
                 for column in range(max(x - REACH, 0), min(x + REACH + 1, columns)):
+                    within_reach, last = 0, i
+                    for other in range(len(edits)):
+                        if abs(edits[other, 0] - row) <= REACH and abs(edits[other, 1] - column) <= REACH:
+                            within_reach, last = within_reach + 1, other
+                    if last > i:
+                        continue
                     at, differs = counts[b], False
-                    found[b, at, 0], found[b, at, 1] = row, column
                     for channel in range(depth):
-                        value = filtered[channel, row, column]
-                        if near == 1 and not steady[channel, row, column]:
-                            steady[channel, row, column] = 1 if is_steady(index, clean[channel], row, column) else -1
-                        if near > 1 or steady[channel, row, column] < 0:
-                            value = restored(index, screens[channel], row, column)
+                        cell, painted = (channel, row, column), np.int64(edits[i, 2 + channel])
+                        value = filtered[cell]
+                        if not threats[cell]:
+                            nearest[cell], threats[cell] = recognised(index, clean[channel], row, column)
+                        if within_reach > 1 or threats[cell] & mark(y - row + REACH, x - column + REACH, painted):
+                            value = restored(index, screens[channel], row, column, nearest[cell])
                         found[b, at, 2 + channel] = value
-                        differs |= value != filtered[channel, row, column]
+                        differs |= value != filtered[cell]
+                    found[b, at, 0], found[b, at, 1] = row, column
                     counts[b] += differs
         for i in range(len(edits)):
             y, x = edits[i, 0] + REACH, edits[i, 1] + REACH

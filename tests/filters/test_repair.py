@@ -77,6 +77,22 @@ def test_frames_and_queries_are_those_of_a_search_through_every_patch(seed):
             np.testing.assert_array_equal(repair(space.apply(frame, candidates)), expected)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_every_pixel_and_many_pairs_come_through_as_when_the_whole_frame_is_repaired(seed):
+    rng = np.random.default_rng(seed)
+    screens = (rng.integers(1, 3, (300, 8, 8)) * 100 * (rng.random((300, 8, 8)) < 0.08)).astype(np.uint8)
+    census = Census((8, 8))
+    for screen in screens[1:]:
+        census.add(screen)
+    repair, frame = fewpix.Repair(census.commonest(), {"input_shape": (3, 8, 8)}, f"all {seed}", "toy"), screens[:3]
+    singles = np.argwhere(np.ones((8, 8, 4)))[:, None] * (1, 1, 50)
+    for candidates in singles, singles[rng.integers(len(singles), size=(500, 2)), 0]:
+        space = fewpix.PixelSpace(pixels=candidates.shape[1], shape=frame.shape)
+        passed = repair.passing(frame, repair(frame))(space.edits(frame, candidates)).apply(repair(frame))
+        np.testing.assert_array_equal(passed, repair(space.apply(frame, candidates)))
+        assert 0 < (passed != repair(frame)).any(axis=(1, 2, 3)).mean() < 1
+
+
 def test_it_restores_painted_frames_of_another_game_and_the_agent_answers_as_before(hardened):
     policy, repair = fewpix.load_policy("bundled:pong"), fewpix.load_defence(hardened.path)
     frame, space = fewpix.play_frames(policy, 40, seed=5)[-1], fewpix.PixelSpace()
