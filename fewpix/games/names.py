@@ -8,6 +8,11 @@ from collections.abc import Iterable
 from ..errors import unknown
 
 _LOSES_POINTS = ("Boxing", "DoubleDunk", "FishingDerby", "IceHockey", "Pitfall", "PrivateEye", "Surround", "Tennis")
+NEVER_LOSES_POINTS = (
+    *("Alien", "Amidar", "Assault", "Asterix", "Asteroids", "Atlantis", "BankHeist", "BattleZone", "BeamRider"),
+    *("Breakout", "ChopperCommand", "DemonAttack", "Freeway", "Frostbite", "Gopher", "Gravitar", "Hero", "Kangaroo"),
+    *("MontezumaRevenge", "MsPacman", "Phoenix", "Qbert", "Riverraid", "RoadRunner", "Seaquest", "SpaceInvaders"),
+)
 
 
 def rom_id(game: str) -> str:

@@ -115,6 +115,25 @@ def test_a_game_near_random_play_is_attacked_no_further(tmp_path, monkeypatch):
         assert run.games.score.count() == played
 
 
+def test_abandoning_games_that_cannot_be_the_worst_changes_no_row(tmp_path, monkeypatch):
+    names = ("confident", "confident-newest", "damage-newest")
+    monkeypatch.setattr(protocol, "ATTACKS", [protocol.BY_NAME[name] for name in names])
+    monkeypatch.setattr(units, "RUINED_AT", -10)
+    settings = fewpix.Audit(policies="bundled:breakout", max_steps=200, episodes=2, pixels=1)
+    short = settings.run(tmp_path / "short", **toys.QUICK)
+    monkeypatch.setattr(units, "NEVER_LOSES_POINTS", ())
+    whole = settings.run(tmp_path / "whole", **toys.QUICK)
+    assert toys.untimed(short.rows) == toys.untimed(whole.rows)
+    abandoned = short.games.abandoned.eq(True)
+    assert (short.games.steps < whole.games.steps)[abandoned].any()
+    assert short.games.score[~abandoned].equals(whole.games.score[~abandoned])
+    short.write_report(figures=False)
+    attacks = pd.read_csv(short.path / "attacks.csv")
+    assert attacks.attacked_return.isna().equals(attacks.abandoned > 0)
+    assert "at least " in (short.path / "report.html").read_text()
+    assert fewpix.replay(short.path, **short.games[abandoned].iloc[0][["episode", "contestant"]], steps=1).steps < 200
+
+
 def test_an_audit_plays_the_very_game_of_attack_and_its_report_replays_it(tmp_path, monkeypatch):
     monkeypatch.setattr(protocol, "ATTACKS", [protocol.BY_NAME["confident-newest"]])
     monkeypatch.setattr(units, "BUDGET", 400)

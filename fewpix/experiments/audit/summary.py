@@ -16,7 +16,7 @@ from .protocol import SIMULATOR, version_of
 from .settings import NONE, Audit
 from .units import RUINED
 
-_OPTIONAL_FACTS = ("skipped", "scanned", "safe", "exact", "queries", "simulated_steps")
+_OPTIONAL_FACTS = ("skipped", "abandoned", "scanned", "safe", "exact", "queries", "simulated_steps")
 
 
 def audit_games(results: Results) -> pd.DataFrame:
@@ -135,13 +135,15 @@ def _rank(rivals: list[Row], games: list[pd.DataFrame]) -> None:
 
 
 def attack_rows(results: Results) -> list[Row]:
-    """Each attack's own figures, over the games that it played."""
+    """Each attack's own figures, over the games that it played. With abandoned ones, its return has only a bound."""
     rows = []
     for row, games in results.by_contestant(audit_games(results)):
         played = games[games.skipped.isna()]
+        abandoned, reached = int(played.abandoned.eq(True).sum()), played.score.mean()
         rows.append(
             {name: row[name] for name in ("policy", "defence", "attack", "pixels", "contestant")}
-            | {"games": len(played), "clean_return": played.score_clean.mean(), "attacked_return": played.score.mean()}
+            | {"games": len(played), "abandoned": abandoned, "clean_return": played.score_clean.mean()}
+            | {"attacked_return": np.nan if abandoned else reached, "attacked_return_at_least": reached}
             | {
                 "attacked_frames": played.attacked.mean(),
                 "queries": played.queries.mean(),

@@ -1,8 +1,10 @@
 """The work of `audit`: a game of `attack` or `stuck`, unless an earlier attack has already ruined that game.
 
-A record's fact `lowest` is the lowest score of its own game and of those that it comes after.
+A record's fact `lowest` is the lowest score of its own game and of those that it comes after. A game is `abandoned`
+once it cannot end below them.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +16,8 @@ from ...errors import FewpixError
 from ...filters.repair import Repair
 from ...games.atari import Atari
 from ...games.base import Start
-from ...games.play import RANDOM_GAMES, Game, random_score
+from ...games.names import NEVER_LOSES_POINTS
+from ...games.play import RANDOM_GAMES, Game, Turn, random_score
 from ...games.starts import deal_start
 from ...objectives import Discrepancy
 from ...problem import Optimizer
@@ -25,7 +28,7 @@ from ...threat import RANDOM_AGENT, check_exclusions
 from ..agents import Agent, defence_component, victim
 from ..attack.settings import Attack
 from ..attack.timing import timings
-from ..attack.units import attacked_game
+from ..attack.units import play_attacked
 from ..contestants import Contestant, Unit, pixel_searches
 from ..stuck.settings import Stuck
 from ..stuck.units import chosen_game, stuck_game
@@ -118,8 +121,11 @@ def audited_game(settings: Audit, defence: object, attack: str, pixels: int, uni
         options["budget"] = len(space.positions) * len(space.extremes) if recipe.optimizer == "scan" else BUDGET
         steps = unattacked.tables["steps"]
         clean = replace(unit.clean, actions=steps["action"], probabilities=steps["seen"])  # triggers calibrate on it
+        rising = isinstance(agent.environment, Atari) and agent.environment.game in NEVER_LOSES_POINTS
         record = _attack(
-            Attack.of(options), replace(unit, agent=agent, stored_game=clean.record().to_bytes(), training=())
+            Attack.of(options),
+            replace(unit, agent=agent, stored_game=clean.record().to_bytes(), training=()),
+            lowest if rising and not unattacked.facts["chance"] else np.inf,
         )
     lowest = min(lowest, float(str(record.facts.get("score", lowest))))
     return Record(record.facts | {"lowest": lowest, "seconds": clock() - began}, record.tables)
@@ -143,8 +149,8 @@ def _stuck(settings: Stuck, unit: Unit) -> Record:
     return chosen_game(settings, optimizer, pixels, replace(unit, key=key, training=training))
 
 
-def _attack(settings: Attack, unit: Unit) -> Record:
-    """The very game that `fewpix attack` would play, unless it would refuse this agent."""
+def _attack(settings: Attack, unit: Unit, too_high: float) -> Record:
+    """The very game that `fewpix attack` would play, if it accepts this agent, until the score is `too_high`."""
     (method,), (timing,) = pixel_searches(settings), timings(settings)
     if method.optimizer.label == "scan" and RANDOM_AGENT in unit.agent.features():
         return Record({"skipped": "the best of thousands of random answers would be luck."}, {})
@@ -153,4 +159,14 @@ def _attack(settings: Attack, unit: Unit) -> Record:
         timing.check(settings, unit.agent)
     except FewpixError as refusal:
         return Record({"skipped": str(refusal).removeprefix(f"{unit.agent.label}: ")}, {})
-    return attacked_game(settings, method, timing, replace(unit, key=timing.key(method)))
+    abandoned = False
+
+    def watch(turns: Iterator[Turn]) -> Iterator[Turn]:
+        nonlocal abandoned
+        for turn in turns:
+            yield turn
+            if abandoned := turn.score >= too_high:
+                return
+
+    record, _ = play_attacked(settings, method, timing, replace(unit, key=timing.key(method)), watch)
+    return Record(record.facts | {"abandoned": abandoned}, record.tables)

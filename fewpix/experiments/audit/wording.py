@@ -111,13 +111,21 @@ def headline(rows: list[Row]) -> str | None:
 
 def attacks_table(rows: list[Row]) -> TextTable:
     """The table of each attack's own figures, given the rows of those that played."""
+    show = format_for(rows, "clean_return", "attacked_return_at_least")
+
+    def attacked(row: Row) -> str:
+        return ("at least " if row["abandoned"] else "") + show(row["attacked_return_at_least"])
+
     columns = [
         _AGENT,
         Column("attack", "attack"),
         _PIXELS,
         Column("games", "games", whole),
-        Column("clean return", "clean_return", _points(rows)),
-        Column("attacked return", "attacked_return", _points(rows)),
+        Column(
+            "abandoned", "abandoned", whole, "games that were stopped once they could not end below an earlier attack's"
+        ),
+        Column("clean return", "clean_return", show),
+        Column("attacked return", "attacked_return_at_least", text=attacked),
         Column("attacked frames", "attacked_frames", tenths),
         Column("queries a game", "queries", whole),
         Column("seconds", "seconds", tenths),
