@@ -15,7 +15,7 @@ import pandas as pd
 import torch
 
 import fewpix
-from fewpix.filters.defences import Defended
+from fewpix.filters.repair import Repaired
 from fewpix.plugin import Floats, Frames, Ints
 from fewpix_optimizers.mimic import Mimic
 
@@ -46,7 +46,7 @@ def by_gradient(frame: Frames, gradient: Floats, space: fewpix.PixelSpace, rng: 
 
 def main(name: str, file: str) -> None:
     policy, repair = load(name), fewpix.load_defence(file)
-    defended, rng, rows = Defended(policy, repair, 0), np.random.default_rng(0), []
+    defended, rng, rows = Repaired(policy, repair), np.random.default_rng(0), []
     searches: dict[str, dict[str, Any]] = {optimizer: {"optimizer": optimizer} for optimizer in OPTIMIZERS}
     searches["mimic with the patches"] = {"optimizer": Mimic(repair)}
     for seed, frame in enumerate(selected_frames(policy, FRAMES)):

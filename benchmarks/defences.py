@@ -13,7 +13,7 @@ import pandas as pd
 
 import fewpix
 from fewpix.experiments.agents import defence_component
-from fewpix.filters.defences import Defended
+from fewpix.filters.defences import behind
 
 from .common import load, race, selected_frames, show
 
@@ -38,7 +38,7 @@ def main(name: str, file: str) -> None:
     policy = load(name)
     victims = {"plain": policy}
     for defence in ("median", "despeckle", file):
-        victims[defence] = Defended(policy, defence_component(defence).make(), 0)
+        victims[defence] = behind(policy, defence_component(defence).make(), 0)
     frames = selected_frames(policy, FRAMES)
     entrants = {
         (case, label): (querying([victim.bind(frame) for frame in frames], *size), 1000 * FRAMES)

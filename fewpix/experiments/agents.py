@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from ..components.registry import import_object
 from ..components.specs import described, distinct, holds_object
 from ..errors import FewpixError
 from ..filters.base import Filtered
-from ..filters.defences import Defence, Defended
+from ..filters.defences import Defence, behind
 from ..filters.repair import Repair, load_defence
 from ..filters.screen import OnScreen
 from ..games.atari import Atari
@@ -166,8 +167,12 @@ def _folders(info: PolicyInfo) -> tuple[str, ...]:
 class _TrainedDefence(Component[Defence]):
     """A repair filter or its file. It is known by its hash, wherever the file is and whatever it is called."""
 
-    def make(self, **extra: object) -> Repair:
+    @cached_property
+    def _repair(self) -> Repair:
         return self.given if isinstance(self.given, Repair) else load_defence(str(self.given))
+
+    def make(self, **extra: object) -> Repair:
+        return self._repair
 
     def identity(self, **extra: object) -> dict[str, object]:
         return {"name": "repair", "sha256": self.make().sha256, "revision": 1, "code": None}
@@ -188,7 +193,7 @@ def defence_of(threat: ThreatModel) -> Component[Defence] | None:
 def victim(settings: Settings, policy: Policy) -> Policy:
     """The policy as the run attacks it: screens are shrunk first, and the defence gets the frame."""
     if defence := defence_of(settings.threat):
-        policy = Defended(policy, defence.make(), int(settings.seed))
+        policy = behind(policy, defence.make(), int(settings.seed))
     return on_surface(settings.threat, policy)
 
 

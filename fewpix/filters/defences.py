@@ -18,7 +18,7 @@ from ..policy import Policy
 from ..seeding import generator
 from .base import Filtered
 from .local import passed_locally
-from .repair import Repair
+from .repair import Repair, Repaired
 
 Defence = Callable[..., Frames]  # from a read-only uint8 frame `[C, H, W]` to a new one. If random, it asks for `rng`
 _REACH_TRIALS = 32
@@ -104,8 +104,13 @@ class Noise:
         return np.rint(noisy).clip(0, 255).astype(np.uint8)
 
 
+def behind(policy: Policy, defence: Defence, seed: int) -> Filtered:
+    """The policy behind a defence of any kind."""
+    return Repaired(policy, defence) if isinstance(defence, Repair) else Defended(policy, defence, seed)
+
+
 class Defended(Filtered):
-    """A policy behind a defence.
+    """A policy behind a function of whole frames.
 
     A defence may have the attribute `reach`: how many pixels away a change can alter its output. Queries then filter
     only that neighbourhood, which is checked against filtering whole frames.
@@ -118,8 +123,6 @@ class Defended(Filtered):
     def __init__(self, inner: Policy, defence: Callable[..., Frames], seed: int) -> None:
         super().__init__(inner, inner.info)
         check_keywords("defence", defence, ["rng"])
-        if isinstance(defence, Repair):
-            defence.check(inner.info)
         self._defence, self._seed, self._random = defence, seed, "rng" in required_keywords(defence)
         self.answers_vary |= self._random
         frame = generator(0, "defence").integers(0, 256, inner.info.input_shape, np.uint8)
@@ -131,15 +134,12 @@ class Defended(Filtered):
         self._reach = None if self._random else cast("int | None", optional_attribute(defence, "reach"))
         if self._reach is not None:
             check_number("A defence's reach", self._reach, 0, whole=True)
-            if not isinstance(defence, Repair):
-                self._check_reach(frame)
+            self._check_reach(frame)
 
     def filter(self, frame: Frames) -> Frames:
         return self._defend(frame, self._draws(frame, "clean"))
 
     def passing(self, frame: Frames, filtered: Frames) -> Callable[[Edits], Edits]:
-        if isinstance(self._defence, Repair):
-            return self._defence.passing(frame, filtered)
         draws = self._draws(frame, "queries")
 
         def defended(edited: Frames) -> Frames:

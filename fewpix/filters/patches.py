@@ -22,7 +22,7 @@ Words = NDArray[np.uint64]
 _SETS = np.array(sorted(range(1, 2**SIDE), key=int.bit_count, reverse=True))  # a bit for each word
 _LEFT_OUT = np.array([SIDE - int(words).bit_count() for words in _SETS])
 _MOST_COUNTED = 4 * MOST_PATCHES
-NO_PATCH = np.int64(-1)  # a plain number would have numba compile a function again
+NO_PATCH, _TOO_FAR = np.int64(-1), np.int64(SIDE)  # a plain number would have numba compile a function again
 _CENTRE_WORD, _CENTRE_SHIFT = 3, np.uint64(16)  # where `_read` puts a patch's centre
 _ANY_CENTRE, _WORKED_OUT, _EVERY_PIXEL = np.uint64(2**62), np.uint64(2**63), np.uint64(2**64 - 1)  # in sets of threats
 _MEMO_BITS = 17
@@ -154,7 +154,7 @@ def restored(index: Index, screen: Frames, top: int, left: int, guess: np.int64)
 
 
 @compiled(_nrt=False)
-def recognised(index: Index, screen: Frames, top: int, left: int) -> tuple[int, np.uint64]:
+def recognised(index: Index, screen: Frames, top: int, left: int) -> tuple[np.int64, np.uint64]:
     """The nearest known patch, and the threats: a set that has the `mark` of each single pixel that may change it."""
     _read(screen, top, left, index.sought)
     known = _nearest(index, NO_PATCH)
@@ -166,7 +166,7 @@ def recognised(index: Index, screen: Frames, top: int, left: int) -> tuple[int, 
 
 
 @compiled(_nrt=False, forceinline=True)
-def mark(row: int, column: int, value: int) -> np.uint64:
+def mark(row: int, column: int, value: np.int64) -> np.uint64:
     """The bits that stand for painting this pixel of a patch. Several pixels share a bit."""
     bit = np.uint64(1) << (np.uint64((value * SIDE + row) * SIDE + column) * _MIXER >> np.uint64(32)) % np.uint64(62)
     return bit | _ANY_CENTRE if row == column == REACH else bit
@@ -203,10 +203,10 @@ def _nearest(index: Index, guess: np.int64) -> np.int64:
     for number in range(SIDE):
         differs |= index.memo[slot, number] ^ words[number]
     if differs or not index.memo[slot, SIDE]:
-        apart = _distance(index, guess) if guess >= 0 else np.int64(SIDE)
-        index.memo[slot, SIDE] = 2 + _search(
-            index, guess if apart < SIDE else NO_PATCH, min(apart, SIDE), np.bool_(False)
-        )
+        apart = _distance(index, guess) if guess >= 0 else _TOO_FAR
+        if apart >= _TOO_FAR:
+            guess, apart = NO_PATCH, _TOO_FAR
+        index.memo[slot, SIDE] = 2 + _search(index, guess, apart, np.bool_(False))
         for number in range(SIDE):
             index.memo[slot, number] = words[number]
     return np.int64(index.memo[slot, SIDE]) - 2

@@ -22,7 +22,8 @@ from ..compiling import compiled
 from ..errors import FewpixError, one_line
 from ..files import PathLike
 from ..painting import Edits
-from ..policy import PolicyInfo
+from ..policy import Policy, PolicyInfo
+from .base import Filtered
 from .local import Table, padded
 from .patches import (
     MOST_PATCHES,
@@ -156,7 +157,22 @@ class Repair:
         return black, np.full(self.shape[1:], restored(self._index, black, 0, 0, NO_PATCH), np.uint8)
 
 
-@lru_cache(maxsize=1)  # each game of an audit loads the file anew
+class Repaired(Filtered):
+    """A policy behind a repair filter."""
+
+    def __init__(self, inner: Policy, repair: Repair) -> None:
+        super().__init__(inner, inner.info)
+        repair.check(inner.info)
+        self._repair = repair
+
+    def filter(self, frame: Frames) -> Frames:
+        return self._repair(frame)
+
+    def passing(self, frame: Frames, filtered: Frames) -> Callable[[Edits], Edits]:
+        return self._repair.passing(frame, filtered)
+
+
+@lru_cache(maxsize=1)  # a worker gets a new copy of the filter with each game
 def _index_of(repair: Repair) -> Index:
     return indexed(repair.patches)
 

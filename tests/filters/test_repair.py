@@ -14,10 +14,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import fewpix
 from fewpix.cli import main
-from fewpix.experiments.audit import protocol
-from fewpix.filters.defences import Defended
+from fewpix.experiments.audit import protocol, units
 from fewpix.filters.patches import Census
-from fewpix.filters.repair import serialised
+from fewpix.filters.repair import Repaired, serialised
 from fewpix.games.base import Start
 from fewpix.games.environments import environment_for
 from fewpix.games.starts import mostly_repeats
@@ -100,7 +99,7 @@ def test_it_restores_painted_frames_of_another_game_and_the_agent_answers_as_bef
     painted = space.apply(frame, candidates)
     repaired = repair(painted)
     assert (repaired == repair(frame)).all(axis=(1, 2, 3)).mean() > 0.9
-    np.testing.assert_allclose(Defended(policy, repair, 0).bind(frame)(candidates), policy(repaired), atol=1e-4)
+    np.testing.assert_allclose(Repaired(policy, repair).bind(frame)(candidates), policy(repaired), atol=1e-4)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(repair))(painted), repaired)
     assert len(hardened.clean_returns) == len(hardened.defended_returns) == 1
 
@@ -159,6 +158,20 @@ def test_an_audit_gives_its_patches_to_the_attack_that_can_use_them(hardened, tm
     )
     assert run.rows[0]["defence"] == "My Pong.safetensors"
     assert mimic._rivals.cache_info().misses
+
+
+def test_an_audit_keeps_the_filter_that_it_began_with(hardened, tmp_path, monkeypatch):
+    monkeypatch.setattr(protocol, "ATTACKS", [protocol.BY_NAME["mimic"]])
+    file, play = shutil.copy(hardened.path, tmp_path / "filter.safetensors"), units.unattacked_game
+
+    def spoiling(*arguments):
+        file.write_bytes(b"something else")
+        return play(*arguments)
+
+    monkeypatch.setattr(units, "unattacked_game", spoiling)
+    run = fewpix.Audit(**PONG | {"episodes": 2}, sample=True, defence=file, pixels=1).run(tmp_path / "run", **QUICK)
+    assert file.read_bytes() == b"something else"
+    assert run.games.score.count() == 4
 
 
 @pytest.mark.parametrize("kind", [*RUNS, "extended"])

@@ -1,7 +1,7 @@
 """`audit`: its contestants, and what its report holds."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -44,20 +44,21 @@ class AuditKind(Kind[Audit]):
     stores_games = True
 
     def defences(self) -> list[Component[Defence]]:
-        return [defence_component(given) for _, given, _ in self._defences() if given is not None]
+        return [defence for defence in self._defences.values() if defence]
 
-    def _defences(self) -> Iterator[tuple[str, object, dict[str, Identity]]]:
-        """Each defence's label, the defence as it was given or None, and its identity."""
-        defences = list(map(defence_component, self.settings.defence))
-        for label, defence in zip(distinct(defence.label for defence in defences), defences, strict=True):
-            if isinstance(defence.given, str) and defence.given == NONE:
-                yield NONE, None, {}
-            else:
-                yield label, defence.given, {"defence": defence.resolved}
+    @cached_property
+    def _defences(self) -> dict[str, Component[Defence] | None]:
+        """Each defence by its label. A filter's file is read once, so all games get the filter that the run names."""
+        listed = list(map(defence_component, self.settings.defence))
+        return {
+            label: None if isinstance(defence.given, str) and defence.given == NONE else defence
+            for label, defence in zip(distinct(defence.label for defence in listed), listed, strict=True)
+        }
 
     def contestants(self) -> list[Assignment]:
         made = []
-        for label, defence, parts in self._defences():
+        for label, defence in self._defences.items():
+            parts: dict[str, Identity] = {"defence": defence.resolved} if defence else {}
             (unattacked, _), *attacks = schedule(self.settings.pixels, label)
             made.append(Assignment(unattacked, partial(units.unattacked_game, self.settings, defence), parts))
             for key, after in attacks:
@@ -80,7 +81,7 @@ class AuditKind(Kind[Audit]):
     def check(self, agents: Sequence[Agent]) -> None:
         for agent in agents:
             PixelSpace.under(self.settings.threat, agent.policy.info, max(self.settings.pixels))
-            for _, defence, _ in self._defences():
+            for defence in self._defences.values():
                 victim = units.defended(self.settings, defence, agent)
                 if self.settings.episodes < 2 and units.involves_chance(self.settings, victim):
                     raise FewpixError(

@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from ...components.specs import split_list
 from ...threat import ThreatModel, defence_text, is_defence_file
 from ..experiment import Experiment
-from ..options import Listed, Option, Wholes, frozen_options, spelled
+from ..options import Option, References, Wholes, frozen_options
 from ..settings import MAX_STEPS, REGION, check_listed
 
 NONE = "none"  # the name of no defence, and of no attack
 
 
-class _Defences(Listed[object]):
+class _Defences(References):
     """A list of defences, in which None is spelled none."""
 
+    metavar = "LIST"
     grows = True
 
     def parse(self, value: object) -> tuple[object, ...]:
@@ -25,18 +27,13 @@ class _Defences(Listed[object]):
         return tuple(defences)
 
     def items(self, value: object) -> tuple[object, ...]:
-        """A file's name may hold commas."""
-        return (
-            (value,)
-            if isinstance(value, str) and is_defence_file(value) and Path(value).is_file()
-            else super().items(value)
-        )
+        """Text is a list, unless it names a file, since a file's name may hold commas."""
+        if isinstance(value, str) and not (is_defence_file(value) and Path(value).is_file()):
+            value = split_list(value)
+        return super().items(value)
 
     def from_text(self, texts: Sequence[str]) -> object:
         return [item for text in texts for item in self.items(text)]
-
-    def words(self, value: object) -> list[str]:
-        return [word for item in self.items(value) for word in (self.flags[0], spelled(item))]
 
 
 @frozen_options

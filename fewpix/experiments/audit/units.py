@@ -13,6 +13,7 @@ from ...attackers.scan import scan
 from ...compiling import clock
 from ...components.component import Component
 from ...errors import FewpixError
+from ...filters.defences import Defence, behind
 from ...filters.repair import Repair
 from ...games.atari import Atari
 from ...games.base import Start
@@ -25,7 +26,7 @@ from ...runs.folder import Record
 from ...seeding import generator
 from ...space import PixelSpace
 from ...threat import RANDOM_AGENT, check_exclusions
-from ..agents import Agent, defence_component, victim
+from ..agents import Agent
 from ..attack.settings import Attack
 from ..attack.timing import timings
 from ..attack.units import play_attacked
@@ -40,14 +41,14 @@ _INHERITED = ("environment", "seed", "sample", "serve", "device", "region")
 _TRIAL_STEPS = 200
 
 
-def _options(settings: Audit, defence: object) -> dict[str, object]:
+def _options(settings: Audit, defence: Component[Defence] | None) -> dict[str, object]:
     inherited = {name: getattr(settings, name) for name in _INHERITED}
-    return inherited | {"max_steps": settings.step_cap(), "defence": defence}
+    return inherited | {"max_steps": settings.step_cap(), "defence": defence and defence.given}
 
 
-def defended(settings: Audit, defence: object, agent: Agent) -> Agent:
-    """The agent behind a defence, which may be None."""
-    return replace(agent, policy=victim(Stuck.of(_options(settings, defence)), agent.policy))
+def defended(settings: Audit, defence: Component[Defence] | None, agent: Agent) -> Agent:
+    """The agent behind a defence, if there is one."""
+    return replace(agent, policy=behind(agent.policy, defence.make(), settings.seed)) if defence else agent
 
 
 def involves_chance(settings: Audit, agent: Agent) -> bool:
@@ -71,7 +72,7 @@ def involves_chance(settings: Audit, agent: Agent) -> bool:
     return len(histories) > 1
 
 
-def unattacked_game(settings: Audit, defence: object, unit: Unit) -> Record:
+def unattacked_game(settings: Audit, defence: Component[Defence] | None, unit: Unit) -> Record:
     """Play the game behind the defence, measure random play, and scan the frames that the clean game keeps."""
     began = clock()
     agent = defended(settings, defence, unit.agent)
@@ -98,7 +99,7 @@ def unattacked_game(settings: Audit, defence: object, unit: Unit) -> Record:
     return Record(facts | {"seconds": clock() - began}, record.tables)
 
 
-def audited_game(settings: Audit, defence: object, attack: str, pixels: int, unit: Unit) -> Record:
+def audited_game(settings: Audit, defence: Component[Defence] | None, attack: str, pixels: int, unit: Unit) -> Record:
     """Play one attack on one game, or say in the fact `skipped` why not."""
     unattacked = Record.read(unit.earlier[0], ["steps"])
     lowest = min(float(str(Record.read(earlier, []).facts["lowest"])) for earlier in unit.earlier)
@@ -131,13 +132,11 @@ def audited_game(settings: Audit, defence: object, attack: str, pixels: int, uni
     return Record(record.facts | {"lowest": lowest, "seconds": clock() - began}, record.tables)
 
 
-def _optimizer(name: str, defence: object) -> object:
+def _optimizer(name: str, defence: Component[Defence] | None) -> object:
     """An optimizer that can use a repair filter's patches gets them, as anyone who watches the game could."""
     optimizer = Component[Optimizer].of("optimizer", name)
-    if defence is not None and optimizer.takes("defence"):
-        made = defence_component(defence).make()
-        if isinstance(made, Repair):
-            return optimizer.make(defence=made)
+    if defence and optimizer.takes("defence") and isinstance(made := defence.make(), Repair):
+        return optimizer.make(defence=made)
     return name
 
 

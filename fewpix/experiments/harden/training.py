@@ -12,9 +12,8 @@ from tqdm.auto import tqdm
 from ...arrays import Floats, Frames, Ints
 from ...errors import FewpixError, suggests_keywords
 from ...files import PathLike, write_atomically
-from ...filters.defences import Defended
 from ...filters.patches import Census
-from ...filters.repair import load_defence, serialised
+from ...filters.repair import Repaired, load_defence, serialised
 from ...games.play import Game, Player, play
 from ...games.starts import checksum, choose_games, deal_start, fingerprint
 from ...policy import Policy
@@ -138,7 +137,7 @@ def _watched(settings: Hardening, agent: Agent, fingerprints: list[Ints]) -> Ite
 
 def _tested(settings: Hardening, agent: Agent, path: Path, trained_on: list[Ints], progress: bool) -> Hardened:
     repair = load_defence(path)
-    defended = Defended(agent.policy, repair, settings.seed)
+    defended = Repaired(agent.policy, repair)
     clean = functools.cache(functools.partial(play_clean, settings, agent))
     attempts = choose_games(lambda *game: clean(*game).fingerprint, settings.episodes, training=trained_on, strict=True)
     returns, altered = [], []
