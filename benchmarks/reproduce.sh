@@ -54,10 +54,6 @@ for run in "$@"; do
     stuck-screen)
         policies "${ordinary[@]}"
         stuck --frames 6 ;;
-    stuck-robust-frame)
-        policies pong-{a2c,ppo}-advtrained
-        P+=(--policy=bundled:{pong,freeway,roadrunner,bankheist}-robust)
-        stuck ;;
     transfer-breakout | transfer-pong)
         policies "${run#*-}"-{a2c,ppo,acktr}
         fewpix compare-optimizers "${P[@]}" "${P[@]/--policy/--surrogate}" --optimizers recall --init random \
@@ -69,10 +65,9 @@ for run in "$@"; do
             attack --max-steps 1000 --episodes 6 --optimizer recall --defence $defence --out "runs/$run-$defence"
         done ;;
     leaderboard)
-        policies "${breakout[@]}" {pong,seaquest}-{a2c,ppo,acktr} qbert-{a2c,acktr} spaceinvaders-{a2c,ppo} \
-            {breakout,pong}-dqn pong-ddqn pong-{a2c,ppo}-advtrained
-        fewpix audit "${P[@]}" --policy=bundled:{breakout,pong,pong-robust,bankheist,bankheist-robust} --episodes 6 \
-            --out "runs/$run" ;;
+        policies "${ordinary[@]}" pong-{a2c,ppo}-advtrained
+        P+=(--policy=bundled:{breakout,beamrider} --policy=bundled:{pong,freeway,roadrunner,bankheist}{,-robust})
+        fewpix audit "${P[@]}" --episodes 6 --out "runs/$run" ;;
     mimic)
         for agent in breakout-ppo pong-ppo; do
             policies $agent
@@ -116,8 +111,7 @@ for run in "$@"; do
     pairs-pixels)
         P=(--policy=bundled:{freeway,roadrunner,bankheist}{,-robust})
         fewpix compare-optimizers "${P[@]}" --optimizers ga,recall --init random --pixels 1,4 --episodes 6 --frames 30 \
-            --trigger always --stride 7 --max-steps 1000 --ceiling --out "runs/$run"
-        attack --episodes 6 --max-steps 1000 --optimizer recall --pixels 1,4 --out "runs/$run-games" ;;
+            --trigger always --stride 7 --max-steps 1000 --ceiling --out "runs/$run" ;;
     thresholds)
         policies pong-{dqn,ppo}
         attack --optimizer ga --policy bundled:beamrider --episodes 5 --pixels 4 --paint add --threshold 0.2,0.9,mean ;;
@@ -125,8 +119,7 @@ for run in "$@"; do
         policies pong-{ppo,a2c}{,-advtrained}
         P+=(--policy bundled:pong --policy bundled:pong-robust)
         fewpix compare-optimizers "${P[@]}" --optimizers ga,recall --init random --pixels 1,4 --frames 30 \
-            --trigger always --stride 7 --max-steps 600 --ceiling --out "runs/$run"
-        attack --episodes 6 --optimizer recall --pixels 1,4 --out "runs/$run-games" ;;
+            --trigger always --stride 7 --max-steps 600 --ceiling --out "runs/$run" ;;
     *)
         echo "Unknown run: $run" >&2
         exit 2 ;;
