@@ -5,9 +5,11 @@ import pandas as pd
 import pytest
 
 import fewpix
-from fewpix.experiments.audit import protocol, units
+from fewpix.experiments.audit import protocol, summary, units, wording
 from fewpix.experiments.audit.protocol import ATTACKS, schedule
 from fewpix.experiments.audit.summary import worst_games
+from fewpix.experiments.stuck.figures import harm_pictures
+from fewpix.runs.folder import Record
 from tests import toys
 from tests.experiments import planted
 
@@ -85,6 +87,35 @@ def test_a_defence_is_measured_against_the_undefended_clean_return_and_rivals_ar
     assert [row["safe_frames"] for row in run.rows] == [0, 1, 1]
     assert [row["defence_gain"] for row in run.rows] == [None, 2, 0]
     assert "upper bound" in (tmp_path / "model-card.md").read_text()
+
+
+def test_games_that_were_attacked_no_further_tell_no_rivals_apart():
+    def verdicts(*scores):
+        rows = [{"random_return": 0, "normalised_return": score / 100} for score in scores]
+        games = [pd.DataFrame({"episode": range(8), "score_clean": 100 + np.arange(8), "score": s}) for s in scores]
+        summary._rank(rows, games)
+        return [row["verdict"] for row in rows]
+
+    assert verdicts(4, -3) == ["leader", "not separated"]
+    assert verdicts(14, 4) == ["leader", "worse"]
+
+
+def test_the_most_robust_agent_comes_first_with_all_its_defences():
+    shares = {("a", "none"): None, ("b", "none"): 0.3, ("c", "none"): 0.1, ("c", "median"): 0.5}
+    rows = [{"policy": p, "defence": d, "pixels": 1, "normalised_return": kept} for (p, d), kept in shares.items()]
+    assert list(map(wording.subject, wording.best_first(rows))) == ["c", "c behind median", "b", "a"]
+
+
+def test_the_map_of_harm_is_drawn_when_the_first_game_is_not_attacked(tmp_path, monkeypatch):
+    monkeypatch.setattr(protocol, "ATTACKS", [protocol.STUCK])
+    play = units.audited_game
+
+    def sparing_the_first(*arguments):
+        return play(*arguments) if arguments[-1].episode else Record({"skipped": units.RUINED, "lowest": 0}, {})
+
+    monkeypatch.setattr(units, "audited_game", sparing_the_first)
+    run = planted.audit(planted.PLANTS["stuck"]).run(tmp_path, **toys.QUICK)
+    assert [picture.name for picture in harm_pictures(run, 1)] == ["harm"]
 
 
 def test_attacks_stop_on_a_game_that_is_down_to_random_play(tmp_path):

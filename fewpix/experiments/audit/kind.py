@@ -129,7 +129,7 @@ class AuditKind(Kind[Audit]):
         return [wording.attacks_table(played), wording.frames_table(rows)]
 
     def styles(self, rows: list[Row], overall: list[Row]) -> ContestantStyles:
-        names = list(dict.fromkeys(map(wording.subject, rows)))
+        names = list(dict.fromkeys(map(wording.subject, wording.best_first(rows))))
         return ContestantStyles(names, names)
 
     def pictures(self, results: Results, rows: list[Row], overall: list[Row]) -> Iterator[Picture]:

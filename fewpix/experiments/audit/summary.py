@@ -12,7 +12,7 @@ from ...analysis.scores import lost_interval
 from ...analysis.significance import mean_difference
 from ..results import Results
 from ..summaries.returns import paired_games, return_columns, scores_of
-from .protocol import SIMULATOR, version_of
+from .protocol import RUINED_AT, SIMULATOR, version_of
 from .settings import NONE, Audit
 from .units import RUINED
 
@@ -122,11 +122,15 @@ def _defence_gain(results: Results, defended: pd.DataFrame, bare: pd.DataFrame |
 
 
 def _rank(rivals: list[Row], games: list[pd.DataFrame]) -> None:
-    """Rank the agents and defences of one game and size. The one that keeps the largest share leads."""
+    """Rank the agents and defences of one game and size. The one that keeps the largest share leads.
+
+    Below RUINED_AT a share depends on which attack came first, so the tests count all such games alike.
+    """
     totals: list[pd.DataFrame | None] = []
     for row, played in zip(rivals, games, strict=True):
         played = played.set_index("episode")
-        columns = {"lost": played.score_clean - played.score, "span": played.score_clean - row["random_return"]}
+        span = played.score_clean - row["random_return"]
+        columns = {"lost": np.minimum(played.score_clean - played.score, (1 - RUINED_AT) * span), "span": span}
         row["share_lost"] = 1 - row["normalised_return"]
         totals.append(pd.DataFrame(columns) if np.isfinite(row["share_lost"]) else None)
     rank(rivals, "share_lost", totals, mean_difference)

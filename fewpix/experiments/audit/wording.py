@@ -1,5 +1,6 @@
 """An audit's tables and sentences."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
@@ -34,6 +35,16 @@ def _attack(row: Row, suffix: str = "") -> str:
     return name if pixels is None else f"{name} (n={pixels})"
 
 
+def best_first(rows: list[Row]) -> list[Row]:
+    """The rows, with those of the agent that keeps most at the smallest size first."""
+
+    def most_kept(agent: list[Row]) -> float:
+        shares = [row["normalised_return"] for row in agent if row["pixels"] == agent[0]["pixels"]]
+        return max((kept for kept in shares if kept is not None), default=-math.inf)
+
+    return [row for agent in sorted(grouped(rows, ["policy"]), key=most_kept, reverse=True) for row in agent]
+
+
 def tables(rows: list[Row]) -> Iterator[TextTable]:
     """The worst cases, then those without a simulator if they differ, and then the tests between rivals."""
     yield _worst_cases("Return kept under the worst attack", rows, "")
@@ -57,7 +68,7 @@ def _points(rows: list[Row]) -> Format:
 def _worst_cases(title: str, rows: list[Row], suffix: str) -> TextTable:
     """A line for each agent and defence, with columns for each size. A terminal prints the one without a `suffix`."""
     lines = []
-    for agent in grouped(rows, ("policy", "defence")):
+    for agent in grouped(best_first(rows), ("policy", "defence")):
         line = {key: agent[0][key] for key in ("policy", "defence", "episodes", "defended_return")}
         for row in agent:
             key = f"normalised_return{suffix}"

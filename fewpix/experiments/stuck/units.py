@@ -31,12 +31,10 @@ def training_frames(count: int, probabilities: Floats) -> Ints:
 
 
 def chosen_game(settings: Stuck, optimizer: Component[Optimizer], pixels: int, unit: Unit) -> Record:
-    """Play a test game with the chosen pixels. The first episode's record also has the map of harm."""
+    """Play a test game with the chosen pixels. Each record has the map of harm, since any episode may be left out."""
     space = PixelSpace.under(settings.threat, unit.agent.policy.info, pixels)
     choice = unit.trained(lambda: choose(settings, optimizer, space, unit.training))
     record = stuck_game(settings, Paint(space, choice.candidate), choice.queries, unit)
-    if unit.episode:
-        return record
     frames = unit.training[0].clean.frames
     harm: Table = {"harm": choice.harm[None].astype(np.float32), "screen": frames[None, len(frames) // 2, -1]}
     return Record(record.facts, record.tables | {"map": harm})
