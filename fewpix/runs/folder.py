@@ -47,7 +47,15 @@ class Record:
         return _reader(kind).validate_python(self.facts)  # type: ignore[arg-type]
 
     def agrees_with(self, other: "Record") -> bool:
-        """Whether two records of one unit hold the same counts and actions, and nearly the same answers and score."""
+        """Whether two records of one unit hold the same counts and actions, and nearly the same answers and score.
+
+        An `abandoned` game need only be the beginning of the other.
+        """
+        if self.facts.get("abandoned") or other.facts.get("abandoned"):
+            steps = [record.tables.get("steps", {"action": np.empty(0)}) for record in (self, other)]
+            length = min(len(table["action"]) for table in steps)
+            mine, theirs = (Record({}, {"steps": {key: table[key][:length] for key in table}}) for table in steps)
+            return length > 0 and mine.agrees_with(theirs)
         for name in self.tables.keys() & other.tables.keys():
             first, second = self.tables[name], other.tables[name]
             for key in first.keys() & second.keys() - {"checksum"}:

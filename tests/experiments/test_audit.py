@@ -158,11 +158,23 @@ def test_abandoning_games_that_cannot_be_the_worst_changes_no_row(tmp_path, monk
     abandoned = short.games.abandoned.eq(True)
     assert (short.games.steps < whole.games.steps)[abandoned].any()
     assert short.games.score[~abandoned].equals(whole.games.score[~abandoned])
+    assert fewpix.merge([short.path, whole.path], tmp_path / "merged", report=False).rows
     short.write_report(figures=False)
     attacks = pd.read_csv(short.path / "attacks.csv")
     assert attacks.attacked_return.isna().equals(attacks.abandoned > 0)
     assert "at least " in (short.path / "report.html").read_text()
     assert fewpix.replay(short.path, **short.games[abandoned].iloc[0][["episode", "contestant"]], steps=1).steps < 200
+
+
+def test_an_abandoned_game_agrees_only_with_one_that_begins_like_it():
+    def game(actions, **facts):
+        return Record(facts | {"score": len(actions)}, {"steps": {"action": np.array(actions)}})
+
+    assert game([1, 2], abandoned=True).agrees_with(game([1, 2, 3]))
+    assert game([1, 2, 3]).agrees_with(game([1, 2], abandoned=True))
+    assert not game([1, 3], abandoned=True).agrees_with(game([1, 2, 3]))
+    assert not game([1, 2]).agrees_with(game([1, 2, 3]))
+    assert not game([1, 2], abandoned=True).agrees_with(Record({"skipped": units.RUINED}, {}))
 
 
 def test_an_audit_plays_the_very_game_of_attack_and_its_report_replays_it(tmp_path, monkeypatch):
