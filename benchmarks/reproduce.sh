@@ -68,14 +68,12 @@ for run in "$@"; do
         policies "${ordinary[@]}" pong-{a2c,ppo}-advtrained
         P+=(--policy=bundled:{breakout,beamrider} --policy=bundled:{pong,freeway,roadrunner,bankheist}{,-robust})
         fewpix audit "${P[@]}" --episodes 6 --out "runs/$run" ;;
-    mimic)
-        for agent in breakout-ppo pong-ppo; do
-            policies $agent
-            filter=runs/harden/$agent.safetensors
-            mimic=(--objective damage --trigger always --channels newest --episodes 3 --max-steps 1000)
-            attack "${mimic[@]}" --optimizer mimic --out "runs/$run/$agent"
-            attack "${mimic[@]}" --optimizer "mimic=mimic(defence=$filter)" --defence "$filter" --pixels 1,2,4 \
-                --out "runs/$run/$agent-hardened"
+    hardened)
+        # Each number is the episodes to deal. Those that repeat a filter's training games are left out.
+        for each in breakout-ppo:2 pong-ppo:3 seaquest-ppo:1 spaceinvaders-ppo:1 freeway-dqn:2; do
+            agent=${each%:*}
+            fewpix audit --policy "zoo:$agent" --defence "none,despeckle,runs/harden/$agent.safetensors" \
+                --episodes "${each#*:}" --out "runs/$run/$agent"
         done ;;
     harden)
         for agent in zoo:{breakout,pong,seaquest,spaceinvaders}-ppo zoo:freeway-dqn bundled:bankheist; do
