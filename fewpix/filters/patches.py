@@ -17,7 +17,7 @@ from ..compiling import compiled
 REACH = 2
 SIDE = 2 * REACH + 1
 MOST_PATCHES = 2**20  # their index takes 300 MB
-Words = NDArray[np.uint64]
+Words, Numbers = NDArray[np.uint64], NDArray[np.int32]
 
 _SETS = np.array(sorted(range(1, 2**SIDE), key=int.bit_count, reverse=True))  # a bit for each word
 _LEFT_OUT = np.array([SIDE - int(words).bit_count() for words in _SETS])
@@ -82,12 +82,12 @@ def _count(numbers: Any, patches: Frames, counts: Ints, screen: Frames, stale: B
 
 
 class Index(NamedTuple):
-    """Patches, chained by the hash of each set of their words. In every chain the commonest come first."""
+    """Patches in buckets, by the hash of each set of their words. In every bucket the commonest come first."""
 
     words: Words  # `[N, 5]`
     centres: Frames  # `[N]`
-    first: NDArray[np.int32]  # `[sets, slots]`; N ends a chain
-    following: NDArray[np.int32]  # `[sets, N]`
+    members: Numbers  # `[sets, N]`: the patches' numbers, bucket after bucket
+    starts: Numbers  # `[sets, slots + 1]`: where each bucket begins in `members`
     threats: Words  # `[N]`: what `_threats` found, or else 0
     memo: Words  # `[slots, 6]`: the words of recent searches, and their result plus two
     sought: Words  # `[5]`: working memory
@@ -98,8 +98,8 @@ def indexed(patches: Frames) -> Index:
     index = Index(
         words=np.empty((len(patches), SIDE), np.uint64),
         centres=patches[:, REACH, REACH].copy(),
-        first=np.full((len(_SETS), 2 ** (len(patches) // 2).bit_length()), len(patches), np.int32),
-        following=np.empty((len(_SETS), len(patches)), np.int32),
+        members=np.empty((len(_SETS), len(patches)), np.int32),
+        starts=np.zeros((len(_SETS), 2 ** (len(patches) // 2).bit_length() + 1), np.int32),
         threats=np.zeros(len(patches), np.uint64),
         memo=np.zeros((2**_MEMO_BITS, SIDE + 1), np.uint64),
         sought=np.empty(SIDE, np.uint64),
@@ -113,9 +113,15 @@ def _fill(index: Index, patches: Frames) -> None:
     for known in range(len(patches)):
         _read(patches[known], 0, 0, index.words[known])
     for table in range(len(_SETS)):
+        starts, slots = index.starts[table], index.starts.shape[1] - 1
+        for known in range(len(patches)):
+            starts[_slot(index.words[known], _SETS[table], slots)] += 1
+        for slot in range(slots):
+            starts[slot + 1] += starts[slot]
         for known in range(len(patches) - 1, -1, -1):
-            slot = _slot(index.words[known], _SETS[table], index.first.shape[1])
-            index.following[table, known], index.first[table, slot] = index.first[table, slot], known
+            slot = _slot(index.words[known], _SETS[table], slots)
+            starts[slot] -= 1
+            index.members[table, starts[slot]] = known
 
 
 @compiled(_nrt=False, forceinline=True)
@@ -136,6 +142,13 @@ def _slot(words: Words, chosen: int, slots: int) -> Any:
     for number in range(SIDE):
         mixed = (mixed ^ words[number] * np.uint64(chosen >> number & 1)) * _MIXER
     return mixed >> np.uint64(40) & np.uint64(slots - 1)
+
+@compiled(_nrt=False, forceinline=True)
+def _bucket(index: Index, table: int) -> tuple[int, int]:
+    """The range of `index.members[table]` whose patches share that table's words with `index.sought`, or its hash."""
+    slot = np.int64(_slot(index.sought, _SETS[table], index.starts.shape[1] - 1))
+    return index.starts[table, slot], index.starts[table, slot + 1]
+
 
 
 @compiled(_nrt=False)
@@ -179,20 +192,26 @@ def _threats(index: Index, known: np.int64) -> np.uint64:
     for table in range(len(_SETS)):
         if _LEFT_OUT[table] > 2 or _SETS[table] >> _CENTRE_WORD & 1:
             continue
-        rival = np.int64(index.first[table, _slot(index.sought, _SETS[table], index.first.shape[1])])
-        while rival < (known if _LEFT_OUT[table] == 2 else len(index.words)):
+        start, stop = _bucket(index, table)
+        for rival in index.members[table, start:stop]:
+            if rival >= known and _LEFT_OUT[table] == 2:
+                break
             apart = _distance(index, rival)
             if index.centres[rival] != index.centres[known] and apart <= 1 + (rival < known):
-                for number in range(SIDE):
-                    for row in range(SIDE):
-                        shift = np.uint64(8 * (SIDE - 1 - row))
-                        if (index.words[rival, number] ^ index.sought[number]) >> shift & _BYTE:
-                            value = np.int64(index.words[rival, number] >> shift & _BYTE)
-                            threats |= mark(row, (number + 2 * row) % SIDE, value) & ~_ANY_CENTRE
-                if apart == 1 and rival < known:
-                    threats |= _ANY_CENTRE
-            rival = index.following[table, np.uint64(rival)]
+                threats |= _marks_towards(index, rival) | _ANY_CENTRE * np.uint64(apart == 1 and rival < known)
     return threats
+
+
+@compiled(_nrt=False)
+def _marks_towards(index: Index, rival: np.int32) -> np.uint64:
+    """The marks of the pixels in which a known patch differs from `index.sought`."""
+    marks = np.uint64(0)
+    for number in range(SIDE):
+        for row in range(SIDE):
+            shift = np.uint64(8 * (SIDE - 1 - row))
+            if (index.words[rival, number] ^ index.sought[number]) >> shift & _BYTE:
+                marks |= mark(row, (number + 2 * row) % SIDE, np.int64(index.words[rival, number] >> shift & _BYTE))
+    return marks & ~_ANY_CENTRE
 
 
 @compiled(_nrt=False)
@@ -218,23 +237,24 @@ def _search(index: Index, nearest: np.int64, fewest: np.int64, rivals_only: np.b
 
     With `rivals_only`, patches that have the centre of the one sought are passed over.
     """
-    words, slots = index.sought, index.first.shape[1]
-    centre = np.int64(words[_CENTRE_WORD] >> _CENTRE_SHIFT & _BYTE) if rivals_only else -1
+    centre = np.int64(index.sought[_CENTRE_WORD] >> _CENTRE_SHIFT & _BYTE) if rivals_only else -1
     barred = rivals_only << _CENTRE_WORD  # and the words that no known patch has, as a painted one often is
     for table in range(len(_SETS) - SIDE, len(_SETS) if fewest > 1 + rivals_only else 0):
-        barred |= _SETS[table] * (index.first[table, _slot(words, _SETS[table], slots)] == len(index.words))
+        start, stop = _bucket(index, table)
+        barred |= _SETS[table] * (start == stop)
     for table in range(len(_SETS)):
         least = _LEFT_OUT[table]  # any patch that differs in fewer pixels has been met already
         if fewest < least:
             break
         if _SETS[table] & barred:
             continue
-        known = np.int64(index.first[table, _slot(words, _SETS[table], slots)])
-        while known < (nearest if fewest == least else len(index.words)):
+        start, stop = _bucket(index, table)
+        for known in index.members[table, start:stop]:
+            if fewest == least and known >= nearest:
+                break
             apart = _distance(index, known)
             if (apart < fewest or (apart == fewest and known < nearest)) and index.centres[known] != centre:
                 nearest, fewest = known, apart
-            known = index.following[table, np.uint64(known)]
     return nearest
 
 
