@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
+from numba.extending import intrinsic
 from numba.typed import Dict
 from numpy.typing import NDArray
 
@@ -16,8 +17,9 @@ from ..compiling import compiled
 
 REACH = 2
 SIDE = 2 * REACH + 1
-MOST_PATCHES = 2**20  # their index takes 300 MB
-Words, Numbers = NDArray[np.uint64], NDArray[np.int32]
+_NUMBER_BITS = 20
+MOST_PATCHES = 2**_NUMBER_BITS  # their index takes 300 MB
+Words = NDArray[np.uint64]
 
 _SETS = np.array(sorted(range(1, 2**SIDE), key=int.bit_count, reverse=True))  # a bit for each word
 _LEFT_OUT = np.array([SIDE - int(words).bit_count() for words in _SETS])
@@ -27,6 +29,7 @@ _CENTRE_WORD, _CENTRE_SHIFT = 3, np.uint64(16)  # where `_read` puts a patch's c
 _ANY_CENTRE, _WORKED_OUT, _EVERY_PIXEL = np.uint64(2**62), np.uint64(2**63), np.uint64(2**64 - 1)  # in sets of threats
 _MEMO_BITS = 17
 _BYTE, _ONES, _LOW_BITS = np.uint64(255), np.uint64(0x0101010101010101), np.uint64(0x7F7F7F7F7F7F7F7F)
+_NUMBER, _SKETCH_PIXELS = np.uint64(MOST_PATCHES - 1), np.uint64(0x5555555555555555 & -MOST_PATCHES)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -86,8 +89,9 @@ class Index(NamedTuple):
 
     words: Words  # `[N, 5]`
     centres: Frames  # `[N]`
-    members: Numbers  # `[sets, N]`: the patches' numbers, bucket after bucket
-    starts: Numbers  # `[sets, slots + 1]`: where each bucket begins in `members`
+    codes: Frames  # `[256]`: two bits for each value
+    members: Words  # `[sets, N]`: the patches' `_sketch` and number, bucket after bucket
+    starts: NDArray[np.int32]  # `[sets, slots + 1]`: where each bucket begins in `members`
     threats: Words  # `[N]`: what `_threats` found, or else 0
     memo: Words  # `[slots, 6]`: the words of recent searches, and their result plus two
     sought: Words  # `[5]`: working memory
@@ -98,8 +102,9 @@ def indexed(patches: Frames) -> Index:
     index = Index(
         words=np.empty((len(patches), SIDE), np.uint64),
         centres=patches[:, REACH, REACH].copy(),
-        members=np.empty((len(_SETS), len(patches)), np.int32),
-        starts=np.zeros((len(_SETS), 2 ** (len(patches) // 2).bit_length() + 1), np.int32),
+        codes=_codes(patches),
+        members=np.empty((len(_SETS), len(patches)), np.uint64),
+        starts=np.zeros((len(_SETS), 2 ** (len(patches) // 8).bit_length() + 1), np.int32),
         threats=np.zeros(len(patches), np.uint64),
         memo=np.zeros((2**_MEMO_BITS, SIDE + 1), np.uint64),
         sought=np.empty(SIDE, np.uint64),
@@ -108,10 +113,22 @@ def indexed(patches: Frames) -> Index:
     return index
 
 
-@compiled(_nrt=False)
+def _codes(patches: Frames) -> Frames:
+    """Sort the 256 values into four groups that are about equally common."""
+    counts = np.bincount(patches[:, REACH, REACH], minlength=256)
+    codes, totals = np.empty(256, np.uint8), np.zeros(4, np.int64)
+    for value in np.argsort(-counts):
+        codes[value] = totals.argmin()
+        totals[codes[value]] += counts[value]
+    return codes
+
+
+@compiled()
 def _fill(index: Index, patches: Frames) -> None:
+    members = np.arange(len(patches), dtype=np.uint64)
     for known in range(len(patches)):
         _read(patches[known], 0, 0, index.words[known])
+        members[known] |= _sketch(index, index.words[known])
     for table in range(len(_SETS)):
         starts, slots = index.starts[table], index.starts.shape[1] - 1
         for known in range(len(patches)):
@@ -121,7 +138,7 @@ def _fill(index: Index, patches: Frames) -> None:
         for known in range(len(patches) - 1, -1, -1):
             slot = _slot(index.words[known], _SETS[table], slots)
             starts[slot] -= 1
-            index.members[table, starts[slot]] = known
+            index.members[table, starts[slot]] = members[known]
 
 
 @compiled(_nrt=False, forceinline=True)
@@ -143,12 +160,28 @@ def _slot(words: Words, chosen: int, slots: int) -> Any:
         mixed = (mixed ^ words[number] * np.uint64(chosen >> number & 1)) * _MIXER
     return mixed >> np.uint64(40) & np.uint64(slots - 1)
 
+
+@compiled(_nrt=False, forceinline=True)
+def _sketch(index: Index, words: Words) -> np.uint64:
+    """The codes of 22 of a patch's pixels, with room for its number below. Where codes differ, so do the pixels."""
+    sketch = np.uint64(0)
+    for number in range(SIDE):
+        for row in range(SIDE):
+            sketch = sketch << np.uint64(2) | np.uint64(index.codes[words[number] >> np.uint64(8 * row) & _BYTE])
+    return sketch << np.uint64(_NUMBER_BITS)
+
+
+@intrinsic
+def _ones(_: Any, bits: Any) -> Any:
+    """How many bits are set."""
+    return types.int64(types.uint64), lambda _, builder, __, arguments: builder.ctpop(*arguments)
+
+
 @compiled(_nrt=False, forceinline=True)
 def _bucket(index: Index, table: int) -> tuple[int, int]:
     """The range of `index.members[table]` whose patches share that table's words with `index.sought`, or its hash."""
     slot = np.int64(_slot(index.sought, _SETS[table], index.starts.shape[1] - 1))
     return index.starts[table, slot], index.starts[table, slot + 1]
-
 
 
 @compiled(_nrt=False)
@@ -193,7 +226,8 @@ def _threats(index: Index, known: np.int64) -> np.uint64:
         if _LEFT_OUT[table] > 2 or _SETS[table] >> _CENTRE_WORD & 1:
             continue
         start, stop = _bucket(index, table)
-        for rival in index.members[table, start:stop]:
+        for member in index.members[table, start:stop]:
+            rival = np.int64(member & _NUMBER)
             if rival >= known and _LEFT_OUT[table] == 2:
                 break
             apart = _distance(index, rival)
@@ -203,7 +237,7 @@ def _threats(index: Index, known: np.int64) -> np.uint64:
 
 
 @compiled(_nrt=False)
-def _marks_towards(index: Index, rival: np.int32) -> np.uint64:
+def _marks_towards(index: Index, rival: np.int64) -> np.uint64:
     """The marks of the pixels in which a known patch differs from `index.sought`."""
     marks = np.uint64(0)
     for number in range(SIDE):
@@ -238,6 +272,7 @@ def _search(index: Index, nearest: np.int64, fewest: np.int64, rivals_only: np.b
     With `rivals_only`, patches that have the centre of the one sought are passed over.
     """
     centre = np.int64(index.sought[_CENTRE_WORD] >> _CENTRE_SHIFT & _BYTE) if rivals_only else -1
+    sketch = _sketch(index, index.sought)
     barred = rivals_only << _CENTRE_WORD  # and the words that no known patch has, as a painted one often is
     for table in range(len(_SETS) - SIDE, len(_SETS) if fewest > 1 + rivals_only else 0):
         start, stop = _bucket(index, table)
@@ -249,9 +284,12 @@ def _search(index: Index, nearest: np.int64, fewest: np.int64, rivals_only: np.b
         if _SETS[table] & barred:
             continue
         start, stop = _bucket(index, table)
-        for known in index.members[table, start:stop]:
+        for member in index.members[table, start:stop]:
+            known, unlike = np.int64(member & _NUMBER), member ^ sketch
             if fewest == least and known >= nearest:
                 break
+            if _ones((unlike | unlike >> np.uint64(1)) & _SKETCH_PIXELS) >= fewest + (known < nearest):
+                continue
             apart = _distance(index, known)
             if (apart < fewest or (apart == fewest and known < nearest)) and index.centres[known] != centre:
                 nearest, fewest = known, apart
