@@ -19,8 +19,8 @@ from ..filters.repair import Repair
 from ..report.drawing import Picture
 from ..report.styles import ContestantStyles
 from ..report.tables import Column, TextTable, fixed, tenths, whole
-from ..runs.folder import TRAINED_ON, Record
-from ..runs.manifest import ContestantIdentity, Identity, Key, Manifest, UnitIndex
+from ..runs.folder import Record
+from ..runs.manifest import TRAINED_ON, ContestantIdentity, Identity, Key, Manifest, UnitIndex
 from ..runs.workers import Plan
 from ..space import PixelSpace
 from ..threat import ThreatModel

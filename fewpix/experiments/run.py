@@ -20,7 +20,6 @@ from ..report.drawing import floats, spanned
 from ..report.styles import ContestantStyles
 from ..report.tables import TextTable, csv, markdown
 from ..report.writer import Animation, Report, write_report
-from ..runs.folder import TRAINED_ON
 from ..runs.manifest import Manifest, PolicyEntry
 from .catalogue import find_kind
 from .contestants import Contestant
@@ -112,7 +111,8 @@ class Run(Results):
     @cached_property
     def rows(self) -> list[Row]:
         """The rows of `summary.csv`, as plain JSON values. What cannot be given is None."""
-        anything = self.finished or any(not name.startswith(TRAINED_ON) for name in self.folder.manifest.attachments)
+        manifest = self.folder.manifest
+        anything = self.finished or manifest.attachments != manifest.trained_on
         return [plain(row) for row in self.kind.rows(self)] if anything else []
 
     @cached_property

@@ -24,10 +24,9 @@ from ..arrays import Ints
 from ..errors import FewpixError
 from ..files import PathLike, write_atomically
 from ..games.starts import choose_games
-from .manifest import Manifest, UnitIndex
+from .manifest import TRAINED_ON, Manifest, UnitIndex
 
 Table = dict[str, np.ndarray]
-TRAINED_ON = "trainedon"  # begins the name of an attachment that holds the games on which a defence was trained
 Facts = TypeVar("Facts")
 
 DAMAGE = (ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)  # what reading raises
@@ -233,10 +232,9 @@ def chosen_attempts(folder: RunFolder, policy: int) -> dict[int, int]:
 
     training = [fingerprint(episode, 0) for episode in manifest.training if manifest.distinct_games]
     avoided = [hashes for hashes in training if hashes is not None]
-    for name in manifest.attachments:
-        if name.startswith(TRAINED_ON) and folder.has(name):
-            games, hashes = folder.read(name, [TRAINED_ON]).tables[TRAINED_ON]["rows"].T
-            avoided += np.split(hashes, np.flatnonzero(np.diff(games)) + 1)
+    for name in filter(folder.has, manifest.trained_on):
+        games, hashes = folder.read(name, [TRAINED_ON]).tables[TRAINED_ON]["rows"].T
+        avoided += np.split(hashes, np.flatnonzero(np.diff(games)) + 1)
     return choose_games(fingerprint, manifest.episodes, manifest.dealt_together, avoided, manifest.distinct_games)
 
 

@@ -19,6 +19,7 @@ Identity = dict[str, object]
 FORMAT = 3
 UNKNOWN = "unknown"  # in place of a digest that was not stored. It differs from nothing
 MOST_UNITS = 1_000_000
+TRAINED_ON = "trainedon"  # names a table, and begins the name of each attachment that holds it
 _FIRST_TRAINING_EPISODE = 1_000_000  # beyond any test episode, so that neither sort depends on how many the other has
 
 Key = dict[str, str | int | float | None]  # what tells a contestant from the others
@@ -225,6 +226,11 @@ class Manifest:
     def training(self) -> range:
         """The numbers of the episodes that contestants learn from before they are tested."""
         return training_episodes(int(str((self.shared | self.settings).get("train_episodes", 0))))
+
+    @property
+    def trained_on(self) -> list[str]:
+        """The attachments that hold the games on which a defence was trained."""
+        return [name for name in self.attachments if name.startswith(TRAINED_ON)]
 
     def games_of(self, policy: int) -> int:
         """The index of the policy whose clean games this one's contestants get."""
