@@ -12,13 +12,14 @@ import numpy as np
 import pandas as pd
 
 import fewpix
-from fewpix.experiments.agents import defence_component
-from fewpix.filters.defences import behind
+from fewpix.components.component import Component
+from fewpix.filters.defences import Defence, Despeckle, Median, behind
+from fewpix.plugin import Frames, Ints
 
 from .common import load, race, selected_frames, show
 
 CASES = {"1 pixel, batches of 1,000": (1, 1000), "4 pixels, batches of 1,000": (4, 1000), "1 pixel, singly": (1, 1)}
-FRAMES, ROUNDS = 5, 3
+FRAMES, ROUNDS = 10, 3
 
 
 def querying(oracles: list[fewpix.Oracle], pixels: int, batch: int) -> Callable[[], None]:
@@ -34,17 +35,43 @@ def querying(oracles: list[fewpix.Oracle], pixels: int, batch: int) -> Callable[
     return work
 
 
+def mimicked(policy: fewpix.Policy, repair: fewpix.Repair, frame: Frames) -> Ints:
+    """The candidates of a whole four-pixel search by `mimic`, which are the dearest for the repair filter."""
+    mimic = Component[fewpix.Optimizer].of("optimizer", "mimic").make(defence=repair)
+    found = fewpix.attack_frame(
+        behind(policy, repair, 0), frame, optimizer=mimic, objective="damage", pixels=4, early_stop=False
+    )
+    assert found.evaluations is not None
+    return found.evaluations.candidates
+
+
+def replaying(victim: fewpix.Policy, frames: Frames, searches: list[Ints], repair: fewpix.Repair) -> Callable[[], None]:
+    """Work that asks each frame's candidates in batches of 50, once the filter has forgotten them."""
+    space, oracles = fewpix.PixelSpace(pixels=4), [victim.bind(frame) for frame in frames]
+
+    def work() -> None:
+        repair._index.memo.fill(0)
+        for oracle, candidates in zip(oracles, searches, strict=True):
+            for batch in candidates.reshape(-1, 50, 4, 3):
+                oracle.answer(space, batch)
+
+    return work
+
+
 def main(name: str, file: str) -> None:
     policy = load(name)
-    victims = {"plain": policy}
-    for defence in ("median", "despeckle", file):
-        victims[defence] = behind(policy, defence_component(defence).make(), 0)
+    repair = fewpix.load_defence(file)
+    defences: dict[str, Defence] = {"median": Median(), "despeckle": Despeckle(), "repair": repair}
+    victims = {"plain": policy} | {label: behind(policy, defence, 0) for label, defence in defences.items()}
     frames = selected_frames(policy, FRAMES)
     entrants = {
         (case, label): (querying([victim.bind(frame) for frame in frames], *size), 1000 * FRAMES)
         for case, size in CASES.items()
         for label, victim in victims.items()
     }
+    searches = [mimicked(policy, repair, frame) for frame in frames]
+    for label, victim in victims.items():
+        entrants["4 pixels from mimic", label] = replaying(victim, frames, searches, repair), sum(map(len, searches))
     seconds: pd.DataFrame = race(entrants, ROUNDS, time.process_time).unstack()[list(victims)]
     show(
         name, seconds.div(seconds.plain, axis="index").assign(plain=1e6 * seconds.plain).rename(columns={"plain": "µs"})

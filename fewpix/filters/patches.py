@@ -1,7 +1,8 @@
 """A game's known 5 x 5 patches, and the search for the one that differs from a given patch in the fewest pixels.
 
 A patch is five words of five pixels each. Two patches that differ in d pixels share at least 5 - d words. So there is a
-hash table for each set of words, and the search goes through them from the largest sets to the smallest.
+hash table for each set of words, and the search goes through them from the largest sets to the smallest. Buckets
+of plain background are long, so each entry has a sketch of its patch, which rules most out without reading them.
 """
 
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from ..compiling import compiled
 REACH = 2
 SIDE = 2 * REACH + 1
 _NUMBER_BITS = 20
-MOST_PATCHES = 2**_NUMBER_BITS  # their index takes 300 MB
+MOST_PATCHES = 2**_NUMBER_BITS  # their index takes 350 MB
 Words = NDArray[np.uint64]
 
 _SETS = np.array(sorted(range(1, 2**SIDE), key=int.bit_count, reverse=True))  # a bit for each word
