@@ -24,13 +24,14 @@ Words = NDArray[np.uint64]
 
 _SETS = np.array(sorted(range(1, 2**SIDE), key=int.bit_count, reverse=True))  # a bit for each word
 _LEFT_OUT = np.array([SIDE - int(words).bit_count() for words in _SETS])
+_BELOW_SHARED = (_SETS & -_SETS) ** (2 * SIDE) - 1  # the codes of the words before a set's first
 _MOST_COUNTED = 4 * MOST_PATCHES
 NO_PATCH, _TOO_FAR = np.int64(-1), np.int64(SIDE)  # a plain number would have numba compile a function again
 _CENTRE_WORD, _CENTRE_SHIFT = 3, np.uint64(16)  # where `_read` puts a patch's centre
 _ANY_CENTRE, _WORKED_OUT, _EVERY_PIXEL = np.uint64(2**62), np.uint64(2**63), np.uint64(2**64 - 1)  # in sets of threats
 _MEMO_BITS = 17
 _BYTE, _ONES, _LOW_BITS = np.uint64(255), np.uint64(0x0101010101010101), np.uint64(0x7F7F7F7F7F7F7F7F)
-_NUMBER, _SKETCH_PIXELS = np.uint64(MOST_PATCHES - 1), np.uint64(0x5555555555555555 & -MOST_PATCHES)
+_NUMBER, _SKETCH_PIXELS = MOST_PATCHES - 1, 0x5555555555555555 & -MOST_PATCHES  # in `Index.members`
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -91,7 +92,7 @@ class Index(NamedTuple):
     words: Words  # `[N, 5]`
     centres: Frames  # `[N]`
     codes: Frames  # `[256]`: two bits for each value
-    members: Words  # `[sets, N]`: the patches' `_sketch` and number, bucket after bucket
+    members: Ints  # `[sets, N]`: the patches' `_sketch` and number, bucket after bucket
     starts: NDArray[np.int32]  # `[sets, slots + 1]`: where each bucket begins in `members`
     threats: Words  # `[N]`: what `_threats` found, or else 0
     memo: Words  # `[slots, 6]`: the words of recent searches, and their result plus two
@@ -104,7 +105,7 @@ def indexed(patches: Frames) -> Index:
         words=np.empty((len(patches), SIDE), np.uint64),
         centres=patches[:, REACH, REACH].copy(),
         codes=_codes(patches),
-        members=np.empty((len(_SETS), len(patches)), np.uint64),
+        members=np.empty((len(_SETS), len(patches)), np.int64),
         starts=np.zeros((len(_SETS), 2 ** (len(patches) // 8).bit_length() + 1), np.int32),
         threats=np.zeros(len(patches), np.uint64),
         memo=np.zeros((2**_MEMO_BITS, SIDE + 1), np.uint64),
@@ -126,10 +127,10 @@ def _codes(patches: Frames) -> Frames:
 
 @compiled()
 def _fill(index: Index, patches: Frames) -> None:
-    members = np.arange(len(patches), dtype=np.uint64)
+    coded = np.empty(len(patches), np.int64)
     for known in range(len(patches)):
         _read(patches[known], 0, 0, index.words[known])
-        members[known] |= _sketch(index, index.words[known])
+        coded[known] = _coded(index, index.words[known])
     for table in range(len(_SETS)):
         starts, slots = index.starts[table], index.starts.shape[1] - 1
         for known in range(len(patches)):
@@ -139,7 +140,7 @@ def _fill(index: Index, patches: Frames) -> None:
         for known in range(len(patches) - 1, -1, -1):
             slot = _slot(index.words[known], _SETS[table], slots)
             starts[slot] -= 1
-            index.members[table, starts[slot]] = members[known]
+            index.members[table, starts[slot]] = _sketch(coded[known], table) | known
 
 
 @compiled(_nrt=False, forceinline=True)
@@ -163,19 +164,26 @@ def _slot(words: Words, chosen: int, slots: int) -> Any:
 
 
 @compiled(_nrt=False, forceinline=True)
-def _sketch(index: Index, words: Words) -> np.uint64:
-    """The codes of 22 of a patch's pixels, with room for its number below. Where codes differ, so do the pixels."""
-    sketch = np.uint64(0)
+def _coded(index: Index, words: Words) -> np.int64:
+    """The codes of a patch's pixels, with those of the first word lowest. Where codes differ, so do the pixels."""
+    coded = np.int64(0)
     for number in range(SIDE):
         for row in range(SIDE):
-            sketch = sketch << np.uint64(2) | np.uint64(index.codes[words[number] >> np.uint64(8 * row) & _BYTE])
-    return sketch << np.uint64(_NUMBER_BITS)
+            coded |= np.int64(index.codes[words[number] >> np.uint64(8 * row) & _BYTE]) << 2 * (SIDE * number + row)
+    return coded
+
+
+@compiled(_nrt=False, forceinline=True)
+def _sketch(coded: np.int64, table: int) -> np.int64:
+    """The codes without those of one word that the table matches anyway, which makes room for a patch's number."""
+    below = _BELOW_SHARED[table]
+    return (coded & below | coded >> 2 * SIDE & ~below) << _NUMBER_BITS
 
 
 @intrinsic
 def _ones(_: Any, bits: Any) -> Any:
     """How many bits are set."""
-    return types.int64(types.uint64), lambda _, builder, __, arguments: builder.ctpop(*arguments)
+    return types.int64(types.int64), lambda _, builder, __, arguments: builder.ctpop(*arguments)
 
 
 @compiled(_nrt=False, forceinline=True)
@@ -228,7 +236,7 @@ def _threats(index: Index, known: np.int64) -> np.uint64:
             continue
         start, stop = _bucket(index, table)
         for member in index.members[table, start:stop]:
-            rival = np.int64(member & _NUMBER)
+            rival = member & _NUMBER
             if rival >= known and _LEFT_OUT[table] == 2:
                 break
             apart = _distance(index, rival)
@@ -273,7 +281,7 @@ def _search(index: Index, nearest: np.int64, fewest: np.int64, rivals_only: np.b
     With `rivals_only`, patches that have the centre of the one sought are passed over.
     """
     centre = np.int64(index.sought[_CENTRE_WORD] >> _CENTRE_SHIFT & _BYTE) if rivals_only else -1
-    sketch = _sketch(index, index.sought)
+    coded = _coded(index, index.sought)
     barred = rivals_only << _CENTRE_WORD  # and the words that no known patch has, as a painted one often is
     for table in range(len(_SETS) - SIDE, len(_SETS) if fewest > 1 + rivals_only else 0):
         start, stop = _bucket(index, table)
@@ -284,12 +292,12 @@ def _search(index: Index, nearest: np.int64, fewest: np.int64, rivals_only: np.b
             break
         if _SETS[table] & barred:
             continue
-        start, stop = _bucket(index, table)
+        (start, stop), sketch = _bucket(index, table), _sketch(coded, table)
         for member in index.members[table, start:stop]:
-            known, unlike = np.int64(member & _NUMBER), member ^ sketch
+            known, unlike = member & _NUMBER, member ^ sketch
             if fewest == least and known >= nearest:
                 break
-            if _ones((unlike | unlike >> np.uint64(1)) & _SKETCH_PIXELS) >= fewest + (known < nearest):
+            if _ones((unlike | unlike >> 1) & _SKETCH_PIXELS) >= fewest + (known < nearest):
                 continue
             apart = _distance(index, known)
             if (apart < fewest or (apart == fewest and known < nearest)) and index.centres[known] != centre:

@@ -76,6 +76,27 @@ def test_frames_and_queries_are_those_of_a_search_through_every_patch(seed):
             np.testing.assert_array_equal(repair(space.apply(frame, candidates)), expected)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_nearest_patch_is_found_among_many_that_differ_only_in_their_greys(seed):
+    rng = np.random.default_rng(seed)
+    greys = rng.choice(256, 12, replace=False).astype(np.uint8)
+    originals = rng.choice(greys, (3, 5, 5), p=[0.67, *[0.03] * 11])
+
+    def varied(count, share):
+        shape = count, 5, 5
+        return np.where(rng.random(shape) < share, rng.choice(greys, shape), rng.choice(originals, count))
+
+    known = varied(2000, 0.2)
+    repair = fewpix.Repair(known, {"input_shape": (1, 5, 5)}, f"greys {seed}", "toy")
+    distances = set()
+    for patch in varied(400, 0.15):
+        apart = (known != patch).sum(axis=(1, 2))
+        if apart.min() <= 4:
+            distances.add(apart.min())
+            assert repair(patch[None])[0, 2, 2] == known[apart.argmin(), 2, 2]
+    assert distances == {0, 1, 2, 3, 4}
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_every_pixel_and_many_pairs_come_through_as_when_the_whole_frame_is_repaired(seed):
     rng = np.random.default_rng(seed)
