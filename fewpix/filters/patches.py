@@ -5,7 +5,8 @@ hash table for each set of words, and the search goes through them from the larg
 of plain background are long, so each entry has a sketch of its patch, which rules most out without reading them.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numba import types
@@ -180,7 +181,7 @@ def _sketch(coded: np.int64, table: int) -> np.int64:
     return (coded & below | coded >> 2 * SIDE & ~below) << _NUMBER_BITS
 
 
-@intrinsic
+@cast("Callable[..., Callable[[int], int]]", intrinsic)
 def _ones(_: Any, bits: Any) -> Any:
     """How many bits are set."""
     return types.int64(types.int64), lambda _, builder, __, arguments: builder.ctpop(*arguments)
