@@ -69,15 +69,15 @@ for run in "$@"; do
         P+=(--policy=bundled:{breakout,beamrider} --policy=bundled:{pong,freeway,roadrunner,bankheist}{,-robust})
         fewpix audit "${P[@]}" --episodes 6 --out "runs/$run" ;;
     hardened)
-        # Each number is the episodes to deal. Those that repeat a filter's training games are left out.
-        for each in breakout-ppo:2 pong-ppo:3 seaquest-ppo:1 spaceinvaders-ppo:1 freeway-dqn:2; do
-            agent=${each%:*}
-            fewpix audit --policy "zoo:$agent" --defence "none,despeckle,runs/harden/$agent.safetensors" \
-                --episodes "${each#*:}" --out "runs/$run/$agent"
+        # Each number of episodes gives three games, since those that repeat a filter's training games are left out.
+        for each in zoo:{breakout,seaquest,spaceinvaders}-ppo=3 zoo:pong-ppo=6 zoo:freeway-dqn=4 bundled:bankheist=3; do
+            agent=${each%=*}
+            fewpix audit --policy "$agent" --defence "none,despeckle,runs/harden/${agent#*:}.safetensors" \
+                --episodes "${each#*=}" --out "runs/$run/${agent#*:}"
         done ;;
     harden)
         for agent in zoo:{breakout,pong,seaquest,spaceinvaders}-ppo zoo:freeway-dqn bundled:bankheist; do
-            fewpix harden --policy "$agent" --episodes 3 --out "runs/$run/${agent#*:}.safetensors"
+            fewpix harden --policy "$agent" --episodes 10 --out "runs/$run/${agent#*:}.safetensors"
         done ;;
     damage)
         policies seaquest-ppo
