@@ -96,8 +96,9 @@ class Index(NamedTuple):
     members: Ints  # `[sets, N]`: the patches' `_sketch` and number, bucket after bucket
     starts: NDArray[np.int32]  # `[sets, slots + 1]`: where each bucket begins in `members`
     threats: Words  # `[N]`: what `_threats` found, or else 0
-    memo: Words  # `[slots, 6]`: the words of recent searches, and their result plus two
-    sought: Words  # `[5]`: working memory
+    memo: Words  # `[slots, 6]`: the words of recently restored patches, and their centre plus one
+    sought: Words  # `[5]`: working memory, like `buckets`
+    buckets: Ints  # `[sets, 4]`: a table, a bucket's range in it, and its first member
 
 
 def indexed(patches: Frames) -> Index:
@@ -111,6 +112,7 @@ def indexed(patches: Frames) -> Index:
         threats=np.zeros(len(patches), np.uint64),
         memo=np.zeros((2**_MEMO_BITS, SIDE + 1), np.uint64),
         sought=np.empty(SIDE, np.uint64),
+        buckets=np.empty((len(_SETS), 4), np.int64),
     )
     _fill(index, np.array(patches))
     return index
@@ -201,19 +203,24 @@ def restored(index: Index, screen: Frames, top: int, left: int, guess: np.int64)
     If none is within four pixels, it is the patch's own centre, clamped. A good `guess` at that patch saves time.
     """
     _read(screen, top, left, index.sought)
-    if guess >= 0 and index.centres[guess] == screen[top + REACH, left + REACH]:
-        apart = _distance(index, guess)
-        if not apart or (apart <= 2 and _search(index, guess, apart, np.bool_(True)) == guess):
-            return index.centres[guess]
-    known = _nearest(index, guess)
-    return index.centres[known] if known >= 0 else _clamped(screen, top, left)
+    apart = _distance(index, guess) if guess >= 0 else _TOO_FAR
+    if not apart:
+        return index.centres[guess]
+    slot, differs = _slot(index.sought, 2**SIDE - 1, 2**_MEMO_BITS), np.uint64(0)
+    for number in range(SIDE):
+        differs |= index.memo[slot, number] ^ index.sought[number]
+        index.memo[slot, number] = index.sought[number]
+    if differs or not index.memo[slot, SIDE]:
+        known = _like_nearest(index, guess, apart)
+        index.memo[slot, SIDE] = 1 + (index.centres[known] if known >= 0 else _clamped(screen, top, left))
+    return np.int64(index.memo[slot, SIDE]) - 1
 
 
 @compiled(_nrt=False)
 def recognised(index: Index, screen: Frames, top: int, left: int) -> tuple[np.int64, np.uint64]:
     """The nearest known patch, and the threats: a set that has the `mark` of each single pixel that may change it."""
     _read(screen, top, left, index.sought)
-    known = _nearest(index, NO_PATCH)
+    known = _like_nearest(index, NO_PATCH, _TOO_FAR)
     if known < 0 or _distance(index, known):
         return known, _EVERY_PIXEL
     if not index.threats[known]:
@@ -259,20 +266,19 @@ def _marks_towards(index: Index, rival: np.int64) -> np.uint64:
 
 
 @compiled(_nrt=False)
-def _nearest(index: Index, guess: np.int64) -> np.int64:
-    """The patch that is nearest to `index.sought`, or NO_PATCH if none is within four pixels."""
-    words = index.sought
-    slot, differs = _slot(words, 2**SIDE - 1, 2**_MEMO_BITS), np.uint64(0)
-    for number in range(SIDE):
-        differs |= index.memo[slot, number] ^ words[number]
-    if differs or not index.memo[slot, SIDE]:
-        apart = _distance(index, guess) if guess >= 0 else _TOO_FAR
-        if apart >= _TOO_FAR:
-            guess, apart = NO_PATCH, _TOO_FAR
-        index.memo[slot, SIDE] = 2 + _search(index, guess, apart, np.bool_(False))
-        for number in range(SIDE):
-            index.memo[slot, number] = words[number]
-    return np.int64(index.memo[slot, SIDE]) - 2
+def _like_nearest(index: Index, guess: np.int64, apart: np.int64) -> np.int64:
+    """The patch that is nearest to `index.sought`, or a `guess` with the same centre. NO_PATCH if all are too far."""
+    if apart >= _TOO_FAR:
+        same = _search(index, np.int64(MOST_PATCHES), np.int64(0), np.bool_(False))  # most are known, so try that first
+        if same < MOST_PATCHES:
+            return same
+        guess, apart = NO_PATCH, _TOO_FAR
+    elif index.centres[guess] == _centre(index):
+        rival = _search(index, guess, apart, np.bool_(True))
+        if rival == guess:
+            return guess
+        guess, apart = rival, _distance(index, rival)
+    return _search(index, guess, apart, np.bool_(False))
 
 
 @compiled(_nrt=False)
@@ -281,29 +287,45 @@ def _search(index: Index, nearest: np.int64, fewest: np.int64, rivals_only: np.b
 
     With `rivals_only`, patches that have the centre of the one sought are passed over.
     """
-    centre = np.int64(index.sought[_CENTRE_WORD] >> _CENTRE_SHIFT & _BYTE) if rivals_only else -1
-    coded = _coded(index, index.sought)
-    barred = rivals_only << _CENTRE_WORD  # and the words that no known patch has, as a painted one often is
-    for table in range(len(_SETS) - SIDE, len(_SETS) if fewest > 1 + rivals_only else 0):
-        start, stop = _bucket(index, table)
-        barred |= _SETS[table] * (start == stop)
-    for table in range(len(_SETS)):
-        least = _LEFT_OUT[table]  # any patch that differs in fewer pixels has been met already
+    centre, coded = _centre(index) if rivals_only else -1, _coded(index, index.sought)
+    for at in range(_fetch_buckets(index, fewest, rivals_only)):
+        table, start, stop = index.buckets[at, 0], index.buckets[at, 1], index.buckets[at, 2]
+        least, sketch = _LEFT_OUT[table], _sketch(coded, table)  # any patch that differs in fewer has been met already
         if fewest < least:
             break
-        if _SETS[table] & barred:
-            continue
-        (start, stop), sketch = _bucket(index, table), _sketch(coded, table)
         for member in index.members[table, start:stop]:
             known, unlike = member & _NUMBER, member ^ sketch
             if fewest == least and known >= nearest:
                 break
-            if _ones((unlike | unlike >> 1) & _SKETCH_PIXELS) >= fewest + (known < nearest):
-                continue
-            apart = _distance(index, known)
-            if (apart < fewest or (apart == fewest and known < nearest)) and index.centres[known] != centre:
-                nearest, fewest = known, apart
+            limit = fewest + (known < nearest)
+            if _ones((unlike | unlike >> 1) & _SKETCH_PIXELS) < limit and index.centres[known] != centre:
+                apart = _distance(index, known)
+                if apart < limit:
+                    nearest, fewest = known, apart
     return nearest
+
+
+@compiled(_nrt=False, forceinline=True)
+def _fetch_buckets(index: Index, fewest: np.int64, rivals_only: np.bool_) -> int:
+    """List in `index.buckets` those that a search must read, and count them. Their cache misses overlap this way."""
+    barred = rivals_only << _CENTRE_WORD  # and the words that no known patch has, as a painted one often is
+    for table in range(len(_SETS) - SIDE, len(_SETS) if fewest > 1 + rivals_only else 0):
+        start, stop = _bucket(index, table)
+        barred |= _SETS[table] * (start == stop)
+    buckets, count = index.buckets, 0
+    for table in range(len(_SETS)):
+        if _LEFT_OUT[table] <= fewest and not _SETS[table] & barred:
+            buckets[count, 0] = table
+            buckets[count, 1], buckets[count, 2] = _bucket(index, table)
+            count += 1
+    for at in range(count):
+        buckets[at, 3] = index.members[buckets[at, 0], min(buckets[at, 1], len(index.words) - 1)]
+    return count
+
+
+@compiled(_nrt=False, forceinline=True)
+def _centre(index: Index) -> np.int64:
+    return np.int64(index.sought[_CENTRE_WORD] >> _CENTRE_SHIFT & _BYTE)
 
 
 @compiled(_nrt=False, forceinline=True)

@@ -98,7 +98,7 @@ def test_the_nearest_patch_is_found_among_many_that_differ_only_in_their_greys(s
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_every_pixel_and_many_pairs_come_through_as_when_the_whole_frame_is_repaired(seed):
+def test_every_pixel_and_many_groups_come_through_as_when_the_whole_frame_is_repaired(seed):
     rng = np.random.default_rng(seed)
     screens = (rng.integers(1, 3, (300, 8, 8)) * 100 * (rng.random((300, 8, 8)) < 0.08)).astype(np.uint8)
     census = Census((8, 8))
@@ -106,7 +106,7 @@ def test_every_pixel_and_many_pairs_come_through_as_when_the_whole_frame_is_repa
         census.add(screen)
     repair, frame = fewpix.Repair(census.commonest(), {"input_shape": (3, 8, 8)}, f"all {seed}", "toy"), screens[:3]
     singles = np.argwhere(np.ones((8, 8, 4)))[:, None] * (1, 1, 50)
-    for candidates in singles, singles[rng.integers(len(singles), size=(500, 2)), 0]:
+    for candidates in singles, *(singles[rng.integers(len(singles), size=(500, n)), 0] for n in (2, 4, 6)):
         space = fewpix.PixelSpace(pixels=candidates.shape[1], shape=frame.shape)
         passed = repair.passing(frame, repair(frame))(space.edits(frame, candidates)).apply(repair(frame))
         np.testing.assert_array_equal(passed, repair(space.apply(frame, candidates)))
