@@ -213,7 +213,7 @@ def restored(index: Index, screen: Frames, top: int, left: int, guess: np.int64)
     if differs or not index.memo[slot, SIDE]:
         known = _like_nearest(index, guess, apart)
         index.memo[slot, SIDE] = 1 + (index.centres[known] if known >= 0 else _clamped(screen, top, left))
-    return np.int64(index.memo[slot, SIDE]) - 1
+    return int(np.int64(index.memo[slot, SIDE])) - 1
 
 
 @compiled(_nrt=False)
