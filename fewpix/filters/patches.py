@@ -318,7 +318,7 @@ def _fetch_buckets(index: Index, fewest: np.int64, rivals_only: np.bool_) -> int
             buckets[count, 0] = table
             buckets[count, 1], buckets[count, 2] = _bucket(index, table)
             count += 1
-    for at in range(count):
+    for at in range(count):  # a prefetch: storing the first member keeps the compiler from dropping the load
         buckets[at, 3] = index.members[buckets[at, 0], min(buckets[at, 1], len(index.words) - 1)]
     return count
 
