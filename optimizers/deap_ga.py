@@ -10,7 +10,6 @@ import numpy as np
 from deap import algorithms, base, tools
 
 from fewpix import Evaluations, FewpixError, Problem
-from fewpix.components.registry import import_object
 from fewpix.plugin import (
     Floats,
     Ints,
@@ -20,6 +19,7 @@ from fewpix.plugin import (
     check_choice,
     check_number,
     gene_bounds,
+    import_object,
     reseeded_copy,
 )
 

@@ -18,8 +18,7 @@ import numpy as np
 from greenlet import getcurrent, greenlet
 
 from fewpix import Evaluations, FewpixError, Problem
-from fewpix.errors import one_line, unknown
-from fewpix.plugin import Adapter, Floats, PrivateRandom, Steps, check_number, gene_bounds
+from fewpix.plugin import Adapter, Floats, PrivateRandom, Steps, check_number, gene_bounds, one_line, unknown
 
 # nevergrad draws some of its settings as it is imported. SciPy comes first, to keep the global generator.
 importlib.import_module("scipy.stats")

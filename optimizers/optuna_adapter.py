@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 
 from fewpix import FewpixError, PixelSpace
-from fewpix.components.registry import import_object
-from fewpix.errors import unknown
-from fewpix.plugin import Floats, Ints, Loss, OwnLoop, check_choice, gene_bounds, reseeded_copy
+from fewpix.plugin import Floats, Ints, Loss, OwnLoop, check_choice, gene_bounds, import_object, reseeded_copy, unknown
 
 try:
     import cmaes  # noqa: F401  # Optuna would import it at its first query, which is timed

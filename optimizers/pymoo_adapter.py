@@ -21,8 +21,7 @@ from pymoo.functions import FunctionLoader
 from pymoo.util.ref_dirs import get_reference_directions
 
 from fewpix import Evaluations, FewpixError, PixelSpace
-from fewpix.errors import unknown
-from fewpix.plugin import Floats, Loss, OwnLoop, gene_bounds
+from fewpix.plugin import Floats, Loss, OwnLoop, gene_bounds, unknown
 
 Config.warnings["not_compiled"] = False  # it would be printed to stdout, among the results
 FunctionLoader.get_instance()  # loads compiled code, which the first search would otherwise be charged for

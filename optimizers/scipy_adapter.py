@@ -11,8 +11,7 @@ import numpy as np
 from scipy import optimize
 
 from fewpix import FewpixError
-from fewpix.errors import unknown
-from fewpix.plugin import Floats, Loss, OwnLoop, check_choice, check_number
+from fewpix.plugin import Floats, Loss, OwnLoop, check_choice, check_number, unknown
 
 GLOBAL = ("dual_annealing", "differential_evolution", "basinhopping", "direct", "shgo")
 _GRADIENT_FREE = ("Nelder-Mead", "Powell", "COBYLA", "COBYQA")

@@ -6,10 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fewpix import FewpixError, Policy
-from fewpix.errors import one_line
-from fewpix.games.atari import Atari
-from fewpix.games.base import Start
-from fewpix.plugin import Floats, Frames, State, safe_log
+from fewpix.plugin import Atari, Floats, Frames, Start, State, one_line, safe_log
 
 from .facts import GIVE_SCALE
 

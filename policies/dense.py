@@ -7,9 +7,17 @@ from numpy.typing import ArrayLike
 from torch import nn
 
 from fewpix import FewpixError, Oracle, PixelSpace, Policy, PolicyInfo
-from fewpix.devices import full_precision
-from fewpix.errors import one_line
-from fewpix.plugin import DenseOracle, Edits, Floats, Frames, State, check_frames, checked_softmax
+from fewpix.plugin import (
+    DenseOracle,
+    Edits,
+    Floats,
+    Frames,
+    State,
+    check_frames,
+    checked_softmax,
+    full_precision,
+    one_line,
+)
 
 from .checks import check_probabilities, check_state
 from .network import ACTIVATION_CLASSES, SLOPES, Cell, Layer, Network, parse_activation

@@ -19,9 +19,7 @@ from torch import nn
 from torch.nn import functional
 
 from fewpix import Policy, load_policy
-from fewpix.games.atari import Atari
-from fewpix.games.base import Start
-from fewpix.plugin import Floats, Frames, softmax
+from fewpix.plugin import Atari, Floats, Frames, Start, softmax
 
 from .training.network import export, hinge, make_network, propagate, worst_margins
 

@@ -6,9 +6,7 @@ from dataclasses import fields
 from typing import Any
 
 from fewpix import FewpixError, PolicyInfo, Preprocessing
-from fewpix.errors import unknown
-from fewpix.plugin import check_choice, check_flag, check_number
-from fewpix.preprocessing import SCREEN_SIZES
+from fewpix.plugin import SCREEN_SIZES, check_choice, check_flag, check_number, unknown
 
 Value = Any  # of an option, as the user or a file gave it, before it is checked
 

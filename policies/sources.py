@@ -11,9 +11,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from fewpix import FewpixError, Policy
-from fewpix.components.registry import import_object, registered
-from fewpix.errors import one_line, unknown
-from fewpix.games.names import game_name
+from fewpix.plugin import game_name, import_object, one_line, registered, unknown
 
 from .checks import check_scale
 from .facts import PREPROCESSING, Facts, Value

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from fewpix import FewpixError
-from fewpix.errors import one_line
+from fewpix.plugin import one_line
 
 from ..facts import Facts
 from ..functions import SEVERAL_OUTPUTS

@@ -15,7 +15,7 @@ from dataclasses import replace
 import numpy as np
 
 from fewpix import FewpixError
-from fewpix.games.atari import Atari
+from fewpix.plugin import Atari
 
 from ..facts import Facts
 from ..network import Layer, Network, Weights, activation_of

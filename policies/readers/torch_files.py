@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Iterator, Mapping
 
 from fewpix import FewpixError
-from fewpix.errors import unknown
+from fewpix.plugin import unknown
 
 from ..facts import Facts
 from .saved import OWN_CODE, Module, Saved, Tensors, parent, words

@@ -15,9 +15,7 @@ import click
 import torch
 
 from fewpix import FewpixError, Preprocessing, load_policy
-from fewpix.errors import one_line
-from fewpix.games.atari import Atari
-from fewpix.games.names import game_name
+from fewpix.plugin import Atari, game_name, one_line
 
 from .dqn import Recipe, Trainer
 from .games import Teacher

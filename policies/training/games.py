@@ -7,8 +7,7 @@ import gymnasium
 import numpy as np
 
 from fewpix import Policy
-from fewpix.games.base import Start
-from fewpix.plugin import Frames, Ints
+from fewpix.plugin import Frames, Ints, Start
 
 NOOPS = range(31, 61)  # experiments start after 1 to 30
 

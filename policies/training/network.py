@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fewpix import FewpixError, Preprocessing
-from fewpix.errors import one_line
+from fewpix.plugin import one_line
 
 
 def make_network(shape: tuple[int, int, int], outputs: int) -> nn.Sequential:

@@ -5,7 +5,7 @@ import os
 from pathlib import Path, PurePosixPath
 
 from fewpix import FewpixError
-from fewpix.errors import one_line
+from fewpix.plugin import one_line
 
 from . import Agent
 
