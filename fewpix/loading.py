@@ -29,12 +29,15 @@ def load_policy(source: object, *, game: str | None = None, **assume: object) ->
             path, turns on sticky actions.
         assume: what the source cannot say or says wrongly: `outputs`, `strides`, `padding`, `activation`,
             `unnamed`, `scale`, `input_shape`, `channels_last`, `newest_first`, `network`, `support`, `quantiles`,
-            `name`, and the fields of `Preprocessing`, of which `screen` may also be a function.
+            `name`, and the fields of `Preprocessing`, of which `screen` may also be a function. `weights` is the
+            path of a state dict to load into a torch module.
     """
     options = assume if game is None else {"game": game_name(game)} | assume
     if isinstance(scale := options.get("scale"), str):
         with suppress(ValueError, ZeroDivisionError):  # the reader refuses what is still text
             options["scale"] = float(Fraction(scale))
+    if isinstance(weights := options.get("weights"), str | os.PathLike):
+        options["weights"] = str(Path(weights).expanduser().absolute())
     if isinstance(source, Policy) and not options:
         return _marked_if_random(source)
     policy = None

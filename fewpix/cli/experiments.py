@@ -15,16 +15,17 @@ from ..experiments.catalogue import EXPERIMENTS
 from ..experiments.comparison.settings import Comparison
 from ..experiments.experiment import Experiment
 from ..experiments.options import options_of
-from ..experiments.settings import Continuing, Execution
+from ..experiments.settings import LOADING, POLICIES, WEIGHTS, Continuing, Execution
 from .help import Command
 from .options import JSON, OUTPUTS, given, parameter, parameters, with_outputs
 from .printing import print_run
 
 _FOLDER = click.Argument(["folder"], metavar="DIR")
 _OUT = click.Option(["--out"], metavar="DIR", help="A new folder for the run.  [default: one under runs/]")
-_MOVED = click.Option(
-    ["--policy", "policies"], multiple=True, metavar="REF", help="Where the run's policies are now, in order."
-)
+_MOVED = [
+    parameter(POLICIES.but(default=None, help="Where the run's policies are now, in order.")),
+    parameter(WEIGHTS.but(help="Where their weights are now.")),
+]
 _FOLDERS = click.Argument(["folders"], metavar="DIR DIR...", nargs=-1)
 _TRUST = options_of(Continuing)["trust_code"].but(
     help="Import the modules that a run names, if it stores no identities."
@@ -70,7 +71,7 @@ def command_for(settings_class: type[Experiment]) -> click.Command:
     )
 
 
-@click.command(cls=Command, params=[_FOLDER, *parameters(Continuing), _MOVED, *parameters(Execution), JSON])
+@click.command(cls=Command, params=[_FOLDER, *parameters(Continuing), *_MOVED, *parameters(Execution), JSON])
 def resume(folder: str, as_json: bool, **options: object) -> None:
     """Do the work that a run still lacks."""
     with _working(as_json):
@@ -83,7 +84,7 @@ def _growing() -> list[click.Parameter]:
     options = {name: option for name, option in options_of(Comparison).items() if option.grows}
     options["baselines"] = options_of(Attack)["baselines"]  # it has one more
     options["defence"] = options_of(Audit)["defence"].but(help="Further defences for an audit.")
-    options |= {name: options_of(Comparison)[name] for name in ("game", "assume")}
+    options |= {name: options_of(Comparison)[name] for name in LOADING}
     return [parameter(option.but(default=None, shown="")) for option in options.values()]
 
 

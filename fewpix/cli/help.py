@@ -10,7 +10,7 @@ LONGEST_UNGROUPED = 10
 GROUPS = {  # an option that is in none comes last
     "Common options": "policies game optimizers initializers pixels defence states episodes max_steps "
     "suite out as_json",
-    "The agent and its games": "assume outputs environment sample serve seed",
+    "The agent and its games": "weights assume outputs environment sample serve seed",
     "What the attacker may change and see": "region patch surface paint channels values amplitude persist bound "
     "feedback surrogates",
     "Which frames are attacked": "trigger triggers threshold thresholds max_attacks frames stride same_states",

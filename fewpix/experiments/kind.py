@@ -30,7 +30,7 @@ from .contestants import Assignment, Contestant, pixel_attacker, pixel_searches,
 from .experiment import SearchExperiment
 from .options import options_of
 from .results import Results
-from .settings import Settings
+from .settings import LOADING, Settings
 from .summaries.contestants import groups, is_ranked, name, overall_title, title
 from .summaries.returns import overall_rows, return_format, share
 from .summaries.wording import (
@@ -107,7 +107,8 @@ class Kind(ABC, Generic[KindSettings]):
         """What every unit depends on: the settings that cannot grow. A kind resolves those that name components."""
         options, environment = options_of(type(self.settings)), self.settings.environment
         shared = {name: value for name, value in self.settings.described().items() if not options[name].grows}
-        del shared["game"], shared["assume"]  # they are in each policy's identity
+        for setting in LOADING:
+            del shared[setting]
         if isinstance(environment, str) and ":" in environment:
             code = digest(import_object(environment), package=environment.partition(":")[0])
             shared["environment"] = {"name": environment, "code": code}

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 
+from ..components.specs import described
 from ..errors import FewpixError, suggests_keywords
 from ..files import PathLike
 from ..runs.combine import carry_over, place_of, united
@@ -69,7 +70,7 @@ def _identified(folder: RunFolder, trust_code: bool) -> Manifest:
         raise FewpixError(f"{folder.path} analyses another run. Merge the runs that were analysed instead.")
     manifest = folder.manifest if folder.manifest.shared else replanned(folder, {}, trust_code, grow=False)[1]
     options = options_of(find_kind(manifest.command).settings_class)
-    newer = {name: option.stored(option.default) for name, option in options.items() if name not in manifest.settings}
+    newer = {name: described(option.default) for name, option in options.items() if name not in manifest.settings}
     return replace(manifest, settings=newer | manifest.settings, shared=newer | manifest.shared)
 
 

@@ -13,38 +13,12 @@ from typing import Any, Generic, Self, TypeVar, cast, dataclass_transform
 
 import numpy as np
 
-from ..components.specs import described, parse_setting, parse_value, split_list
+from ..components.specs import parse_setting, parse_value, split_list
 from ..errors import FewpixError, check_choice, check_flag, check_number
 
 Value = TypeVar("Value")
 
 LONGEST_LIST = 1000
-
-
-class _Default:
-    """Marks an option's default, so that it can be told from the same value given by the user."""
-
-
-class _DefaultInt(_Default, int): ...
-
-
-class _DefaultStr(_Default, str): ...
-
-
-class _DefaultTuple(_Default, tuple[object, ...]): ...
-
-
-class _Off(_Default, int):
-    def __repr__(self) -> str:
-        return "False"
-
-
-OFF = cast("bool", _Off())  # the default of a switch for which it matters whether False was given; bool has no subclass
-
-
-def _marked(default: Value) -> Value:
-    marking = {int: _DefaultInt, str: _DefaultStr, tuple: _DefaultTuple}.get(type(default))
-    return default if marking is None else marking(default)
 
 
 class Option(Generic[Value]):
@@ -64,8 +38,7 @@ class Option(Generic[Value]):
     def __init__(
         self, default: Value, help: str, *, flags: Sequence[str] = (), shown: str = "", metavar: str = ""
     ) -> None:
-        self.default = _marked(default)
-        self.help, self.flags, self.shown = help, flags, shown
+        self.default, self.help, self.flags, self.shown = default, help, flags, shown
         self.metavar = metavar or self.metavar
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -75,22 +48,12 @@ class Option(Generic[Value]):
         return self.default if settings is None else vars(settings)[self.name]
 
     def __set__(self, settings: object, value: object) -> None:
-        is_default = value is self.default or (isinstance(value, _Default) and value == self.default)
-        vars(settings)[self.name] = self.default if is_default else self.parse(_plain(value))
-
-    def stored(self, value: object) -> object:
-        """The value as the JSON that a run stores."""
-        return False if isinstance(value, _Off) else described(value)
-
-    def was_given(self, value: object) -> bool:
-        """Whether the caller chose this value. If the default is marked, an equal value counts too."""
-        return not isinstance(value, _Default) if isinstance(self.default, _Default) else value != self.default
+        vars(settings)[self.name] = value if value is self.default else self.parse(_plain(value))
 
     def but(self, **changes: object) -> Self:
         """A copy with other attributes, such as another `default` for another kind of experiment."""
         changed = copy.copy(self)
         vars(changed).update(changes)
-        changed.default = _marked(changed.default)
         return changed
 
     def parse(self, value: object) -> Value:
@@ -266,10 +229,22 @@ class Pairs(Option[Mapping[str, object]]):
 
 @dataclass_transform(kw_only_default=True)
 def frozen_options(settings: type[Value]) -> type[Value]:
-    """`dataclass(frozen=True, kw_only=True)`. Told that it is frozen, mypy would lose inherited options' types."""
+    """Make a subclass of `Settings` a frozen dataclass that takes flags' names as keywords, and notes which it got.
+
+    Type checkers are not told that it is frozen, since mypy would then lose the types of inherited options.
+    """
     made: Any = dataclass(frozen=True, kw_only=True)(settings)
     initialize = made.__init__
-    made.__init__ = functools.wraps(initialize)(lambda self, **given: initialize(self, **by_field(made, given)))
+
+    @functools.wraps(initialize)
+    def take_keywords(self: object, *, given: set[str] | None = None, **keywords: object) -> None:
+        values = by_field(made, keywords)
+        chosen = {name for name, value in values.items() if value is not None}
+        if given is not None:  # `dataclasses.replace` passes every field, whether or not the user chose it
+            chosen = given | {name for name in chosen if values[name] is not options_of(made)[name].default}
+        initialize(self, given=chosen, **values)
+
+    made.__init__ = take_keywords
     return made
 
 
@@ -297,6 +272,7 @@ def options_of(settings: type) -> dict[str, Option[object]]:
     return {
         field.name: field.metadata.get("option") or inspect.getattr_static(settings, field.name)
         for field in fields(settings)
+        if field.name != "given"
     }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ..components.registry import trusting
-from ..components.specs import object_label
+from ..components.specs import described, object_label
 from ..errors import FewpixError
 from ..files import PathLike
 from ..games.environments import environment_for
@@ -22,7 +22,7 @@ from .contestants import check_distinct
 from .execute import plan_for, shows_progress, work_in
 from .options import Listed, by_field, options_of
 from .run import Run
-from .settings import ASSUME, POLICIES, Continuing, Execution, Settings
+from .settings import ASSUME, LOADING, POLICIES, Continuing, Execution, Settings
 
 
 def resume(
@@ -151,17 +151,18 @@ def rebuilt(stored: Manifest, given: Mapping[str, object], *, grow: bool) -> Set
     policies = list(POLICIES.parse(values["policies"]))
     if stored.settings["policies"] and len(policies) != len(stored.policies):
         raise FewpixError(f"The run has {len(stored.policies)} policies, but {len(policies)} were given.")
-    if grow and "policies" not in given and given.keys() & {"game", "assume"}:
-        raise FewpixError("--game, --assume and --outputs describe new policies here. Add --policy.")
+    if grow and "policies" not in given and given.keys() & LOADING:
+        raise FewpixError("--game, --weights, --assume and --outputs describe new policies here. Add --policy.")
     added: list[Policy] = []
     if grow and "policies" in given:
         added = _take_policies(stored, values | _for_new_policies(stored, given), policies)
     for name, value in (values | {"policies": policies, "assume": None}).items():
         for item in value if isinstance(value, list) else [value]:
             _refuse_object(name, item)
-    loaded = [_reloaded(policy, entry) for policy, entry in zip(policies, stored.policies, strict=False)]
+    moved = Settings(policies=policies or [None], weights=() if grow else given.get("weights", ())).loading_options()
+    loaded = list(map(_reloaded, policies, stored.policies, moved))
     # Each policy has its own game and options by now.
-    settings = settings_class.of(values | {"policies": loaded + added, "game": None, "assume": {}})
+    settings = settings_class.of(values | {"policies": loaded + added, "game": None, "weights": (), "assume": {}})
     _check_growth(stored, settings, grow)
     return settings
 
@@ -172,14 +173,16 @@ def _for_new_policies(stored: Manifest, given: Mapping[str, object]) -> dict[str
     assume = {key: value for key, value in settings.assume.items() if ":" not in key}
     game = settings.game if len(settings.game or ()) == 1 else None
     assume |= ASSUME.parse(given.get("assume", {}))
-    return {"policies": given["policies"], "game": given.get("game", game), "assume": assume}
+    return {"policies": given["policies"], "game": given.get("game", game), "assume": assume} | {
+        "weights": given.get("weights", ())
+    }
 
 
 def _take_policies(stored: Manifest, values: Mapping[str, object], policies: list[object]) -> list[Policy]:
     """Put the given policies that the run has already into their slots in `policies`, and return the others."""
     if not stored.clean_games:
         raise FewpixError("This run plays no games, so it takes no more policies.")
-    loading = {name: values[name] for name in ("policies", "game", "assume", "environment", "serve")}
+    loading = {name: values[name] for name in ("policies", *LOADING, "environment", "serve")}
     if all(isinstance(policy, Policy) for policy in POLICIES.parse(loading["policies"])):
         loading |= {"game": None, "assume": {}}
     _refuse_object("environment", loading["environment"])
@@ -210,16 +213,16 @@ def _refuse_object(name: str, value: object) -> None:
         )
 
 
-def _reloaded(given: object, entry: PolicyEntry) -> Policy:
+def _reloaded(given: object, entry: PolicyEntry, moved: dict[str, object]) -> Policy:
     if isinstance(given, Policy):
         return given
     for value in entry.options.values():
         _refuse_object("policies", value)
-    policy = load_policy(given, **settled_options(entry))
+    policy = load_policy(given, **settled_options(entry) | moved)
     return (
         policy
         if policy.info.name == entry.name
-        else load_policy(given, **settled_options(entry) | {"name": entry.name})
+        else load_policy(given, **settled_options(entry) | moved | {"name": entry.name})
     )
 
 
@@ -230,8 +233,8 @@ def _check_growth(stored: Manifest, settings: Settings, grow: bool) -> None:
         raise FewpixError(f"The run has {stored.episodes} episodes already. Their number can only be raised.")
     if grow and settings.episodes > stored.episodes and not options["episodes"].grows:
         raise FewpixError(f"A {stored.command} run takes no more episodes: what it does in each depends on how many.")
-    was = {name: option.stored(option.default) for name, option in options.items()} | stored.settings  # some came later
-    for name in was.keys() - {"policies", "game", "assume"}:
+    was = {name: described(option.default) for name, option in options.items()} | stored.settings  # some came later
+    for name in was.keys() - {"policies", *LOADING}:
         fixed = not grow if options[name].grows else not stored.shared or name not in stored.settings
         if fixed and was[name] != now[name]:
             hint = " `fewpix extend` adds to a run." if options[name].grows else ""

@@ -26,7 +26,7 @@ from .contestants import Contestant
 from .options import options_of, spelled
 from .replay import replay
 from .results import Results, with_whole_pixels
-from .settings import Settings
+from .settings import LOADING, Settings
 from .summaries.returns import seems_broken
 
 if TYPE_CHECKING:
@@ -263,6 +263,8 @@ def command_line(settings_class: type[Settings], manifest: Manifest) -> str:
     if values["policies"]:  # they may have been loaded beforehand, with a game and options of their own
         games = [policy.game for policy in manifest.policies]
         values |= {"game": games if all(games) else None, "assume": _assumptions(manifest.policies)}
+        weights = [policy.options.get("weights", "none") for policy in manifest.policies]
+        values["weights"] = [] if set(weights) == {"none"} else weights
     words = ["fewpix", manifest.command]
     for name, option in options_of(settings_class).items():
         words += option.words(values.get(name, option.default))
@@ -275,7 +277,7 @@ def _assumptions(policies: list[PolicyEntry]) -> dict[str, object]:
     for number, policy in enumerate(policies, 1):
         for key, value in policy.options.items():
             shared = all(key in other.options and other.options[key] == value for other in policies)
-            if key != "game":
+            if key not in LOADING:
                 assumed[key if shared else f"{number}:{key}"] = value
     return assumed
 

@@ -1,14 +1,17 @@
 """The settings that every kind of experiment has, and those that say where its work is done."""
 
 import copy
+import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import field
-from typing import ClassVar, Self
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
 
+from ..components.specs import described
 from ..errors import FewpixError, check_choice
 from ..threat import LARGEST_PATCH, SURFACES, ThreatModel, check_exclusions, defence_text, region_text
 from .options import Choice, Listed, Option, Pairs, References, Switch, Whole, by_field, frozen_options, options_of
 
+LOADING = ("game", "weights", "assume")  # the settings that end up in each policy's own identity
 MOST_STEPS = 10_000_000
 WHOLE_GAME = 27_000  # agent steps in the standard half hour
 
@@ -19,6 +22,9 @@ POLICIES = References(
     flags=["--policy"],
 ).but(grows=True)
 GAMES = Listed[str]((), "The Atari game: one for all policies, or one for each.").but(default=None)
+WEIGHTS = References(
+    (), "A state dict for a py: module: one for all policies, or one (or none) for each.", metavar="FILE"
+)
 ASSUME = Pairs(
     {},
     "What a checkpoint cannot say, such as sticky=0.25. Write 2:sticky=0.25 for the second policy alone.",
@@ -45,6 +51,7 @@ class Settings:
 
     policies: Option[tuple[object, ...]] = POLICIES
     game: Option[tuple[str, ...]] = GAMES
+    weights: Option[tuple[object, ...]] = WEIGHTS
     assume: Mapping[str, object] = field(default_factory=dict, metadata={"option": ASSUME})
     environment: Option[object] = ENVIRONMENT
     episodes: Option[int] = EPISODES
@@ -53,6 +60,7 @@ class Settings:
     sample: Option[bool] = SAMPLE
     serve: Option[bool] = Switch(True, "Press FIRE after a lost life.")
     device: Option[str] = Option("cpu", "Where torch runs dense queries and Carlini-Wagner, such as cuda.")
+    given: set[str] = field(default_factory=set, repr=False, compare=False)  # the options that the caller set
 
     command: ClassVar[str]
     _default_steps: ClassVar[int] = 1000
@@ -60,7 +68,7 @@ class Settings:
 
     def was_given(self, name: str) -> bool:
         """Whether the caller set this option, even if only to its default."""
-        return options_of(type(self))[name].was_given(getattr(self, name))
+        return name in self.given
 
     def __post_init__(self) -> None:
         ASSUME.parse(self.assume)
@@ -86,6 +94,26 @@ class Settings:
             vars(settings)[name] = tuple(value) if isinstance(value, list) else value
         return settings
 
+    def loading_options(self) -> list[dict[str, Any]]:
+        """The keywords of `load_policy` for each policy, from `game`, `weights` and `assume`."""
+        check_listed("policies", self.policies)
+        count = len(self.policies)
+        for_all = {key: value for key, value in self.assume.items() if ":" not in key}
+        by_number = {str(number): dict(for_all) for number in range(1, count + 1)}
+        for key in self.assume.keys() - for_all.keys():
+            number, _, name = key.partition(":")
+            if number not in by_number:
+                raise FewpixError(f"'{key}' must begin with a policy's place, from 1 to {count}.")
+            by_number[number][name] = self.assume[key]
+        for name in ("game", "weights"):
+            values = getattr(self, name) or ()
+            if len(values) not in (0, 1, count):
+                raise FewpixError(f"Give one --{name} for all policies or one for each, not {len(values)} for {count}.")
+            for options, value in zip(by_number.values(), itertools.cycle(values), strict=False):
+                if value not in (None, "none"):
+                    options[name] = value
+        return list(by_number.values())
+
     def step_cap(self) -> int:
         """The most steps in a game: `max_steps`, or this kind of experiment's default."""
         return self.max_steps or self._default_steps
@@ -108,7 +136,7 @@ class Settings:
 
     def described(self) -> dict[str, object]:
         """The settings as JSON."""
-        values = {name: option.stored(getattr(self, name)) for name, option in options_of(type(self)).items()}
+        values = {name: described(getattr(self, name)) for name in options_of(type(self))}
         return values | {"max_steps": self.step_cap()}
 
 
@@ -124,7 +152,7 @@ class PixelSettings(Settings):
     ).but(parse=defence_text)
 
 
-@frozen_options
+@dataclass(frozen=True, kw_only=True)
 class Execution:
     """How a run's work is done. None of this changes a result."""
 
@@ -139,7 +167,7 @@ class Execution:
     report: Option[bool] = Switch(True, "Write the tables, figures and report.html. `fewpix report` can do it later.")
 
 
-@frozen_options
+@dataclass(frozen=True, kw_only=True)
 class Continuing:
     """What `resume` and `extend` may do."""
 
@@ -149,7 +177,7 @@ class Continuing:
     )
 
 
-@frozen_options
+@dataclass(frozen=True, kw_only=True)
 class Replaying:
     """Replay a stored game, check its score, and write a GIF."""
 
@@ -165,7 +193,7 @@ class Replaying:
     trust_code: Option[bool] = Switch(False, "Import the screen function that the run names, if it names one.")
 
 
-@frozen_options
+@dataclass(frozen=True, kw_only=True)
 class Inspecting:
     """Show what was understood of a policy, and how well it plays."""
 

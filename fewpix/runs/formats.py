@@ -47,6 +47,8 @@ def open_folder(path: PathLike) -> RunFolder:
 
 def _from_format1(stored: dict[str, Any]) -> dict[str, Any]:
     settings = stored["settings"]
+    if stored["command"] == "compare-optimizers":
+        settings["common_seeds"] = False
     implicit: dict[str, object] = {
         "code": UNKNOWN,
         "probe": [],

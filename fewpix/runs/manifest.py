@@ -113,11 +113,12 @@ class PolicyEntry(PolicyInfo):
 
     @property
     def identity(self) -> Identity:
-        """All that decides the policy's answers. It omits the file's path, and whether a value was given or assumed."""
+        """All that decides the policy's answers. It omits files' paths, and whether a value was given or assumed."""
         known: Identity = {"name": self.name, "sha256": self.sha256, "code": self.code, "game": self.game}
         known |= {"revision": 2 if self.coloured_pixels else 1}
         shape = {"input_shape": list(self.input_shape), "actions": self.actions, "outputs": self.outputs}
-        return self.assumed | self.options | json.loads(json.dumps(asdict(self.preprocessing))) | known | shape
+        options = {key: value for key, value in self.options.items() if key != "weights"}  # sha256 covers them
+        return self.assumed | options | json.loads(json.dumps(asdict(self.preprocessing))) | known | shape
 
     def differences(self, other: "PolicyEntry") -> list[Difference]:
         """What differs from another stored policy; empty if the two are the same."""

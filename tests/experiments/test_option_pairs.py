@@ -92,6 +92,7 @@ IRRELEVANT = {
     "policies": "the agent decides it",
     "environment": "the agent decides it",
     "game": "it only loads a policy",
+    "weights": "it only loads a policy",
     "assume": "it only loads a policy",
     "device": "it changes no result",
     "serve": "the toys have no FIRE",

@@ -21,9 +21,10 @@ COUNTER = f"--policy py:{TOYS}:Counter --env {TOYS}:Drift --max-steps 24"
 LINEAR = f"--policy py:{TOYS}:Linear --env {TOYS}:Drift --max-steps 24 --outputs logits --assume input_shape=2,12,14"
 COMMANDS = {
     "comparison": f"compare-optimizers {COUNTER} --optimizers ga,recall --init previous --pixels 1,2 --episodes 2 "
-    "--frames 4 --budget 12 --ceiling --probes 1 --repeats 2",
+    "--frames 4 --budget 12 --ceiling --probes 1 --repeats 2 --no-common-seeds",
     "shared-history": f"compare-optimizers {COUNTER} --optimizers sparse-rs --init archive,map --shared-history "
-    "--episodes 6 --frames 4 --stride 2 --budget 6 --trigger gap --paint add --objective least-likely --seed 3",
+    "--episodes 6 --frames 4 --stride 2 --budget 6 --trigger gap --paint add --objective least-likely --seed 3 "
+    "--no-common-seeds",
     "attack": f"attack {COUNTER} --optimizer ga --baseline force --trigger entropy,random --episodes 2 --budget 12 "
     "--channels newest --values extreme --max-attacks 9 --sample",
     "spectrum": f"spectrum {LINEAR} --states 4 --episodes 2 --rounds 2 --bound 0.05",

@@ -5,7 +5,7 @@ from typing import ClassVar
 from ...errors import FewpixError, check_number
 from ...triggers import Threshold, parse_threshold
 from ..experiment import INITIALIZERS, OPTIMIZERS, SearchExperiment
-from ..options import OFF, Choice, Option, Switch, Whole, Wholes, frozen_options, options_of, spelled
+from ..options import Choice, Option, Switch, Whole, Wholes, frozen_options, options_of, spelled
 from ..settings import MAX_STEPS, MOST_STEPS, check_listed
 
 SUITES = ("quick", "full", "sequence")
@@ -58,7 +58,7 @@ class Comparison(SearchExperiment):
         (), 0, _MOST_FRAMES, "Those frames, by their index counted from 0, instead of random ones."
     )
     repeats: Option[int] = Whole(10, 1, 10_000, "The searches on each probed frame.")
-    common_seeds: Option[bool] = Switch(OFF, "On each frame, every contestant gets the same random numbers.")
+    common_seeds: Option[bool] = Switch(True, "On each frame, every contestant gets the same random numbers.")
     against: Option[str | None] = Option[str | None](
         None, "The contestant that the overall ERTs are set against.", metavar="CONTESTANT", shown="ga + previous"
     ).but(grows=True)
