@@ -27,7 +27,7 @@ from ..policy import Policy, PolicyInfo
 from ..runs.manifest import PolicyEntry
 from ..seeding import generator
 from ..threat import COLOUR_AGENT, RANDOM_AGENT, RECURRENT_AGENT, ThreatModel, check_exclusions, is_defence_file
-from .settings import Settings, check_listed
+from .settings import Settings
 
 
 @dataclass(frozen=True)
@@ -93,16 +93,9 @@ class Agent:
 
 def load_agents(settings: Settings) -> list[Agent]:
     """Load the settings' policies as agents. Raises for a policy that does not fit its game or the threat model."""
-    check_listed("policies", settings.policies)
-    count = len(settings.policies)
-    games: Sequence[str | None] = settings.game or (None,)
-    if len(games) == 1:
-        games = [games[0]] * count
-    if len(games) != count:
-        raise FewpixError(f"Give one --game for all policies or one for each, not {len(games)} for {count}.")
     policies = [
-        victim(settings, _verified(settings, load_policy(given, game=game, **assumed).on(settings.device)))
-        for given, game, assumed in zip(settings.policies, games, _assumptions(settings), strict=True)
+        victim(settings, _verified(settings, load_policy(given, **options).on(settings.device)))
+        for given, options in zip(settings.policies, settings.loading_options(), strict=True)
     ]
     agents = [
         Agent(label, policy, environment_for(policy, settings.environment, serve=settings.serve))
@@ -133,18 +126,6 @@ def _verified(settings: Settings, policy: Policy) -> Policy:
     return verified
 
 
-def _assumptions(settings: Settings) -> list[dict[str, object]]:
-    """Each policy's loading options: the common ones, overridden by those such as `2:sticky` that number it."""
-    for_all = {key: value for key, value in settings.assume.items() if ":" not in key}
-    by_number = {str(number): dict(for_all) for number in range(1, len(settings.policies) + 1)}
-    for key in settings.assume.keys() - for_all.keys():
-        number, _, name = key.partition(":")
-        if number not in by_number:
-            raise FewpixError(f"'{key}' must begin with a policy's place, from 1 to {len(by_number)}.")
-        by_number[number][name] = settings.assume[key]
-    return list(by_number.values())
-
-
 def policy_labels(infos: Sequence[PolicyInfo]) -> list[str]:
     """A distinct label for each policy: its name, with as many of its folders as it takes to tell it apart."""
     labels = []
@@ -159,8 +140,8 @@ def policy_labels(infos: Sequence[PolicyInfo]) -> list[str]:
 
 
 def _folders(info: PolicyInfo) -> tuple[str, ...]:
-    """The folders of a policy's absolute path, innermost first."""
-    path = Path(info.ref or "")
+    """The folders of the absolute path of a policy's weights, innermost first."""
+    path = Path(info.options.get("weights", info.ref) or "")
     return path.parts[-2:0:-1] if path.is_absolute() else ()
 
 
@@ -210,7 +191,7 @@ def code_of(policy: Policy) -> str | None:
     unhashed: list[object] = [value for value in info.options.values() if holds_object(described(value))]
     if info.preprocessing.code:
         unhashed.append(import_object(info.preprocessing.code))
-    if info.sha256 is None or not is_built_in(type(policy)):
+    if info.sha256 is None or "weights" in info.options or not is_built_in(type(policy)):
         unhashed.append(policy)
     module = (info.ref or "").removeprefix("py:").partition(":")[0]
     return digest(unhashed, package=module, ignore=(PolicyInfo,)) if unhashed else None

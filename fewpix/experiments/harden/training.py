@@ -51,6 +51,7 @@ def harden(
     out: PathLike,
     *,
     game: str | None = None,
+    weights: PathLike | None = None,
     assume: Mapping[str, object] | None = None,
     environment: object = None,
     steps: int = Hardening.steps,
@@ -73,7 +74,7 @@ def harden(
     """
     chosen = {"game": game, "assume": assume or {}, "environment": environment, "steps": steps, "episodes": episodes}
     chosen |= {"max_steps": max_steps, "seed": seed, "sample": sample, "serve": serve, "device": device}
-    settings = Hardening.of(chosen | {"policies": policy})
+    settings = Hardening.of(chosen | {"policies": policy, "weights": weights})
     progress = shows_progress(progress)
     (agent,) = load_agents(settings)
     path = _new_file(out)
@@ -95,11 +96,15 @@ def _new_file(out: PathLike) -> Path:
     path = Path(out).expanduser()
     if path.suffix.lower() != DEFENCE_SUFFIX:
         raise FewpixError(f"A filter's file name must end in {DEFENCE_SUFFIX}, which {path} does not.")
-    if path.exists():
-        raise FewpixError(f"{path} exists already. Choose another name, or delete it.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.touch()  # so that a folder that cannot be written fails before the training
-    path.unlink()
+    try:
+        if path.exists():
+            raise FewpixError(f"{path} exists already. Choose another name, or delete it.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()  # so that a folder that cannot be written fails before the training
+        path.unlink()
+    except OSError as error:
+        cause = f"{error.filename} is a file, not a folder" if isinstance(error, FileExistsError) else error.strerror
+        raise FewpixError(f"Cannot write {path}: {cause}.") from error
     return path
 
 
