@@ -15,6 +15,10 @@ _FRAMES, _APART = 8, 24
 _REPEATS = 32  # calls in which to catch a function that is only sometimes random
 
 
+class OutOfScope(FewpixError):
+    """The agent does not map images to discrete actions, so no other way of loading it would help."""
+
+
 def noise_frames(count: int, shape: tuple[int, int, int]) -> Frames:
     """Uniformly random uint8 frames `[count, C, H, W]`, from a fixed seed."""
     return np.random.default_rng(0).integers(0, 256, (count, *shape), dtype=np.uint8)

@@ -20,30 +20,19 @@ from .onnx_files import read_onnx
 from .saved import Saved, Tensors, is_plain_sequence
 from .stable_baselines import is_sb3, read_sb2, read_sb2_archive, read_sb3, read_sb3_archive, sb2_arrays
 from .state_dict import read_saved
-from .torch_files import LEGACY_MAGIC, find_network, read_torch_archive, read_torch_legacy
+from .torch_files import LEGACY_MAGIC, PIECE, find_network, read_torch_archive, read_torch_legacy
 from .unpacking import SIZE_LIMIT, InertUnpickler, from_bfloat16, open_archive
 
-_EXPORT = "Export the model to ONNX, or wrap it in a function of frames and name that as py:module:name."
-_SIGNATURES = {
-    b"\x89HDF": f"It is HDF5, as Keras writes, which fewpix does not read. {_EXPORT}",
-    b"version https://git-lfs": "It is a Git LFS pointer, not the checkpoint. Run `git lfs pull` in its repository.",
-    b"\x1f\x8b": "It is compressed with gzip. Unpack it.",
-    b"BZh": "It is compressed with bzip2. Unpack it.",
-    b"\xfd7zXZ": "It is compressed with xz. Unpack it.",
-    b"\x28\xb5\x2f\xfd": "It is compressed with zstd. Unpack it.",
-    b"7z\xbc\xaf": "It is a 7z archive. Unpack it.",
-    b"Rar!": "It is a RAR archive. Unpack it.",
-    b"\x93NUMPY": "It is a single numpy array. Save all the weights by name, with numpy.savez.",
-    b"model_checkpoint_path": f"It is the index of a TensorFlow checkpoint, which fewpix does not read. {_EXPORT}",
-}
-_TENSORFLOW_TABLE = bytes.fromhex("57fb808b247547db")
+_UNREADABLE = (
+    "It is not a checkpoint of torch, safetensors, numpy, Stable-Baselines or ONNX. If it is an archive, unpack it. "
+    "If it is empty, a web page or a Git LFS pointer, download the file itself. Export Keras, TensorFlow and JAX "
+    "models to ONNX."
+)
 
 
 def read_file(path: Path, facts: Facts) -> Policy:
     """Read the policy in a checkpoint file of any supported format."""
-    if path.stat().st_size > SIZE_LIMIT:
-        raise FewpixError(f"It is larger than the limit of {SIZE_LIMIT >> 20:,} MiB.")
-    content = path.read_bytes()
+    content = _content(path)
     facts.file_name = path.name
     if content[:1] == b"\x08" and content[8:9] != b"{":  # ONNX opens with protobuf's field 1, its version
         return read_onnx(content, path.parent, facts)
@@ -58,6 +47,24 @@ def read_file(path: Path, facts: Facts) -> Policy:
         if not is_plain_sequence(saved) or not any(tensor.ndim == 4 for tensor in saved.tensors.values()):
             raise
     return _rebuilt(saved, facts, sha256)
+
+
+def read_weights(path: Path, facts: Facts) -> tuple[Tensors, str]:
+    """Read a file's state dict, as float32 arrays under their own names, and its SHA-256. No stored code is run."""
+    content = _content(path)
+    archive = open_archive(content) if content.startswith(b"PK") else None
+    is_sb3_archive = archive is not None and "policy.pth" in archive.namelist()
+    found = _open(archive.read("policy.pth") if archive and is_sb3_archive else content, facts)
+    if not isinstance(found, Saved):
+        raise FewpixError("It holds TensorFlow's weights, not a torch state dict.")
+    tensors = {name.removeprefix(PIECE): tensor for name, tensor in found.tensors.items()}
+    return tensors, hashlib.sha256(content).hexdigest()
+
+
+def _content(path: Path) -> bytes:
+    if path.stat().st_size > SIZE_LIMIT:
+        raise FewpixError(f"It is larger than the limit of {SIZE_LIMIT >> 20:,} MiB.")
+    return path.read_bytes()
 
 
 def _policy(network: Network, facts: Facts, sha256: str) -> Policy:
@@ -94,7 +101,7 @@ def _open(content: bytes, facts: Facts) -> Saved | Network:
         loaded = unpickler.load()
         arrays = sb2_arrays(loaded)
         return read_sb2(arrays, facts) if arrays else find_network(loaded, unpickler.named, {}, facts)
-    raise FewpixError(_explain_unreadable(content))
+    raise FewpixError(_UNREADABLE)
 
 
 def _open_archive(archive: zipfile.ZipFile, facts: Facts) -> Saved | Network:
@@ -107,12 +114,7 @@ def _open_archive(archive: zipfile.ZipFile, facts: Facts) -> Saved | Network:
         return read_torch_archive(archive, facts)
     if any(name.endswith(".weight.npy") for name in members):
         return Saved(_read_npz(archive))
-    if "model.weights.h5" in members:
-        raise FewpixError(f"It is a Keras model, which fewpix does not read. {_EXPORT}")
-    listed = ", ".join(members[:3])
-    if members and all(name.endswith(".npy") for name in members):
-        raise FewpixError(f"Its arrays ({listed}) do not have torch's names, such as conv1.weight. {_EXPORT}")
-    raise FewpixError(f"It is a zip archive but no checkpoint (it holds {listed}). Unpack it.")
+    raise FewpixError(f"{_UNREADABLE} It holds {', '.join(members[:3])}.")
 
 
 def _read_npz(archive: zipfile.ZipFile) -> Tensors:
@@ -142,22 +144,3 @@ def _read_safetensors(content: bytes, facts: Facts) -> Saved:
             raise FewpixError("It was trained with a screen function. Name that yourself: --assume screen=module:name.")
     by_name = sorted(tensors.items(), key=lambda item: re.sub(r"\d+", lambda digits: digits[0].zfill(9), item[0]))
     return Saved(dict(by_name), ordered=False)
-
-
-def _explain_unreadable(content: bytes) -> str:
-    """Explain what a file in no supported format is, and what the user can do about it."""
-    start = content[:512]
-    if not content:
-        return "It is empty. Copy or download it again."
-    for signature, message in _SIGNATURES.items():
-        if start.startswith(signature):
-            return message
-    if b"<!doctype html" in start.lower() or b"<html" in start.lower():
-        return "It is an HTML page, not the checkpoint. Download the raw file, not the page that shows it."
-    if start[257:262] == b"ustar":
-        return "It is a tar archive. Unpack it."
-    if start[4:8] == b"TFL3" or content.endswith(_TENSORFLOW_TABLE):
-        return f"It is a file of TensorFlow's, which fewpix does not read. {_EXPORT}"
-    if 0x81 <= start[0] <= 0x8F and b"params" in start:
-        return f"It is a Flax checkpoint, as CleanRL's JAX agents write, which fewpix does not read. {_EXPORT}"
-    return "It is not a checkpoint: neither torch, safetensors, numpy, Stable-Baselines nor ONNX."

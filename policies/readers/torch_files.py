@@ -13,6 +13,7 @@ from .saved import OWN_CODE, Module, Saved, Tensors, parent, words
 from .unpacking import SIZE_LIMIT, Inert, InertUnpickler, Loaded, as_array, is_array, no_weights, storage_type
 
 LEGACY_MAGIC = b"\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"
+PIECE = "piece_"  # begins the names in a network that was saved in pieces
 _NOT_THE_POLICY = {"critic", "value", "qf", "old", "tgt"}
 _MOST_MODULES = 10_000
 
@@ -168,7 +169,7 @@ def _joined(pieces: dict[str, Saved]) -> Saved:
     tensors: Tensors = {}
     modules = {"": Module()}
     for path, piece in pieces.items():
-        prefix = "piece_" + re.sub(r"\W", "_", path)
+        prefix = PIECE + re.sub(r"\W", "_", path)
         tensors |= {f"{prefix}.{name}": tensor for name, tensor in piece.tensors.items()}
         modules |= {f"{prefix}.{name}".rstrip("."): module for name, module in piece.modules.items()}
     listed = all(piece.modules for piece in pieces.values())
