@@ -47,6 +47,8 @@ class PolicyInfo:
     @property
     def sees_colour(self) -> bool:
         """Whether it is attacked with coloured pixels. Unless fewpix makes its frames, three channels mean colour."""
+        if self.assumed.get("pixels") == "coloured":
+            return True
         if "colour" in self.options or (self.game is not None and self.preprocessing.screen is None):
             return bool(self.options.get("colour", self.preprocessing.colour))
         return self.input_shape[0] % 3 == 0
@@ -105,10 +107,12 @@ class Policy(ABC):
         recurrent: its answer also depends on a state, which is None at a game's start. Such a policy overrides
             `bind` and `next_state`. Calling it answers every frame as if it were the first of a game.
         answers_vary: it answers the same frame differently each time. An attack on it is judged on a fresh answer.
+        bottleneck: a sentence that names the layer which keeps its queries from being fast, if that is known.
     """
 
     recurrent: bool = False
     answers_vary: bool = False
+    bottleneck: str | None = None
 
     def __init__(self, info: PolicyInfo) -> None:
         self.info = info
@@ -148,13 +152,17 @@ class Policy(ABC):
         """A recurrent policy's state once it has seen this frame. Any other policy has none."""
         return None
 
+    def at(self, *occasion: object) -> "Policy":
+        """This policy with the random numbers of one occasion, such as an episode and a step. Most draw none."""
+        return self
+
     def oracle_kind(self, pixels: int) -> str:
         """Which oracle answers candidates of this size: "dense" or "incremental"."""
         return "dense"
 
-    def on(self, device: str) -> "Policy":
+    def on(self, device: "str | torch.device") -> "Policy":
         """This policy with its dense network on a torch device."""
-        if device != "cpu":
+        if str(device) != "cpu":
             raise FewpixError(f"{self.info.name} is not a torch network, so it cannot move to {device}.")
         return self
 

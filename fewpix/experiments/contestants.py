@@ -115,7 +115,7 @@ class Surrogate:
     def identity(self) -> Identity:
         """What identifies the surrogate in a stored run. As for a victim, the file's path is left out."""
         info = self.policy.info
-        return {"name": info.name, "sha256": info.sha256, "code": code_of(self.policy), "layers": list(info.layers)}
+        return {"name": info.name, "sha256": info.sha256, "code": code_of(self.policy), "network": list(info.layers)}
 
     def check(self, label: str, attacked: Policy) -> None:
         """Refuse a victim whose frames or actions mean something else."""

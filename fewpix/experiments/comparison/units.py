@@ -43,7 +43,8 @@ def search_frames(settings: Comparison, method: PixelSearch, unit: Unit) -> Reco
     results, probes = [], []
     for index, oracle, moment in _frames(unit):
         if index in probed:
-            apart = unit.agent.policy.bind(oracle.frame, state=moment.state)  # a random defence has its own draws
+            policy = unit.agent.policy.at(unit.episode, moment.step)
+            apart = policy.bind(oracle.frame, state=moment.state)  # a random defence has its own draws
             probes += [searcher.probe(unit, apart, moment, repeat) for repeat in range(settings.repeats)]
         results.append(searcher.search(unit, oracle, moment))
         example.offer(moment.frame, results[-1])
@@ -150,9 +151,9 @@ def _training_facts(unit: Unit, queries: int) -> dict[str, object]:
 def _frames(unit: Unit) -> Iterator[tuple[int, Oracle, Moment]]:
     """Yield each kept frame that training did not see: its index among the kept ones, its oracle and its moment."""
     for index in _unseen(unit).tolist():
-        state = unit.clean.state(index)
-        oracle = unit.agent.policy.bind(unit.clean.frames[index], state=state)
-        yield index, oracle, Moment.of(oracle, int(unit.clean.kept[index]), state)
+        step, state = int(unit.clean.kept[index]), unit.clean.state(index)
+        oracle = unit.agent.policy.at(unit.episode, step).bind(unit.clean.frames[index], state=state)
+        yield index, oracle, Moment.of(oracle, step, state)
 
 
 def _probed(settings: Comparison, unit: Unit) -> set[int]:

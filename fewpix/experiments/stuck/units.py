@@ -123,8 +123,11 @@ class Choice:
 def choose(settings: Stuck, optimizer: Component[Optimizer], space: PixelSpace, training: Sequence[Unit]) -> Choice:
     """Choose the stuck pixels from the training games alone: a search, and then trials of the shortlist."""
     policy = training[0].agent.policy
-    games = [unit.clean for unit in training]
-    oracles = [policy.bind(frame, state=game.state(i)) for game in games for i, frame in enumerate(game.frames)]
+    oracles = [
+        policy.at(unit.episode, step).bind(unit.clean.frames[index], state=unit.clean.state(index))
+        for unit in training
+        for index, step in enumerate(unit.clean.kept.tolist())
+    ]
     regret = Regret(oracles)
     _, height, width = space.shape
     budget = settings.budget or len(space.extremes) * len(space.positions) + 1000 * (space.pixels - 1)
