@@ -17,11 +17,8 @@ from .baseline.carlini_wagner import Perturbations as Perturbations
 from .baseline.carlini_wagner import carlini_wagner as carlini_wagner
 from .components.registry import available as available
 from .errors import FewpixError as FewpixError
-from .experiments.attack.settings import Attack as Attack
-from .experiments.audit.settings import Audit as Audit
 from .experiments.comparison.problems import FrameFunction as FrameFunction
 from .experiments.comparison.problems import problems as problems
-from .experiments.comparison.settings import Comparison as Comparison
 from .experiments.execute import IncompleteRun as IncompleteRun
 from .experiments.harden.training import Hardened as Hardened
 from .experiments.harden.training import harden as harden
@@ -32,8 +29,11 @@ from .experiments.resume import extend as extend
 from .experiments.resume import resume as resume
 from .experiments.run import Run as Run
 from .experiments.run import load_run as load_run
-from .experiments.spectrum.settings import Spectrum as Spectrum
-from .experiments.stuck.settings import Stuck as Stuck
+from .experiments.runnable import Attack as Attack
+from .experiments.runnable import Audit as Audit
+from .experiments.runnable import Comparison as Comparison
+from .experiments.runnable import Spectrum as Spectrum
+from .experiments.runnable import Stuck as Stuck
 from .filters.repair import Repair as Repair
 from .filters.repair import load_defence as load_defence
 from .initializers import Initializer as Initializer

@@ -17,7 +17,7 @@ from benchmarks.suites import shortened
 from fewpix.cli import main
 from fewpix.experiments.audit import protocol
 from fewpix.experiments.catalogue import find_kind
-from fewpix.experiments.experiment import Experiment
+from fewpix.experiments.runnable import Runnable
 from tests.policies.test_sb3 import PPO, make
 from tests.toys import ROOT
 
@@ -65,7 +65,7 @@ def check(arguments):
         raise Checked
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(Checked):
-        patch.setattr(Experiment, "run", stop)
+        patch.setattr(Runnable, "run", stop)
         patch.setattr("fewpix.experiments.agents._TrainedDefence.identity", lambda _: {})  # the file may not exist
         command.invoke(context)
 

@@ -9,12 +9,8 @@ import click
 
 import fewpix
 
-from ..experiments.attack.settings import Attack
-from ..experiments.audit.settings import Audit
-from ..experiments.catalogue import EXPERIMENTS
-from ..experiments.comparison.settings import Comparison
-from ..experiments.experiment import Experiment
 from ..experiments.options import options_of
+from ..experiments.runnable import EXPERIMENTS, Attack, Audit, Comparison, Runnable
 from ..experiments.settings import LOADING, POLICIES, WEIGHTS, Continuing, Execution
 from .help import Command
 from .options import JSON, OUTPUTS, given, parameter, parameters, with_outputs
@@ -45,7 +41,7 @@ def _working(as_json: bool) -> Iterator[None]:
         raise fewpix.FewpixError(f"A plug-in or a policy called sys.exit({error.code!r}).") from error
 
 
-def command_for(settings_class: type[Experiment]) -> click.Command:
+def command_for(settings_class: type[Runnable]) -> click.Command:
     """The command that runs this kind of experiment."""
 
     def callback(as_json: bool, out: str | None, preset: str | None = None, **options: object) -> None:

@@ -1,13 +1,12 @@
 """Runs the missing units of a new or resumed run, and writes its report."""
 
 from collections.abc import Callable
-
-from rich.console import Console
+from functools import partial
 
 from ..errors import FewpixError
 from ..files import PathLike
 from ..runs.folder import RunFolder, check_unused
-from ..runs.workers import Plan, fill, open_workers
+from ..runs.workers import Plan, fill, open_workers, shows_progress
 from .catalogue import find_kind
 from .contestants import check_distinct
 from .plan import EpisodePlan
@@ -29,22 +28,15 @@ class IncompleteRun(FewpixError):
         self.run = run
 
 
-def start(settings: Settings, out: PathLike | None, execution: Execution, *, progress: bool) -> Run:
+def start(settings: Settings, out: PathLike | None, execution: Execution, *, progress: bool | None) -> Run:
     """Start a new run. A mistake in the settings, or a cluster that does not answer, leaves no folder behind."""
     check_unused(out)
     plan = plan_for(settings)
     check_distinct(plan.manifest)
     with open_workers(execution.workers, execution.scheduler, settings.device) as runner:
         folder = RunFolder.create(out, plan.manifest)
-        return work_in(folder, lambda: fill(plan, folder, runner, progress=progress), report=execution.report)
-
-
-def shows_progress(progress: bool | None) -> bool:
-    """Whether a call shows its progress. Unless the caller says, it does in a terminal or a notebook, and in no log."""
-    if progress is not None:
-        return progress
-    console = Console(stderr=True)
-    return console.is_terminal or console.is_jupyter
+        work = partial(fill, plan, folder, runner, progress=shows_progress(progress))
+        return work_in(folder, work, report=execution.report)
 
 
 def plan_for(settings: Settings) -> Plan:

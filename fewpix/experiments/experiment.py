@@ -1,17 +1,14 @@
-"""Settings that can be run, and those that `Comparison` and `Attack` share. It imports quickly, for `--help`."""
+"""The base of every kind's settings, and the settings that `Comparison` and `Attack` share."""
 
-import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar, Self
 
 from ..components.specs import spread_out
-from ..errors import FewpixError, check_choice, suggests_keywords
+from ..errors import FewpixError, check_choice
 from ..threat import CHANNELS, FEEDBACKS, PAINTS, VALUES
-from .options import Choice, Distinct, Listed, Option, References, Switch, Whole, Wholes, frozen_options
-from .settings import Execution, PixelSettings, Settings, check_listed
+from .options import Choice, Distinct, Listed, Option, References, Switch, Whole, Wholes, by_field, frozen_options
+from .settings import PixelSettings, Settings, check_listed
 
-if TYPE_CHECKING:
-    from .run import Run
 MOST_CONTESTANTS = 10_000
 
 
@@ -19,30 +16,13 @@ MOST_CONTESTANTS = 10_000
 class Experiment(Settings):
     """The base of every kind's settings."""
 
-    @suggests_keywords()
-    def run(
-        self,
-        out: str | os.PathLike[str] | None = None,
-        *,
-        workers: int | None = Execution.workers,
-        scheduler: str | None = Execution.scheduler,
-        progress: bool | None = None,
-        report: bool = Execution.report,
-    ) -> "Run":
-        """Check everything, do the work, and write the report. Raises `IncompleteRun` if a unit failed.
+    presets: ClassVar[dict[str, dict[str, object]]] = {}
 
-        Args:
-            out: a new or empty folder; by default a uniquely named one under `runs/`.
-            workers: local processes, by default one per core, and at most 4 with a GPU. With 1, all work is done in
-                this process.
-            scheduler: the address of a Dask scheduler to use instead.
-            progress: show it on stderr; by default in a terminal or a notebook.
-            report: write the tables, figures and page too.
-        """
-        from .execute import shows_progress, start
-
-        execution = Execution(workers=workers, scheduler=scheduler, report=report)
-        return start(self, out, execution, progress=shows_progress(progress))
+    @classmethod
+    def preset(cls, name: str, **settings: object) -> Self:
+        """The settings of one of the figures of Qu et al., with any changes."""
+        check_choice("preset", name, cls.presets)
+        return cls.of(cls.presets[name] | by_field(cls, settings))
 
 
 class _Components(Listed[object]):

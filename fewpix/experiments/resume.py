@@ -15,11 +15,11 @@ from ..runs.combine import continued, place_of, with_more
 from ..runs.folder import Inventory, Record, RunFolder
 from ..runs.formats import open_folder
 from ..runs.manifest import Manifest, PolicyEntry, UnitIndex, has_code
-from ..runs.workers import Plan, Runner, fill, open_workers
+from ..runs.workers import Plan, Runner, fill, open_workers, shows_progress
 from .agents import Agent, load_agents, victim
 from .catalogue import find_kind
 from .contestants import check_distinct
-from .execute import plan_for, shows_progress, work_in
+from .execute import plan_for, work_in
 from .options import Listed, by_field, options_of
 from .run import Run
 from .settings import ASSUME, LOADING, POLICIES, Continuing, Execution, Settings

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 from ..components.specs import described
-from ..errors import FewpixError, check_choice
+from ..errors import FewpixError
 from ..threat import LARGEST_PATCH, SURFACES, ThreatModel, check_exclusions, defence_text, region_text
-from .options import Choice, Listed, Option, Pairs, References, Switch, Whole, by_field, frozen_options, options_of
+from .options import Choice, Listed, Option, Pairs, References, Switch, Whole, frozen_options, options_of
 
 LOADING = ("game", "weights", "assume")  # the settings that end up in each policy's own identity
 MOST_STEPS = 10_000_000
@@ -64,7 +64,6 @@ class Settings:
 
     command: ClassVar[str]
     _default_steps: ClassVar[int] = 1000
-    presets: ClassVar[dict[str, dict[str, object]]] = {}
 
     def was_given(self, name: str) -> bool:
         """Whether the caller set this option, even if only to its default."""
@@ -73,12 +72,6 @@ class Settings:
     def __post_init__(self) -> None:
         ASSUME.parse(self.assume)
         check_exclusions(self.features())
-
-    @classmethod
-    def preset(cls, name: str, **settings: object) -> Self:
-        """The settings of one of the figures of Qu et al., with any changes."""
-        check_choice("preset", name, cls.presets)
-        return cls.of(cls.presets[name] | by_field(cls, settings))
 
     @classmethod
     def of(cls, values: Mapping[str, object]) -> Self:

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 import time
 import traceback
@@ -10,13 +11,16 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import loky
 import psutil
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+from tqdm import tqdm
 
 from ..errors import FewpixError, one_line
 from .folder import FailedUnit, Record, RunFolder
@@ -44,6 +48,7 @@ class Job:
     load: Callable[[], Task]
 
 
+Pending = Future[bytes | FailedUnit]
 Outcomes = Iterator[tuple[Job, bytes | FailedUnit]]
 Runner = Callable[[Iterable[Job]], Outcomes]
 
@@ -77,34 +82,33 @@ class Plan(Protocol):
         """The stages of the work, in order. Each may depend on what the earlier ones have stored."""
 
 
+def shows_progress(progress: bool | None) -> bool:
+    """Whether a call shows its progress. Unless the caller says, it does in a terminal or a notebook, and in no log."""
+    console = Console(stderr=True)
+    return console.is_terminal or console.is_jupyter if progress is None else progress
+
+
 def fill(plan: Plan, folder: RunFolder, runner: Runner, *, progress: bool) -> None:
     """Do the missing units. One that fails is listed in the folder, and stops no other."""
     failures = []
-    columns = ("{task.description}", BarColumn(24), MofNCompleteColumn(), "games", TimeElapsedColumn())
-    console = Console(stderr=True, quiet=not progress)
-    with Progress(
-        *columns, console=console, redirect_stdout=False, redirect_stderr=False, refresh_per_second=2
-    ) as bars:
-        for title, jobs, later in plan.stages(folder):
-            if not jobs:
-                continue
-            missing = list({job.name: job for job in jobs if not folder.has(job.name)}.values())
-            is_new = all(task.description != title for task in bars.tasks)
-            if is_new:
-                bars.add_task(title)
-            bar = next(task for task in bars.tasks if task.description == title)
-            total = int(bar.completed) + len(jobs) + later
-            bars.update(bar.id, total=total, advance=len(jobs) - len(missing))
-            is_log = not (console.is_terminal or console.is_jupyter)  # it gets no moving bar
-            if (is_new or (later and missing)) and is_log:
-                line = f"{title}: {len(missing) + later} of {total} games to do in {folder.path}"
-                console.print(line, markup=False, soft_wrap=True)
-            for job, outcome in runner(missing):
-                if isinstance(outcome, FailedUnit):
-                    failures.append(outcome)
-                else:
-                    folder.store(job.name, outcome)
-                bars.advance(bar.id)
+    is_watched = shows_progress(None)  # a log gets lines in place of a moving bar
+    for title, stages in groupby((stage for stage in plan.stages(folder) if stage.jobs), attrgetter("title")):
+        earlier = 0
+        with tqdm(desc=title, unit="game", disable=not (progress and is_watched)) as bar:
+            for _, jobs, later in stages:
+                missing = {job.name: job for job in jobs if not folder.has(job.name)}
+                bar.total = earlier + len(jobs) + later
+                bar.update(len(jobs) - len(missing))
+                if progress and not is_watched and (not earlier or (later and missing)):
+                    line = f"{title}: {len(missing) + later} of {bar.total} games to do in {folder.path}"
+                    print(line, file=sys.stderr)
+                for job, outcome in runner(missing.values()):
+                    if isinstance(outcome, FailedUnit):
+                        failures.append(outcome)
+                    else:
+                        folder.store(job.name, outcome)
+                    bar.update()
+                earlier += len(jobs)
     folder.keep_failures(failures)
 
 
@@ -129,6 +133,7 @@ def perform(unit: str, task: Task) -> bytes | FailedUnit:
 
 @contextmanager
 def _here() -> Iterator[Runner]:
+    """Run jobs in this process."""
     import torch
 
     def run(jobs: Iterable[Job]) -> Outcomes:
@@ -145,43 +150,49 @@ def _here() -> Iterator[Runner]:
         torch.set_num_threads(threads)
 
 
+def _farm_out(submit: Callable[[str, Task], Pending], room: Callable[[], int], jobs: Iterable[Job]) -> Outcomes:
+    """Keep up to `room()` jobs submitted to other processes. A job whose local worker dies is submitted once more."""
+    waiting = list(jobs)[::-1]
+    running: dict[Pending, Job] = {}
+    retried: set[str] = set()
+    with noting_interrupts() as check:
+        while waiting or running:
+            check()
+            for _ in range(min(room() - len(running), len(waiting))):
+                job = waiting.pop()
+                running[submit(job.description, job.load())] = job
+            for future in wait(running, PATIENCE, FIRST_COMPLETED).done:
+                job = running.pop(future)
+                try:
+                    outcome = future.result()
+                except Exception as error:
+                    if isinstance(error, loky.BrokenProcessPool) and job.name not in retried:
+                        retried.add(job.name)
+                        waiting.append(job)
+                        continue
+                    cause = f"Its worker died, or it could not be sent to one ({one_line(error)})."
+                    advice = "--workers 1 runs it in this process."
+                    outcome = FailedUnit(job.description, f"{cause} {advice}", traceback.format_exc())
+                yield job, outcome
+
+
 @contextmanager
 def _processes(count: int) -> Iterator[Runner]:
-    """One pool per worker, so that a worker's death costs its own unit and no other."""
+    """Run jobs in local processes. Each has a pool of its own, so that its death costs its own unit and no other."""
+    latest: dict[loky.ProcessPoolExecutor, Pending] = {}
+
+    def submit(unit: str, task: Task) -> Pending:
+        for pool in [pool for pool, future in latest.items() if future.done()]:
+            with suppress(loky.BrokenProcessPool):
+                latest[pool] = pool.submit(perform, unit, task)
+                return latest[pool]
+        pool = loky.ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=_ONE_THREAD | _ROOM_TO_GROW)
+        stack.callback(pool.shutdown, kill_workers=True)
+        latest[pool] = pool.submit(perform, unit, task)
+        return latest[pool]
+
     with ExitStack() as stack:
-
-        def new_pool() -> loky.ProcessPoolExecutor:
-            env = _ONE_THREAD | _ROOM_TO_GROW
-            pool = loky.ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=env)
-            stack.callback(pool.shutdown, kill_workers=True)
-            return pool
-
-        idle: list[loky.ProcessPoolExecutor] = []
-
-        def run(jobs: Iterable[Job]) -> Outcomes:
-            waiting = [(job, False) for job in jobs][::-1]
-            running: dict[Future[bytes | FailedUnit], tuple[Job, bool, loky.ProcessPoolExecutor]] = {}
-            with noting_interrupts() as check:
-                while waiting or running:
-                    check()
-                    while waiting and len(running) < count:
-                        job, retried = waiting.pop()
-                        pool = idle.pop() if idle else new_pool()
-                        try:
-                            running[pool.submit(perform, job.description, job.load())] = job, retried, pool
-                        except loky.BrokenProcessPool:  # it died while idle
-                            waiting.append((job, retried))
-                    for future in wait(running, PATIENCE, FIRST_COMPLETED).done:
-                        job, retried, pool = running.pop(future)
-                        died = isinstance(future.exception(), loky.BrokenProcessPool)
-                        if not died:
-                            idle.append(pool)
-                        if died and not retried:
-                            waiting.append((job, True))
-                        else:
-                            yield job, _outcome(job.description, future)
-
-        yield run
+        yield partial(_farm_out, submit, lambda: count)
 
 
 def _serve(driver: int) -> None:
@@ -197,14 +208,6 @@ def _serve(driver: int) -> None:
     os.dup2(2, 1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
-
-
-def _outcome(unit: str, future: "Future[bytes | FailedUnit]") -> bytes | FailedUnit:
-    try:
-        return future.result()
-    except Exception as error:
-        cause = f"Its worker died, or it could not be sent to one ({one_line(error)})."
-        return FailedUnit(unit, f"{cause} --workers 1 runs it in this process.", traceback.format_exc())
 
 
 def _perform_on_cluster(unit: str, task: Task) -> bytes | FailedUnit:
@@ -226,31 +229,16 @@ def _dask(address: str) -> Iterator[Runner]:
     except (OSError, ValueError) as error:
         raise FewpixError(f"No Dask scheduler answers at {address} ({one_line(error)}).") from None
 
-    def run(jobs: Iterable[Job]) -> Outcomes:
-        waiting = list(jobs)[::-1]
-        running: dict[object, Job] = {}
-        finished = distributed.as_completed(loop=client.loop)
-        with noting_interrupts() as check:
-            while waiting or running:
-                check()
-                threads = client.nthreads().values()
-                if max(threads, default=1) > 1:  # threads would share warning filters and distort timings
-                    raise FewpixError("Dask workers must have one thread each: start them with --nthreads 1.")
-                while waiting and len(running) < 2 * max(len(threads), 1):
-                    job = waiting.pop()
-                    future = client.submit(_perform_on_cluster, job.description, job.load(), pure=False)
-                    running[future] = job
-                    finished.add(future)
-                if not finished.has_ready():
-                    time.sleep(PATIENCE)
-                for future in finished.next_batch(block=False):
-                    job = running.pop(future)
-                    yield job, _outcome(job.description, future)
+    def room() -> int:
+        threads = client.nthreads().values()
+        if max(threads, default=1) > 1:  # threads would share warning filters and distort timings
+            raise FewpixError("Dask workers must have one thread each: start them with --nthreads 1.")
+        return 2 * max(len(threads), 1)
 
     with client:
         if not client.nthreads():
             warnings.warn(f"The scheduler at {address} has no workers yet. Waiting for some.", stacklevel=1)
-        yield run
+        yield partial(_farm_out, partial(client.get_executor(pure=False).submit, _perform_on_cluster), room)
 
 
 @contextmanager

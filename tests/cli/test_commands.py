@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import re
 import shlex
@@ -14,6 +13,7 @@ from click.testing import CliRunner
 import fewpix
 from fewpix.cli import main
 from fewpix.components.registry import ROLES, registered
+from fewpix.experiments.options import options_of
 from fewpix.experiments.run import command_line
 from tests import toys
 
@@ -219,7 +219,7 @@ def test_typing_every_default_that_the_help_states_changes_no_setting(kind, cli,
         "against",
     }  # these defaults depend on other settings
     words = []
-    for name in {field.name for field in dataclasses.fields(kind)} - in_words:
+    for name in options_of(kind).keys() - in_words:
         stated = re.search(r"\[default: ([^;\]]+)", options[name].help)
         assert stated or not getattr(kind(), name), name
         if stated and options[name].is_bool_flag:

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 import fewpix
 from fewpix.cli import main
 from fewpix.experiments.audit import protocol
-from fewpix.experiments.catalogue import EXPERIMENTS
+from fewpix.experiments.runnable import EXPERIMENTS
 from tests import toys
 
 # Every value differs from its default, so that the rows differ if the command loses one.

@@ -13,16 +13,16 @@ from fewpix.analysis.rows import with_interval
 from fewpix.cli.experiments import command_for
 from fewpix.experiments import catalogue
 from fewpix.experiments.contestants import Assignment
-from fewpix.experiments.experiment import Experiment
 from fewpix.experiments.kind import Kind
 from fewpix.experiments.options import Option, Wholes, frozen_options
+from fewpix.experiments.runnable import Runnable
 from fewpix.report.drawing import Picture, panels
 from fewpix.runs.folder import Record
 from tests import toys
 
 
 @frozen_options
-class Dithering(Experiment):
+class Dithering(Runnable):
     """Count changes of action."""
 
     lags: Option[tuple[int, ...]] = Wholes((1,), 1, 10, "How many steps apart the two actions are.")
@@ -59,7 +59,7 @@ class DitheringKind(Kind[Dithering]):
 
 @pytest.fixture(autouse=True)
 def listed(monkeypatch):
-    monkeypatch.setattr(catalogue, "kinds", lambda: [DitheringKind])
+    monkeypatch.setattr(catalogue, "KINDS", [DitheringKind])
 
 
 def test_it_runs_resumes_and_reports(tmp_path):

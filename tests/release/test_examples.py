@@ -15,7 +15,7 @@ from click.testing import CliRunner
 
 import fewpix
 from fewpix.cli import main
-from fewpix.experiments.experiment import Experiment
+from fewpix.experiments.runnable import Runnable
 from tests import test_docs
 from tests.release.observe import pinned
 from tests.test_docs import PAGES, blocks, capped, check, commands
@@ -42,7 +42,7 @@ def test_a_released_example_works(page, monkeypatch):
 
     Other pages' commands need downloads, a cluster or earlier runs.
     """
-    monkeypatch.setattr(Experiment, "run", functools.partialmethod(Experiment.run, report=False))
+    monkeypatch.setattr(Runnable, "run", functools.partialmethod(Runnable.run, report=False))
     shutil.copy(ROOT / "policies/bundled/pong.safetensors", "agent.zip")
     run_python = not CURRENT_PYTHON.issuperset(code(page, "python"))  # a page's blocks build on each other
     run_commands = page.stem.startswith(("readme", "guide-"))
