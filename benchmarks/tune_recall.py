@@ -81,7 +81,7 @@ class Agent:
             attacker = pixel_attacker(self.settings, method, self.agent.policy, names, rng)
             for game in self.training if contestant.trained else ():
                 _search(attacker, game)
-            found = [result for game in self.test for result in _search(attacker.twin(rng), game)]
+            found = [result for game in self.test for result in _search(attacker.copy(rng), game)]
         return float(ert(*np.sum([(own.queries, own.success) for own in found], axis=0)))
 
 

@@ -23,10 +23,6 @@ EXTRAS = ("changes", "candidates", "frame", "step")
 class Objective(Protocol):
     """Scores queries. It may name `changes`, `candidates`, `frame` or `step` as keyword-only parameters.
 
-    These attributes are optional: a method `name_actions(names)`, which is called first; `spends_budget`, to search on
-    after a success; `needs_probabilities`, to be refused under action feedback; a hypervolume's `reference`; and
-    `ranked_by = "amplitude"`, to rank contestants by the amplitude of their successes instead of their queries.
-
     In a game, the best candidate of a failed search is shown to the agent only if `shows_failures` is set, or if the
     objective returns a single False because it has no point of success. The built-in objectives show theirs.
     """
@@ -82,6 +78,7 @@ class FrameObjective:
     ) -> None:
         self.objective, self.space, self.frame, self.step = objective, space, frame, step
         self._keywords = required_keywords(objective)
+        self.__wrapped__ = objective  # whose hooks are its own
 
     def __call__(self, clean: Floats, perturbed: Floats) -> tuple[Floats, Bools]:
         nothing = np.zeros((len(perturbed), self.space.cells, len(self.frame)), np.int64)

@@ -10,18 +10,11 @@ import moocore
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from . import hooks
 from .arrays import Floats, Frames, Ints
 from .compiling import clock, compiled
 from .errors import FewpixError
-from .objectives import (
-    FrameObjective,
-    Objective,
-    check_values,
-    evaluate,
-    on_frame,
-    optional_attribute,
-    score_candidates,
-)
+from .objectives import FrameObjective, Objective, check_values, evaluate, on_frame, score_candidates
 from .problem import Evaluations, Optimizer, Problem
 from .space import PixelSpace
 
@@ -166,7 +159,7 @@ def search(
         return unperturbed(objective, problem.clean, oracle.clean, problem.step)
     if objective is not problem.objective or values.size != problem.objectives:
         problem = replace(problem, objective=objective, objectives=values.size)
-    early_stop = early_stop and values.ndim == 1 and not optional_attribute(objective, "spends_budget")
+    early_stop = early_stop and values.ndim == 1 and not hooks.spends_budget(objective)
     account = QueryAccount(oracle, problem, early_stop)
     if len(starts):
         told = account.charge(cast("ArrayLike", starts), "The initializer")
@@ -189,8 +182,7 @@ def search(
             resumed = clock()
             optimizer.tell(told)
     finally:
-        if hasattr(optimizer, "close"):
-            optimizer.close()
+        hooks.close(optimizer)()
     thinking += clock() - resumed
 
     changes = problem.space.edits(oracle.frame, account.candidate[None]).changes(oracle.frame)[0]
@@ -359,7 +351,7 @@ def reference_point(problem: Problem) -> Floats:
     """
     objective, space, clean = problem.objective, problem.space, problem.clean
     point = check_values(objective(clean, clean[None]), 1)[0][0]
-    if (declared := optional_attribute(objective, "reference")) is not None:
+    if (declared := hooks.reference(objective)) is not None:
         count = len(point)
         point = np.array(declared, np.float64)
         if point.shape != (count,) or not np.isfinite(point).all():

@@ -13,6 +13,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from . import hooks
 from .adapters.dry_run import ask_and_tell
 from .arrays import Floats, Ints, softmax
 from .attackers.rules import SearchRules
@@ -122,7 +123,7 @@ class _Unaided:
     def __init__(self, optimizer: Optimizer, space: PixelSpace) -> None:
         self._optimizer, self._space = optimizer, space
         self.start, self.tell = optimizer.start, optimizer.tell
-        self.close = getattr(optimizer, "close", lambda: None)
+        self.close = hooks.close(optimizer)
 
     def ask(self) -> Ints:
         return self._space.check(self._optimizer.ask())

@@ -11,6 +11,7 @@ from time import process_time
 
 import numpy as np
 
+from .. import hooks
 from ..arrays import Ints
 from ..components.component import Component
 from ..errors import FewpixError, one_line
@@ -18,6 +19,7 @@ from ..objectives import Discrepancy
 from ..problem import Evaluations, Optimizer, Problem
 from ..search import no_starts
 from ..space import PixelSpace
+from .base import Adapter
 
 _SECONDS = 5.0  # of CPU for each search, for algorithms that think long about every query
 _JUDGED = 100  # of an algorithm's own queries. Later it may rightly have converged
@@ -99,7 +101,7 @@ def _search(optimizer: Optimizer, space: PixelSpace, budget: int, objectives: in
         while process_time() < deadline and (batch := next(batches, None)) is not None:
             trace.batches.append(batch)
             # An adapter's samples and an algorithm's first batch are new even if it never moves.
-            chosen = getattr(optimizer, "attempt_batches", len(trace.batches)) > 1
+            chosen = (optimizer.attempt_batches if isinstance(optimizer, Adapter) else len(trace.batches)) > 1
             for candidate in batch:
                 if chosen:
                     trace.new.append(candidate.tobytes() not in seen)
@@ -122,5 +124,4 @@ def ask_and_tell(
             left -= len(candidates)
             yield candidates
     finally:
-        if hasattr(optimizer, "close"):
-            optimizer.close()
+        hooks.close(optimizer)()

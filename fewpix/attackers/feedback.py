@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from .. import hooks
 from ..arrays import Floats, softmax
 from ..errors import FewpixError
-from ..objectives import Objective, evaluate, optional_attribute
+from ..objectives import Objective, evaluate
 from ..painting import Edits
 from ..policy import Oracle
 from ..triggers import Moment
@@ -44,7 +45,7 @@ def limit_feedback(feedback: str, oracle: Oracle, moment: Moment) -> tuple[Oracl
 
 def check_feedback(feedback: str, role: str, label: str, component: object) -> None:
     """Refuse a component that declares `needs_probabilities` when the feedback is hard-label."""
-    if feedback == "action" and optional_attribute(component, "needs_probabilities"):
+    if feedback == "action" and hooks.needs_probabilities(component):
         raise FewpixError(_REFUSAL.format(role, label))
 
 

@@ -9,13 +9,14 @@ from typing import cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .. import hooks
 from ..adapters.dry_run import rehearse
 from ..arrays import softmax
 from ..compiling import clock
 from ..components.component import Component
 from ..errors import FewpixError, one_line
 from ..initializers import HISTORY, Initializer, PastSearch
-from ..objectives import check_values, on_frame, optional_attribute, score_candidates
+from ..objectives import check_values, on_frame, score_candidates
 from ..policy import Oracle, Policy
 from ..problem import Optimizer, Problem
 from ..search import SearchResult, search, unperturbed
@@ -59,7 +60,7 @@ class PixelAttacker:
         check_feedback(rules.feedback, "initializer", init.label, self._initializer)
         if self._judges_again and self._count_objectives() > 1:
             check_exclusions({SEVERAL_OBJECTIVES, RANDOM_AGENT if surrogate is None else "--surrogate"})
-        if optional_attribute(self._optimizer, "needs_rehearsal"):
+        if hooks.needs_rehearsal(self._optimizer):
             rehearse(optimizer, space, rules.budget, self._count_objectives(), flat=rules.feedback == "action")
 
     def __call__(self, oracle: Oracle, moment: Moment) -> SearchResult:
@@ -144,10 +145,10 @@ class PixelAttacker:
             start_succeeded=result.start_succeeded and success,
         )
 
-    def twin(self, rng: np.random.Generator) -> "PixelAttacker":
+    def copy(self, rng: np.random.Generator) -> "PixelAttacker":
         """A copy that knows what this attacker knows, and leaves no trace in it."""
-        twin = copy.copy(self)
-        twin.rng, twin.starts_rng, twin.history = rng, None, self.history.copy()
+        copied = copy.copy(self)
+        copied.rng, copied.starts_rng, copied.history = rng, None, self.history.copy()
         try:
             parts = copy.deepcopy((self._optimizer, self._initializer, self._objective))
         except Exception as error:
@@ -155,21 +156,19 @@ class PixelAttacker:
                 "--train-episodes and --probes copy the optimizer, initializer and objective between searches, "
                 f"which failed ({one_line(error)}). Release whatever cannot be copied in a method close()."
             ) from error
-        twin._optimizer, twin._initializer, twin._objective = parts
-        return twin
+        copied._optimizer, copied._initializer, copied._objective = parts
+        return copied
 
     def probe(self, oracle: Oracle, moment: Moment, rng: np.random.Generator) -> SearchResult:
         """Search with the whole budget in a copy of this attacker, which leaves no trace in it."""
-        twin = self.twin(rng)
-        twin.rules = replace(self.rules, early_stop=False)
-        return twin.search(oracle, moment)
+        copied = self.copy(rng)
+        copied.rules = replace(self.rules, early_stop=False)
+        return copied.search(oracle, moment)
 
     def objective_names(self) -> list[str]:
         """The name of each value that the objective gives a candidate."""
-        names, count = optional_attribute(self._objective, "names"), self._count_objectives()
-        if isinstance(names, tuple | list) and len(names) == count:
-            return [str(name) for name in names]
-        return [f"objective {number}" for number in range(1, count + 1)]
+        names, count = hooks.names(self._objective), self._count_objectives()
+        return list(map(str, names)) if len(names) == count else [f"objective {i + 1}" for i in range(count)]
 
     def _count_objectives(self) -> int:
         clean = softmax(np.arange(len(self.rules.action_names) or 2, dtype=np.float64))

@@ -5,18 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .. import hooks
 from ..arrays import Frames
 from ..components.component import Component
 from ..components.digest import is_built_in
-from ..objectives import (
-    EXTRAS,
-    AnyOf,
-    Objective,
-    check_keywords,
-    on_frame,
-    optional_attribute,
-    rate_actions,
-)
+from ..objectives import EXTRAS, AnyOf, Objective, check_keywords, on_frame, rate_actions
 from ..policy import Oracle
 from ..search import SearchResult, unperturbed
 from ..space import PixelSpace
@@ -46,8 +39,7 @@ class SearchRules:
     def make_objective(self) -> Objective:
         """A new objective that has been told the actions' names."""
         objective = self.objective.make()
-        if hasattr(objective, "name_actions"):
-            objective.name_actions(self.action_names)
+        hooks.name_actions(objective)(self.action_names)
         check_keywords("objective", objective, EXTRAS)
         check_feedback(self.feedback, "objective", self.objective.label, objective)
         return objective
@@ -55,7 +47,7 @@ class SearchRules:
     def shows_failures(self, space: PixelSpace) -> bool:
         """Whether a candidate that fails the objective may be shown. A user's failure can mean "not allowed"."""
         objective = self.make_objective()
-        if is_built_in(type(objective).__call__) or optional_attribute(objective, "shows_failures"):
+        if is_built_in(type(objective).__call__) or hooks.shows_failures(objective):
             return True
         uniform = np.full((2, len(self.action_names)), 1 / len(self.action_names))
         _, success = on_frame(objective, space, np.zeros(space.shape, np.uint8))(uniform[0], uniform)

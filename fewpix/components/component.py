@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Generic, TypeVar, cast
 
-from ..errors import FewpixError, check_choice, one_line, unknown
-from ..objectives import optional_attribute
+from .. import hooks
+from ..errors import FewpixError, one_line, unknown
 from .digest import digest, is_built_in
 from .registry import import_object, load_registered
 from .specs import described, distinct, holds_object, label_of, parse_spec, split_label, toolkit_of
@@ -72,6 +72,7 @@ class Component(Generic[Made]):
         if missing := [method for method in needed if not callable(getattr(made, method, None))]:
             fix = _FOREIGN if self.role == "optimizer" else " Pass a function, or a class that has this method."
             raise FewpixError(f"{self.label} is no {self.role}: it lacks {', '.join(missing)}.{fix}")
+        hooks.check(self.role, made)
         return cast("Made", made)
 
     @functools.cached_property
@@ -100,11 +101,10 @@ class Component(Generic[Made]):
         identity = {
             "name": label_of(self.given).partition("(")[0].lower(),
             "parameters": described(parameters),
-            "revision": described(optional_attribute(made, "revision") or 1),
+            "revision": int(hooks.revision(made)),
             "code": None if known and not foreign else digest([target, foreign], package=package),
         }
-        if measure := optional_attribute(made, "ranked_by"):
-            check_choice("ranked_by", measure, ("ert", "amplitude"))
+        if measure := hooks.ranked_by(made):
             identity["ranked_by"] = measure
         return identity
 

@@ -15,8 +15,7 @@ from pathlib import Path
 from types import ModuleType
 
 from ..errors import FewpixError, one_line, unknown
-
-ROLES = ("optimizer", "initializer", "objective", "trigger", "defence")
+from ..hooks import ROLES as ROLES
 
 _trusted: ContextVar[list[str] | None] = ContextVar("trusted", default=None)
 
@@ -98,7 +97,7 @@ def summaries(role: str) -> dict[str, str]:
 
 
 def _first_sentence(entry: EntryPoint) -> str:
-    """It is read from the source, because importing the toolkits takes seconds."""
+    """The first sentence of an entry point's docstring, or "". It parses the module, as importing can take seconds."""
     try:
         spec = find_spec(entry.module)
         module = ast.parse(Path(getattr(spec, "origin", None) or "").read_bytes())

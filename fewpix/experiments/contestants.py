@@ -9,6 +9,7 @@ from typing import TypeVar, cast
 
 import numpy as np
 
+from .. import hooks
 from ..analysis.rows import Row
 from ..arrays import Floats
 from ..attackers.pixels import PixelAttacker
@@ -250,10 +251,10 @@ def make_trigger(
 ) -> Trigger:
     """A trigger, calibrated on the probabilities `[T, A]` of the episode's clean game."""
     trigger = recipe.make() if threshold is None else recipe.make(threshold=threshold)
-    if action_names and hasattr(trigger, "name_actions"):
-        trigger.name_actions(action_names)
-    if hasattr(trigger, "calibrate"):
-        trigger.calibrate(clean, rng)
+    if action_names:
+        hooks.name_actions(trigger)(action_names)
+    if calibrate := hooks.calibrate(trigger):
+        calibrate(clean, rng)
     return trigger
 
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ... import hooks
 from ...attackers.feedback import check_feedback, seen_with
 from ...components.component import Component
 from ...errors import FewpixError
 from ...games.forks import Simulator, check_copies
-from ...objectives import Discrepancy, check_keywords, optional_attribute, required_keywords
+from ...objectives import Discrepancy, check_keywords, required_keywords
 from ...policy import Policy
 from ...runs.manifest import Identity, Key
 from ...threat import LOOK_AHEAD, check_exclusions
@@ -29,7 +30,7 @@ class Timing:
 
     def key(self, method: Method) -> Key:
         """The key of a method with this timing. It states the trigger's own threshold if the run gives none."""
-        stated = getattr(self.trigger.make(), "threshold", None) if self.threshold is None else self.threshold
+        stated = hooks.threshold(self.trigger.make()) if self.threshold is None else self.threshold
         threshold = stated if isinstance(stated, str | int | float) else None
         return replace(method.contestant, trigger=self.trigger.label, threshold=threshold).key
 
@@ -47,7 +48,7 @@ class Timing:
         trigger, label = self.trigger.make(), self.trigger.label
         check_keywords("trigger", trigger, ["moment"])
         objective = Component[object].of("objective", settings.objective).make()
-        if optional_attribute(trigger, "names_actions") and type(objective) is not Discrepancy:
+        if hooks.names_actions(trigger) and type(objective) is not Discrepancy:
             raise FewpixError(f"The trigger {label} names the actions to aim at. Leave out --objective.")
         if not required_keywords(trigger):
             return
@@ -86,7 +87,7 @@ class GameTrigger:
         self._feedback, self._surrogate, self._simulator = settings.feedback, surrogate, simulator
         self.action_names = unit.agent.environment.action_names
         clean = unit.clean
-        if surrogate is not None and hasattr(timing.trigger.make(), "calibrate"):
+        if surrogate is not None and hooks.calibrate(timing.trigger.make()):
             script = Script(clean.facts.start, tuple(clean.actions.tolist()), {})
             clean = play_clean(settings, replace(unit.agent, policy=surrogate), unit.episode, script=script)
         seen = seen_with(settings.feedback, clean.probabilities)
@@ -100,7 +101,7 @@ class GameTrigger:
         if self._wants_moment:
             extras["moment"] = replace(moment, fork=lambda: self._simulator.fork(moment.state))
         answer = self.trigger(seen_with(self._feedback, probabilities), **extras)
-        if not optional_attribute(self.trigger, "names_actions"):
+        if not hooks.names_actions(self.trigger):
             return moment if yes_or_no(answer) else None
         if not isinstance(answer, set | frozenset) or not answer <= set(range(len(probabilities))):
             raise FewpixError(f"A trigger that names actions must return a set of their numbers, not {answer!r}.")

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
+from ... import hooks
 from ...attackers.pixels import PixelAttacker
 from ...attackers.rules import Attacker
 from ...compiling import clock
@@ -83,7 +84,7 @@ def play_attacked(
     """One attacked game: its record, and the searches in it."""
     if unit.training and isinstance(method, PixelSearch):
         trained, training = unit.trained(lambda: _train(settings, method, timing, unit.training))
-        return _play(settings, method, timing, unit, trained.twin(_search_rng(unit)), training, watch)[:2]
+        return _play(settings, method, timing, unit, trained.copy(_search_rng(unit)), training, watch)[:2]
     untrained = attacker(settings, method, unit.agent, _search_rng(unit))
     return _play(settings, method, timing, unit, untrained, _Training(), watch)[:2]
 
@@ -132,7 +133,7 @@ def _play(
             checksums.append(checksum(turn.moment.frame))
     before, after = np.argmax(clean, axis=1), np.argmax(seen, axis=1)
     joystick = directions(game_trigger.action_names)
-    level = getattr(game_trigger.trigger, "level", None)
+    level = hooks.level(game_trigger.trigger)
     level = float(level) if isinstance(level, int | float | np.number) and np.isfinite(level) else None
     searches = search_table(attacks.results, game_trigger.action_names)
     searches["shown"] = shown = np.array(attacks.shown, bool)

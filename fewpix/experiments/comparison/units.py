@@ -34,7 +34,7 @@ def choose_frames(settings: Comparison, rng: np.random.Generator, probabilities:
 def search_frames(settings: Comparison, method: PixelSearch, unit: Unit) -> Record:
     """Search each kept frame of a unit in turn with a few-pixel method, and return the record."""
     if unit.training:
-        searcher = unit.trained(lambda: _train(settings, method, unit.training)).twin(unit)
+        searcher = unit.trained(lambda: _train(settings, method, unit.training)).for_episode(unit)
     else:
         searcher = _Searcher(settings, method, unit)
     names = unit.agent.environment.action_names
@@ -100,11 +100,11 @@ class _Searcher:
     def _rng(self, method: PixelSearch, unit: Unit) -> np.random.Generator:
         return replace(unit, key=method.contestant.key).generator()
 
-    def twin(self, unit: Unit) -> "_Searcher":
+    def for_episode(self, unit: Unit) -> "_Searcher":
         """A copy of the searcher, with all that it has learnt, for another episode."""
-        twin = copy.copy(self)
-        twin._attackers = [a.twin(self._rng(m, unit)) for a, m in zip(self._attackers, self._methods, strict=True)]
-        return twin
+        copied = copy.copy(self)
+        copied._attackers = [a.copy(self._rng(m, unit)) for a, m in zip(self._attackers, self._methods, strict=True)]
+        return copied
 
     def probe(self, unit: Unit, oracle: Oracle, moment: Moment, repeat: int) -> SearchResult:
         self.attacker.history = self._attackers[-1].history
@@ -128,7 +128,7 @@ class _Searcher:
 def _train(settings: Comparison, method: PixelSearch, training: Sequence[Unit]) -> _Searcher:
     searcher = _Searcher(settings, method, training[0])
     for training_game in training:
-        searcher = searcher.twin(training_game)
+        searcher = searcher.for_episode(training_game)
         for _, oracle, moment in _frames(training_game):
             searcher.train_queries += searcher.search(training_game, oracle, moment).queries
     return searcher
