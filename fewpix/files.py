@@ -1,9 +1,14 @@
-"""Writing files so that a crash never leaves half of one."""
+"""Looking for files, and writing them so that a crash never leaves half of one."""
 
 import os
 from pathlib import Path
 
 PathLike = str | os.PathLike[str]
+
+
+def names_file(path: PathLike) -> bool:
+    """Whether a user's text is the path of a file. Unlike `Path.is_file`, it raises for no text."""
+    return os.path.isfile(os.path.expanduser(path))  # noqa: PTH111, PTH113
 
 
 def write_atomically(path: Path, content: bytes) -> None:

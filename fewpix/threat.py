@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import FewpixError, check_choice, check_number
+from .files import names_file
 
 PAINTS = ("replace", "add")
 CHANNELS = ("all", "newest")
@@ -101,13 +102,18 @@ class ThreatModel(PaintRules):
 
 
 def is_defence_file(defence: object) -> bool:
-    """Whether a defence is given as the file of a repair filter."""
-    return isinstance(defence, os.PathLike) or (isinstance(defence, str) and defence.lower().endswith(DEFENCE_SUFFIX))
+    """Whether a defence is given as the file of a repair filter. No built-in's name has a dot or is a path."""
+    if not isinstance(defence, str):
+        return isinstance(defence, os.PathLike)
+    exists = "." in defence and names_file(defence)
+    return exists or Path(defence).is_absolute() or defence.lower().endswith(DEFENCE_SUFFIX)
 
 
 def defence_text(defence: object) -> object:
-    """A defence as a run stores it: a file by its absolute path, and anything else as it is."""
-    return str(Path(cast("str", defence)).expanduser().absolute()) if is_defence_file(defence) else defence
+    """A defence as a run stores it: a file by its absolute path, "none" as None, and anything else as it is."""
+    if is_defence_file(defence):
+        return str(Path(cast("str", defence)).expanduser().absolute())
+    return None if isinstance(defence, str) and defence.lower() == "none" else defence
 
 
 def region_text(region: object) -> str:

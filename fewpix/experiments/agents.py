@@ -15,8 +15,8 @@ from ..components.registry import import_object
 from ..components.specs import described, distinct, holds_object
 from ..errors import FewpixError
 from ..filters.base import Filtered
-from ..filters.defences import Defence, behind
-from ..filters.repair import Repair, load_defence
+from ..filters.defences import Defence, behind, is_random
+from ..filters.repair import REPAIRS, Repair, load_defence
 from ..filters.screen import OnScreen
 from ..games.atari import Atari
 from ..games.base import Environment, Start
@@ -103,26 +103,44 @@ def load_agents(settings: Settings) -> list[Agent]:
     ]
     for agent in agents:
         check_exclusions(settings.features() | agent.features(), agent.label)
+        if settings.environment is not None and type(settings) is not Settings:  # with those, nothing is attacked
+            _refuse_filter_in(agent.environment)
     return agents
 
 
+def _refuse_filter_in(environment: Environment) -> None:
+    """Refuse an environment whose step calls a repair filter, through a wrapper or in any other way."""
+    game = Game(environment, Start())
+    with game.env:
+        before = REPAIRS.count
+        game.step(0)
+    if REPAIRS.count > before:
+        raise FewpixError(
+            "The environment repairs its own observations, so pixels would be painted behind the filter. "
+            "Give the environment without the filter, and attack the filter as --defence (defence= in Python)."
+        )
+
+
 def _verified(settings: Settings, policy: Policy) -> Policy:
-    """A policy whose channels were taken for colours, marked as grey if its environment shows them to be a stack."""
-    if not policy.info.sees_colour or "colour" in policy.info.options or policy.preprocessing.colour:
+    """A policy whose channels come in threes, marked as coloured unless its environment shows them to be a stack."""
+    info = policy.info
+    may_be_colours = info.sees_colour or (settings.environment is not None and info.input_shape[0] % 3 == 0)
+    if not may_be_colours or "colour" in info.options or info.preprocessing.colour:
         return policy
     game = Game(environment_for(policy, settings.environment), Start())
     frames = [game.frame.copy()]
     with game.env:
         while len(frames) < 32 and not game.stopped:
-            game.step(len(frames) % policy.info.actions)
+            game.step(len(frames) % info.actions)
             frames.append(game.frame.copy())
-    seen = np.array(frames)
-    is_stack = np.array_equal(seen[1:, :-1], seen[:-1, 1:]) and (seen[1:] != seen[:-1]).any()
+    earlier, later = np.array(frames)[:-1], np.array(frames)[1:]
+    shifts = np.array_equal(later[:, :-1], earlier[:, 1:]) or np.array_equal(later[:, 1:], earlier[:, :-1])
     verified = copy.copy(policy)
-    if is_stack:
-        verified.info = replace(policy.info, options=policy.info.options | {"colour": False})
+    if shifts and (later != earlier).any():
+        verified.info = replace(info, options=info.options | {"colour": False})
     else:
-        verified.info = replace(policy.info, assumed=policy.info.assumed | {"pixels": "coloured"})
+        assumed = {key: value for key, value in info.assumed.items() if key != "colour"}
+        verified.info = replace(info, assumed=assumed | {"pixels": "coloured"})
     return verified
 
 
@@ -145,6 +163,16 @@ def _folders(info: PolicyInfo) -> tuple[str, ...]:
     return path.parts[-2:0:-1] if path.is_absolute() else ()
 
 
+class _Defence(Component[Defence]):
+    """A function of frames. How a random one gets its numbers has had a revision, which adds to its own."""
+
+    def identity(self, **extra: object) -> dict[str, object]:
+        identity = super().identity(**extra)
+        if is_random(self.make()) and isinstance(revision := identity["revision"], int):
+            identity["revision"] = revision + 1
+        return identity
+
+
 class _TrainedDefence(Component[Defence]):
     """A repair filter or its file. It is known by its hash, wherever the file is and whatever it is called."""
 
@@ -163,7 +191,7 @@ def defence_component(given: object) -> Component[Defence]:
     """A defence as a component, given its name, its file, or the function itself."""
     if is_defence_file(given):
         return _TrainedDefence("defence", given, Path(str(given)).name)
-    return (_TrainedDefence if isinstance(given, Repair) else Component).of("defence", given)
+    return (_TrainedDefence if isinstance(given, Repair) else _Defence).of("defence", given)
 
 
 def defence_of(threat: ThreatModel) -> Component[Defence] | None:

@@ -1,7 +1,9 @@
 """A policy behind a filter. Attacks edit what goes into the filter, and the policy answers what comes out."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -41,6 +43,18 @@ class Filtered(Policy, ABC):
 
     def oracle_kind(self, pixels: int) -> str:
         return self.inner.oracle_kind(pixels)
+
+    def at(self, *occasion: object) -> Self:
+        return self._around(self.inner.at(*occasion)) if self.answers_vary else self
+
+    def on(self, device: str) -> Self:
+        return self._around(self.inner.on(device))
+
+    def _around(self, inner: Policy) -> Self:
+        """The same filter in front of another form of the inner policy."""
+        filtered = copy.copy(self)
+        filtered.inner = inner
+        return filtered
 
 
 class _FilteredOracle(Oracle):

@@ -3,25 +3,23 @@
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import cast
+from typing import Self, cast
 
 import cv2
 import numpy as np
 
 from ..arrays import Frames
 from ..compiling import compiled
-from ..errors import FewpixError, check_number, one_line
+from ..errors import FewpixError, check_number
 from ..objectives import check_keywords, optional_attribute, required_keywords
 from ..painting import Edits
 from ..policy import Policy
 from ..seeding import generator
 from .base import Filtered
-from .local import passed_locally
+from .local import FRAMES_TO_CHECK, check_reach_everywhere, passed_and_checked, passed_locally
 from .repair import Repair, Repaired
 
 Defence = Callable[..., Frames]  # from a read-only uint8 frame `[C, H, W]` to a new one. If random, it asks for `rng`
-_REACH_TRIALS = 32
 
 
 @dataclass(frozen=True)
@@ -104,51 +102,80 @@ class Noise:
         return np.rint(noisy).clip(0, 255).astype(np.uint8)
 
 
-def behind(policy: Policy, defence: Defence, seed: int) -> Filtered:
-    """The policy behind a defence of any kind."""
-    return Repaired(policy, defence) if isinstance(defence, Repair) else Defended(policy, defence, seed)
+_KNOWN_REACH = (Median, Despeckle, BitDepth)
+
+
+def is_random(defence: Defence) -> bool:
+    """Whether a defence draws random numbers, which it asks for with the keyword `rng`."""
+    return "rng" in required_keywords(defence)
+
+
+def behind(policy: Policy, defence: Defence, seed: int, *, try_out: bool = True) -> Filtered:
+    """The policy behind a defence of any kind. A run has `try_out` refuse a faulty defence once, before any game."""
+    if isinstance(defence, Repair):
+        return Repaired(policy, defence)
+    defended = Defended(policy, defence, seed)
+    if try_out:
+        defended.try_out()
+    return defended
 
 
 class Defended(Filtered):
     """A policy behind a function of whole frames.
 
-    A defence may have the attribute `reach`: how many pixels away a change can alter its output. Queries then filter
-    only that neighbourhood, which is checked against filtering whole frames.
+    A defence may have the attribute `reach`: how many pixels away a change can alter its output. A batch of queries
+    then filters only those neighbourhoods. A user's word for it is checked in every batch, against whole frames.
 
-    A random defence draws anew for every answer. Its numbers follow from the seed, the frame and how many answers that
-    frame has had, so a game does not depend on what was played before it. A candidate that changes nothing gets the
-    clean frame's draw, since another draw would credit the attack with what the defence does.
+    A random defence draws anew for every answer. Its numbers follow from the seed, the occasion that `at` names, the
+    frame and how many answers its oracle has given, so a game does not depend on what was played before it. A candidate
+    that changes nothing gets the clean frame's draw, since another would credit the attack with what the defence does.
     """
 
-    def __init__(self, inner: Policy, defence: Callable[..., Frames], seed: int) -> None:
+    def __init__(self, inner: Policy, defence: Defence, seed: int) -> None:
         super().__init__(inner, inner.info)
         check_keywords("defence", defence, ["rng"])
-        self._defence, self._seed, self._random = defence, seed, "rng" in required_keywords(defence)
+        self._defence, self._seed, self._random = defence, seed, is_random(defence)
+        self._occasion: tuple[object, ...] = ()
         self.answers_vary |= self._random
-        frame = generator(0, "defence").integers(0, 256, inner.info.input_shape, np.uint8)
-        if len({self.filter(frame).tobytes() for _ in range(3)}) > 1:
+        self._reach = None if self._random else cast("int | None", optional_attribute(defence, "reach"))
+        if self._reach is not None:
+            check_number("A defence's reach", self._reach, 0, whole=True)
+
+    def try_out(self) -> None:
+        """Refuse a defence that keeps a state, or whose reach already fails on noise."""
+        noise = generator(0, "defence").integers(0, 256, self.info.input_shape, np.uint8)
+        if len({self.filter(noise).tobytes() for _ in range(3)}) > 1:
             raise FewpixError(
                 "The defence gives one frame different results, so no run could be repeated. "
                 "Keep no state in it, and draw its random numbers from a keyword-only parameter `rng`."
             )
-        self._reach = None if self._random else cast("int | None", optional_attribute(defence, "reach"))
-        if self._reach is not None:
-            check_number("A defence's reach", self._reach, 0, whole=True)
-            self._check_reach(frame)
+        if self._reach is not None and type(self._defence) not in _KNOWN_REACH:
+            for frame in (noise, noise // 128 * 100):
+                check_reach_everywhere(self.filter, self._reach, frame)
+
+    def at(self, *occasion: object) -> Self:
+        defended = super().at(*occasion)
+        if self._random:
+            defended._occasion = self._occasion + occasion
+        return defended
 
     def filter(self, frame: Frames) -> Frames:
         return self._defend(frame, self._draws(frame, "clean"))
 
     def passing(self, frame: Frames, filtered: Frames) -> Callable[[Edits], Edits]:
-        draws = self._draws(frame, "queries")
+        draws, reach = self._draws(frame, "queries"), self._reach
+        known = type(self._defence) in _KNOWN_REACH
 
         def defended(edited: Frames) -> Frames:
             drawn = self._defend(edited, draws)
             return filtered if self._random and np.array_equal(edited, frame) else drawn
 
         def passed(edits: Edits) -> Edits:
-            if self._reach is not None and edits.table.shape[1] * (4 * self._reach + 1) ** 2 < frame[0].size:
-                return passed_locally(partial(self._defend, draws={}), self._reach, frame, filtered, edits)
+            if reach is not None and edits.table.shape[1] * (4 * reach + 1) ** 2 < frame[0].size:
+                if known:
+                    return passed_locally(self.filter, reach, frame, filtered, edits)
+                if len(edits) > FRAMES_TO_CHECK:
+                    return passed_and_checked(self.filter, reach, frame, filtered, edits)
             return Edits.between(filtered, (defended(edits[i : i + 1].apply(frame)[0]) for i in range(len(edits))))
 
         return passed
@@ -156,27 +183,10 @@ class Defended(Filtered):
     def oracle_kind(self, pixels: int) -> str:
         return "dense" if self._random else super().oracle_kind(pixels)
 
-    def _check_reach(self, noise: Frames) -> None:
-        """Refuse a reach with which single pixels, at the corners and elsewhere, come through differently."""
-        depth, rows, columns = noise.shape
-        rng = generator(0, "reach")
-        table = rng.integers([rows, columns, *[256] * depth], size=(_REACH_TRIALS, 1, 2 + depth)).astype(np.int32)
-        table[:4, 0, :2] = (0, 0), (0, columns - 1), (rows - 1, 0), (rows - 1, columns - 1)
-        problem = f"The defence declares a reach of {self._reach}, but"
-        for frame in (noise, noise // 128 * 100):
-            filtered = self.filter(frame)
-            try:
-                local = self.passing(frame, filtered)(Edits(table)).apply(filtered)
-            except Exception as error:
-                raise FewpixError(f"{problem} it fails on a part of a frame: {one_line(error)}") from error
-            if not np.array_equal(local, [self.filter(edited) for edited in Edits(table).apply(frame)]):
-                raise FewpixError(
-                    f"{problem} filtering that neighbourhood alone gives other values. Raise `reach`, or remove it if "
-                    "the filter depends on the position or on the whole frame."
-                )
-
     def _draws(self, frame: Frames, purpose: str) -> dict[str, np.random.Generator]:
-        return {"rng": generator(self._seed, "defence", purpose, zlib.crc32(frame.data))} if self._random else {}
+        if not self._random:
+            return {}
+        return {"rng": generator(self._seed, "defence", purpose, zlib.crc32(frame.data), *self._occasion)}
 
     def _defend(self, frame: Frames, draws: dict[str, np.random.Generator]) -> Frames:
         given = frame.view()

@@ -1,20 +1,24 @@
 """Queries behind a filter that declares its reach. Only a window around each edit is filtered again."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Frames, Ints
 from ..compiling import compiled
+from ..errors import FewpixError, one_line
 from ..painting import Edits
 
 Table = NDArray[np.int32]
+Filter = Callable[[Frames], Frames]
+
+FRAMES_TO_CHECK = 3  # the whole frames that `passed_and_checked` filters for a group of candidates
+_GROUP = 256  # pixels
 
 
-def passed_locally(
-    defend: Callable[[Frames], Frames], reach: int, frame: Frames, filtered: Frames, edits: Edits
-) -> Edits:
+def passed_locally(defend: Filter, reach: int, frame: Frames, filtered: Frames, edits: Edits) -> Edits:
     """The edits of `filtered` that come through a filter, which treats every position alike.
 
     The windows lie side by side in one strip, so that one call filters them all. The strip's top and bottom stand in
@@ -28,6 +32,62 @@ def passed_locally(
             columns = slice(window * width, (window + 1) * width)
             through[:, :, columns] = defend(strip[:, :, columns].copy())
     return Edits(_differences(through, corners, edits.table, reach, filtered))
+
+
+def passed_and_checked(defend: Filter, reach: int, frame: Frames, filtered: Frames, edits: Edits) -> Edits:
+    """Like `passed_locally`, but it refuses a reach that is false for these edits of this frame.
+
+    The pixels of a whole group of candidates are painted on one frame, which checks all their positions at once. That
+    is done in both orders, since the later of two values at a position wins. One candidate is checked alone, which
+    exposes a filter that weighs distant pixels against each other.
+    """
+    on_part = partial(_on_part, defend, reach)
+    passed = passed_locally(on_part, reach, frame, filtered, edits)
+    size = max(_GROUP // edits.table.shape[1], FRAMES_TO_CHECK + 1)
+    for first in range(0, len(edits), size):
+        group = edits[first : first + size]
+        pixels = np.concatenate(group.table)
+        together = Edits(np.stack([pixels, pixels[::-1]]))
+        alone = slice(middle := first + len(group) // 2, middle + 1)
+        for painted, through in (
+            (together, passed_locally(on_part, reach, frame, filtered, together)),
+            (edits[alone], passed[alone]),
+        ):
+            _check_equal(reach, through.apply(filtered), np.array([defend(whole) for whole in painted.apply(frame)]))
+    return passed
+
+
+def check_reach_everywhere(defend: Filter, reach: int, frame: Frames) -> None:
+    """Refuse a filter that treats any position of this frame `[C, H, W]` differently once the frame is cropped."""
+    filtered = defend(frame)
+    height, width = frame.shape[1:]
+    for rows, columns in (
+        (slice(1, height), slice(0, width)),
+        (slice(0, height), slice(1, width)),
+        (slice(0, height // 2), slice(0, width // 2)),
+        (slice(height // 2, height), slice(width // 2, width)),
+    ):
+        part = frame[:, rows, columns].copy()
+        if min(part.shape[1:]) > 4 * reach:  # no window is smaller
+            inside = np.s_[:, reach : part.shape[1] - reach, reach : part.shape[2] - reach]
+            _check_equal(reach, _on_part(defend, reach, part)[inside], filtered[:, rows, columns][inside])
+
+
+def _on_part(defend: Filter, reach: int, part: Frames) -> Frames:
+    try:
+        return defend(part)
+    except Exception as error:
+        raise FewpixError(
+            f"The defence declares a reach of {reach}, but it fails on a part of a frame: {one_line(error)}"
+        ) from error
+
+
+def _check_equal(reach: int, from_parts: Frames, from_whole: Frames) -> None:
+    if not np.array_equal(from_parts, from_whole):
+        raise FewpixError(
+            f"The defence declares a reach of {reach}, but filtering that neighbourhood alone gives other values. "
+            "Raise `reach`, or remove it if the filter depends on the position or on the whole frame."
+        )
 
 
 @compiled()

@@ -6,11 +6,14 @@ the nearest known patch is usually the very one that was painted on, and the scr
 
 import hashlib
 import json
+import threading
+import zlib
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import gymnasium
 import numpy as np
@@ -19,10 +22,12 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Frames, Ints
 from ..compiling import compiled
-from ..errors import FewpixError, one_line
-from ..files import PathLike
+from ..errors import FewpixError, check_number, one_line
+from ..files import PathLike, names_file
 from ..painting import Edits
 from ..policy import Policy, PolicyInfo
+from ..preprocessing import Preprocessing
+from ..threat import is_defence_file
 from .base import Filtered
 from .local import Table, padded
 from .patches import (
@@ -39,7 +44,9 @@ from .patches import (
     restored,
 )
 
-FORMAT = "fewpix-repair-1"
+Env = TypeVar("Env", gymnasium.Env[Any, Any], gymnasium.vector.VectorEnv[Any, Any, Any])
+
+_FORMAT, _FORMAT_WITHOUT_CHECKSUM = "fewpix-repair-2", "fewpix-repair-1"
 _LEAVE_FRAMES_ALONE = ("sticky", "action_set", "noop_frames")  # of the fields of Preprocessing
 
 
@@ -49,27 +56,66 @@ def _purpose(info: PolicyInfo) -> dict[str, Any]:
     return {"game": info.game, "input_shape": list(info.input_shape)} | made
 
 
+def _checksum(patches: Frames, trained_on: Ints, purpose: Mapping[str, Any]) -> int:
+    return zlib.crc32(patches.tobytes() + trained_on.tobytes() + json.dumps(purpose).encode())
+
+
 def serialised(patches: Frames, trained_on: Sequence[Ints], info: PolicyInfo) -> bytes:
     """The content of a filter's file. With one entry of metadata its bytes, and so its hash, are repeatable."""
     games = np.repeat(np.arange(len(trained_on)), list(map(len, trained_on)))
-    tensors = {"patches": patches, "trained_on": np.column_stack([games, np.concatenate(trained_on)])}
-    return safetensors.numpy.save(tensors, {FORMAT: json.dumps(_purpose(info))})
+    rows, purpose = np.column_stack([games, np.concatenate(trained_on)]), _purpose(info)
+    header = purpose | {"checksum": _checksum(patches, rows, purpose)}
+    return safetensors.numpy.save({"patches": patches, "trained_on": rows}, {_FORMAT: json.dumps(header)})
 
 
 def load_defence(path: PathLike) -> "Repair":
-    """Read a repair filter that `harden` wrote. No code stored in the file is ever run."""
+    """Read a repair filter that `harden` wrote, and refuse a damaged one. No code stored in the file is ever run."""
     file = Path(path).expanduser()
-    if not file.is_file():
+    if not names_file(file):
         raise FewpixError(f"There is no defence file {file}. `fewpix harden` writes one.")
     try:
-        with safetensors.safe_open(file, "numpy") as opened, file.open("rb") as content:
-            if FORMAT not in (metadata := opened.metadata() or {}):
-                raise ValueError("it holds something else, such as an agent's weights")
-            sha256 = hashlib.file_digest(content, "sha256").hexdigest()
-            patches, trained_on = opened.get_tensor("patches"), opened.get_tensor("trained_on")
-            return Repair(patches, json.loads(metadata[FORMAT]), sha256, file.name, trained_on)
-    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+        return _read(file)
+    except Exception as error:  # a header can make safetensors, json and numpy raise almost anything
         raise FewpixError(f"{file} is no filter that `fewpix harden` wrote: {one_line(error)}") from error
+
+
+def _read(file: Path) -> "Repair":
+    with safetensors.safe_open(file, "numpy") as opened:
+        metadata = opened.metadata() or {}
+        if not (header := metadata.get(_FORMAT) or metadata.get(_FORMAT_WITHOUT_CHECKSUM)):
+            raise FewpixError("it holds something else, such as an agent's weights.")
+        patches, trained_on = opened.get_tensor("patches"), opened.get_tensor("trained_on")
+    purpose = json.loads(header)
+    checksum = purpose.pop("checksum", None)
+    if _FORMAT in metadata:
+        damaged = checksum != _checksum(patches, trained_on, purpose)
+    else:  # no patch is stored twice, so a zeroed stretch of the file shows all the same
+        damaged = np.count_nonzero(~patches.any(axis=(1, 2))) > 1
+    if damaged or trained_on.dtype != np.int64:
+        raise FewpixError("it has been damaged since. Copy it again, or train a new one.")
+    return Repair(patches, purpose, _sha256(file), file.name, trained_on)
+
+
+def _sha256(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def filter_hash(defence: object) -> str | None:
+    """The SHA-256 by which a filter or its file is known; None for any other defence, and for an unreadable file."""
+    if is_defence_file(defence):
+        with suppress(OSError):
+            return _sha256(Path(str(defence)))
+    return defence.sha256 if isinstance(defence, Repair) else None
+
+
+class _Repairs(threading.local):
+    """How often this thread has called any repair filter. It gives away one that is hidden in an environment."""
+
+    count = 0
+
+
+REPAIRS = _Repairs()
 
 
 class Repair:
@@ -93,8 +139,10 @@ class Repair:
         self.patches, self._purpose = patches, dict(purpose)
         self.sha256, self.__name__ = sha256, name
         self.trained_on: Ints = np.asarray(trained_on, np.int64).reshape(-1, 2)
-        depth, rows, columns = map(int, purpose["input_shape"])
-        self.shape = depth, rows, columns
+        depth, rows, columns = purpose["input_shape"]
+        self.shape: tuple[int, int, int] = depth, rows, columns
+        for size in self.shape:
+            check_number("Each size of its frames", size, 1, whole=True)
 
     def __reduce__(self) -> tuple[object, ...]:
         return Repair, (self.patches, self._purpose, self.sha256, self.__name__, self.trained_on)  # no working memory
@@ -110,10 +158,18 @@ class Repair:
 
     def __call__(self, frames: ArrayLike) -> Frames:
         """Repaired copies of one stack of screens or of a batch, with the channels first or last."""
-        array, (depth, *size) = np.asarray(frames), self.shape
+        REPAIRS.count += 1
+        try:
+            array = np.asarray(frames)
+        except ValueError:
+            raise FewpixError(
+                f"{self.__name__} takes frames of one shape. Of what `reset` or `step` returns, pass only the first."
+            ) from None
+        depth, *size = self.shape
         if array.dtype == np.uint8:
             if array.shape[-3:] == self.shape or array.shape[-4:] == (*self.shape, 1):
-                return np.array([self._repaired(one) for one in array.reshape(-1, *self.shape)]).reshape(array.shape)
+                repaired = [self._repaired(frame) for frame in array.reshape(-1, *self.shape)]
+                return np.array(repaired, np.uint8).reshape(array.shape)
             if array.shape[-3:] == (*size, depth):
                 return np.ascontiguousarray(np.moveaxis(self(np.moveaxis(array, -1, -3)), -3, -1))
         raise FewpixError(
@@ -121,17 +177,22 @@ class Repair:
             f"shape {list(array.shape)}. Apply it after the screens are stacked, and before they are scaled."
         )
 
-    def wrap(self, env: "gymnasium.Env[Any, Any]") -> "gymnasium.Env[Any, Any]":
-        """A gymnasium environment with its observations repaired. They must be stacked already."""
+    def wrap(self, env: Env) -> Env:
+        """A gymnasium environment, single or vector, with its observations repaired. They must be stacked already."""
+        if not isinstance(env, gymnasium.Env | gymnasium.vector.VectorEnv):
+            raise FewpixError(f"{type(env).__name__} is no gymnasium environment. Call the filter on its observations.")
         self(np.zeros(env.observation_space.shape or (), env.observation_space.dtype))
+        if isinstance(env, gymnasium.vector.VectorEnv):
+            return gymnasium.wrappers.vector.TransformObservation(env, self)
         return gymnasium.wrappers.TransformObservation(env, self, env.observation_space)
 
     def check(self, info: PolicyInfo) -> None:
         """Refuse a policy with another game or other frames than this filter was trained on."""
+        trained = asdict(Preprocessing()) | self._purpose  # a file may be older than one of the fields
         for name, value in _purpose(info).items():
-            if value != self._purpose.get(name):
+            if value != trained.get(name):
                 raise FewpixError(
-                    f"The defence {self.__name__} was trained with {name}={self._purpose.get(name)}, but {info.name} "
+                    f"The defence {self.__name__} was trained with {name}={trained.get(name)}, but {info.name} "
                     f"has {name}={value}. Train one for it with `fewpix harden`."
                 )
 

@@ -25,7 +25,7 @@ class Simulator:
 
     def fork(self, state: State | None) -> "GameFork":
         """The game as it stands, played on by the greedy policy from this state."""
-        agent = Player(self._policy)
+        agent = Player(self._policy.at("fork", self.steps))
         agent.state = state
         self.latest = GameFork(self, self._game.fork(), agent)
         return self.latest

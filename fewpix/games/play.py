@@ -92,14 +92,17 @@ class Victim(Protocol):
 
 
 class Player:
-    """A policy as a Victim. It is greedy, or draws its actions from `sample`, one number a step."""
+    """A policy as a Victim. It is greedy, or draws its actions from `sample`, one number a step.
+
+    A random policy draws anew at every step. Give it as `policy.at(game)`, so that games differ too.
+    """
 
     def __init__(self, policy: Policy, sample: np.random.Generator | None = None) -> None:
-        self._policy, self._sample = policy, sample
+        self._policy, self._sample, self._step = policy, sample, 0
         self.state: State | None = None
 
     def look(self, frame: Frames) -> Oracle:
-        return self._policy.bind(frame, state=self.state)
+        return self._policy.at(self._step).bind(frame, state=self.state)
 
     def act(self, probabilities: Floats) -> int:
         if self._sample is None:
@@ -108,7 +111,8 @@ class Player:
 
     def remember(self, frame: Frames, move: Move) -> None:
         if self._policy.recurrent:
-            self.state = self._policy.next_state(painted(frame, move), self.state)
+            self.state = self._policy.at(self._step).next_state(painted(frame, move), self.state)
+        self._step += 1
 
 
 def painted(frame: Frames, move: Move) -> Frames:

@@ -1,11 +1,12 @@
 """Defences, against filtering painted frames by other means."""
 
+import gymnasium
 import numpy as np
 import pytest
 from scipy.ndimage import maximum_filter, median_filter, minimum_filter, uniform_filter
 
 import fewpix
-from fewpix.filters.defences import BitDepth, Defended, Despeckle, Median, Noise
+from fewpix.filters.defences import BitDepth, Defended, Despeckle, Median, Noise, behind
 from tests import toys
 from tests.release import toys as exact
 from tests.toys import QUICK, untimed
@@ -84,7 +85,69 @@ def test_filtering_a_neighbourhood_gives_the_whole_filtered_frame(defence, by_ha
 def test_a_wrong_reach_is_refused(defence):
     defence.reach = 1
     with pytest.raises(fewpix.FewpixError, match="declares a reach of 1"):
-        Defended(fewpix.load_policy("bundled:breakout"), defence, 0)
+        behind(fewpix.load_policy("bundled:breakout"), defence, 0)
+
+
+def brightest(frames):
+    """The second action is taken once any value is white."""
+    return np.column_stack([np.ones(len(frames)), 2.0 * (frames == 255).any(axis=(1, 2, 3))])
+
+
+def without_one_position(frame):
+    return np.where(np.arange(frame[0].size).reshape(frame.shape[1:]) == 147, 0, frame).astype(np.uint8)
+
+
+def without_white_in_the_dark(frame):
+    return np.where((frame == 255) & (frame[:, :1, :1] == 7), 7, frame).astype(np.uint8)
+
+
+def without_the_first_white(frame):
+    cleaned = frame.flatten()
+    cleaned[np.flatnonzero(cleaned == 255)[:1]] = 7
+    return cleaned.reshape(frame.shape)
+
+
+@pytest.mark.parametrize("defence", [without_one_position, without_white_in_the_dark, without_the_first_white])
+def test_a_false_reach_is_refused_at_the_moment_of_use(defence, monkeypatch):
+    monkeypatch.setattr(defence, "reach", 0, raising=False)
+    frame = np.zeros((1, 20, 20), np.uint8)
+    frame[0, 0, 0] = 7
+    policy = fewpix.load_policy(brightest, outputs="logits", input_shape=frame.shape)
+    oracle = Defended(policy, defence, 0).bind(frame)
+    np.testing.assert_array_equal(oracle([[[7, 7, 255]]]), oracle.clean[None])  # the victim gets the whole frame's
+    with pytest.raises(fewpix.FewpixError, match="declares a reach of 0"):
+        oracle(np.array([[[7, column, value]] for column in range(20) for value in (255, 1)]))
+
+
+def test_a_true_reach_saves_most_of_the_filtering():
+    filtered = []
+
+    def counted(frame):
+        filtered.append(frame.size)
+        return blurred(frame)
+
+    counted.reach = 2
+    frame = np.zeros((1, 60, 60), np.uint8)
+    policy = fewpix.load_policy(brightest, outputs="logits", input_shape=frame.shape)
+    Defended(policy, counted, 0).bind(frame)(fewpix.PixelSpace(shape=frame.shape).sample(np.random.default_rng(0), 300))
+    assert sum(filtered) < 300 * frame.size / 8
+
+
+class Still(exact.Drift):
+    """Every game shows one frame, again and again, and the first action pays."""
+
+    def step(self, action):
+        return self.look(), float(action == 0), False, False, {}
+
+    def look(self):
+        return np.zeros(exact.SHAPE, np.uint8)
+
+
+def test_a_recurring_frame_gets_fresh_noise_at_every_step():
+    game = {"environment": Still, "defence": scrambled, "max_steps": 100, "trigger": "always", "budget": 1}
+    first, second = (fewpix.attack_game(Coin(), **game) for _ in range(2))
+    assert 35 < first.clean_return < 65 and 35 < first.attacked_return < 65
+    np.testing.assert_array_equal(first.attacked_scores, second.attacked_scores)
 
 
 def test_noise_has_its_deviation_and_is_drawn_anew_for_every_answer():
@@ -129,3 +192,31 @@ def test_a_wrong_defence_is_refused_before_the_run(defence, complaint, tmp_path)
     with pytest.raises(fewpix.FewpixError, match=complaint):
         toys.attack(defence=defence).run(tmp_path / "run", **QUICK)
     assert not (tmp_path / "run").exists()
+
+
+class Traffic(exact.Drift):
+    """Three channels that grow brighter at each step. With `order` (0, 1, 2) or its reverse they are a stack."""
+
+    observation_space = gymnasium.spaces.Box(0, 255, (3, 4, 4), np.uint8)
+
+    def __init__(self, order):
+        self.order = order
+
+    def look(self):
+        newest = self.steps + np.array(self.order)
+        return np.broadcast_to(newest[:, None, None], (3, 4, 4)).astype(np.uint8)
+
+
+@pytest.mark.parametrize("game", [None, "Pong"])
+@pytest.mark.parametrize(("order", "coloured"), [((0, 1, 2), False), ((2, 1, 0), False), ((90, 30, 0), True)])
+def test_the_environment_decides_on_colour_whether_or_not_a_game_is_named(order, coloured, game, tmp_path):
+    own = {"policies": "py:tests.filters.test_defences:channel_means", "environment": lambda: Traffic(order)}
+    own |= {"assume": {"outputs": "logits", "input_shape": (3, 4, 4)}, "game": game, "episodes": 1, "max_steps": 3}
+    run = fewpix.Attack(**own, budget=2).run(tmp_path, **QUICK)
+    assert run.policies[0].coloured_pixels == coloured
+    again = fewpix.extend(run.path, environment=own["environment"], pixels=2, trust_code=True, **QUICK)
+    assert again.policies[0].coloured_pixels == coloured and not any("corrected" in note for note in again.notes)
+
+
+def channel_means(frames):
+    return frames.mean(axis=(2, 3))

@@ -21,6 +21,7 @@ from ...games.names import NEVER_LOSES_POINTS
 from ...games.play import RANDOM_GAMES, Game, Turn, random_score
 from ...games.starts import deal_start
 from ...objectives import Discrepancy
+from ...policy import Oracle
 from ...problem import Optimizer
 from ...runs.folder import Record
 from ...seeding import generator
@@ -46,9 +47,11 @@ def _options(settings: Audit, defence: Component[Defence] | None) -> dict[str, o
     return inherited | {"max_steps": settings.step_cap(), "defence": defence and defence.given}
 
 
-def defended(settings: Audit, defence: Component[Defence] | None, agent: Agent) -> Agent:
+def defended(settings: Audit, defence: Component[Defence] | None, agent: Agent, *, try_out: bool = True) -> Agent:
     """The agent behind a defence, if there is one."""
-    return replace(agent, policy=behind(agent.policy, defence.make(), settings.seed)) if defence else agent
+    if defence is None:
+        return agent
+    return replace(agent, policy=behind(agent.policy, defence.make(), settings.seed, try_out=try_out))
 
 
 def involves_chance(settings: Audit, agent: Agent) -> bool:
@@ -75,7 +78,7 @@ def involves_chance(settings: Audit, agent: Agent) -> bool:
 def unattacked_game(settings: Audit, defence: Component[Defence] | None, unit: Unit) -> Record:
     """Play the game behind the defence, measure random play, and scan the frames that the clean game keeps."""
     began = clock()
-    agent = defended(settings, defence, unit.agent)
+    agent = defended(settings, defence, unit.agent, try_out=False)
     record = stuck_game(settings, None, 0, replace(unit, agent=agent))
 
     def surroundings() -> dict[str, object]:
@@ -86,17 +89,20 @@ def unattacked_game(settings: Audit, defence: Component[Defence] | None, unit: U
     facts = record.facts | unit.trained(surroundings) | {"lowest": record.facts["score"], "attacked": 0}
     if not agent.policy.answers_vary:
         space = PixelSpace.under(settings.threat, agent.policy.info, 1)
-        exact = (
-            defence is None and not space.colour and agent.policy.oracle_kind(1) == "incremental"
-        )  # or it takes hours
+        is_fast = defence is None and agent.policy.oracle_kind(1) == "incremental"
+        exact = is_fast and not space.colour  # or it takes hours
         safe = 0
         for index, frame in enumerate(unit.clean.frames):
-            oracle = agent.policy.bind(frame, state=unit.clean.state(index))
-            safe += not any(
-                scan(oracle, space, Discrepancy(), exact=every).flippable for every in sorted({False, exact})
-            )
+            safe += not _is_flippable(agent.policy.bind(frame, state=unit.clean.state(index)), space, exact)
         facts |= {"scanned": len(unit.clean.frames), "safe": safe, "exact": exact}
     return Record(facts | {"seconds": clock() - began}, record.tables)
+
+
+def _is_flippable(oracle: Oracle, space: PixelSpace, exact: bool) -> bool:
+    """Whether one pixel changes the action. The extreme values are quick, so they are tried before all 256."""
+    if scan(oracle, space, Discrepancy(), exact=False).flippable:
+        return True
+    return exact and scan(oracle, space, Discrepancy(), exact=True).flippable
 
 
 def audited_game(settings: Audit, defence: Component[Defence] | None, attack: str, pixels: int, unit: Unit) -> Record:
@@ -108,7 +114,7 @@ def audited_game(settings: Audit, defence: Component[Defence] | None, attack: st
     if ruined and not unattacked.facts["chance"]:
         return Record({"skipped": RUINED, "lowest": lowest}, {})
     began = clock()
-    agent = defended(settings, defence, unit.agent)
+    agent = defended(settings, defence, unit.agent, try_out=False)
     recipe = BY_NAME[attack]
     options = _options(settings, defence) | {
         "optimizers": _optimizer(recipe.optimizer, defence),

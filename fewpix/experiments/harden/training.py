@@ -18,11 +18,11 @@ from ...games.play import Game, Player, play
 from ...games.starts import checksum, choose_games, deal_start, fingerprint
 from ...policy import Policy
 from ...runs.manifest import training_episodes
+from ...runs.workers import shows_progress
 from ...seeding import generator
 from ...threat import DEFENCE_SUFFIX
 from ..agents import Agent, load_agents
 from ..clean_games import play_clean, player
-from ..execute import shows_progress
 from .settings import Hardening
 
 RANDOM_SHARES = (0.01, 0.03, 0.1, 0.3)  # of the actions, by game. An attacked agent makes mistakes too
