@@ -29,6 +29,8 @@ nav:
   - Reference:
       - reference/command-line.md
       - reference/library.md
+      - reference/policies.md
+      - reference/preprocessing.md
   - Results:
       - results/setup.md
       - results/robustness.md

@@ -1,6 +1,8 @@
 """How an Atari screen becomes a policy's input. It must match training, or every number is meaningless."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from typing import Any
 
 from .errors import FewpixError, check_choice, check_flag, check_number
 
@@ -13,6 +15,16 @@ ACTIONS = ("NOOP", "FIRE", *_MOVES, *(f"{move}FIRE" for move in _MOVES))
 
 _DONE_BY_SCREEN = ("order", "crop", "transpose", "colour", "interpolation")
 _SHRINKING = {"colour": False, "crop": None, "transpose": False, "interpolation": "area", "screen": None}
+
+_USUAL = {"frame_skip": 4, "max_pool": True, "interpolation": "area", "crop": None, "transpose": False}
+PRESETS: dict[str, dict[str, object]] = {
+    "ale-vector": _USUAL | {"order": "grey-max-resize", "first_stack": "zeros"},
+    "cleanrl": _USUAL | {"order": "max-resize-grey", "first_stack": "repeat"},
+    # EnvPool's ids end in -v5, but unlike gymnasium's they have no sticky actions.
+    "envpool": _USUAL | {"order": "grey-max-resize", "first_stack": "repeat", "sticky": 0.0},
+    "gymnasium": _USUAL | {"order": "grey-max-resize", "first_stack": "repeat"},
+    "sb3": _USUAL | {"order": "max-grey-resize", "first_stack": "zeros"},
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +84,25 @@ class Preprocessing:
                 if field.name in _DONE_BY_SCREEN and getattr(self, field.name) != field.default:
                     raise FewpixError(f"A screen function takes the place of {field.name}. Give only one of them.")
 
+    @staticmethod
+    def expand_preset(options: Mapping[str, Any]) -> dict[str, Any]:
+        """Return loading options with `preprocessing=NAME` replaced by its fields. A field that is given overrides it.
+
+        >>> Preprocessing.expand_preset({"preprocessing": "sb3", "frame_skip": 3})["first_stack"]
+        'zeros'
+        """
+        given = dict(options)
+        name = given.pop("preprocessing", None)
+        if name is None:
+            return given
+        check_choice("preprocessing", name, PRESETS)
+        preset = dict(PRESETS[name])
+        if given.get("screen") is not None:
+            preset = {key: value for key, value in preset.items() if key not in _DONE_BY_SCREEN}
+        elif given.get("colour") is True:
+            preset["order"] = Preprocessing.order  # without grey, every library takes the maximum and then resizes
+        return preset | given
+
     def unlike_shrinking(self) -> list[str]:
         """The settings, as `name=value`, that keep it from ending in an area resize of the whole grey screen."""
         unusual = [
@@ -83,6 +114,17 @@ class Preprocessing:
     def code(self) -> str | None:
         """The `module:name` that playing with this preprocessing imports, if any."""
         return self.screen if self.screen is not None and ":" in self.screen else None
+
+
+def applied(values: Mapping[str, object], *, atari: bool) -> dict[str, object]:
+    """Return the settings without the fields of `Preprocessing` that have no effect.
+
+    None has any unless fewpix plays the `atari` game itself, and a screen function replaces several.
+    """
+    unused: tuple[str, ...] = _DONE_BY_SCREEN if values.get("screen") else ()
+    if not atari:
+        unused = tuple(field.name for field in fields(Preprocessing))
+    return {key: value for key, value in values.items() if key not in unused}
 
 
 def _action_set(given: object) -> str | tuple[str, ...]:

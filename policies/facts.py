@@ -6,7 +6,7 @@ from dataclasses import fields
 from typing import Any
 
 from fewpix import FewpixError, PolicyInfo, Preprocessing
-from fewpix.plugin import SCREEN_SIZES, check_choice, check_flag, check_number, unknown
+from fewpix.plugin import SCREEN_SIZES, Atari, check_choice, check_flag, check_number, unknown
 
 Value = Any  # of an option, as the user or a file gave it, before it is checked
 
@@ -31,6 +31,9 @@ _OPTIONS = (
     "network",
     "support",
     "quantiles",
+    "topology",
+    "preprocessing",
+    "weights",
 )
 
 
@@ -43,7 +46,8 @@ class Facts:
     def __init__(self, options: dict[str, Value], name: str) -> None:
         if unexpected := options.keys() - {*_OPTIONS, *PREPROCESSING}:
             raise unknown("policy option", min(unexpected), [*_OPTIONS, *PREPROCESSING])
-        self._options = options
+        self._options = Preprocessing.expand_preset(options)
+        self._preset = options.get("preprocessing")
         self._used = {"game", "name"}
         self.name: str = str(options.get("name", name))
         self.game: str | None = options.get("game")
@@ -169,6 +173,8 @@ class Facts:
         if shape[0] % 3 == 0 and shape[1:] in SCREEN_SIZES:  # the emulator's screens as they come, through no wrapper
             self.conventions |= {"colour": True, "max_pool": False}
         screen = _screen_name(self.get("screen"))
+        if self._preset == "envpool" and self.game and Atari(game=self.game).screen_size != SCREEN_SIZES[0]:
+            raise FewpixError(f"EnvPool cuts off {self.game}'s screen after row 210. Play it with --env instead.")
         self.assumed.pop("screen", None)
         keys = [key for key in PREPROCESSING if key != "screen"]
         if screen is not None:

@@ -35,6 +35,12 @@ def openai_pong_dqn(screen: Frames) -> Frames:
     return cv2.resize(grey, (64, 80)).astype(np.uint8).reshape(64, 80)
 
 
+def gymnasium_resize_grey(screen: Frames) -> Frames:
+    """`ResizeObservation` and then `GrayscaleObservation` of gymnasium 1.0 and later, whose grey is not OpenCV's."""
+    resized = cv2.resize(screen, (84, 84), interpolation=cv2.INTER_AREA)
+    return (resized * np.array([0.2125, 0.7154, 0.0721])).sum(axis=-1).astype(np.uint8)
+
+
 def interleaved_colour(screen: Frames) -> Frames:
     """yuezhang23/Atari2600-BankHeist: 84 x 84 x 3 pixels read as 3 x 84 x 84."""
     return cv2.resize(screen, (84, 84), interpolation=cv2.INTER_AREA).astype(np.uint8).reshape(3, 84, 84)

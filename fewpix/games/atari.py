@@ -15,7 +15,7 @@ import numpy as np
 from ..arrays import Frames
 from ..components.registry import import_object
 from ..errors import FewpixError, one_line
-from ..preprocessing import Preprocessing
+from ..preprocessing import ACTIONS, Preprocessing
 from ..seeding import generator
 from .base import Start
 from .names import rom_id
@@ -53,15 +53,23 @@ class Atari:
             if self.actions not in (None, len(mode)):
                 raise FewpixError(f"The policy has {self.actions} actions, but action_set lists {len(mode)}.")
             return mode
-        names = tuple(ale_py.Action.__members__) if mode == "full" else game_facts(self.game).actions
+        if mode == "full" and self.actions == len(ACTIONS):
+            return ACTIONS  # even in a game that allows fewer
+        cartridge = game_facts(self.game)
+        names = cartridge.legal_actions if mode == "full" else cartridge.actions
         if self.actions in (None, len(names)) or (mode == "first" and self.actions < len(names)):
             return names[: self.actions]
         fix = "list its actions in order, as in --assume action_set=NOOP,FIRE,RIGHT,LEFT,RIGHTFIRE,LEFTFIRE"
-        if self.actions == 18:
-            fix = "--assume action_set=full if it was trained with all 18"
+        if self.actions in (len(ACTIONS), len(cartridge.legal_actions)):
+            fix = f"--assume action_set=full if it was trained with all {self.actions}"
         raise FewpixError(
             f"The policy has {self.actions} actions, but {self.game} has {len(names)}. Check --game, or {fix}."
         )
+
+    @property
+    def screen_size(self) -> tuple[int, int]:
+        """The rows and columns of the emulator's screen."""
+        return game_facts(self.game).screen
 
     @property
     def openings(self) -> int | None:
@@ -93,20 +101,23 @@ def _idle(rom: str) -> list[_Loaded]:
     return []
 
 
-class GameFacts(NamedTuple):
-    """A game's minimal actions, and the rows and columns of its screen."""
+class Cartridge(NamedTuple):
+    """A game's minimal actions, those of gymnasium's `full_action_space`, and the rows and columns of its screen."""
 
     actions: tuple[str, ...]
+    legal_actions: tuple[str, ...]
     screen: tuple[int, int]
 
 
 @functools.cache
-def game_facts(game: str) -> GameFacts:
+def game_facts(game: str) -> Cartridge:
     """Ask the emulator about a game."""
     ale = _emulator(rom_id(game))
     rows, columns = ale.getScreenDims()
     _idle(rom_id(game)).append((ale, ale.cloneState()))
-    return GameFacts(tuple(action.name for action in ale.getMinimalActionSet()), (rows, columns))
+    minimal = tuple(action.name for action in ale.getMinimalActionSet())
+    legal = tuple(action.name for action in ale.getLegalActionSet())
+    return Cartridge(minimal, legal, (rows, columns))
 
 
 class AtariEpisode(gymnasium.Env[Frames, int]):
@@ -245,7 +256,7 @@ class AtariEpisode(gymnasium.Env[Frames, int]):
 
 def _shrinker(atari: Atari) -> Shrinker | None:
     """The quick way to the policy's frames, if they are the whole grey screen, as it is or at the usual size."""
-    how, screen = atari.preprocessing, game_facts(atari.game).screen
+    how, screen = atari.preprocessing, atari.screen_size
     if atari.screen is not None or how.unlike_shrinking() or atari.shape[1:] not in ((84, 84), screen):
         return None
     return Shrinker(screen, atari.shape[1:], how.order.startswith("grey"))

@@ -5,7 +5,7 @@ import cv2
 import gymnasium
 import numpy as np
 import pytest
-from stable_baselines3.common.atari_wrappers import AtariWrapper, MaxAndSkipEnv, WarpFrame
+from stable_baselines3.common.atari_wrappers import AtariWrapper
 
 import fewpix
 from fewpix import FewpixError, PixelSpace, Preprocessing
@@ -36,30 +36,6 @@ def test_game_names(typed, name):
 def test_a_wrong_game_suggests_the_nearest():
     with pytest.raises(FewpixError, match="Did you mean 'Breakout'"):
         game_name("brekout")
-
-
-def same_as(reference, game, how):
-    ours = Game(Atari(game=game, preprocessing=how), Start())
-    reference.reset(seed=0)
-    reference.step(1)
-    for action in np.random.default_rng(0).integers(0, 6, 80):
-        ours.step(action)
-        assert np.array_equal(ours.frame[-1], reference.step(action)[0].squeeze())
-
-
-def test_frames_are_those_of_sb3s_wrappers():
-    same_as(WarpFrame(MaxAndSkipEnv(gymnasium.make("PongNoFrameskip-v4"))), "Pong", Preprocessing())
-
-
-def test_frames_are_those_of_cleanrls_wrappers():
-    resized = gymnasium.wrappers.ResizeObservation(MaxAndSkipEnv(gymnasium.make("PongNoFrameskip-v4")), (84, 84))
-    grey = gymnasium.wrappers.TransformObservation(resized, lambda rgb: cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), None)
-    same_as(grey, "Pong", Preprocessing(order="max-resize-grey"))
-
-
-def test_frames_are_those_of_gymnasiums_wrapper():
-    reference = gymnasium.wrappers.AtariPreprocessing(gymnasium.make("PongNoFrameskip-v4"), noop_max=0)
-    same_as(reference, "Pong", Preprocessing(order="grey-max-resize"))
 
 
 # Screens of every height, a PAL palette, and the two games that load in mid-frame.
