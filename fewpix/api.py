@@ -20,7 +20,6 @@ from .experiments.attack.timing import timings
 from .experiments.attack.units import GameFacts, play_attacked
 from .experiments.clean_games import play_clean
 from .experiments.contestants import PixelSearch, Unit, methods, pixel_attacker, pixel_searches, search_rules
-from .experiments.execute import shows_progress
 from .experiments.searches import scalar_table
 from .experiments.settings import Inspecting, Settings
 from .games.environments import environment_for
@@ -30,6 +29,7 @@ from .initializers import PastSearch
 from .loading import load_policy
 from .policy import Differentiable, Policy, PolicyInfo
 from .runs.manifest import training_episodes
+from .runs.workers import shows_progress
 from .search import SearchResult
 from .space import PixelSpace
 from .threat import PAINT_RULES
@@ -255,13 +255,17 @@ def attack_game(
 
 @dataclass(frozen=True, kw_only=True)
 class Inspection:
-    """What `inspect_policy` found. Without a game or an environment there are no scores."""
+    """What `inspect_policy` found. Without a game or an environment there are no scores.
+
+    With `own_environment`, the user's environment made the frames, and `info.preprocessing` was not applied.
+    """
 
     info: PolicyInfo
     oracle: str
     differentiable: bool
     scores: tuple[float, ...]
     random_scores: tuple[float, ...]
+    own_environment: bool = False
 
     @property
     def no_better_than_random(self) -> bool:
@@ -300,6 +304,7 @@ def inspect_policy(
         differentiable=isinstance(policy, Differentiable),
         scores=tuple(scores),
         random_scores=tuple(random_scores),
+        own_environment=environment is not None,
     )
 
 

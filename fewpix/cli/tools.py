@@ -13,6 +13,7 @@ import fewpix
 from ..components.registry import ROLES, catalogue, summaries
 from ..experiments.harden.settings import Hardening
 from ..experiments.settings import ASSUME, Inspecting, Replaying
+from ..preprocessing import applied
 from .help import Command
 from .options import JSON, OUTPUTS, given, parameter, parameters, with_outputs
 
@@ -32,6 +33,7 @@ def replay(folder: str, **options: object) -> None:
     params=[
         click.Argument(["policy"]),
         click.Option(["--game"], help="The Atari game. Without one there is no score."),
+        click.Option(["--weights"], metavar="FILE", help="A state dict for a py: module."),
         OUTPUTS,
         parameter(ASSUME.but(help="What the checkpoint cannot say, such as sticky=0.25.")),
         *parameters(Inspecting),
@@ -41,7 +43,8 @@ def replay(folder: str, **options: object) -> None:
 def inspect(policy: str, as_json: bool, **options: object) -> None:
     chosen = with_outputs(given(options), policies=1)
     with redirect_stdout(sys.stderr):
-        loaded = fewpix.load_policy(policy, game=chosen.pop("game", None), **chosen.pop("assume", {}))
+        loading = {name: chosen.pop(name) for name in ("game", "weights") if name in chosen}
+        loaded = fewpix.load_policy(policy, **chosen.pop("assume", {}) | loading)
         found = fewpix.inspect_policy(loaded, **chosen)
     if as_json:
         click.echo(json.dumps(asdict(found) | {"no_better_than_random": found.no_better_than_random}, default=str))
@@ -64,7 +67,8 @@ def _described(found: "fewpix.Inspection") -> dict[str, str]:
     info = found.info
 
     def pairs(values: dict[str, object]) -> str:
-        return " ".join(f"{key}={str(value).replace(' ', '')}" for key, value in values.items()) or "nothing"
+        values = applied(values, atari=not found.own_environment)
+        return " ".join(f"{key}={str(value).replace(' ', '')}" for key, value in values.items())
 
     lines = {
         "policy": info.name,
@@ -74,8 +78,8 @@ def _described(found: "fewpix.Inspection") -> dict[str, str]:
         "input": " x ".join(map(str, info.input_shape)),
         "layers": ", ".join(info.layers) or "not read",
         "outputs": f"{info.outputs} for {info.actions} actions",
-        "preprocessing": pairs(asdict(info.preprocessing)),
-        "assumed": pairs(info.assumed),
+        "preprocessing": pairs(asdict(info.preprocessing)) or "the environment's own",
+        "assumed": pairs(info.assumed) or "nothing",
         "fast path": "yes: incremental queries" if found.oracle == "incremental" else "no: dense queries",
         "gradients": "yes" if found.differentiable else "no, so no C&W",
     }
