@@ -14,6 +14,8 @@ from torch.nn import functional
 from fewpix import FewpixError, Preprocessing
 from fewpix.plugin import one_line
 
+LAYERS = {"activation": "relu", "strides": (4, 2, 1), "padding": (0, 0, 0)}  # of make_network
+
 
 def make_network(shape: tuple[int, int, int], outputs: int) -> nn.Sequential:
     """The Nature network at half the width, for frames of shape `(C, H, W)`."""
@@ -135,21 +137,23 @@ def export(
         origin: how it was made, for the metadata.
         half: store the hidden dense layer, which is 93% of the weights, in half precision.
     """
-    described = {
-        **asdict(preprocessing),
-        "game": game,
-        **origin,
-        "outputs": outputs,
-        "activation": "relu",
-        "strides": (4, 2, 1),
-        "padding": (0, 0, 0),
-        "input_shape": shape,
-        "scale": 1 / 255,
-    }
-    tensors = {name: tensor.contiguous() for name, tensor in network.state_dict().items()}
+    tensors = network.state_dict()
     if half:
         tensors["7.weight"] = tensors["7.weight"].to(torch.float16)
-    save_file(tensors, path, metadata={"fewpix": json.dumps(described)})
+    write_agent(tensors, path, shape, preprocessing, {"game": game, **origin, "outputs": outputs, **LAYERS})
+
+
+def write_agent(
+    tensors: Mapping[str, Tensor],
+    path: Path,
+    shape: tuple[int, int, int],
+    preprocessing: Preprocessing,
+    facts: Mapping[str, object],
+) -> None:
+    """Write the tensors of a network that takes frames in 0..1, with all that `load_policy` would have to assume."""
+    described = {**asdict(preprocessing), **facts, "input_shape": shape, "scale": 1 / 255}
+    contiguous = {name: tensor.detach().contiguous() for name, tensor in tensors.items()}
+    save_file(contiguous, path, metadata={"fewpix": json.dumps(described)})
 
 
 def read_agent(path: Path, shape: tuple[int, int, int], actions: int) -> nn.Sequential:
