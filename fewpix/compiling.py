@@ -1,18 +1,19 @@
 """Compiles hot loops with numba, and keeps the time that this takes out of every measurement."""
 
-import gc
 import hashlib
 import logging
 import sys
 import threading
 from collections.abc import Callable
-from functools import cache, partial
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from time import perf_counter
 from typing import Any, TypeVar, cast
 
 from numba import njit
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -24,18 +25,40 @@ def compiled(**options: object) -> Callable[[Function], Function]:
     """
 
     def decorate(function: Function) -> Function:
-        jit = partial(cast("Callable[..., Any]", njit), no_cfunc_wrapper=True)  # which is slow to compile
-        try:
-            dispatcher = jit(function, cache=True, **options)
-        except RuntimeError:  # a read-only install, and no writable home
-            return cast("Function", jit(function, **options))
+        dispatcher: Any = njit(no_cfunc_wrapper=True, **options)(function)  # that wrapper is slow to compile
         if dispatcher is not function:  # as it is under NUMBA_DISABLE_JIT
-            # numba watches only the function's own file, yet compiles in functions and constants from others.
-            index = dispatcher._cache._cache_file
-            index._source_stamp = (index._source_stamp, _source_digest(function.__module__.partition(".")[0]))
+            with suppress(RuntimeError):  # a read-only install, and no writable home
+                dispatcher._cache = _DiskCache(function)
         return cast("Function", dispatcher)
 
     return decorate
+
+
+class _DiskCache(FunctionCache):
+    """numba's cache of one function, in which a damaged file or a full disk costs only a compilation."""
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        super().__init__(function)
+        # numba watches only the function's own file, yet compiles in functions and constants from others.
+        index = self._cache_file
+        index._source_stamp = (index._source_stamp, _source_digest(function.__module__.partition(".")[0]))
+
+    def load_overload(self, sig: object, target_context: object) -> object:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:
+            self._forget()
+            return None
+
+    def save_overload(self, sig: object, data: object) -> None:
+        try:
+            super().save_overload(sig, data)
+        except Exception:
+            self._forget()  # the index is written first, and may now point at the code of an earlier source
+
+    def _forget(self) -> None:
+        with suppress(OSError):
+            Path(self._cache_file._index_path).unlink()
 
 
 @cache
@@ -69,23 +92,17 @@ event.register("numba:compiler_lock", _COMPILER)
 
 
 class _Compiling(event.Listener):
-    """Logs the first compilation, and pauses the garbage collector, which would take a tenth of the compiler's time."""
+    """Logs the first compilation."""
 
-    depth, logged, was_collecting = 0, False, False
+    logged = False
 
     def on_start(self, _: event.Event) -> None:
         if not self.logged:
             self.logged = True
             logging.getLogger("fewpix").info("Compiling, which takes several seconds. Later runs reuse the result.")
-        if self.depth == 0:  # numba's lock is held, so only one thread is here
-            self.was_collecting = gc.isenabled()
-            gc.disable()
-        self.depth += 1
 
     def on_end(self, _: event.Event) -> None:
-        self.depth -= 1
-        if self.depth == 0 and self.was_collecting:
-            gc.enable()
+        pass
 
 
 event.register("numba:compile", _Compiling())

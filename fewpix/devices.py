@@ -1,28 +1,61 @@
-"""How torch must compute on a GPU, for its answers to be the processor's, and the same each time."""
+"""Where torch computes, and how it must on a GPU for its answers to be the processor's, and the same each time."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+
+# Torch's fp32_precision flags, each after those that it inherits from while it is "none".
+_PRECISIONS = (
+    ("generic", "all"),
+    ("cuda", "all"),
+    ("mkldnn", "all"),
+    ("cuda", "conv"),
+    ("cuda", "rnn"),
+    ("cuda", "matmul"),
+    ("mkldnn", "matmul"),
+)
+
+WORKS_ELSEWHERE = ContextVar("works_elsewhere", default=False)
+
+
+@contextmanager
+def working_elsewhere(elsewhere: bool) -> Iterator[None]:
+    """Within it, a run is planned for workers on other machines, so this one need not have the run's device."""
+    token = WORKS_ELSEWHERE.set(elsewhere)
+    try:
+        yield
+    finally:
+        WORKS_ELSEWHERE.reset(token)
 
 
 @contextmanager
 def full_precision(device: str) -> Iterator[None]:
     """Within it, CUDA uses repeatable algorithms and no TF32, whose 1e-3 error is larger than the margins at stake.
 
-    A backward pass must be within it too. The caller's own settings are put back afterwards.
+    A backward pass must be within it too. Torch has old and new flags for TF32, and raises on reading an old one that
+    the new ones contradict. So both are set, and the caller's own are put back afterwards, even if they disagree.
     """
+    if not device.startswith("cuda"):
+        yield
+        return
     import torch
 
     cudnn = torch.backends.cudnn
-    wanted: list[tuple[object, str, object]] = [
-        (cudnn, "deterministic", True),
-        (cudnn, "benchmark", False),
-        # Not cudnn.flags: it leaves out matrix products, and raises if the caller has set an fp32_precision.
-        (cudnn.conv, "fp32_precision", "ieee"),  # type: ignore[attr-defined]
-        (cudnn.rnn, "fp32_precision", "ieee"),
-        (torch.backends.cuda.matmul, "fp32_precision", "ieee"),
-    ]
-    with ExitStack() as stack:
-        for owner, name, value in wanted if device.startswith("cuda") else ():
-            stack.callback(setattr, owner, name, getattr(owner, name))
-            setattr(owner, name, value)
+    read, write = torch._C._get_fp32_precision_getter, torch._C._set_fp32_precision_setter
+    with ExitStack() as restore:
+        for flag, shown in [(flag, read(*flag)) for flag in _PRECISIONS]:
+            inherited = read(*flag) != shown  # those above it are "none" by now
+            restore.callback(write, *flag, "none" if inherited else shown)
+            write(*flag, "none")
+        try:
+            allowed_tf32 = cudnn.allow_tf32
+        except RuntimeError:  # it contradicts "none"
+            allowed_tf32 = True
+        restore.callback(setattr, cudnn, "allow_tf32", allowed_tf32)
+        restore.callback(setattr, cudnn, "deterministic", cudnn.deterministic)
+        restore.callback(setattr, cudnn, "benchmark", cudnn.benchmark)
+        restore.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+        cudnn.allow_tf32, cudnn.deterministic, cudnn.benchmark = False, True, False
+        torch.set_float32_matmul_precision("highest")
+        write("cuda", "all", "ieee")
         yield

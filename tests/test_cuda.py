@@ -1,5 +1,6 @@
 """`--device cuda`. The tests that need a GPU are skipped without one."""
 
+import copy
 import os
 import pickle
 import subprocess
@@ -16,12 +17,14 @@ from torch import nn
 
 import fewpix
 from fewpix import FewpixError, PixelSpace
-from fewpix.devices import full_precision
+from fewpix.devices import full_precision, working_elsewhere
+from fewpix.experiments.agents import load_agents
 from fewpix.filters.defences import Defended, Median
 from fewpix.runs import workers
 from tests.policies.architectures import enliven
 from tests.policies.nets import RAW, assert_scores, chain, load
 from tests.policies.test_recurrent import MEMORIES, SHAPE, Agent, assert_follows
+from tests.release import toys as exact
 
 gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="it needs a CUDA GPU, and torch finds none")
 SMALL = {"policies": "bundled:breakout", "episodes": 2, "max_steps": 60}
@@ -70,6 +73,65 @@ def test_torch_gets_its_settings_back(hasty):
         raise KeyError
     with full_precision("cpu"):
         assert torch_settings() == before
+
+
+FLAGS = """
+import itertools, torch
+from fewpix.devices import full_precision
+cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+
+def old_flag(read):
+    try:
+        return read()
+    except RuntimeError:
+        return "contradicted"
+
+def flags():
+    old = [lambda: cudnn.allow_tf32, lambda: matmul.allow_tf32, torch.get_float32_matmul_precision]
+    new = [cudnn.conv, cudnn.rnn, matmul, cudnn, torch.backends, torch.backends.mkldnn.matmul]
+    return [*map(old_flag, old), *(part.fp32_precision for part in new)]
+
+for statement in itertools.chain(*itertools.permutations([
+    "torch.backends.fp32_precision = 'ieee'",
+    "cudnn.allow_tf32 = False; torch.backends.fp32_precision = 'tf32'",
+    "torch.set_float32_matmul_precision('medium'); cudnn.allow_tf32 = True",
+    "cudnn.conv.fp32_precision = 'ieee'; matmul.fp32_precision = 'none'",
+])):
+    exec(statement)
+    before = flags()
+    with full_precision("cuda"):
+        with cudnn.flags(enabled=False):
+            pass
+        assert flags()[:6] == [False, False, "highest", "ieee", "ieee", "ieee"], statement
+    assert flags() == before, statement
+"""
+
+
+def test_torchs_old_and_new_flags_work_inside_and_are_left_as_found():
+    subprocess.run([sys.executable, "-c", FLAGS], check=True)  # no setter brings back torch's first state
+
+
+class Movable(exact.Counter):
+    """It moves to a GPU only while the class says that this machine has one."""
+
+    has_gpu, device = False, "cpu"
+
+    def on(self, device):
+        if device != "cpu" and not Movable.has_gpu:
+            raise FewpixError("This machine has no GPU.")
+        moved = copy.copy(self)
+        moved.device = device
+        return moved
+
+
+def test_only_the_workers_of_a_cluster_need_the_device(monkeypatch):
+    settings = fewpix.Attack(policies=Movable(), environment=exact.Drift, defence="median", device="cuda")
+    with pytest.raises(FewpixError, match="no GPU"):
+        load_agents(settings)
+    with working_elsewhere(True):
+        sent = pickle.dumps(load_agents(settings)[0])
+    monkeypatch.setattr(Movable, "has_gpu", True)
+    assert pickle.loads(sent).policy.inner.device == "cuda"
 
 
 @pytest.mark.parametrize(("asked", "device", "count"), [(None, "cpu", 16), (None, "cuda", 4), (9, "cuda", 9)])

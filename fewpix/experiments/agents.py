@@ -2,9 +2,10 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from ..components.component import Component
 from ..components.digest import digest, is_built_in
 from ..components.registry import import_object
 from ..components.specs import described, distinct, holds_object
+from ..devices import WORKS_ELSEWHERE
 from ..errors import FewpixError
 from ..filters.base import Filtered
 from ..filters.defences import Defence, behind, is_random
@@ -30,18 +32,33 @@ from ..threat import COLOUR_AGENT, RANDOM_AGENT, RECURRENT_AGENT, ThreatModel, c
 from .settings import Settings
 
 
-@dataclass(frozen=True)
-class Agent:
-    """A policy in its environment. `label` tells it from the run's other policies."""
+def on_device(policy: Policy, device: str) -> Policy:
+    """The policy on a torch device or, if the work is done elsewhere, where it is until it travels there."""
+    return policy if WORKS_ELSEWHERE.get() else policy.on(device)
+
+
+@dataclass(frozen=True, eq=False)
+class Travelling:
+    """A policy with a `label` that tells it from the run's others. A worker that unpickles it moves it to `device`."""
 
     label: str
     policy: Policy
+    device: str = field(default="cpu", kw_only=True)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, policy=state["policy"].on(state["device"]))
+
+
+@dataclass(frozen=True)
+class Agent(Travelling):
+    """A policy in its environment."""
+
     environment: Environment
 
     def entry(self, sizes: Sequence[int], patch: int = 1) -> PolicyEntry:
         """The entry that `run.json` stores for this agent, in a run with candidates of these sizes."""
         info = self.policy.info
-        known = {field.name: getattr(info, field.name) for field in fields(PolicyInfo)}
+        known = {each.name: getattr(info, each.name) for each in fields(PolicyInfo)}
         known |= {"options": described(info.options), "assumed": described(info.assumed)}
         return PolicyEntry(
             **known,
@@ -94,11 +111,13 @@ class Agent:
 def load_agents(settings: Settings) -> list[Agent]:
     """Load the settings' policies as agents. Raises for a policy that does not fit its game or the threat model."""
     policies = [
-        victim(settings, _verified(settings, load_policy(given, **options).on(settings.device)))
+        victim(settings, _verified(settings, on_device(load_policy(given, **options), settings.device)))
         for given, options in zip(settings.policies, settings.loading_options(), strict=True)
     ]
     agents = [
-        Agent(label, policy, environment_for(policy, settings.environment, serve=settings.serve))
+        Agent(
+            label, policy, environment_for(policy, settings.environment, serve=settings.serve), device=settings.device
+        )
         for label, policy in zip(policy_labels([policy.info for policy in policies]), policies, strict=True)
     ]
     for agent in agents:

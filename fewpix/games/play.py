@@ -31,7 +31,7 @@ class Game:
     """
 
     def __init__(self, environment: Environment, start: Start) -> None:
-        self.env = environment.make(start)
+        self.env, self.seed = environment.make(start), start.seed
         frame, info = self.env.reset(seed=start.seed)
         self.frame: Frames = frame
         self.lives: int = info.get("lives", 0)
