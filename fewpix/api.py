@@ -83,7 +83,7 @@ def attack_frame(
             raise FewpixError(f"The history must hold searches with {pixels} pixels on frames of this policy.")
     if step is None:
         step = attacker.history[-1].step + 1 if attacker.history else 0
-    oracle = policy.bind(frame)
+    oracle = policy.at(step).bind(frame)
     return replace(attacker(oracle, Moment.of(oracle, step)), action_names=names)
 
 
@@ -258,6 +258,7 @@ class Inspection:
     """What `inspect_policy` found. Without a game or an environment there are no scores.
 
     With `own_environment`, the user's environment made the frames, and `info.preprocessing` was not applied.
+    `bottleneck` names the layer that keeps queries from being fast, if one does.
     """
 
     info: PolicyInfo
@@ -266,6 +267,7 @@ class Inspection:
     scores: tuple[float, ...]
     random_scores: tuple[float, ...]
     own_environment: bool = False
+    bottleneck: str | None = None
 
     @property
     def no_better_than_random(self) -> bool:
@@ -305,6 +307,7 @@ def inspect_policy(
         scores=tuple(scores),
         random_scores=tuple(random_scores),
         own_environment=environment is not None,
+        bottleneck=policy.bottleneck,
     )
 
 

@@ -27,8 +27,7 @@ def call_as_typed(factory: Value, arguments: str) -> object:
 
 def call_for_game(factory: Value, options: dict[str, Value]) -> object:
     """Call a factory without arguments or, if it needs an environment as CleanRL's agents do, with a game's spaces."""
-    parameters = inspect.signature(factory).parameters.values()
-    required = [p.name for p in parameters if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    required = _required(factory)
     if required not in ([], ["env"], ["envs"]):
         raise FewpixError(
             f"To make a module, {name_of(factory)} needs {', '.join(required)}. Give the arguments, as in "
@@ -42,6 +41,15 @@ def call_for_game(factory: Value, options: dict[str, Value]) -> object:
 def name_of(source: object) -> str:
     """The name of a class or a function, or of an object's class."""
     return getattr(source, "__name__", type(source).__name__)
+
+
+def _required(factory: Value) -> list[str]:
+    """The names of the arguments that a factory cannot do without."""
+    try:
+        parameters = inspect.signature(factory).parameters.values()
+    except ValueError:  # compiled code does not say
+        return []
+    return [p.name for p in parameters if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
 
 
 def _spaces(options: dict[str, Value]) -> SimpleNamespace:

@@ -81,6 +81,7 @@ def _described(found: "fewpix.Inspection") -> dict[str, str]:
         "preprocessing": pairs(asdict(info.preprocessing)) or "the environment's own",
         "assumed": pairs(info.assumed) or "nothing",
         "fast path": "yes: incremental queries" if found.oracle == "incremental" else "no: dense queries",
+        **({"slowed by": found.bottleneck} if found.bottleneck else {}),
         "gradients": "yes" if found.differentiable else "no, so no C&W",
     }
     if not found.scores:
