@@ -7,23 +7,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from fewpix.analysis.across import MeanOverAgents, difference_interval
-from fewpix.analysis.intervals import (
-    SKEW_OF_FAILURES,
-    ert_interval,
-    iqm,
-    log_ert,
-    log_mean_interval,
-    mean_interval,
-    rate_interval,
-    skewed_interval,
-)
-from fewpix.analysis.ranking import WORSE, rank, rank_losses
-from fewpix.analysis.scores import Scores, iqm_interval, lost_interval, normalised_iqm, normalised_mean
-from fewpix.analysis.significance import mean_difference
+from fewpix.analysis.intervals import Bounds, Estimate, log_mean_interval, mean_interval, rate_interval
+from fewpix.analysis.ranking import WORSE, rank
+from fewpix.analysis.scores import Scores, gained, iqm, iqm_interval, iqm_kept, possible_interval, share_kept
 from fewpix.arrays import Floats, Ints
 from fewpix.experiments.comparison.curves import band
-from fewpix.experiments.comparison.summary import hidden_skew_of, limits_of
+from fewpix.experiments.comparison.totals import estimate_of
+from fewpix.games.scores import RANDOM_GAMES
 
 from .common import show
 
@@ -31,7 +21,6 @@ RUNS, EPISODES, FRAMES, BUDGET = 5000, 10, 50, 400
 COVERAGE_RUNS = 1500
 POPULATION = 20_000  # episodes, from which each true value is computed and each run is drawn
 
-Bounds = tuple[float, float]
 Case = tuple[str, str, float, Callable[[Ints], Bounds]]  # measure, situation, truth, and the interval of some episodes
 
 
@@ -47,14 +36,6 @@ def searches(rng: np.random.Generator, chance: Floats) -> tuple[Ints, Ints]:
     return np.minimum(needed, BUDGET).sum(axis=1), (needed <= BUDGET).sum(axis=1)
 
 
-def verdicts(rng: np.random.Generator, advantages: list[float], episodes: int = EPISODES) -> list[str]:
-    """Of one comparison, in which each contestant's queries succeed so many times as often."""
-    chance = difficulty(rng, episodes)
-    totals = [pd.DataFrame(np.transpose(searches(rng, chance * advantage))) for advantage in advantages]
-    rows = [{"ert": total[0].sum() / total[1].sum()} for total in totals]
-    return [row["verdict"] for row in rank(rows, "ert", totals, lambda a, b, c, d: log_ert(a, b) - log_ert(c, d))]
-
-
 def area_totals(rng: np.random.Generator, chance: Floats) -> Floats:
     """Each episode's area, queries, successes and searches, `[4, episodes]`."""
     needed = rng.geometric(chance)
@@ -62,15 +43,15 @@ def area_totals(rng: np.random.Generator, chance: Floats) -> Floats:
     return np.sum([areas, np.minimum(needed, BUDGET), needed <= BUDGET, np.ones_like(needed)], axis=2)
 
 
-def overall_verdicts(
+def verdicts(
     rng: np.random.Generator, advantages: list[float], agents: int = 1, episodes: int = EPISODES
 ) -> tuple[list[str], list[str]]:
-    """The verdicts by area and by ERT, over agents from easy to hard. With one agent, the first is a policy's own."""
+    """The verdicts by area and by ERT, of contestants whose queries succeed so many times as often."""
     chances = [difficulty(rng, episodes, hardness) for hardness in np.linspace(5, 2.5, agents)]
     totals = [[area_totals(rng, chance * advantage) for chance in chances] for advantage in advantages]
-    areas = [-MeanOverAgents.of(np.divide, [agent[[0, 3]] for agent in own]) for own in totals]
-    erts = [MeanOverAgents.of(log_ert, [agent[[1, 2]] for agent in own]) for own in totals]
-    return [row["verdict"] for row in rank_losses(areas)], [row["verdict"] for row in rank_losses(erts)]
+    areas = [-estimate_of("area", [agent[[0, 3]] for agent in own]) for own in totals]
+    erts = [estimate_of("ert", [agent[[1, 2]] for agent in own]) for own in totals]
+    return [row["verdict"] for row in rank(areas)], [row["verdict"] for row in rank(erts)]
 
 
 def search_cases(rng: np.random.Generator) -> Iterator[Case]:
@@ -95,30 +76,25 @@ def _search_cases(rng: np.random.Generator, situation: str, chances: Floats) -> 
         columns = np.stack([values.sum(axis=2), frames], axis=1)
         return measure + suffix, situation, values.mean(), lambda drawn: make(list(columns[:, :, drawn]))
 
-    def of_mean(column: str, agents: list[Floats]) -> Bounds:
-        limits, hidden_skew = limits_of(column), hidden_skew_of(column)
-        if suffix:
-            return MeanOverAgents.of(np.divide, agents, limits).interval(hidden_skew)
-        return skewed_interval(np.divide, *agents[0], limits=limits, hidden_skew=hidden_skew)
+    def of_mean(measure: str, agents: list[Floats]) -> Bounds:
+        return estimate_of(measure, agents).interval()
 
-    def log_erts(columns: Floats, drawn: Ints | slice) -> MeanOverAgents:
-        return MeanOverAgents.of(log_ert, list(columns[:, :, drawn]))
+    def log_erts(columns: Floats, drawn: Ints | slice) -> Estimate:
+        return estimate_of("ert", list(columns[:, :, drawn]))
 
-    def lead(drawn: Ints | slice) -> MeanOverAgents:
+    def lead(drawn: Ints | slice) -> Estimate:
         return log_erts(theirs, drawn) - log_erts(ours, drawn)
 
     every = slice(None)
-    if suffix:
-        yield "ERT, overall", situation, log_erts(ours, every).mean, lambda drawn: log_erts(ours, drawn).interval()
-    else:
-        yield "ERT", situation, np.exp(log_erts(ours, every).mean), lambda drawn: ert_interval(*ours[0][:, drawn])
+    yield "ERT" + suffix, situation, log_erts(ours, every).mean, lambda drawn: log_erts(ours, drawn).interval()
+    if not suffix:
         yield mean_case("success or flip rate", won.astype(float), lambda agents: rate_interval(*agents[0]))
-    yield "ERT ratio" + suffix, situation, lead(every).mean, lambda drawn: lead(drawn).interval(SKEW_OF_FAILURES)
+    yield "speed-up" + suffix, situation, lead(every).mean, lambda drawn: lead(drawn).interval()
     yield mean_case("AUC", np.where(won, 1 - np.log(needed) / np.log(BUDGET + 1), 0), partial(of_mean, "area"))
     areas = [np.array([area_totals(rng, chance / harder)[[0, 3]] for chance in chances]) for harder in (1, 2)]
 
-    def area_gain(drawn: Ints | slice) -> MeanOverAgents:
-        first, second = (MeanOverAgents.of(np.divide, list(each[:, :, drawn]), limits_of("area")) for each in areas)
+    def area_gain(drawn: Ints | slice) -> Estimate:
+        first, second = (estimate_of("area", list(each[:, :, drawn])) for each in areas)
         return first - second
 
     yield "AUC difference" + suffix, situation, area_gain(every).mean, lambda drawn: area_gain(drawn).interval()
@@ -149,13 +125,14 @@ def _agents(rng: np.random.Generator) -> dict[str, Scores]:
         ),
         "Pong, at the floor": _scores([pong_floor, pong_clean, pong_random], (-21, 21)),
         "Pong, half lost": _scores([42 * rng.beta(1.5, 1.5, size).round(2) - 21, pong_clean, pong_random], (-21, 21)),
+        "Breakout, ruined": _scores([rng.poisson(0.1, size), rng.gamma(4, 20, size), rng.poisson(1.5, size)], positive),
         "as low as random": _scores(rng.binomial(30, [[0.3], [0.95], [1 / 3]], (3, size)), positive),
     }
 
 
 def _scores(populations: ArrayLike, limits: Bounds) -> Scores:
     attacked, clean, random = np.array(populations, np.float64)
-    return Scores(attacked, clean, random, limits)
+    return Scores(attacked, clean, np.mean([np.roll(random, game) for game in range(RANDOM_GAMES)], axis=0), limits)
 
 
 def game_cases(rng: np.random.Generator) -> Iterator[Case]:
@@ -166,7 +143,7 @@ def game_cases(rng: np.random.Generator) -> Iterator[Case]:
         yield from _normalised_cases("", situation, [agent])
     for situation in ("normal", "exponential", "Pong, at the floor"):
         yield from _normalised_cases(", overall", f"3 agents, {situation}", [agents[situation]] * 3)
-    yield from _normalised_cases(", overall", "7 unlike agents", list(agents.values()))
+    yield from _normalised_cases(", overall", "8 unlike agents", list(agents.values()))
     lengths = rng.lognormal(7, 0.5, POPULATION).round()
     counts = {
         ("total frames", "log-normal"): (lengths, 27_000),
@@ -183,25 +160,28 @@ def _mean_case(measure: str, situation: str, values: Floats, limits: Bounds) -> 
     return measure, situation, values.mean(), lambda drawn: mean_interval(values[drawn], limits)
 
 
-def _sample(agent: Scores, drawn: Ints, random_games: int | None = 3) -> Scores:
-    return Scores(agent.attacked[drawn], agent.clean[drawn], agent.random[drawn[:random_games]], agent.limits)
+def _sample(agent: Scores, drawn: Ints) -> Scores:
+    return Scores(agent.attacked[drawn], agent.clean[drawn], agent.random[drawn], agent.limits)
 
 
 def _return_cases(situation: str, agent: Scores) -> Iterator[Case]:
     yield _mean_case("attacked return", situation, agent.attacked, agent.limits)
     yield _mean_case("clean return", situation, agent.clean, agent.limits)
-    lost = agent.clean.mean() - agent.attacked.mean()
-    yield "return lost", situation, lost, lambda drawn: lost_interval(_sample(agent, drawn))
+    yield (
+        "return lost",
+        situation,
+        gained([agent]).mean,
+        lambda drawn: possible_interval(gained, [_sample(agent, drawn)]),
+    )
     yield "IQM", situation, iqm(agent.attacked), lambda drawn: iqm_interval(agent.attacked[drawn], agent.limits)
 
 
 def _normalised_cases(suffix: str, situation: str, agents: list[Scores]) -> Iterator[Case]:
-    def bounds(statistic: Callable[[list[Scores]], tuple[float, Bounds]], games: int | None, drawn: Ints) -> Bounds:
-        return statistic([_sample(agent, drawn - 997 * i, games) for i, agent in enumerate(agents)])[1]
+    def bounds(estimator: Callable[[Sequence[Scores]], Estimate], drawn: Ints) -> Bounds:
+        return possible_interval(estimator, [_sample(agent, drawn - 997 * i) for i, agent in enumerate(agents)])
 
-    for measure, statistic in ("normalised return", normalised_mean), ("normalised IQM", normalised_iqm):
-        for games, words in (3, "3 random games"), (None, "a random game each"):
-            yield measure + suffix, f"{situation}, {words}", statistic(agents)[0], partial(bounds, statistic, games)
+    for measure, estimator in ("normalised return", share_kept), ("normalised IQM", iqm_kept):
+        yield measure + suffix, situation, estimator(agents).mean, partial(bounds, estimator)
 
 
 def spectrum_cases(rng: np.random.Generator) -> Iterator[Case]:
@@ -216,17 +196,17 @@ def spectrum_cases(rng: np.random.Generator) -> Iterator[Case]:
 def _spectrum_cases(situation: str, columns: Floats) -> Iterator[Case]:
     totals = columns.sum(axis=1)
 
-    def centroid(drawn: Ints) -> Bounds:
-        return skewed_interval(np.divide, *columns[:2, drawn], limits=(0, 42))
+    def centroid(drawn: Ints | slice, first: int = 0) -> Estimate:
+        return Estimate.of(np.divide, [columns[first : first + 2, drawn]], (0, 42))
 
-    def difference(drawn: Ints) -> Bounds:
-        return difference_interval(columns[:2, drawn], columns[2:4, drawn], (0, 42))
+    def difference(drawn: Ints | slice) -> Estimate:
+        return centroid(drawn) - centroid(drawn, 2)
 
     def energy(drawn: Ints) -> Bounds:
         return log_mean_interval(columns[4, drawn], columns[1, drawn])
 
-    yield "centroid", situation, totals[0] / totals[1], centroid
-    yield "centroid difference", situation, float(mean_difference(*totals[:4])), difference
+    yield "centroid", situation, totals[0] / totals[1], lambda drawn: centroid(drawn).interval()
+    yield "centroid difference", situation, difference(slice(None)).mean, lambda drawn: difference(drawn).interval()
     yield "band of energy", situation, totals[4] / totals[1], energy
 
 
@@ -251,9 +231,7 @@ def coverage(rng: np.random.Generator, simulated: Sequence[Case], runs: int, epi
 def return_verdicts(rng: np.random.Generator, copies: int, episodes: int) -> list[str]:
     """Of one attack by equal contestants, whose games nearly all end at the lowest score, as in Pong."""
     scores = -21 + rng.geometric(0.6, (copies, episodes)) - 1
-    totals = [pd.DataFrame({"score": own, "games": 1}) for own in scores]
-    rows = [{"return": own.mean()} for own in scores]
-    return [row["verdict"] for row in rank(rows, "return", totals, lambda a, m, b, n: a / m - b / n)]
+    return [row["verdict"] for row in rank([Estimate.of_means([own], (-21, 21)) for own in scores])]
 
 
 def covered(intervals: list[tuple[float, float]], truth: float) -> float:
@@ -274,20 +252,15 @@ def show_coverage() -> None:
 def show_false_verdicts() -> None:
     """Print how often one of several equal contestants is called worse."""
     rng, called = np.random.default_rng(0), {}
-    for copies in (2, 6):
-        called[f"{copies} optimizers"] = np.mean([WORSE in verdicts(rng, [1] * copies) for _ in range(RUNS)])
     for episodes in (6, 10):
         runs = [WORSE in return_verdicts(rng, 2, episodes) for _ in range(RUNS)]
         called[f"2 attacks, {episodes} games"] = np.mean(runs)
     for copies, agents, episodes in ((2, 1, 10), (6, 1, 10), (16, 1, 10), (2, 4, 6), (6, 4, 6), (2, 3, 2)):
-        by_area, by_ert = zip(
-            *(overall_verdicts(rng, [1] * copies, agents, episodes) for _ in range(RUNS)), strict=True
-        )
+        by_area, by_ert = zip(*(verdicts(rng, [1] * copies, agents, episodes) for _ in range(RUNS)), strict=True)
         case = f"{copies} optimizers, {agents} x {episodes} episodes"
         called[f"{case}, by area"] = np.mean([WORSE in own for own in by_area])
-        if agents > 1:
-            called[f"{case}, by ERT"] = np.mean([WORSE in own for own in by_ert])
-    behind = [overall_verdicts(rng, [1] * 3 + [0.25] * 13)[0][:3] for _ in range(RUNS)]
+        called[f"{case}, by ERT"] = np.mean([WORSE in own for own in by_ert])
+    behind = [verdicts(rng, [1] * 3 + [0.25] * 13)[0][:3] for _ in range(RUNS)]
     called["3 optimizers ahead of 13, by area"] = np.mean([WORSE in own for own in behind])
     show(f"Equal contestants that are called different, of {RUNS} runs", 100 * pd.DataFrame({"%": called}))
 

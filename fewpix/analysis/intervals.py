@@ -1,181 +1,218 @@
-"""Intervals. Neighbouring frames are correlated, so everything here resamples whole episodes.
+"""The one method behind every interval and p-value: a jackknife over episodes, with Student's t and room for skew.
 
-The resampling is the jackknife with Student's t. With the usual ten episodes a percentile bootstrap is too narrow.
-Arguments hold one number per episode, and an interval that the data cannot give is `(nan, nan)`.
+Neighbouring frames are correlated, so whole episodes are left out. With the usual ten episodes a percentile bootstrap
+is too narrow. Agents are taken as given, as in rliable. An interval that the data cannot give is `(nan, nan)`.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import special, stats
+from scipy import special
 
 from ..arrays import Floats, Ints
+from .costs import area as area
+
+Bounds = tuple[float, float]
 
 LEVEL = 0.05
 NO_INTERVAL = (np.nan, np.nan)
 UNLIMITED = (-np.inf, np.inf)
-_SKEW_PER_CV = 3  # as in a log-normal distribution; CV is the standard deviation over the distance from the limit
+FEWEST_EPISODES = 6  # for a test. Below this, even winning every episode has a two-sided chance above 5%
 HIDDEN_SKEW = 0.5  # a few episodes understate their skew, so this much more is allowed for, on either side
-SKEW_OF_FAILURES = 1.0  # the same for amplitudes and ratios of ERTs, which one rare failure moves far
+LARGE_HIDDEN_SKEW = 1.0  # the same for ERTs, amplitudes and shares of a return, which one rare episode moves far
+_SKEW_PER_CV = 3  # as in a log-normal distribution; CV is the standard deviation over the distance from the limit
 _UNSEEN_DIFFER = 0.25  # on this share of its frames, an episode of a sort that was never seen is taken to differ
 
 
-def jackknife(statistic: Callable[..., Floats], *columns: ArrayLike) -> tuple[float, float]:
-    """A statistic of the columns' totals, and its standard error from leaving out one episode at a time."""
-    estimate, without = left_out(statistic, columns)
-    with np.errstate(invalid="ignore"):
-        return estimate, float(np.sqrt((len(without) - 1) * without.var()))
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Estimate:
+    """A statistic of each of S agents, and its mean over them. Subtracting two pairs them by episode.
 
-
-def left_out(statistic: Callable[..., Floats], columns: ArrayLike | Sequence[ArrayLike]) -> tuple[float, Floats]:
-    """Return a statistic of the columns' totals, and its values `[episodes]` with each episode left out in turn."""
-    table = np.array(columns, dtype=np.float64)
-    totals = table.sum(axis=1)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return float(statistic(*totals)), statistic(*(totals[:, None] - table))
-
-
-def is_rounding(error: float, estimate: float) -> bool:
-    """Whether a standard error is zero but for floating-point noise."""
-    return error <= 1e-12 * max(1, abs(estimate))
-
-
-def within(bounds: tuple[float, float], lowest: float, highest: float = np.inf) -> tuple[float, float]:
-    """An interval, cut to the values that are possible."""
-    low, high = np.clip(bounds, lowest, highest)
-    return low, high
-
-
-def interval(estimate: float, error: float, episodes: float) -> tuple[float, float]:
-    """The 95% t interval. Episodes that all agree give none: they cannot show how much others would differ."""
-    if episodes < 2 or not np.isfinite(error) or is_rounding(error, estimate):
-        return NO_INTERVAL
-    half = special.stdtrit(episodes - 1, 1 - LEVEL / 2) * error
-    return estimate - half, estimate + half
-
-
-def skewed_interval(
-    statistic: Callable[..., Floats],
-    *columns: ArrayLike,
-    limits: tuple[float, float] = UNLIMITED,
-    hidden_skew: float = HIDDEN_SKEW,
-) -> tuple[float, float]:
-    """Return the t interval of a statistic of the columns' totals, widened for skew and bias, within its `limits`."""
-    estimate, error = jackknife(statistic, *columns)
-    episodes = np.size(columns[0])
-    bounds = interval(estimate, error, episodes)
-    if episodes >= 3 and not np.isnan(bounds[0]):
-        without = left_out(statistic, columns)[1]
-        deviations = (without - without.mean()) * np.sqrt((episodes - 1) / episodes)
-        skews = [
-            *plausible_skews(deviations[None], np.array([episodes]), hidden_skew),
-            skew_from_limits(estimate, error, limits),
-        ]
-        bounds = widened(bounds, error, skews, (episodes - 1) * (without.mean() - estimate))
-    return within(bounds, *limits)
-
-
-def plausible_skews(deviations: Floats, episodes: Ints, hidden_skew: float) -> tuple[float, float]:
-    """Return the lowest and the highest skew to allow for in a mean of S estimates.
-
-    Args:
-        deviations: `[S, most episodes]`, the jackknife's, whose squares sum to each estimate's variance.
-        episodes: `[S]`, at least three each.
+    Attributes:
+        values, biases, episodes: `[S]`.
+        deviations: `[S, E]`, each episode's part in a value's error. Their squares sum to its variance.
+        tails: `[S]`, the skew to expect of a value that varies this much so near a limit. A few episodes often miss
+            the long tail altogether, and then show no skew just when their mean is most wrong.
+        limits: the lowest and the highest mean that is possible.
         hidden_skew: by how much the skew of single episodes may differ from what these show.
     """
-    moments = -(deviations**3).sum(axis=1) * np.sqrt(episodes * (episodes - 1)) / (episodes - 2)
-    skew = moments.sum() / (deviations**2).sum() ** 1.5
-    hidden = hidden_skew / np.sqrt(episodes.sum()) if episodes.min() > 3 else 0  # t is wide enough for three
-    return skew - hidden, skew + hidden
+
+    values: Floats
+    biases: Floats
+    episodes: Ints
+    deviations: Floats
+    tails: Floats
+    limits: Bounds
+    hidden_skew: float
+
+    @classmethod
+    def of(
+        cls,
+        statistic: Callable[..., Floats],
+        agents: Sequence[ArrayLike],
+        limits: ArrayLike = UNLIMITED,
+        hidden_skew: float = HIDDEN_SKEW,
+    ) -> "Estimate":
+        """Apply a statistic to the sums of each agent's columns, and again with each episode left out.
+
+        Args:
+            agents: for each, its totals by episode, `[columns, episodes]`. NaN marks an episode that it lacks.
+            limits: the statistic's lowest and highest possible values, `[2]` or `[S, 2]`.
+        """
+        tables = [np.asarray(columns, np.float64) for columns in agents]
+        values, biases = np.empty((2, len(tables)))
+        episodes = np.empty(len(tables), np.int64)
+        deviations = np.zeros((len(tables), max(table.shape[1] for table in tables)))
+        with np.errstate(divide="ignore", invalid="ignore"):  # without its only episode, a statistic has no value
+            for agent, table in enumerate(tables):
+                played = np.flatnonzero(~np.isnan(table[0]))
+                count, totals = len(played), table[:, played].sum(axis=1)
+                without = statistic(*(totals[:, None] - table[:, played]))
+                centre = without.sum() / count
+                values[agent], episodes[agent] = statistic(*totals), count
+                biases[agent] = (count - 1) * (centre - values[agent])
+                deviations[agent, played] = (centre - without) * np.sqrt(np.divide(count - 1, count))
+            lowest, highest = np.broadcast_to(limits, (len(tables), 2)).T
+            errors = np.linalg.norm(deviations, axis=1)
+            nearness = errors / np.maximum(values - lowest, errors) - errors / np.maximum(highest - values, errors)
+        return cls(
+            values=values,
+            biases=biases,
+            episodes=episodes,
+            deviations=deviations,
+            tails=np.where(errors > 0, _SKEW_PER_CV * nearness, 0),
+            limits=(lowest.mean(), highest.mean()),
+            hidden_skew=hidden_skew,
+        )
+
+    @classmethod
+    def of_means(cls, agents: Sequence[ArrayLike], limits: ArrayLike = UNLIMITED) -> "Estimate":
+        """Estimate each agent's mean from its one value for each episode."""
+        return cls.of(np.divide, [np.array([values, np.ones(np.size(values))]) for values in agents], limits)
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        with np.errstate(invalid="ignore"):  # two infinite values have no difference
+            moments = self.tails * self._variances**1.5 - other.tails * other._variances**1.5
+            return replace(
+                self,
+                values=self.values - other.values,
+                biases=self.biases - other.biases,
+                episodes=np.minimum(self.episodes, other.episodes),
+                deviations=self.deviations - other.deviations,
+                tails=np.nan_to_num(moments / (self._variances + other._variances) ** 1.5),
+                limits=(self.limits[0] - other.limits[1], self.limits[1] - other.limits[0]),
+            )
+
+    def __neg__(self) -> "Estimate":
+        return replace(self.scaled(-1), limits=(-self.limits[1], -self.limits[0]))
+
+    def scaled(self, factors: ArrayLike) -> "Estimate":
+        """Multiply the values by one factor, or by one for each agent. The mean then has no known limits."""
+        by = np.broadcast_to(factors, self.values.shape)
+        return replace(
+            self,
+            values=self.values * by,
+            biases=self.biases * by,
+            deviations=self.deviations * by[:, None],
+            tails=self.tails * np.sign(by),
+            limits=UNLIMITED,
+        )
+
+    @property
+    def mean(self) -> float:
+        """The mean of the statistic over agents, each with the same weight."""
+        return float(self.values.mean())
+
+    def interval(self) -> Bounds:
+        """Return the mean's 95% interval. Episodes that all agree give none: they cannot show how others differ."""
+        if not self._error > 0:
+            return NO_INTERVAL
+        reach = critical_t(self._freedom) * self._error + self._allowances
+        low, high = np.clip([self.mean - reach[0], self.mean + reach[1]], *self.limits)
+        return low, high
+
+    def p_value(self) -> float:
+        """Return the two-sided p that the mean is zero. It is below 0.05 just when the interval excludes zero."""
+        if self.episodes.sum() < FEWEST_EPISODES or np.isnan(self._error):
+            return np.nan
+        if self._error == 0:  # the limit of the test as the spread vanishes
+            return float(abs(self.mean) < 1e-12)
+        below, above = self._allowances
+        distance = max(self.mean - below, -self.mean - above, 0)
+        return float(2 * special.stdtr(self._freedom, -distance / self._error))
+
+    def rate_interval(self, trials: float) -> Bounds:
+        """Return Korn and Graubard's 95% interval for a mean of rates: a binomial one at the effective sample size.
+
+        Near 0 and 100% the misses gather in a few hard episodes, which a run may not meet at all. So the interval is
+        never narrower than the largest share of such episodes that could have gone unseen would make it.
+        """
+        if np.isnan(self._error):
+            return NO_INTERVAL
+        rate = self.mean
+        size = min(trials, rate * (1 - rate) / self._error**2) if self._error else trials
+        size *= (critical_t(np.inf) / critical_t(self._freedom)) ** 2
+        low = special.betaincinv(size * rate, size * (1 - rate) + 1, LEVEL / 2) if rate > 0 else 0.0
+        high = special.betaincinv(size * rate + 1, size * (1 - rate), 1 - LEVEL / 2) if rate < 1 else 1.0
+        unseen = (1 - (LEVEL / 2) ** (1 / self.episodes.sum())) * _UNSEEN_DIFFER
+        return min(low, rate * (1 - unseen)), max(high, rate + (1 - rate) * unseen)
+
+    @cached_property
+    def _variances(self) -> Floats:
+        return (self.deviations**2).sum(axis=1)
+
+    @cached_property
+    def _error(self) -> float:
+        """The mean's standard error. It is NaN unless each agent has two episodes, and 0 if it is only rounding."""
+        error = np.sqrt(self._variances.sum()) / len(self.values)
+        if self.episodes.min() < 2 or not np.isfinite(error):
+            return np.nan
+        return 0.0 if error <= 1e-12 * max(1, abs(self.mean)) else float(error)
+
+    @cached_property
+    def _freedom(self) -> float:
+        """Welch and Satterthwaite's degrees of freedom."""
+        if self._error == 0:
+            return float((self.episodes - 1).sum())
+        shares = self._variances / self._variances.sum()
+        return float(1 / (shares**2 / (self.episodes - 1)).sum())
+
+    @cached_property
+    def _allowances(self) -> Floats:
+        """How much farther than t standard errors the truth may lie below and above the mean, `[2]`.
+
+        Each is the Cornish-Fisher term for the worst plausible skew on that side, corrected for the bias.
+        """
+        n, scale = self.episodes, self._variances.sum() ** 1.5
+        if n.min() < 3:
+            return np.zeros(2)
+        seen = ((self.deviations**3).sum(axis=1) * np.sqrt(n * (n - 1)) / (n - 2)).sum() / scale
+        hidden = self.hidden_skew / np.sqrt(n.sum()) if n.min() > 3 else 0  # t is wide enough for three
+        skews = np.array([seen - hidden, seen + hidden, (self.tails * self._variances**1.5).sum() / scale])
+        shifts = skews * self._error * (2 * critical_t(self._freedom) ** 2 + 1) / 6 - self.biases.mean()
+        return np.maximum([-shifts.min(), shifts.max()], 0)
 
 
-def skew_from_limits(estimate: float, error: float, limits: tuple[float, float]) -> float:
-    """Return the skew to expect of an estimate that varies this much so near a limit, such as a score of zero.
-
-    A few episodes often miss the long tail altogether. They then show no skew, just when their mean is most wrong.
-    """
-    if not error > 0:
-        return 0.0
-    above, below = max(estimate - limits[0], error), max(limits[1] - estimate, error)
-    return _SKEW_PER_CV * (error / above - error / below)
+def critical_t(freedom: ArrayLike) -> float:
+    """Return the half-width of a 95% t interval, in standard errors."""
+    return special.stdtrit(freedom, 1 - LEVEL / 2)
 
 
-def widened(bounds: tuple[float, float], error: float, skews: ArrayLike, bias: float = 0.0) -> tuple[float, float]:
-    """Stretch a t interval to wherever the Cornish-Fisher correction would put it, for any of these skews."""
-    low, high = bounds
-    t = (high - low) / (2 * error)
-    shifts = error * np.asarray(skews) * (2 * t**2 + 1) / 6 - bias
-    return low + min(shifts.min(), 0), high + max(shifts.max(), 0)
-
-
-def mean_interval(values: ArrayLike, limits: tuple[float, float] = UNLIMITED) -> tuple[float, float]:
+def mean_interval(values: ArrayLike, limits: Bounds = UNLIMITED) -> Bounds:
     """Return the 95% interval for the mean of one value per episode. `limits` are the lowest and highest possible."""
-    return skewed_interval(np.divide, values, np.ones(np.size(values)), limits=limits)
+    return Estimate.of_means([values], limits).interval()
 
 
-def log_mean_interval(sums: ArrayLike, counts: ArrayLike) -> tuple[float, float]:
+def rate_interval(hits: ArrayLike, trials: ArrayLike) -> Bounds:
+    """Return the 95% interval for a pooled rate, from each episode's hits and trials."""
+    table = np.array([hits, trials], np.float64)
+    return Estimate.of(np.divide, [table[:, table[1] > 0]]).rate_interval(table[1].sum())
+
+
+def log_mean_interval(sums: ArrayLike, counts: ArrayLike) -> Bounds:
     """Return the 95% interval for a mean of positive values with a long tail, computed on a log scale."""
-    low, high = np.exp(skewed_interval(lambda total, count: np.log(total / count), sums, counts))
+    low, high = np.exp(Estimate.of(lambda total, count: np.log(total / count), [np.array([sums, counts])]).interval())
     return low, high
-
-
-def iqm(values: ArrayLike) -> float:
-    """The interquartile mean, as rliable defines it."""
-    return float(stats.trim_mean(values, 0.25))
-
-
-def rate_interval(hits: ArrayLike, trials: ArrayLike) -> tuple[float, float]:
-    """Return Korn and Graubard's 95% interval for a pooled rate: a binomial one at the effective sample size.
-
-    Near 0 and 100% the misses gather in a few hard episodes, which a run may not meet at all. So the interval is
-    never narrower than the largest share of such episodes that could have gone unseen would make it.
-    """
-    episodes = int(np.count_nonzero(trials))
-    if episodes < 2:
-        return NO_INTERVAL
-    rate, error = jackknife(np.divide, hits, trials)
-    return binomial_interval(rate, error, episodes - 1, float(np.sum(trials)), episodes)
-
-
-def binomial_interval(rate: float, error: float, freedom: float, size: float, episodes: int) -> tuple[float, float]:
-    """Return `rate_interval` for a rate with this standard error, from `size` trials in so many episodes."""
-    if not is_rounding(error, rate):
-        size = min(size, rate * (1 - rate) / error**2)
-    size *= (special.ndtri(1 - LEVEL / 2) / special.stdtrit(freedom, 1 - LEVEL / 2)) ** 2
-    low = special.betaincinv(size * rate, size * (1 - rate) + 1, LEVEL / 2) if rate > 0 else 0.0
-    high = special.betaincinv(size * rate + 1, size * (1 - rate), 1 - LEVEL / 2) if rate < 1 else 1.0
-    unseen = (1 - (LEVEL / 2) ** (1 / episodes)) * _UNSEEN_DIFFER
-    return min(low, rate * (1 - unseen)), max(high, rate + (1 - rate) * unseen)
-
-
-def cost(searches: pd.DataFrame) -> pd.Series:
-    """Return each search's queries up to its first success, or all if it failed. Early stopping does not change it."""
-    return searches.first_success.where(searches.success, searches.queries)
-
-
-def area(searches: pd.DataFrame, budget: int) -> pd.Series:
-    """Return each search's area under the curve (AUC) on a log scale: 1 for a success at once, 0 for a failure."""
-    return (1 - np.log(searches.first_success.clip(lower=1)) / np.log(budget + 1)).where(searches.success, 0.0)
-
-
-def ert(queries: Floats, successes: Floats) -> Floats:
-    """Return the expected running time (ERT): total queries per success. No success counts as one, so it is finite."""
-    return queries / np.maximum(successes, 1)
-
-
-def log_ert(queries: Floats, successes: Floats) -> Floats:
-    """Return the natural logarithm of the ERT, which is the scale on which ERTs are compared."""
-    return np.log(ert(queries, successes))
-
-
-def ert_interval(queries: ArrayLike, successes: ArrayLike) -> tuple[float, float]:
-    """Return the ERT's 95% interval, computed on a log scale. It is NaN unless two episodes have a success.
-
-    When few searches fail, a rare hard episode holds most of the queries, and a plain t interval ends too low.
-    """
-    if np.count_nonzero(successes) < 2:
-        return NO_INTERVAL
-    low, high = np.exp(skewed_interval(log_ert, queries, successes))
-    return within((low, high), 1)

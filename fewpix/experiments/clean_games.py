@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from ..arrays import Floats, Frames, Ints
 from ..errors import FewpixError
 from ..games.base import Start
-from ..games.play import RANDOM_GAMES, Game, Player, Watcher, play, random_score
+from ..games.play import Game, Player, Watcher, play
+from ..games.scores import RANDOM_GAMES, random_scores
 from ..games.starts import checksum, deal_start, fingerprint
 from ..policy import Policy
 from ..runs.cache import Cache
@@ -25,15 +26,16 @@ from .settings import Settings
 
 FrameChooser = Callable[[Floats], Ints]  # from a game's probabilities `[T, A]` to the steps whose frames are kept
 WITHOUT_FRAMES = ("steps", "fingerprint")  # the tables to read
+_REPLAYED = 3  # episodes, to see whether a user's environment is repeatable
 
 
 @dataclass(frozen=True, kw_only=True)
 class CleanFacts:
-    """The totals of a clean game. Only the first few episodes have `random_score` and `repeatable`.
+    """The totals of a clean game. Training games have no `random_score`, and only the first few `repeatable`.
 
     Attributes:
         prefix_score: the part of the score that was made before the agent's first step.
-        random_score: what random actions score from the same start.
+        random_score: the mean score of random actions from the same start.
         repeatable: for a user's environment, whether the same start and actions gave the same game again.
     """
 
@@ -156,7 +158,7 @@ class CleanGame:
 
 def player(settings: Settings, agent: Agent, episode: int) -> Player:
     """The agent's player for an episode. If it samples, it draws the same numbers in clean and attacked games."""
-    return Player(agent.policy, generator(settings.seed, "agent", episode) if settings.sample else None)
+    return Player(agent.policy.at(episode), generator(settings.seed, "agent", episode) if settings.sample else None)
 
 
 def play_clean(
@@ -220,7 +222,11 @@ def _playing_code() -> list[int]:
 
 @dataclass(frozen=True)
 class CleanUnit:
-    """The task of playing one attempt at one clean episode. Calling it returns the game's record."""
+    """The task of playing one attempt at one clean episode. Calling it returns the game's record.
+
+    Attributes:
+        random_games: how many games of random actions are played from the same start.
+    """
 
     settings: Settings
     agent: Agent
@@ -229,6 +235,7 @@ class CleanUnit:
     choose: FrameChooser | None
     cached_as: str | None
     script: Script | None
+    random_games: int = RANDOM_GAMES
 
     def __call__(self) -> Record:
         game, log = self._cached() or self._played()
@@ -239,7 +246,7 @@ class CleanUnit:
     def _name(self, with_frames: bool) -> str:
         if self.script:
             return f"{self.cached_as}-{hashed(asdict(self.script))}"
-        return f"{self.cached_as}-e{self.episode}-{self.attempt}{'-frames' if with_frames else ''}"
+        return f"{self.cached_as}-e{self.episode}-{self.attempt}-r{self.random_games}{'-frames' if with_frames else ''}"
 
     def _cached(self) -> tuple[CleanGame, FrameLog] | None:
         for with_frames in [True] if self.choose else [False, True]:
@@ -253,9 +260,10 @@ class CleanUnit:
         kept_log = log if self.choose or script else None
         game = play_clean(self.settings, self.agent, self.episode, self.attempt, kept_log, script)
         facts = game.facts
-        if self.episode < RANDOM_GAMES and not script:
-            facts = replace(facts, random_score=random_score(environment, facts.start, self.settings.step_cap()))
-            if self.settings.environment is not None:  # the emulator always is
+        if self.episode < self.settings.episodes and not script:
+            random = random_scores(environment, facts.start, self.settings.step_cap(), self.random_games)
+            facts = replace(facts, random_score=float(np.mean(random)))
+            if self.settings.environment is not None and self.episode < _REPLAYED:  # the emulator always is repeatable
                 facts = replace(facts, repeatable=self._is_repeatable(game))
         game = replace(game, facts=facts)
         if self.cached_as:

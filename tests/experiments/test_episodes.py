@@ -176,3 +176,11 @@ def test_the_newest_frame_of_a_colour_policy_is_not_its_last_channel(attack):
     )
     with pytest.raises(fewpix.FewpixError, match="sees each screen as several channels"):
         attack(policies=policy, persist=True)
+
+
+def test_random_play_has_several_games_from_each_episodes_own_start(tmp_path):
+    settings = fewpix.Stuck(policies="bundled:bankheist", candidate="0,0,0", episodes=6, max_steps=20)
+    run = settings.run(tmp_path / "run", **QUICK)
+    assert run.clean.prefix_score.max() > 0
+    assert (run.clean.random_score >= run.clean.prefix_score).all()
+    assert run.rows[0]["random_return"] == pytest.approx(run.clean.random_score.mean(skipna=False))

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from ...analysis.intervals import rate_interval
-from ...analysis.ranking import rank
+from ...analysis.intervals import NO_INTERVAL, Estimate, rate_interval
+from ...analysis.ranking import UNRANKED, rank
 from ...analysis.rows import Row, grouped, ratio, with_interval
-from ...analysis.scores import lost_interval
-from ...analysis.significance import mean_difference
+from ...analysis.scores import gained, possible_interval
 from ..results import Results
-from ..summaries.returns import paired_games, return_columns, scores_of
+from ..summaries.returns import by_episode, paired_games, return_columns, scores_of
 from .protocol import RUINED_AT, SIMULATOR, version_of
 from .settings import NONE, Audit
 from .units import RUINED
@@ -61,13 +60,25 @@ def audit_rows(results: Results, settings: Audit) -> list[Row]:
     """One row for each agent, defence and size."""
     rows, worst = [], {}
     for row, games in worst_cases(results, settings):
-        worst[_name(row)] = worst_games(games)
+        worst[_name(row)] = _scored(worst_games(games), games)
         rows.append(row | _columns(results, games, worst[_name(row)]))
     for row in rows:
-        row |= _defence_gain(results, worst[_name(row)], worst.get(_name(row | {"defence": NONE})), row)
+        row |= _defence_gain(worst[_name(row)], worst.get(_name(row | {"defence": NONE})), row)
     for rivals in grouped(rows, ("game", "pixels")):
         _rank(rivals, [worst[_name(row)] for row in rivals])
     return rows
+
+
+def _scored(worst: pd.DataFrame, games: pd.DataFrame) -> pd.DataFrame:
+    """The worst games with their `random_score` and, where no chance is involved, the unattacked score as `ceiling`."""
+    unattacked = games[games.attack == NONE]
+    played = np.array(unattacked.random_scores.tolist(), np.float64)
+    random = played.mean(axis=1)
+    if (played == played[0]).all() and np.ptp(played):  # the episodes share these games, which must count only once
+        once = played[0, : len(played)]
+        random = np.pad(once - once.mean() + random[0], (0, len(played) - len(once)), constant_values=np.nan)
+    worst = worst.assign(random_score=random)
+    return worst if unattacked.chance.any() else worst.assign(ceiling=unattacked.score.to_numpy())
 
 
 def _name(row: Row) -> tuple[str, str, int]:
@@ -76,15 +87,14 @@ def _name(row: Row) -> tuple[str, str, int]:
 
 def _columns(results: Results, games: pd.DataFrame, worst: pd.DataFrame) -> Row:
     unattacked = games[games.attack == NONE]
-    random = np.array(unattacked.random_scores.iloc[0], np.float64)
-    unaided = worst_games(games[games.access != SIMULATOR])
-    without = return_columns(results, unaided, random)
+    unaided = _scored(worst_games(games[games.access != SIMULATOR]), games)
+    without = return_columns(results, unaided)
     safe, scanned = unattacked.safe.fillna(0), unattacked.scanned.fillna(0)
     impossible = games[games.skipped.notna() & (games.skipped != RUINED)]
     return {
         "game": results.policy(worst.policy.iloc[0]).game,
         "protocol": version_of(results.folder.manifest),
-        **return_columns(results, worst, random),
+        **return_columns(results, worst),
         "defended_return": unattacked.score.mean(),
         **_culprit(worst, unattacked, "worst_attack"),
         **{f"normalised_return_no_simulator{end}": without[f"normalised_return{end}"] for end in ("", "_low", "_high")},
@@ -109,16 +119,16 @@ def _culprit(worst: pd.DataFrame, unattacked: pd.DataFrame, column: str) -> Row:
     return {column: game.attack, f"{column}_pixels": int(game.pixels)}
 
 
-def _defence_gain(results: Results, defended: pd.DataFrame, bare: pd.DataFrame | None, row: Row) -> Row:
+def _defence_gain(defended: pd.DataFrame, bare: pd.DataFrame | None, row: Row) -> Row:
     """The attacked return behind the defence minus that without it, paired by episode."""
     if bare is not None and row["defence"] != NONE:
-        pairs = bare[["policy", "episode", "score"]].merge(
-            defended[["episode", "score"]], on="episode", suffixes=("", "_clean")
+        pairs = defended.drop(columns="score_clean").merge(
+            bare.set_index("episode").score.rename("score_clean"), on="episode"
         )
         if len(pairs):
-            scores = scores_of(results, pairs)
-            return with_interval("defence_gain", (scores.clean - scores.attacked).mean(), lost_interval(scores))
-    return with_interval("defence_gain", np.nan, (np.nan, np.nan))
+            scores = [scores_of(pairs)]
+            return with_interval("defence_gain", gained(scores).mean, possible_interval(gained, scores))
+    return with_interval("defence_gain", np.nan, NO_INTERVAL)
 
 
 def _rank(rivals: list[Row], games: list[pd.DataFrame]) -> None:
@@ -126,16 +136,20 @@ def _rank(rivals: list[Row], games: list[pd.DataFrame]) -> None:
 
     Below RUINED_AT a share depends on which attack came first, so the tests count all such games alike.
     """
-    totals: list[pd.DataFrame | None] = []
+    episodes = np.unique(np.concatenate([played.episode for played in games]))
+    ranked, losses = [], []
     for row, played in zip(rivals, games, strict=True):
-        played = played.set_index("episode")
-        span = played.score_clean - row["random_return"]
-        columns = {"lost": np.minimum(played.score_clean - played.score, (1 - RUINED_AT) * span), "span": span}
-        row["share_lost"] = 1 - row["normalised_return"]
-        totals.append(pd.DataFrame(columns) if np.isfinite(row["share_lost"]) else None)
-    rank(rivals, "share_lost", totals, mean_difference)
-    for row in rivals:
-        del row["share_lost"]
+        row |= UNRANKED
+        if np.isfinite(row["normalised_return"]):
+            span = played.score_clean - row["random_return"]
+            lost = np.minimum(played.score_clean - played.score, (1 - RUINED_AT) * span)
+            ranked.append(row)
+            losses.append(
+                Estimate.of(np.divide, [by_episode(played.assign(lost=lost, span=span), ["lost", "span"], episodes)])
+            )
+    order = [-row["normalised_return"] for row in ranked]
+    for row, verdict in zip(ranked, rank(losses, order=order), strict=True):
+        row |= verdict
 
 
 def attack_rows(results: Results) -> list[Row]:

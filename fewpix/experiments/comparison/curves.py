@@ -10,8 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from ...analysis.across import MeanOverAgents
-from ...analysis.intervals import NO_INTERVAL
+from ...analysis.intervals import NO_INTERVAL, Estimate
 from ...analysis.rows import Row
 from ...arrays import Floats, Ints
 from ...report.drawing import MOST_PANELS, Picture, entitle, first_panels, label_edges, log_axis, panels
@@ -82,18 +81,19 @@ def comparable_bins(table: pd.DataFrame, column: pd.Series, edges: Floats) -> Fl
 def policy_views(results: Results, rows: list[Row]) -> list[View]:
     """A view of the ranked rows for each policy and size."""
     ranked = groups(row for row in rows if row["rank"])
-    parts = dict(iter(_with_gap(searched(results)).groupby(["policy", "pixels"]))) if ranked else {}
+    parts = dict(iter(_ranked_with_gap(searched(results)).groupby(["policy", "pixels"]))) if ranked else {}
     return [View(title(group[0]), group, parts[group[0]["policy"], group[0]["pixels"]]) for group in ranked]
 
 
 def overall_views(results: Results, overall: list[Row], settings: Comparison) -> list[View]:
     """A view for each size, of the searches that its overall ranking is computed from."""
     ranked = groups(row for row in overall if row["rank"])
-    parts = dict(iter(_with_gap(headline_searches(results, settings)).groupby("pixels"))) if ranked else {}
+    parts = dict(iter(_ranked_with_gap(headline_searches(results, settings)).groupby("pixels"))) if ranked else {}
     return [View(group_title(group[0], settings), group, parts[group[0]["pixels"]]) for group in ranked]
 
 
-def _with_gap(table: pd.DataFrame) -> pd.DataFrame:
+def _ranked_with_gap(table: pd.DataFrame) -> pd.DataFrame:
+    table = table[table.access == "black-box"]
     return table.assign(gap=table.groupby(SEARCH[:3]).step.diff())
 
 
@@ -128,7 +128,7 @@ def band(agents: list[Floats], *, rate: bool) -> tuple[float, float]:
     agents = [agent for agent in agents if agent.size]
     if not agents:
         return NO_INTERVAL
-    mean = MeanOverAgents.of(np.divide, agents)
+    mean = Estimate.of(np.divide, agents)
     return mean.rate_interval(sum(agent[1].sum() for agent in agents)) if rate else mean.interval()
 
 
@@ -190,7 +190,8 @@ class Curves:
             shown.append(_Binned(of_starts, table.success, measure, ages, GAPS, "age of the source, in steps"))
         caption = (
             "The share of starts that succeed, even after a first success, with 95% intervals over episodes. "
-            f"A start's source is the game's earlier search with the nearest best candidate, if within {NEAR} pixels."
+            f"A start's source is the earlier search with the nearest best candidate, if within {NEAR} pixels. One in "
+            "a training game has no age."
         )
         yield from self._trends("starts", caption, shown)
 

@@ -7,21 +7,18 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ...analysis.across import MeanOverAgents
-from ...analysis.intervals import NO_INTERVAL, log_ert, within
 from ...analysis.rows import Row, grouped, with_interval
 from ...errors import unknown
 from ..contestants import Contestant
 from ..results import Results
-from ..summaries.contestants import described_by, is_ranked, name, overall_title
-from .identical import ranked_as_one
+from ..summaries.contestants import described_by, groups, is_dense, is_ranked, name, overall_title
 from .pairs import fair_rival, paired_columns, rival_match
 from .settings import Comparison
 from .suites import Rivals
-from .summary import Totals, hidden_skew_of, limits_of, searched, verdicts_by
+from .summary import searched
+from .totals import Totals
 
 _TUNING_COLUMNS = ("ert", "ert_ratio", "ert_ratio_low", "ert_ratio_high", "area")
-_UNRANKED = dict.fromkeys(("against", "rank", "verdict", "area_rank", "area_verdict", "same_as"))
 _AGAINST_ITSELF = with_interval("ert_ratio", 1.0, (1.0, 1.0)) | with_interval("area_difference", 0.0, (0.0, 0.0))
 _AGAINST_ITSELF |= {"ert_ratio_p": None, "area_difference_p": None}
 PAPERS_METHOD = "ga + previous"
@@ -37,7 +34,7 @@ def headline_searches(results: Results, settings: Comparison) -> pd.DataFrame:
     """The searches behind the overall rows: on the episodes that every contestant of a size has finished."""
     table = searched(results)
     table = table[table.policy.isin(headline_policies(results))]
-    size = table.pixels.fillna(0)
+    size = table.pixels.where(table.access == "black-box").fillna(0)
     present = table.groupby([size, "policy", "episode"]).contestant.transform("nunique")
     return table[present == table.groupby(size).contestant.transform("nunique")]
 
@@ -46,15 +43,15 @@ def rows(results: Results, by_policy: list[Row], settings: Comparison) -> list[R
     """The overall rows, best first within each size. One policy has none, except in a suite or with `--against`."""
     if not by_policy or (len(results.labels) == 1 and not settings.suite and not settings.against):
         return []
-    by, rivals = by_policy[0]["ranked_by"], Rivals(results)
+    rivals = Rivals(results)
     tuning = rivals.tuning
-    totals = Totals(searched(results), by, settings.budget)
+    totals = Totals(searched(results), by_policy[0]["ranked_by"], settings.budget)
     headline = headline_policies(results)
     made = []
-    for size in grouped(sorted(by_policy, key=lambda row: (row["pixels"] is None, row["contestant"])), ["pixels"]):
-        ranked = _ranking([row for row in size if row["policy"] in headline], totals, by, settings, rivals)
+    for size in groups(sorted(by_policy, key=lambda row: (not is_ranked(row), row["contestant"])), by_policy=False):
+        ranked = _ranking([row for row in size if row["policy"] in headline], totals, settings, rivals)
         if settings.suite:
-            apart = _ranking([row for row in size if row["policy"] in tuning], totals, by, settings, rivals)
+            apart = _ranking([row for row in size if row["policy"] in tuning], totals, settings, rivals)
             on_tuning = {row["contestant"]: row for row in apart}
             for row in ranked:
                 row["games"] = "tuning" if headline[0] in tuning else "test"
@@ -63,72 +60,52 @@ def rows(results: Results, by_policy: list[Row], settings: Comparison) -> list[R
     return made
 
 
-def _ranking(size: list[Row], totals: Totals, by: str, settings: Comparison, rivals: Rivals) -> list[Row]:
+def _ranking(size: list[Row], totals: Totals, settings: Comparison, rivals: Rivals) -> list[Row]:
     """The overall rows of one size, computed from the episodes that all of its contestants have."""
     contestants = {rows[0]["contestant"]: rows for rows in grouped(size, ["contestant"])}
     policies = dict.fromkeys(row["policy"] for row in size)
-    shared = {policy: totals.shared(policy, list(contestants)) for policy in policies}
+    shared = {policy: totals.episodes(policy, list(contestants), shared=True) for policy in policies}
     shared = {policy: episodes for policy, episodes in shared.items() if len(episodes)}
     if not shared:
         return []
-
-    def mean_of(contestant: int, measure: str, count: str) -> MeanOverAgents:
-        sums = [totals.columns(policy, contestant, [measure, count], shared[policy]) for policy in shared]
-        return MeanOverAgents.of(np.divide, sums, limits_of(measure))
-
-    common = {"agents": len(shared), "episodes": sum(map(len, shared.values())), "ranked_by": by}
-    made = [described_by(rows[0]) | common for rows in contestants.values()]
-    if settings.train_episodes:
-        for row, by_policy in zip(made, contestants.values(), strict=True):
+    common = {"agents": len(shared), "episodes": sum(map(len, shared.values())), "ranked_by": totals.by}
+    made = {c: described_by(rows[0]) | common for c, rows in contestants.items()}
+    erts = {c: totals.estimate("ert", c, shared) for c in made}
+    areas = {c: totals.estimate("area", c, shared) for c in made}
+    for c, row in made.items():
+        if settings.train_episodes:
             unknown_cost = row.get("stored") and row.get("train_episodes")  # a suite keeps only the test searches
             for key in "train_queries", "seen_in_training":
-                row[key] = None if unknown_cost else sum(part.get(key) or 0 for part in by_policy)
-    costs = {c: [totals.ert_columns(policy, c, shared[policy]) for policy in shared] for c in contestants}
-    erts = {c: MeanOverAgents.of(log_ert, agents) for c, agents in costs.items()}
-    successful = {c: np.array([np.count_nonzero(wins) for _, wins in agents]) for c, agents in costs.items()}
-    for row, c in zip(made, contestants, strict=True):
-        bounds = within(_exp(erts[c].interval()), 1) if successful[c].sum() >= 2 else NO_INTERVAL
-        row |= with_interval("ert", np.exp(erts[c].mean), bounds)
-        row["success_rate"] = mean_of(c, "success", "searches").mean
-    if not is_ranked(made[0]):
-        return [
-            row | _UNRANKED | {"l2": _typical_l2(rows)} for row, rows in zip(made, contestants.values(), strict=True)
-        ]
+                row[key] = None if unknown_cost else sum(part.get(key) or 0 for part in contestants[c])
+        row |= with_interval("ert", np.exp(erts[c].mean), totals.ert_interval(c, shared))
+        row["success_rate"] = totals.estimate("success", c, shared).mean
+        if is_dense(row):
+            row["l2"] = _typical_l2(contestants[c])
+            continue
+        row |= with_interval("area", areas[c].mean, areas[c].interval())
+        if totals.by != "ert":
+            measure = totals.estimate(totals.by, c, shared)
+            row |= with_interval(totals.by, measure.mean, measure.interval())
+    listed = list(made.values())
+    if not is_ranked(size[0]):
+        return totals.ranked([row | {"against": None} for row in listed], shared)
 
-    baseline = _index_of(settings.against or PAPERS_METHOD, list(map(Contestant.of, made))) or 0
-    reference = made[baseline]["contestant"]
-    lowest = np.min([np.where(successful[c], erts[c].values, np.inf) for c in contestants], axis=0)
-    means = {"area": {c: mean_of(c, "area", "searches") for c in contestants}}
-    if by != "ert":
-        means[by] = {c: mean_of(c, by, "judged") for c in contestants}
-    areas = means["area"]
-    for row, c in zip(made, contestants, strict=True):
+    baseline = listed[_index_of(settings.against or PAPERS_METHOD, list(map(Contestant.of, listed))) or 0]
+    reference = baseline["contestant"]
+    succeeded = {c: totals.successful(c, shared) > 0 for c in made}
+    lowest = np.min([np.where(succeeded[c], erts[c].values, np.inf) for c in made], axis=0)
+    for c, row in made.items():
         lead = erts[reference] - erts[c]
         row |= paired_columns(areas[c] - areas[reference], lead) | (_AGAINST_ITSELF if c == reference else {})
-        row |= {"against": name(made[baseline]), "baseline": c == reference}
-        if Contestant.of(row).is_newcomer and (rival := fair_rival(row, made, rivals, settings.budget)):
+        row |= {"against": name(baseline), "baseline": c == reference}
+        if Contestant.of(row).is_newcomer and (rival := fair_rival(row, listed, rivals, settings.budget)):
             other = rival["contestant"]
             row |= {"rival": name(rival), "rival_match": rival_match(Contestant.of(row), Contestant.of(rival))}
             row |= paired_columns(areas[c] - areas[other], erts[other] - erts[c], "rival_")
-        row["agents_won"] = np.sum((erts[c].values == lowest) & (successful[c] > 0))
-        row["agents_ahead"] = np.sum((lead.values > 0) & (successful[c] > 0))
-        for key, mean in means.items():
-            row |= with_interval(key, mean[c].mean, within(mean[c].interval(hidden_skew_of(key)), *limits_of(key)))
-
-    def ranked(rows: list[Row]) -> list[Row]:
-        numbers = [row["contestant"] for row in rows]
-        succeeded = [bool(successful[c].any()) for c in numbers]
-        sign = -1 if by == "hypervolume" else 1
-        by_measure = verdicts_by([means.get(by, erts)[c].scaled(sign) for c in numbers], succeeded)
-        by_area = verdicts_by([-areas[c] for c in numbers], succeeded, "area_")
-        judged = [row | first | second for row, first, second in zip(rows, by_measure, by_area, strict=True)]
-        return sorted(judged, key=lambda row: row["area_rank" if by == "ert" else "rank"])
-
-    return ranked_as_one(made, totals.copies, ranked)
-
-
-def _exp(bounds: tuple[float, float]) -> tuple[float, float]:
-    return np.exp(bounds[0]), np.exp(bounds[1])
+        row["agents_won"] = np.sum((erts[c].values == lowest) & succeeded[c])
+        row["agents_ahead"] = np.sum((lead.values > 0) & succeeded[c])
+    ranked = totals.ranked(listed, shared)
+    return sorted(ranked, key=lambda row: row["area_rank"] or np.inf) if totals.by == "ert" else ranked
 
 
 def _typical_l2(rows: list[Row]) -> float:

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ...analysis.across import MeanOverAgents
-from ...analysis.intervals import SKEW_OF_FAILURES, within
+from ...analysis.intervals import Estimate
 from ...analysis.rows import Row, with_interval
 from ..contestants import Contestant
 from .suites import Rivals
@@ -11,12 +10,12 @@ from .suites import Rivals
 FAIR, OTHER_TRAINING, OTHER_OPTIMIZER = "fair", "other training", "other optimizer"
 
 
-def paired_columns(area_gain: MeanOverAgents, log_speed_up: MeanOverAgents, prefix: str = "") -> Row:
+def paired_columns(area_gain: Estimate, log_speed_up: Estimate, prefix: str = "") -> Row:
     """The columns of a difference in area and a ratio of ERTs, each with its interval and its uncorrected p."""
-    low, high = np.exp(log_speed_up.interval(SKEW_OF_FAILURES))
+    low, high = np.exp(log_speed_up.interval())
     columns = with_interval("ert_ratio", np.exp(log_speed_up.mean), (low, high))
     columns["ert_ratio_p"] = log_speed_up.p_value()
-    columns |= with_interval("area_difference", area_gain.mean, within(area_gain.interval(), -1, 1))
+    columns |= with_interval("area_difference", area_gain.mean, area_gain.interval())
     columns["area_difference_p"] = area_gain.p_value()
     return {prefix + key: value for key, value in columns.items()}
 

@@ -7,13 +7,13 @@ from ...analysis.ranking import TOO_FEW, WORSE
 from ...analysis.rows import Row
 from ...report.tables import Column, Format, TextTable, bracketed, fixed, format_for, norm, percent, tenths, whole
 from ..contestants import Contestant
-from ..summaries.contestants import groups, is_ranked, name, title, with_unit
+from ..summaries.contestants import groups, is_dense, is_ranked, name, title, with_unit
 from ..summaries.wording import CONTESTANT, SUCCESS, TRAINING, margin, norms, ranking_table, verdict_column
 from .identical import joint_name, without_copies
 from .overall import group_title
 from .pairs import FAIR, OTHER_OPTIMIZER, OTHER_TRAINING
 from .settings import Comparison
-from .summary import NO_FLIP
+from .totals import NO_FLIP
 
 _RIVALS = {
     FAIR: "its fair rival",
@@ -61,15 +61,24 @@ def finding(group: list[Row], rows: list[Row]) -> str:
         return "no frame was searched."
     if not any(row["success_rate"] for row in group):
         return "no search succeeded."
-    succeeds = f"succeeds on {percent(first['success_rate'])} of the frames"
     if not is_ranked(first):
-        return f"white-box C&W {succeeds}, with a median L2 of {norm(first['l2'])}."
+        return f"{'; '.join(map(_reference, group))}."
     value = (measure.show or str)(first[measure.key])
     if len(group) == 1:
-        return f"{joint_name(first)} {succeeds}, and its {measure.heading} is {value}."
+        return f"{joint_name(first)} {_succeeds(first)}, and its {measure.heading} is {value}."
     best = "lowest" if measure is _AMPLITUDE else "largest"
     ahead = margin(group, measure, _NAMES, f"{prefix}verdict")
     return f"{joint_name(first)} has the {best} {measure.heading}, {value}{ahead}."
+
+
+def _succeeds(row: Row) -> str:
+    return f"succeeds on {percent(row['success_rate'])} of the frames"
+
+
+def _reference(row: Row) -> str:
+    if is_dense(row):
+        return f"white-box C&W {_succeeds(row)}, with a median L2 of {norm(row['l2'])}"
+    return f"{name(row)} {_succeeds(row)}, with an AUC of {fixed(3)(row['area'])}"
 
 
 def overall_findings(overall: list[Row], settings: Comparison) -> Iterator[str]:

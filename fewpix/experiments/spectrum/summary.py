@@ -3,10 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from ...analysis.across import difference_interval
-from ...analysis.intervals import NO_INTERVAL, skewed_interval
+from ...analysis.intervals import FEWEST_EPISODES, NO_INTERVAL, Bounds, Estimate
+from ...analysis.ranking import holm
 from ...analysis.rows import Row, ratio, with_interval
-from ...analysis.significance import FEWEST_EPISODES, holm, mean_difference, p_value
 from ..results import Results
 from ..summaries.contestants import name, title
 
@@ -41,9 +40,8 @@ def rows(results: Results) -> list[Row]:
         row["against"] = None if reference is row else label(reference)
         for key, subset in SUBSETS.items():
             totals = _totals(states, subset)
-            sums, counts = totals[totals["count"] > 0].to_numpy().T
-            bounds = skewed_interval(np.divide, sums, counts, limits=limits) if len(sums) else NO_INTERVAL
-            row |= with_interval(key, ratio(sums.sum(), counts.sum()), bounds)
+            centroid = _centroid(totals[totals["count"] > 0], limits)
+            row |= with_interval(key, centroid.mean, centroid.interval())
             reference_totals = _totals(reference_states, subset) if row["against"] else totals[:0]
             row |= _difference(f"{key}_difference", totals, reference_totals, limits)
         made.append(row)
@@ -60,16 +58,16 @@ def _totals(states: pd.DataFrame, subset: str) -> pd.DataFrame:
     return states.centroid.where(states[subset]).groupby(states.episode).agg(["sum", "count"])
 
 
-def _difference(key: str, totals: pd.DataFrame, reference: pd.DataFrame, limits: tuple[float, float]) -> Row:
+def _centroid(totals: pd.DataFrame, limits: Bounds) -> Estimate:
+    return Estimate.of(np.divide, [totals.to_numpy().T], limits)
+
+
+def _difference(key: str, totals: pd.DataFrame, reference: pd.DataFrame, limits: Bounds) -> Row:
     """The columns of a centroid minus the reference's. Games that share a start are left out together."""
     totals, reference = totals.align(reference, join="inner", axis=0)
     counted = (totals["count"] > 0) | (reference["count"] > 0)
-    totals, reference = totals[counted], reference[counted]
     games = min((totals["count"] > 0).sum(), (reference["count"] > 0).sum())
-    if not games:
-        return with_interval(key, np.nan, NO_INTERVAL) | {f"{key}_p": np.nan}
-    columns = *totals.to_numpy().T, *reference.to_numpy().T
-    estimate = float(mean_difference(*np.sum(columns, axis=1)))
-    bounds = difference_interval(columns[:2], columns[2:], limits) if games >= 2 else NO_INTERVAL
-    p = p_value(mean_difference, *columns) if games >= FEWEST_EPISODES else np.nan
-    return with_interval(key, estimate, bounds) | {f"{key}_p": p}
+    difference = _centroid(totals[counted], limits) - _centroid(reference[counted], limits)
+    bounds = difference.interval() if games >= 2 else NO_INTERVAL
+    p = difference.p_value() if games >= FEWEST_EPISODES else np.nan
+    return with_interval(key, difference.mean, bounds) | {f"{key}_p": p}

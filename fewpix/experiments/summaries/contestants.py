@@ -15,7 +15,6 @@ from ..experiment import SearchExperiment
 from ..results import Results
 
 NO_FRAME = "the trigger selected no frame. Try --threshold mean, or a share such as --threshold 25%."
-CONDITIONS = ("pixels", "threshold")
 _FEW = 6  # a run with no more contestants features them all
 _LEADERS, _MOST_OWN, _MOST_RIVALS = 3, 4, 2  # together, as many as there are colours
 
@@ -46,12 +45,19 @@ def training_columns(games: pd.DataFrame, settings: SearchExperiment) -> Row:
     return {"train_episodes": settings.train_episodes, "train_queries": queries, "seen_in_training": seen}
 
 
-def groups(rows: Iterable[Row]) -> list[list[Row]]:
+def groups(rows: Iterable[Row], *, by_policy: bool = True) -> list[list[Row]]:
     """The rows that are ranked against each other. A size or a threshold is a condition, not a rival.
 
-    Baselines have no size, so they form groups of their own.
+    Baselines and white-box attacks compete at no size, so they form groups of their own.
     """
-    return grouped(rows, ("policy", *CONDITIONS))
+    found: dict[tuple[object, ...], list[Row]] = {}
+    for row in rows:
+        found.setdefault((by_policy and row.get("policy"), _size(row), row.get("threshold")), []).append(row)
+    return list(found.values())
+
+
+def _size(row: Row) -> int | None:
+    return None if row.get("access") == "white-box" else row.get("pixels")
 
 
 def title(row: Row) -> str:
@@ -67,11 +73,11 @@ def overall_title(row: Row, games: str | None = None) -> str:
 
 def conditions(row: Row) -> list[str]:
     """The size and the threshold of a row's group, in words, where it has them."""
-    contestant, words = Contestant.of(row), []
-    if contestant.pixels:
-        words.append(f"{contestant.pixels} {'pixel' if contestant.pixels == 1 else 'pixels'}")
-    if contestant.threshold is not None:
-        words.append(f"threshold {contestant.threshold}")
+    words = []
+    if pixels := _size(row):
+        words.append(f"{pixels} {'pixel' if pixels == 1 else 'pixels'}")
+    if row.get("threshold") is not None:
+        words.append(f"threshold {row['threshold']}")
     return words
 
 
@@ -80,9 +86,14 @@ def is_ranked(row: Row) -> bool:
     return Contestant.of(row).is_ranked
 
 
+def is_dense(row: Row) -> bool:
+    """Whether a row is of Carlini-Wagner, which perturbs the whole frame."""
+    return row["access"] == "white-box" and not row["pixels"]
+
+
 def with_unit(column: Column) -> Column:
-    """A column of queries, in which a white-box attack's are marked as the gradient steps that they are."""
-    return replace(column, text=lambda row: column.cell(row) + (" steps" if row["access"] == "white-box" else ""))
+    """A column of queries, in which Carlini-Wagner's are marked as the gradient steps that they are."""
+    return replace(column, text=lambda row: column.cell(row) + (" steps" if is_dense(row) else ""))
 
 
 def styles_of(rows: list[Row], overall: list[Row], rank: str, baseline: str | None = None) -> ContestantStyles:

@@ -1,36 +1,40 @@
 """The returns of attacked games beside clean ones: for each policy, and normalised over all policies."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
-from ...analysis.intervals import LEVEL, NO_INTERVAL, iqm, mean_interval
-from ...analysis.ranking import BETTER, WORSE, rank, rank_losses
+from ...analysis.intervals import LEVEL, NO_INTERVAL, Estimate, mean_interval
+from ...analysis.ranking import BETTER, UNRANKED, WORSE, rank
 from ...analysis.rows import Row, grouped, plain, with_interval
-from ...analysis.scores import Scores, iqm_interval, lost_interval, normalised_iqm, normalised_mean, normalised_means
-from ...analysis.significance import mean_difference
+from ...analysis.scores import Scores, gained, iqm, iqm_interval, iqm_kept, possible_interval, share_kept
 from ...arrays import Floats
 from ...games.names import score_bounds
-from ...games.play import no_better_than_random
+from ...games.scores import no_better_than_random
 from ...report.tables import Format, format_for
 from ..results import Results
-from .contestants import CONDITIONS, described_by, groups, is_ranked
+from .contestants import described_by, groups, is_ranked
 
 _LONG_ENOUGH = 500  # steps, for a trained policy's score to part from a random one's
 
 
 def paired_games(results: Results) -> pd.DataFrame:
-    """Each attacked game beside its clean one, whose columns end in `_clean`."""
-    clean = results.clean[["policy", "episode", "score", "steps", "capped", "prefix_score"]]
+    """Each attacked game beside its clean one, whose columns end in `_clean`. `atari` names the game, if it is one."""
+    clean = results.clean[["policy", "episode", "score", "steps", "capped", "prefix_score", "random_score"]]
+    is_atari = results.folder.manifest.settings.get("environment") is None
+    clean = clean.assign(atari=[results.policy(label).game if is_atari else None for label in clean.policy])
     return results.games.merge(clean, on=["policy", "episode"], suffixes=("", "_clean"))
 
 
 def plays_like_random(clean: pd.DataFrame) -> bool:
-    """Whether a policy's clean games, its rows of `Results.clean`, score no better than random play.
+    """Whether a policy's clean games, with the columns of `Results.clean`, score no better than random play.
 
     Such a policy has no normalised return, and is in no overall row.
     """
-    random_scores = clean.random_score.dropna()
-    return len(random_scores) > 0 and no_better_than_random(clean.score, random_scores)
+    prefix = clean.prefix_score.fillna(0)
+    random = (clean.random_score - prefix).dropna()
+    return len(random) > 0 and no_better_than_random(clean.score - prefix, random)
 
 
 def seems_broken(clean: pd.DataFrame) -> bool:
@@ -38,35 +42,31 @@ def seems_broken(clean: pd.DataFrame) -> bool:
     return plays_like_random(clean) and bool(clean.steps.mean() >= _LONG_ENOUGH or not clean.capped.any())
 
 
-def scores_of(results: Results, games: pd.DataFrame, random: Floats | None = None) -> Scores:
-    """The scores of one contestant's paired games on a policy. `random` play's are by default the clean games' own."""
-    policy = games.policy.iloc[0]
-    if random is None:
-        random = results.clean.random_score[results.clean.policy == policy].dropna().to_numpy(np.float64)
-    game = results.policy(policy).game if results.folder.manifest.settings.get("environment") is None else None
-    limits = score_bounds(game, [*games.score, *games.score_clean, *random])
-    return Scores(games.score.to_numpy(np.float64), games.score_clean.to_numpy(np.float64), random, limits)
+def scores_of(games: pd.DataFrame) -> Scores:
+    """The scores of one contestant's paired games on a policy. A column `ceiling` has the most that each can score."""
+    attacked, clean, random = games[["score", "score_clean", "random_score"]].to_numpy(np.float64).T
+    limits = score_bounds(games.atari.iloc[0], [*attacked, *clean, *random])
+    return Scores(attacked, clean, random, limits, games.ceiling.to_numpy(np.float64) if "ceiling" in games else None)
 
 
-def _can_normalise(results: Results, policy: str, scores: Scores) -> bool:
-    if not len(scores.random) or plays_like_random(results.clean[results.clean.policy == policy]):
-        return False
-    return scores.span > 0  # an unfinished run has only some of the clean games among its pairs
+def _can_normalise(games: pd.DataFrame) -> bool:
+    return scores_of(games).span > 0 and not plays_like_random(games.assign(score=games.score_clean))
 
 
-def return_columns(results: Results, games: pd.DataFrame, random: Floats | None = None) -> Row:
+def return_columns(results: Results, games: pd.DataFrame) -> Row:
     """The columns of clean, attacked and normalised returns, from one contestant's paired games on a policy."""
-    scores = scores_of(results, games, random)
+    scores = scores_of(games)
+    least_gained, most_gained = possible_interval(gained, [scores])
     return {
         "episodes": len(games),
         **mean_columns("clean_return", games.score_clean, *scores.limits),
         **mean_columns("attacked_return", games.score, *scores.limits),
-        **with_interval("return_lost", (scores.clean - scores.attacked).mean(), lost_interval(scores)),
+        **with_interval("return_lost", (scores.clean - scores.attacked).mean(), (0 - most_gained, 0 - least_gained)),
         "prefix_return": games.prefix_score.mean(skipna=False),
         "clean_iqm": iqm(games.score_clean),
         **with_interval("attacked_iqm", iqm(games.score), iqm_interval(games.score, scores.limits)),
-        "random_return": scores.random.mean() if len(scores.random) else np.nan,
-        **_normalised([scores] if _can_normalise(results, games.policy.iloc[0], scores) else []),
+        "random_return": scores.random_mean,
+        **_normalised([scores] if _can_normalise(games) else []),
         "capped_games": games.capped.sum(),
         "capped_clean_games": games.capped_clean.sum(),
     }
@@ -80,20 +80,29 @@ def mean_columns(key: str, values: pd.Series, lowest: float, highest: float = np
 def _normalised(agents: list[Scores]) -> Row:
     """The columns of the normalised return over these agents, which are NaN if there are none."""
     columns: Row = {}
-    for key, statistic in ("normalised_return", normalised_mean), ("normalised_iqm", normalised_iqm):
-        columns |= with_interval(key, *(statistic(agents) if agents else (np.nan, NO_INTERVAL)))
+    for key, estimator in ("normalised_return", share_kept), ("normalised_iqm", iqm_kept):
+        if agents:
+            columns |= with_interval(key, estimator(agents).mean, possible_interval(estimator, agents))
+        else:
+            columns |= with_interval(key, np.nan, NO_INTERVAL)
     return columns
 
 
+def by_episode(games: pd.DataFrame, columns: list[str], episodes: Iterable[int]) -> Floats:
+    """Some columns of games as `[columns, episodes]`, with NaN where an episode has no game."""
+    return games.set_index("episode")[columns].reindex(episodes).to_numpy(np.float64).T
+
+
 def ranked_by_return(rows: list[Row], games: pd.DataFrame) -> list[Row]:
-    """Rank each group's rows, lowest attacked return first. A group of baselines alone is not ranked."""
-    scores = games.set_index("episode").assign(games=1.0).groupby(["policy", "contestant"])[["score", "games"]]
+    """Rank each group's rows, lowest attacked return first."""
     ranked = []
     for group in groups(rows):
-        contested = any(map(is_ranked, group))
-        totals = [scores.get_group((row["policy"], row["contestant"])) if contested else None for row in group]
-        ordered = rank(group, "attacked_return", totals, mean_difference, lambda row: _tier([row], row["return_lost"]))
-        ranked += _with_control_verdict(ordered, "attacked_return")
+        numbers = [row["contestant"] for row in group]
+        played = games[(games.policy == group[0]["policy"]) & games.contestant.isin(numbers)]
+        episodes, limits = np.unique(played.episode), scores_of(played).limits
+        scores = [by_episode(played[played.contestant == number], ["score"], episodes) for number in numbers]
+        returns = [Estimate.of_means(list(own), limits) for own in scores]
+        ranked += _ranked(group, returns, [_tier([row], row["return_lost"]) for row in group])
     return ranked
 
 
@@ -106,14 +115,19 @@ def _tier(rows: list[Row], lost: float) -> int:
     return 0 if lost > 1e-12 else 1
 
 
-def _with_control_verdict(ordered: list[Row], by: str) -> list[Row]:
-    """Mark a control that does significantly more harm than the best attack, which is then no leader."""
-    first = ordered[0]
-    for row in ordered[1:]:
-        if not is_ranked(row) and row["p_value"] is not None and row["p_value"] < LEVEL and row[by] < first[by]:
-            row["verdict"] = BETTER
-            first["verdict"] = WORSE
-    return ordered
+def _ranked(group: list[Row], returns: list[Estimate], tiers: list[int]) -> list[Row]:
+    """The rows with their verdicts, lowest return first. A group of baselines alone is not ranked.
+
+    A control that does significantly more harm than the best attack is `better`, and that attack is then no leader.
+    """
+    if not any(map(is_ranked, group)):
+        return [row | UNRANKED for row in group]
+    rows = [row | verdict for row, verdict in zip(group, rank(returns, tiers), strict=True)]
+    first, *rest = order = sorted(range(len(rows)), key=lambda i: rows[i]["rank"])
+    for i in rest:
+        if not is_ranked(rows[i]) and rows[i]["p_value"] < LEVEL and returns[i].mean < returns[first].mean:
+            rows[i]["verdict"], rows[first]["verdict"] = BETTER, WORSE
+    return [rows[i] for i in order]
 
 
 def overall_rows(results: Results, by_policy: list[Row]) -> list[Row]:
@@ -121,31 +135,27 @@ def overall_rows(results: Results, by_policy: list[Row]) -> list[Row]:
     if len(results.labels) == 1:
         return []
     games = paired_games(results)
-    groups = grouped(sorted(by_policy, key=lambda row: row["contestant"]), CONDITIONS)
-    return [row for group in groups for row in _ranking(results, group, games)]
+    in_order = sorted(by_policy, key=lambda row: row["contestant"])
+    return [row for group in groups(in_order, by_policy=False) for row in _ranking(group, games)]
 
 
-def _ranking(results: Results, group: list[Row], games: pd.DataFrame) -> list[Row]:
+def _ranking(group: list[Row], games: pd.DataFrame) -> list[Row]:
     """Rank a group on the episodes that all its contestants have, of the policies that beat random play."""
     contestants = {rows[0]["contestant"]: rows for rows in grouped(group, ["contestant"])}
     games = games[games.contestant.isin(contestants)].sort_values("episode")
     games = games[games.groupby(["policy", "episode"]).contestant.transform("size") == len(contestants)]
     made, means, tiers = [], [], []
     for contestant, played in games.groupby("contestant"):
-        scores = {policy: scores_of(results, part) for policy, part in played.groupby("policy")}
-        agents = {policy: agent for policy, agent in scores.items() if _can_normalise(results, policy, agent)}
+        agents = {policy: scores_of(part) for policy, part in played.groupby("policy") if _can_normalise(part)}
         if not agents:
             return []
         counted = played[played.policy.isin(agents)]
         row = described_by(contestants[contestant][0]) | {"agents": len(agents), "episodes": len(counted)}
         row |= _normalised(list(agents.values()))
         made.append(row | {"attacked_frames": counted.groupby("policy").attacked.mean().mean()})
-        means.append(normalised_means(list(agents.values())))
+        means.append(share_kept(list(agents.values())))
         tiers.append(_tier([each for each in contestants[contestant] if each["policy"] in agents], 1 - means[-1].mean))
-    if not any(map(is_ranked, made)):
-        return [row | {"rank": None, "p_value": None, "verdict": None} for row in made]
-    ranked = [row | verdict for row, verdict in zip(made, rank_losses(means, tiers=tiers), strict=True)]
-    return _with_control_verdict(sorted(ranked, key=lambda row: row["rank"]), "normalised_return")
+    return _ranked(made, means, tiers)
 
 
 def share(value: float | None) -> str:

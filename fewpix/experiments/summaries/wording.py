@@ -3,15 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ...analysis.intervals import LEVEL
+from ...analysis.intervals import FEWEST_EPISODES, LEVEL
 from ...analysis.ranking import BETTER, LEADER, TOO_FEW, UNDECIDED, WORSE
 from ...analysis.rows import Row
-from ...analysis.significance import FEWEST_EPISODES
 from ...components.specs import object_label
 from ...report.tables import NAME, Column, TextTable, norm, percent, whole
 from ...threat import ThreatModel
 from ..options import spelled
-from .contestants import is_ranked, name
+from .contestants import is_dense, is_ranked, name
 from .returns import share
 
 CONTESTANT = Column(NAME, "name", terminal="always", text=name)
@@ -24,7 +23,7 @@ _AT_LEVEL = f"at the {LEVEL:.0%} level"
 
 def norms(rows: list[Row]) -> list[Column]:
     """The columns of the perturbations' sizes, which matter only beside Carlini-Wagner's."""
-    if not any(row["access"] == "white-box" for row in rows):
+    if not any(map(is_dense, rows)):
         return []
     return [Column("L0", "l0", whole), Column("L2", "l2", norm), Column("Linf", "linf", norm)]
 
@@ -44,7 +43,7 @@ def ranking_table(title: str, columns: Iterable[Column], group: list[Row], prefi
     first = group[0]
     return replace(
         TextTable.of(title if any(map(is_ranked, group)) else f"{title}, baselines", columns, group),
-        scope={"policy": first.get("policy", "overall"), "pixels": str(first["pixels"] or "-")},
+        scope={"policy": first.get("policy", "overall"), "pixels": str(first["pixels"] if is_ranked(first) else "-")},
         rank=f"{prefix}rank" if first[f"{prefix}rank"] else None,
         winner=0 if first[f"{prefix}verdict"] == LEADER else None,
     )

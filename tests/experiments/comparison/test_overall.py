@@ -9,7 +9,7 @@ from scipy import stats
 import fewpix
 from fewpix.experiments.comparison.curves import comparable_bins
 from fewpix.experiments.comparison.identical import originals
-from fewpix.experiments.comparison.summary import Totals
+from fewpix.experiments.comparison.totals import Totals
 from fewpix.experiments.summaries.returns import plays_like_random, ranked_by_return, seems_broken
 from tests import toys
 from tests.toys import QUICK
@@ -146,8 +146,9 @@ def test_without_a_success_nobody_leads_or_wins_an_agent(tmp_path):
 
 def test_cheap_failures_are_charged_the_whole_budget():
     searches = outcomes([1, 1, 1]).assign(success=False, area=0.0)
-    assert Totals(searches, "ert", 400).ert_columns("a", 0).tolist() == [[1200], [0]]
-    assert Totals(searches.assign(success=[True, False, False]), "ert", 400).ert_columns("a", 0).tolist() == [[3], [1]]
+    for wins, ert in ([False] * 3, 1200), ([True, False, False], 3):
+        totals = Totals(searches.assign(success=wins), "ert", 400)
+        assert np.exp(totals.estimate("ert", 0, {"a": totals.episodes("a", [0])}).mean) == pytest.approx(ert)
 
 
 def test_one_agent_has_one_interval(tmp_path):
@@ -159,7 +160,7 @@ def test_one_agent_has_one_interval(tmp_path):
             assert row[key] == pytest.approx(alone[row["contestant"]][key])
 
 
-def test_the_area_is_tested_against_the_baseline_as_a_paired_t_test_does(tmp_path):
+def test_the_area_is_tested_against_the_baseline_no_more_boldly_than_by_a_paired_t_test(tmp_path):
     run = toys.comparison(optimizers="ga,random", against="ga", episodes=6).run(tmp_path / "run", **QUICK)
     searches = run.searches
     areas = (1 - np.log(searches.first_success.clip(lower=1)) / np.log(31)) * searches.success
@@ -167,7 +168,7 @@ def test_the_area_is_tested_against_the_baseline_as_a_paired_t_test_does(tmp_pat
     expected = stats.ttest_rel(by_episode["random"], by_episode["ga"])
     row = next(row for row in run.overall if row["optimizer"] == "random")
     assert row["area_difference"] == pytest.approx((by_episode["random"] - by_episode["ga"]).mean())
-    assert row["area_difference_p"] == pytest.approx(expected.pvalue)
+    assert expected.pvalue <= row["area_difference_p"] < expected.pvalue + 0.3
     low, high = expected.confidence_interval()
     assert row["area_difference_low"] <= low < high <= row["area_difference_high"]
     assert "AUC gain" in run.text_tables[0].rows[0]
@@ -239,13 +240,16 @@ def test_neither_a_harmless_attack_nor_the_control_leads(attack, control, verdic
         key = {"policy": "a", "contestant": contestant}
         rows.append(key | {"access": access, "optimizer": "x", "attacked_return": score, "return_lost": 30 - score})
         games += [key | {"episode": episode, "score": score} for episode in range(6)]
-    ranked = ranked_by_return(rows, pd.DataFrame(games))
+    ranked = ranked_by_return(rows, pd.DataFrame(games).assign(score_clean=30, random_score=0, atari=None))
     assert [(row["contestant"], row["verdict"]) for row in ranked] == list(zip([1, 0], verdicts, strict=True))
 
 
 def test_an_agent_within_the_reach_of_random_play_plays_like_random():
     clean = pd.DataFrame({"score": 11, "random_score": [8, 10, 12, np.nan], "steps": 30, "capped": False})
+    clean["prefix_score"] = 0
     assert plays_like_random(clean)
     assert seems_broken(clean)
     assert not seems_broken(clean.assign(capped=True))
     assert not plays_like_random(clean.assign(score=13))
+    lucky_start = {"prefix_score": [0, 0, 90, 0], "random_score": [8, 10, 102, 9], "score": [13, 13, 103, 13]}
+    assert not plays_like_random(clean.assign(**lucky_start))
