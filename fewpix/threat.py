@@ -158,6 +158,8 @@ class Exclusion(NamedTuple):
 
 
 WHITE_BOX = "--baseline cw"
+GRADIENTS = "a white-box optimizer"
+VICTIMS_GRADIENTS = "a white-box optimizer without --surrogate"
 LOOK_AHEAD = "a trigger that looks ahead"
 SEVERAL_OBJECTIVES = "an objective with several values"
 RANDOM_AGENT = "a random defence or policy"
@@ -176,6 +178,9 @@ EXCLUSIONS = (
     Exclusion(WHITE_BOX, "--surface screen", "C&W needs gradients, which the resizing does not pass on"),
     Exclusion(WHITE_BOX, RECURRENT_AGENT, "C&W attacks single frames, and does not follow a state"),
     Exclusion(WHITE_BOX, RANDOM_AGENT, "C&W would judge a single lucky draw"),
+    Exclusion(GRADIENTS, "--feedback action", "gradients reveal more than the action"),
+    Exclusion(GRADIENTS, "--surface screen", "the resizing passes on no gradients"),
+    Exclusion(VICTIMS_GRADIENTS, "--defence", "a filter passes on no gradients"),
     Exclusion("--ceiling", RANDOM_AGENT, "the best of thousands of draws would be luck"),
     Exclusion(SEVERAL_OBJECTIVES, "--surrogate", "the Pareto front would be the surrogate's, not the victim's"),
     Exclusion(SEVERAL_OBJECTIVES, RANDOM_AGENT, "the Pareto front would be made of lucky draws"),

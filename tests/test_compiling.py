@@ -67,7 +67,8 @@ def fresh(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("suffix", "kept"), [("nbi", 0), ("nbi", 40), ("nbc", 0), ("nbc", 900)])
 def test_a_cut_off_file_is_compiled_again_and_replaced(suffix, kept, fresh):
-    assert (first := fresh(1))(0) == 1
+    first = fresh(1)
+    assert first(0) == 1
     for file in Path(first.stats.cache_path).glob(f"*.{suffix}"):
         file.write_bytes(file.read_bytes()[:kept])
     assert [(run(0), len(run.stats.cache_hits)) for run in map(fresh, (1, 1))] == [(1, 0), (1, 1)]

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import hooks
 from ..arrays import Frames, safe_log
 from ..components.component import Component
 from ..components.digest import digest, is_built_in
@@ -187,9 +188,8 @@ class _Defence(Component[Defence]):
 
     def identity(self, **extra: object) -> dict[str, object]:
         identity = super().identity(**extra)
-        if is_random(self.make()) and isinstance(revision := identity["revision"], int):
-            identity["revision"] = revision + 1
-        return identity
+        defence = self.make()
+        return identity | {"revision": hooks.revision(defence) + 1} if is_random(defence) else identity
 
 
 class _TrainedDefence(Component[Defence]):

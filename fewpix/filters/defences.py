@@ -3,15 +3,16 @@
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self, cast
+from typing import Self
 
 import cv2
 import numpy as np
 
+from .. import hooks
 from ..arrays import Frames
 from ..compiling import compiled
 from ..errors import FewpixError, check_number
-from ..objectives import check_keywords, optional_attribute, required_keywords
+from ..objectives import check_keywords, required_keywords
 from ..painting import Edits
 from ..policy import Policy
 from ..seeding import generator
@@ -137,7 +138,7 @@ class Defended(Filtered):
         self._defence, self._seed, self._random = defence, seed, is_random(defence)
         self._occasion: tuple[object, ...] = ()
         self.answers_vary |= self._random
-        self._reach = None if self._random else cast("int | None", optional_attribute(defence, "reach"))
+        self._reach = None if self._random else hooks.reach(defence)
         if self._reach is not None:
             check_number("A defence's reach", self._reach, 0, whole=True)
 

@@ -195,6 +195,8 @@ def environment_for(policy: Policy, custom: object = None, *, serve: bool = True
     info = policy.info
     environment: Environment
     if custom is not None:
+        if "preprocessing" in info.options:
+            raise FewpixError("Your own environment makes the frames, so preprocessing= has no effect. Leave it out.")
         environment = custom_environment(custom, info.input_shape, info.actions, info.preprocessing.frame_skip)
     elif info.game is None:
         raise FewpixError(f"{info.name} does not say which game it plays. Add --game (game= in load_policy).")

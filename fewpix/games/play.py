@@ -4,17 +4,18 @@ import copy
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 
+from .. import hooks
 from ..arrays import Floats, Frames, Ints
 from ..errors import FewpixError
 from ..policy import Oracle, Policy, State
 from ..seeding import generator
 from ..space import PixelSpace
 from ..triggers import Moment
-from .base import Environment, Start
+from .base import Environment, Episode, Start
 
 RANDOM_GAMES = 3
 
@@ -45,7 +46,8 @@ class Game:
     def fork(self) -> "Game":
         """A copy to play on. An environment may have a quicker `fork()` of its own than a deep copy."""
         forked = copy.copy(self)
-        forked.env = self.env.fork() if hasattr(self.env, "fork") else copy.deepcopy(self.env)
+        own_fork = hooks.fork(self.env)
+        forked.env = cast("Episode", own_fork()) if own_fork else copy.deepcopy(self.env)
         return forked
 
     def step(self, action: int) -> None:
