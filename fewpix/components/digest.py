@@ -1,11 +1,12 @@
-"""A hash of a user's code or object. It errs towards changing, and a resume also reruns stored work to be sure.
+"""A digest of a user's code or object. It errs towards changing, and a resume also reruns stored work to be sure.
 
-An object counts by its content, and a library's code by its name. Code in the user's modules counts by the top-level
-statements that it can depend on, so a comment or a new function changes nothing. Code in a script or a notebook counts
-by its bytecode and by the values that it refers to.
+An object counts by its content, and a library's code by its name. A module of the user's counts by all its top-level
+statements, and so do the user's modules that it imports. Code in a script or a notebook counts by its bytecode and by
+the values that it refers to.
 """
 
 import ast
+import builtins
 import dis
 import functools
 import hashlib
@@ -13,6 +14,7 @@ import inspect
 import re
 import sys
 import types
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib.util import find_spec, resolve_name
@@ -21,15 +23,32 @@ from pathlib import Path
 import numpy as np
 
 _OWN_PACKAGES = ("fewpix", "fewpix_optimizers", "fewpix_policies")
+_Definition = ast.FunctionDef | ast.ClassDef
+_MAIN_GUARD = "__name__ == '__main__'"
 _DEEPEST = 300  # well within Python's limit on recursion
 _LARGEST_ARRAY = 1 << 26  # values. What is larger is a replay buffer, and counts by its shape
 
 
 def digest(root: object, *, package: str = "", ignore: tuple[type, ...] = ()) -> str:
-    """Sixteen hexadecimal digits. An installed `package` counts as the user's, and types to `ignore` are left out."""
+    """Hashes, separated by spaces: one for each plain function or class of the user's modules, and one for the rest.
+
+    An installed `package` counts as the user's, and objects of the types to `ignore` are left out.
+    """
     walk = _Walk(package.partition(".")[0], ignore)
-    content = walk.hash(root)
-    return hashlib.sha256(repr([content, sorted(set(walk.statements()))]).encode()).hexdigest()[:16]
+    rest, plain = [walk.hash(root)], []
+    statements = walk.statements()
+    removable = _plain_definitions(statements)
+    for module, statement in statements:
+        if statement in removable:
+            plain.append(_hashed([module, len(rest), _text(statement)])[:8])
+        else:
+            rest.append(_text(statement))
+    return " ".join([_hashed(rest)[:16], *sorted(plain)])
+
+
+def is_same_code(old: object, new: object) -> bool:
+    """Whether the code with the digest `new` is that of `old`, apart from plain functions or classes that it adds."""
+    return isinstance(old, str) and isinstance(new, str) and set(old.split()) <= set(new.split())
 
 
 def is_built_in(thing: object) -> bool:
@@ -38,15 +57,15 @@ def is_built_in(thing: object) -> bool:
 
 
 class _Walk:
-    """Hashes objects, and gathers the user's `modules` that they come from and the `names` that they use."""
+    """Hashes objects, and gathers the names of the `modules` that they come from."""
 
     def __init__(self, package: str, ignore: tuple[type, ...]) -> None:
         self.package, self.ignore = package, ignore
         self.hashes: dict[int, tuple[object, str]] = {}  # holding the objects keeps their ids unique
         self.modules: set[str] = set()
-        self.names: set[str] = set()
 
     def hash(self, thing: object, depth: int = 0) -> str:
+        """A hash of an object and of everything that it holds."""
         if thing is None or isinstance(thing, int | float | complex | str):
             return ascii(thing)
         if id(thing) not in self.hashes:
@@ -58,6 +77,7 @@ class _Walk:
         return self.hashes[id(thing)][1]
 
     def _parts(self, thing: object) -> Iterator[object]:
+        """The bytes and the further objects that make up an object's content."""
         torch = sys.modules.get("torch")
         if isinstance(thing, bytes):
             yield thing
@@ -77,7 +97,6 @@ class _Walk:
             self.modules.add(thing.__name__)
             yield thing.__name__ if thing.__spec__ else vars(thing)
         elif isinstance(thing, types.CodeType):
-            self.names.update(thing.co_names)
             yield from (thing.co_code, thing.co_consts, thing.co_names)
         elif isinstance(thing, type | types.FunctionType):
             yield from self._definition(thing)
@@ -93,10 +112,10 @@ class _Walk:
                 yield from (list(part) if isinstance(part, Iterator) else part for part in parts)
 
     def _definition(self, thing: type | types.FunctionType) -> Iterator[object]:
+        """What a class or a function holds that the source of its module does not show."""
         module, qualified = str(thing.__module__), thing.__qualname__
         in_script = module == "__main__" or module not in sys.modules
         self.modules.add(module)
-        self.names.add(qualified.partition(".")[0] if "<" not in qualified else "")
         yield thing.__name__
         if isinstance(thing, type):
             if in_script or ("<" in qualified and self._file(module)):
@@ -112,7 +131,7 @@ class _Walk:
             yield {name: thing.__globals__.get(name) for name in sorted(_globals_read(thing.__code__))}
 
     def _file(self, module: str) -> Path | None:
-        """The source of a module of the user's. Its top package is looked at first, so that no library is imported."""
+        """The source file of a module, if it is the user's. Its package is checked first, to import no library."""
         top = module.partition(".")[0]
         if top in (*_OWN_PACKAGES, "__main__", *sys.stdlib_module_names):
             return None
@@ -125,40 +144,88 @@ class _Walk:
             return path if path.suffix == ".py" else None
         return None
 
-    def statements(self) -> Iterator[str]:
-        """Yield every top-level statement of the user's modules, except definitions that nothing gathered refers to."""
-        waiting = [(module, set(self.names)) for module in self.modules]
-        used: dict[str, set[str]] = {}
+    def statements(self) -> list[tuple[str, ast.stmt]]:
+        """Each top-level statement, with its module, of the user's modules that were met and of those they import."""
+        found: dict[str, list[ast.stmt]] = {}
+        waiting = list(self.modules)
         while waiting:
-            module, names = waiting.pop()
-            if (module in used and names <= used[module]) or not (file := self._file(module)):
-                continue
-            names = used[module] = used.get(module, set()) | names
-            needed = [part for part in ast.parse(file.read_bytes()).body if _is_needed(part, names)]
-            yield from map(ast.unparse, needed)
-            words = set(re.findall(r"\w+", " ".join(map(ast.unparse, needed))))
-            package = module if file.stem == "__init__" else module.rpartition(".")[0]
-            waiting += [(other, words) for other in {module}.union(*(_imported(part, package) for part in needed))]
+            module = waiting.pop()
+            if module not in found and (file := self._file(module)):
+                found[module] = _run_on_import(file.read_bytes())
+                parent = module.rpartition(".")[0]
+                waiting.append(parent)
+                for statement in found[module]:
+                    waiting += _imported(statement, module if file.stem == "__init__" else parent)
+        return [(module, statement) for module in sorted(found) for statement in found[module]]
 
 
-def _is_needed(statement: ast.stmt, names: set[str]) -> bool:
+_text = functools.lru_cache(maxsize=10_000)(ast.unparse)
+
+
+def _hashed(parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()
+
+
+@functools.lru_cache(maxsize=256)
+def _run_on_import(source: bytes) -> list[ast.stmt]:
+    """A module's top-level statements, without its docstring and what runs only when it is a script."""
+    tree = ast.parse(source)
+    body = tree.body[1:] if ast.get_docstring(tree) else tree.body
+    return [
+        part for part in body if not (isinstance(part, ast.If) and _text(part.test) == _MAIN_GUARD and not part.orelse)
+    ]
+
+
+def _plain_definitions(statements: list[tuple[str, ast.stmt]]) -> set[ast.stmt]:
+    """The functions and classes that could be added to these modules without any effect on the rest of their code.
+
+    Defining one runs no code, and its name hides no other. A class may extend only a library's class, since one of the
+    user's may keep track of its subclasses.
+    """
+    own_packages = {module.partition(".")[0] for module, _ in statements}
+    from_libraries = set()
+    for module, statement in statements:
+        for alias in statement.names if isinstance(statement, ast.Import | ast.ImportFrom) else ():
+            if alias.name == "*":  # any new name might hide one of those
+                return set()
+            if not any(source.partition(".")[0] in own_packages for source in _imported(statement, module)):
+                from_libraries.add((module, alias.asname or alias.name.partition(".")[0]))
+    candidates, taken = [], set(dir(builtins))
+    for module, statement in statements:
+        bases = [_text(base).partition(".")[0] for base in getattr(statement, "bases", ())]
+        extends_own = any((module, base) not in from_libraries and base not in dir(builtins) for base in bases)
+        if isinstance(statement, _Definition) and _only_binds_a_name(statement) and not extends_own:
+            candidates.append((module, statement))
+        else:
+            taken.update(re.findall(r"\w+", _text(statement)))
+    uses = Counter((module, statement.name) for module, statement in candidates)
+    return {
+        statement
+        for module, statement in candidates
+        if uses[module, statement.name] == 1 and statement.name not in taken and not statement.name.startswith("__")
+    }
+
+
+def _only_binds_a_name(statement: ast.stmt) -> bool:
+    """Whether executing a statement calls nothing and changes no existing object."""
     match statement:
-        case ast.FunctionDef(name=name) | ast.ClassDef(name=name):
-            return name in names
-        case ast.Assign(targets=[target]) if re.fullmatch(r"[\w, ()]+", bound := ast.unparse(target)):
-            return not names.isdisjoint(re.findall(r"\w+", bound))
-        case ast.Import(names=aliases) | ast.ImportFrom(names=aliases):
-            return any((alias.asname or alias.name).partition(".")[0] in {*names, "*"} for alias in aliases)
-        case ast.Expr(value=ast.Constant()) | ast.If(test=ast.Compare(left=ast.Name(id="__name__"))):
+        case ast.ClassDef(decorator_list=[], keywords=[], body=body):
+            return all(map(_only_binds_a_name, body))
+        case ast.FunctionDef(decorator_list=[], args=arguments):
+            executed: ast.AST = arguments
+        case ast.Assign(targets=[ast.Name()]) | ast.AnnAssign(target=ast.Name()) | ast.Expr() | ast.Pass():
+            executed = statement
+        case _:
             return False
-    return True
+    return not any(isinstance(node, ast.Call | ast.NamedExpr) for node in ast.walk(executed))
 
 
 def _imported(statement: ast.stmt, package: str) -> Iterator[str]:
+    """The names of the modules that a statement in this package may import, at any depth."""
     for node in ast.walk(statement):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
+        elif isinstance(node, ast.ImportFrom) and node.level <= len(package.split(".") if package else ()):
             base = resolve_name("." * node.level + (node.module or ""), package)
             yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
 

@@ -71,6 +71,11 @@ class SearchExperiment(PixelSettings, Experiment):
     train_episodes: Option[int] = Whole(
         0, 0, 1000, "Other games that each contestant learns from first. Every test game starts from a copy of that."
     )
+    common_seeds: Option[bool] = Switch(
+        True,
+        "Every contestant gets the same random numbers. Without it, they follow from the names of the contestant and "
+        "the agent.",
+    )
     paint: Option[str] = Choice("replace", PAINTS, "How a value changes a pixel. Qu et al. add it.")
     channels: Option[str] = Choice("all", CHANNELS, "Which of the stacked frames are painted.")
     values: Option[str] = Choice("any", VALUES, "With extreme, every contestant is limited to 0 and 255.")

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import ClassVar, Generic, TypeVar
@@ -20,7 +19,7 @@ from ..report.drawing import Picture
 from ..report.styles import ContestantStyles
 from ..report.tables import Column, TextTable, fixed, tenths, whole
 from ..runs.folder import Record
-from ..runs.manifest import TRAINED_ON, ContestantIdentity, Identity, Key, Manifest, UnitIndex
+from ..runs.manifest import TRAINED_ON, Identity, Key, Manifest, UnitIndex
 from ..runs.workers import Plan
 from ..space import PixelSpace
 from ..threat import ThreatModel
@@ -123,9 +122,29 @@ class Kind(ABC, Generic[KindSettings]):
         return None
 
     @classmethod
-    def completed(cls, merged: Manifest) -> Manifest:
-        """A merged run's manifest, with the contestants that its settings give, in their order."""
-        return merged
+    def reconciled(cls, runs: list[Manifest]) -> list[Manifest]:
+        """The manifests of runs that are to be merged, without any differences that this kind allows."""
+        return runs
+
+    def merged_contestants(self, keys: list[Key]) -> list[Key]:
+        """The keys that `contestants` would give for a merged run's settings, found without importing any component.
+
+        Every size goes with every optimizer and initializer, in each variant, and with each control that has a size.
+        Then come the baselines, and last the scan.
+
+        Args:
+            keys: those of the runs that were merged.
+        """
+        searches = [key for key in keys if key.get("access") == "black-box"]
+        controls = [key for key in keys if key.get("access") == "control" and key["pixels"]]
+        optimizers, inits = ({key[role]: None for key in searches} for role in ("optimizer", "init"))
+        variants = _distinct(key | {"pixels": None, "optimizer": None, "init": None} for key in searches)
+        made = []
+        for pixels in getattr(self.settings, "pixels", ()):
+            for optimizer, init, variant in product(optimizers, inits, variants):
+                made.append(variant | {"pixels": pixels, "optimizer": optimizer, "init": init})
+            made += [control | {"pixels": pixels} for control in controls]
+        return _distinct(made + sorted(keys, key=lambda key: key.get("access") == "ceiling"))
 
     @abstractmethod
     def rows(self, results: Results) -> list[Row]:
@@ -206,12 +225,7 @@ class Kind(ABC, Generic[KindSettings]):
 class SearchKind(Kind[SearchSettings]):
     """A kind whose contestants have an optimizer, an initializer, a size and a level of access."""
 
-    def __init__(self, settings: SearchSettings) -> None:
-        super().__init__(settings)
-        if settings.surrogates or settings.defence is not None:
-            self.revision = 4
-        elif settings.train_episodes:
-            self.revision = 3
+    revision = 5
 
     def check(self, agents: Sequence[Agent]) -> None:
         searched = surrogates(self.settings)
@@ -240,23 +254,6 @@ class SearchKind(Kind[SearchSettings]):
         searched = [surrogate.identity for surrogate in surrogates(self.settings)]
         objective = search_rules(self.settings, ()).objective
         return super().shared() | {"objective": objective.resolved, "surrogates": searched}
-
-    @classmethod
-    def completed(cls, merged: Manifest) -> Manifest:
-        """Every size with every optimizer and initializer, in each variant. Then the baselines, and last the scan."""
-        known = [(key, identity.parts) for key, identity in zip(merged.contestants, merged.makeups, strict=True)]
-        searches = [(key, parts) for key, parts in known if is_ranked(key)]
-        optimizers = {key["optimizer"]: parts["optimizer"] for key, parts in searches}
-        inits = {key["init"]: parts["init"] for key, parts in searches}
-        axes = dict.fromkeys(("pixels", "optimizer", "init"))
-        variants = {tuple((key | axes).values()): (key, parts) for key, parts in searches}
-        sizes = SearchExperiment.restored(merged.settings).pixels
-        made = []
-        for pixels, optimizer, init, (variant, parts) in product(sizes, optimizers, inits, variants.values()):
-            key = variant | {"pixels": pixels, "optimizer": optimizer, "init": init}
-            made.append((key, parts | {"optimizer": optimizers[optimizer], "init": inits[init]}))
-        baselines = [(key, parts) for key, parts in known if not is_ranked(key)]
-        return with_contestants(merged, made + sorted(baselines, key=lambda pair: pair[0]["access"] == "ceiling"))
 
     def protocol(self, results: Results) -> str:
         settings = self.settings
@@ -388,8 +385,10 @@ def _headliners(group: list[Row]) -> list[Row]:
     return [row for row in group if is_ranked(row)][:1] or group
 
 
-def with_contestants(merged: Manifest, contestants: list[tuple[Key, dict[str, Identity]]]) -> Manifest:
-    """The manifest with these keys and parts as its contestants. Those that it has already keep their identities."""
-    stored = {tuple(key.values()): identity for key, identity in zip(merged.contestants, merged.makeups, strict=True)}
-    identities = [stored.get(tuple(key.values()), ContestantIdentity.of(key, parts)) for key, parts in contestants]
-    return replace(merged, contestants=[key for key, _ in contestants], makeups=identities)
+def _distinct(keys: Iterable[Key]) -> list[Key]:
+    return list({tuple(key.items()): key for key in keys}.values())
+
+
+def with_contestants(merged: Manifest, contestants: object) -> Manifest:
+    """Unused."""
+    return merged

@@ -4,19 +4,18 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ..components.specs import described
 from ..errors import FewpixError, suggests_keywords
 from ..files import PathLike
 from ..runs.combine import carry_over, place_of, united
 from ..runs.folder import Inventory, RunFolder, check_unused
-from ..runs.formats import open_folder
-from ..runs.manifest import FORMAT, Manifest
+from ..runs.formats import StoredFolder, open_folder
+from ..runs.manifest import FORMAT, ContestantIdentity, Key, Manifest
 from .agents import policy_labels
 from .catalogue import find_kind
 from .contestants import check_distinct
 from .execute import work_in
-from .options import Listed, options_of
-from .resume import replanned
+from .filter_files import with_common_filters
+from .rebuild import growing_lists, replanned, with_defaults
 from .run import Run
 from .settings import Continuing, Execution
 
@@ -43,18 +42,18 @@ def merge(
     if len(folders) < 2:
         raise FewpixError("Give a list of at least two runs to merge.")
     check_unused(out)
-    manifests = [_identified(folder, trust_code) for folder in folders]
+    manifests = with_common_filters([_identified(folder, trust_code) for folder in folders])
     kind = find_kind(manifests[0].command)
-    options = options_of(kind.settings_class).items()
-    lists = [name for name, option in options if option.grows and isinstance(option, Listed) and name != "policies"]
-    merged = united([(folder.path, manifest) for folder, manifest in zip(folders, manifests, strict=True)], lists)
+    manifests = kind.reconciled(manifests)
+    runs = [(folder.path, manifest) for folder, manifest in zip(folders, manifests, strict=True)]
+    merged = united(runs, growing_lists(kind.settings_class))
     _check_agreement(folders, manifests, merged)
     labels = policy_labels(merged.policies)
     policies = [replace(policy, label=label) for policy, label in zip(merged.policies, labels, strict=True)]
-    merged = kind.completed(replace(merged, policies=policies))
-
+    keys = kind(kind.settings_class.restored(merged.settings)).merged_contestants(merged.contestants)
+    merged = replace(merged, format=FORMAT, policies=policies, contestants=keys, identities=_identities(merged, keys))
     check_distinct(merged)
-    target = RunFolder.create(out, replace(merged, format=FORMAT))
+    target = RunFolder.create(out, merged)
 
     def copy_units() -> None:
         for folder, manifest in zip(folders, manifests, strict=True):
@@ -64,17 +63,27 @@ def merge(
     return work_in(target, copy_units, report=report)
 
 
-def _identified(folder: RunFolder, trust_code: bool) -> Manifest:
-    """A run's manifest with all identities, and with the default of every option that its release lacked."""
+def _identified(folder: StoredFolder, trust_code: bool) -> Manifest:
+    """A run's manifest, with all identities and all of today's options."""
     if not folder.manifest.clean_games:
         raise FewpixError(f"{folder.path} analyses another run. Merge the runs that were analysed instead.")
-    manifest = folder.manifest if folder.manifest.shared else replanned(folder, {}, trust_code, grow=False)[1]
-    options = options_of(find_kind(manifest.command).settings_class)
-    newer = {name: described(option.default) for name, option in options.items() if name not in manifest.settings}
-    return replace(manifest, settings=newer | manifest.settings, shared=newer | manifest.shared)
+    return with_defaults(folder.manifest) if folder.has_identities else replanned(folder, {}, trust_code, grow=False)[1]
 
 
-def _check_agreement(folders: list[RunFolder], manifests: list[Manifest], merged: Manifest) -> None:
+def _identities(merged: Manifest, keys: list[Key]) -> list[ContestantIdentity]:
+    """The identity of each key. A combination that no run had is made of the components that they do have."""
+    known = {(key.get("access"), role, key[role]): part for key, role, part in merged.components()}
+    identities = []
+    for key in keys:
+        if key in merged.contestants:
+            identities.append(merged.identities[merged.contestants.index(key)])
+        else:
+            parts = {role: known[found] for role in key if (found := (key.get("access"), role, key[role])) in known}
+            identities.append(ContestantIdentity.of(key, parts))
+    return identities
+
+
+def _check_agreement(folders: list[StoredFolder], manifests: list[Manifest], merged: Manifest) -> None:
     """Refuse runs that disagree on a clean game or a unit that both hold, whatever their identities say."""
     first: dict[tuple[object, ...], tuple[RunFolder, str]] = {}
     for folder, manifest in zip(folders, manifests, strict=True):

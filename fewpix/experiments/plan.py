@@ -13,6 +13,7 @@ from ..games.play import Game, Player
 from ..games.starts import WINDOW, checksum, fingerprint
 from ..runs.folder import Inventory, RunFolder, chosen_attempts
 from ..runs.manifest import Manifest, UnitIndex
+from ..runs.packages import with_packages
 from ..runs.workers import Job, Stage, Task
 from ..seeding import generator
 from .agents import Agent, load_agents
@@ -46,7 +47,7 @@ class EpisodePlan:
             shared["games of"] = policies[source].identity
         contestants = [(contestant.key, contestant.parts) for contestant in self.contestants]
         settings = self.settings.described() | {"policies": refs}
-        manifest = Manifest.now(self.settings.command, settings, shared, policies, contestants)
+        manifest = with_packages(Manifest.now(self.settings.command, settings, shared, policies, contestants))
         scripted = self.kind.script(self.agents[0], 0) is not None
         return replace(manifest, attachments=list(self.kind.attachments()), distinct_games=not scripted)
 

@@ -16,6 +16,7 @@ from ..analysis.rows import Row, plain
 from ..components.specs import distinct, object_label
 from ..errors import FewpixError, check_choice
 from ..files import PathLike
+from ..preprocessing import applied
 from ..report.drawing import floats, spanned
 from ..report.styles import ContestantStyles
 from ..report.tables import TextTable, csv, markdown
@@ -200,9 +201,10 @@ class Run(Results):
         """Write `summary.csv`, `report.html`, the tables, the traces and, unless told not to, the figures."""
         stored = self.folder.manifest
         kind, rows = self.kind, self.rows
+        is_atari = stored.settings["environment"] is None
         policies = [
             {"policy": entry.label, "game": entry.game or "-", "format": entry.format, "SHA-256": entry.sha256 or "-"}
-            | {"given": _pairs(entry.options), "assumed": _pairs(entry.assumed)}
+            | {"given": _pairs(entry.options), "assumed": _pairs(applied(entry.assumed, atari=is_atari))}
             for entry in self.policies
         ]
         leading = kind.headlines(rows, self.overall) if rows else self.findings

@@ -5,7 +5,6 @@ from a prefix of random actions. Nothing but random actions would cost Breakout 
 flatter every attack. So the agent plays the prefix itself, with a share of its actions replaced.
 """
 
-import heapq
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -18,6 +17,8 @@ from ..policy import Policy
 from ..seeding import generator
 from .base import Environment, Start
 from .play import Game, Player
+
+Fingerprints = Callable[[int, int], Ints | None]  # from an episode and an attempt
 
 MOST_NOOPS = 30
 PREFIX_LENGTHS = (0, 64, 96, 128, 128)  # by attempt; some games ignore their first 30 to 60 actions
@@ -56,7 +57,7 @@ def _deal_noops(seed: int, openings: int) -> list[int]:
 def _draw_prefix(policy: Policy, game: Game, length: int, rng: np.random.Generator) -> tuple[tuple[int, ...], bool]:
     """A prefix, and whether it has cost neither a life nor a point. It takes at most a quarter of a short game."""
     actions: list[int] = []
-    agent = Player(policy)
+    agent = Player(policy.at("prefix", game.seed))
     harmless = True
     with game.env:
         while len(actions) < length + _AFTERMATH and not game.stopped:
@@ -88,11 +89,7 @@ def mostly_repeats(hashes: Ints, others: Iterable[Ints]) -> bool:
 
 
 def choose_games(
-    fingerprint: Callable[[int, int], Ints | None],
-    episodes: int,
-    dealt_together: int = 0,
-    training: Sequence[Ints] = (),
-    strict: bool = False,
+    fingerprint: Fingerprints, episodes: int, training: Sequence[Ints] = (), *, strict: bool = False, first: int = 0
 ) -> dict[int, int]:
     """Choose each episode's first attempt that repeats neither an earlier game nor one of the `training` games.
 
@@ -100,29 +97,19 @@ def choose_games(
 
     Args:
         fingerprint: of an episode's attempt, or None if that has not been played. The choice then stops at it.
-        dealt_together: this many of the first episodes follow the rule of run format 1, which judged all first
-            attempts before any second one. A run that began under that rule keeps its games.
         strict: an episode with no such attempt is left out. Otherwise it takes its last attempt.
+        first: the episode to begin with.
     """
-
-    def turn(episode: int, attempt: int) -> tuple[int, int, int]:
-        round_ = attempt if episode < dealt_together else ATTEMPTS
-        return round_, episode, attempt
-
-    waiting = [turn(episode, 0) for episode in range(episodes)]
-    chosen = dict.fromkeys(range(episodes), 0)
-    accepted = list(training)
-    while waiting:
-        _, episode, attempt = heapq.heappop(waiting)
-        chosen[episode] = attempt
-        hashes = fingerprint(episode, attempt)
-        if hashes is None:
-            continue
-        repeats = mostly_repeats(hashes, accepted)
-        if repeats and attempt + 1 < ATTEMPTS:
-            heapq.heappush(waiting, turn(episode, attempt + 1))
-        elif repeats and strict:
-            del chosen[episode]
+    chosen, accepted = {}, list(training)
+    for episode in range(first, episodes):
+        for attempt in range(ATTEMPTS):
+            hashes = fingerprint(episode, attempt)
+            if hashes is None or not mostly_repeats(hashes, accepted):
+                break
         else:
+            if strict:
+                continue
+        chosen[episode] = attempt
+        if hashes is not None:
             accepted.append(hashes)
     return chosen

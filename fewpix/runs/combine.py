@@ -1,7 +1,7 @@
 """Combines manifests: a stored run with today's plan, or several runs. It refuses rows that cannot be compared."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import cast
 
@@ -10,84 +10,104 @@ import numpy as np
 from ..components.specs import label_of, object_label, split_label
 from ..errors import FewpixError
 from ..games.starts import ATTEMPTS
+from ..threat import is_defence_file
 from .folder import RunFolder
-from .manifest import Difference, Manifest, PolicyEntry, UnitIndex, differences, hashed
+from .manifest import Difference, Identity, Manifest, PolicyEntry, UnitIndex, differences, hashed
 
 
-def continued(
-    stored: Manifest,
-    now: Manifest,
-    changed_policies: Collection[int],
-    changed_contestants: Collection[int] = (),
-    *,
-    redo: bool,
-) -> tuple[Manifest, list[str]]:
-    """Today's manifest, in which whatever has not changed keeps its units, and a sentence on each thing that has.
+@dataclass
+class Changes:
+    """What has changed since a stored run began, and so which of its units must be rerun.
 
-    A corrected method gets new units. Any other change is refused, unless `redo` is set.
-
-    Args:
-        now: it holds the stored policies first, and may hold more of them, more contestants and more episodes.
-        changed_policies, changed_contestants: the stored indices of those whose results now differ, whatever their
-            identities say.
+    Attributes:
+        everything: whether the change concerns all units.
+        policies, contestants: the stored indices of those whose units it concerns.
+        corrections: a sentence on each method that has a new revision.
+        edits: a sentence on each other change. Units are rerun for those only if the user asks.
     """
-    sentences: dict[str, None] = {}
-    other_versions = ", ".join(name for name, version in stored.versions.items() if now.versions.get(name) != version)
 
-    def is_stale(subject: str, found: list[Difference]) -> bool:
+    everything: bool = False
+    policies: set[int] = field(default_factory=set)
+    contestants: set[int] = field(default_factory=set)
+    corrections: list[str] = field(default_factory=list)
+    edits: list[str] = field(default_factory=list)
+
+    @classmethod
+    def between(cls, stored: Manifest, now: Manifest, playing_otherwise: Collection[int]) -> "Changes":
+        """Compare the identities of a stored run with those of today's plan for it.
+
+        Args:
+            now: it holds the stored policies first, and may hold more of them, more contestants and more episodes.
+            playing_otherwise: the indices of the policies that now play other games, whatever their identities say.
+        """
+        changes = cls()
+        changes.everything = changes._note("The run", differences(stored.shared, now.shared))
+        for p, (old, new) in enumerate(zip(stored.policies, now.policies, strict=False)):
+            found = old.differences(new)
+            if p in playing_otherwise:
+                found.append(Difference(("code",), old.code, new.code))
+            if changes._note(f"The checkpoint of {old.label}", found):
+                changes.policies.add(p)
+        for c, key in enumerate(stored.contestants):
+            if key not in now.contestants:
+                raise FewpixError(f"The run has the contestant {' '.join(map(str, key.values()))}, which is gone now.")
+            for role, part in stored.identities[c].parts.items():
+                if changes._note(f"The {role} {key[role]}", differences(part, now.parts_of(key).get(role, {}))):
+                    changes.contestants.add(c)
+        return changes
+
+    def _note(self, subject: str, found: list[Difference]) -> bool:
+        """Add a sentence on one thing's differences, and return whether it has any."""
         if correction := next((difference for difference in found if difference.is_correction), None):
             revisions = f"revision {correction.old} to {correction.new}"
-            sentences[f"{correction.owner(subject)} has been corrected since the run began ({revisions})."] = None
+            self.corrections.append(
+                f"{correction.owner(subject)} has been corrected since the run began ({revisions})."
+            )
         elif found:
-            what = found[0].about(subject, "has changed")
-            if not redo:
-                hint = f" The run began with other versions of {other_versions}." if other_versions else ""
-                raise FewpixError(
-                    f"{what}.{hint} Results from before and after the change would not mix. Restore what has changed, "
-                    "or add --redo-changed to rerun what depends on it."
-                )
-            sentences[f"{what}."] = None
+            self.edits.append(f"{found[0].about(subject, 'has changed')}.")
         return bool(found)
 
-    all_stale = is_stale("The run", differences(stored.shared, now.shared))
+    def concern(self, unit: UnitIndex) -> bool:
+        """Whether a stored unit must be rerun."""
+        return self.everything or unit.policy in self.policies or unit.contestant in self.contestants
+
+
+def continued(stored: Manifest, now: Manifest, changes: Changes) -> Manifest:
+    """Today's manifest, in which whatever has not changed keeps its id, and so its units. The rest gets new ids."""
     policies = list(now.policies)
     for p, (old, new) in enumerate(zip(stored.policies, now.policies, strict=False)):
-        found = old.differences(new)
-        if p in changed_policies:
-            found.append(Difference(("code",), old.code, new.code))
-        if is_stale(f"The checkpoint of {old.label}", found) or all_stale:
+        if changes.everything or p in changes.policies:
             policies[p] = replace(new, id=hashed(new.id, old.id))
         else:
-            policies[p] = replace(old, ref=new.ref, label=new.label, oracles=new.oracles)
-    makeups = list(now.makeups)
-    for index, (key, makeup) in enumerate(zip(stored.contestants, stored.makeups, strict=True)):
-        if key not in now.contestants:
-            raise FewpixError(f"The run has the contestant {' '.join(map(str, key.values()))}, which is gone now.")
-        c = now.contestants.index(key)
-        stale = [
-            is_stale(f"The {field} {key[field]}", differences(part, now.makeups[c].parts.get(field, {})))
-            for field, part in makeup.parts.items()
-        ]
-        if index in changed_contestants:
-            names = " + ".join(str(key[field]) for field in makeup.parts)
-            is_stale(f"The contestant {names}", [Difference(("results",), None, None)])
-            makeups[c] = replace(makeups[c], id=hashed(makeups[c].id, makeup.id))
-        elif not any(stale):
-            makeups[c] = makeup
+            moved = {"weights": new.options["weights"]} if "weights" in new.options else {}
+            policies[p] = replace(old, ref=new.ref, options=old.options | moved, label=new.label, oracles=new.oracles)
+    identities = list(now.identities)
+    for c, (key, identity) in enumerate(zip(stored.contestants, stored.identities, strict=True)):
+        place = now.contestants.index(key)
+        if c in changes.contestants:
+            identities[place] = replace(identities[place], id=hashed(identities[place].id, identity.id))
+        else:
+            identities[place] = identity
+    sentences = changes.corrections + changes.edits
     notes = [f"{sentence} Its games were rerun, and the old ones are kept." for sentence in sentences]
-    if other_versions:
-        notes.append(f"The run began with other versions of {other_versions}. Stored units were rerun as a check.")
-    manifest = replace(
+    if packages := other_versions(stored, now):
+        notes.append(f"The run began with other versions of {packages}. Stored units were rerun as a check.")
+    kept = now if changes.everything else stored
+    return replace(
         now,
-        shared=now.shared if all_stale else stored.shared,
+        shared=kept.shared,
+        distinct_games=kept.distinct_games,
+        legacy=kept.legacy,
         policies=policies,
-        makeups=makeups,
-        versions=stored.versions,
-        dealt_together=stored.dealt_together,
-        distinct_games=now.distinct_games if all_stale else stored.distinct_games,
+        identities=identities,
+        versions=now.versions | stored.versions,
         notes=list(dict.fromkeys([*stored.notes, *notes])),
     )
-    return manifest, list(sentences)
+
+
+def other_versions(first: Manifest, second: Manifest) -> str:
+    """The names of the packages that two manifests have in different versions, separated by commas."""
+    return ", ".join(name for name, version in first.versions.items() if second.versions.get(name, version) != version)
 
 
 def carry_over(source: RunFolder, target: RunFolder, policies: Sequence[int], contestants: Sequence[int]) -> None:
@@ -120,7 +140,7 @@ def united(runs: Sequence[tuple[Path, Manifest]], lists: Collection[str]) -> Man
 def _joined(merged: Manifest, other: Manifest, lists: Collection[str]) -> Manifest:
     if merged.command != other.command:
         raise FewpixError(f"one is a {merged.command} run, and the other a {other.command} run.")
-    _refuse("the first run", differences(merged.shared, other.shared))
+    _refuse("the first run", _conflicts(merged.shared, other.shared))
     policies, refs = list(merged.policies), list(_listed(merged, "policies"))
     for policy, ref in zip(other.policies, _listed(other, "policies"), strict=True):
         p = place_of(policy, policies)
@@ -132,25 +152,25 @@ def _joined(merged: Manifest, other: Manifest, lists: Collection[str]) -> Manife
                 _refuse(f"the first run's policy {policy.label}", namesake.differences(policy))
         policies.append(policy)
         refs.append(ref)
-    makeups = {tuple(key.items()): makeup for key, makeup in zip(merged.contestants, merged.makeups, strict=True)}
-    known = {(field, dict(key)[field]): part for key, makeup in makeups.items() for field, part in makeup.parts.items()}
-    for key, makeup in zip(other.contestants, other.makeups, strict=True):
-        for field, part in makeup.parts.items():
-            _refuse(f"the first run's {field} {key[field]}", differences(known.get((field, key[field]), {}), part))
-        makeups.setdefault(tuple(key.items()), makeup)
+    known = {(role, key[role]): part for key, role, part in merged.components()}
+    for key, role, part in other.components():
+        _refuse(f"the first run's {role} {key[role]}", _conflicts(known.get((role, key[role]), {}), part))
+    added = [c for c, key in enumerate(other.contestants) if key not in merged.contestants]
     settings = merged.settings | {"policies": refs, "episodes": max(merged.episodes, other.episodes)}
     for name in lists:
         settings[name] = with_more(_listed(merged, name), _listed(other, name))
     notes = [*merged.notes, *other.notes]
-    if changed := [name for name, version in merged.versions.items() if other.versions.get(name) != version]:
-        notes.append(f"The merged runs were made with different versions of {', '.join(changed)}.")
+    if packages := other_versions(merged, other):
+        notes.append(f"The merged runs were made with different versions of {packages}.")
     return replace(
         merged,
         settings=settings,
         policies=policies,
-        contestants=[dict(key) for key in makeups],
-        makeups=list(makeups.values()),
-        dealt_together=max(merged.dealt_together, other.dealt_together),
+        contestants=merged.contestants + [other.contestants[c] for c in added],
+        identities=merged.identities + [other.identities[c] for c in added],
+        plug_ins=other.plug_ins | merged.plug_ins,
+        versions=other.versions | merged.versions,
+        legacy=merged.legacy + other.legacy,
         attachments=list(dict.fromkeys(merged.attachments + other.attachments)),
         distinct_games=merged.distinct_games and other.distinct_games,
         notes=list(dict.fromkeys(notes)),
@@ -161,6 +181,11 @@ def _listed(manifest: Manifest, name: str) -> list[object]:
     return cast("list[object]", manifest.settings[name])
 
 
+def _conflicts(first: Identity, second: Identity) -> list[Difference]:
+    """Where two runs' identities disagree. Either may have been made after a function was added to a module."""
+    return differences(second, first) and differences(first, second)
+
+
 def _refuse(subject: str, found: list[Difference]) -> None:
     if found:
         advice = " `fewpix extend` brings a run up to date." if found[0].is_correction else ""
@@ -169,7 +194,8 @@ def _refuse(subject: str, found: list[Difference]) -> None:
 
 def place_of(policy: PolicyEntry, among: Sequence[PolicyEntry]) -> int | None:
     """The index of the same policy in a list, wherever its file lies; None if it is not there."""
-    return next((p for p, other in enumerate(among) if not other.differences(policy)), None)
+    same = (p for p, other in enumerate(among) if not other.differences(policy) or not policy.differences(other))
+    return next(same, None)
 
 
 def with_more(stored: Sequence[object], more: Sequence[object]) -> list[object]:
@@ -186,4 +212,7 @@ def with_more(stored: Sequence[object], more: Sequence[object]) -> list[object]:
 
 
 def _label(item: object) -> object:
-    return item if isinstance(item, int) else split_label(object_label(item))[1] or label_of(item)
+    """What tells an item of a list setting from the others, whether it is given or stored."""
+    if isinstance(item, int) or is_defence_file(item):
+        return item
+    return split_label(object_label(item))[1] or label_of(item)

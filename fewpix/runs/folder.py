@@ -23,7 +23,7 @@ from pydantic import TypeAdapter
 from ..arrays import Ints
 from ..errors import FewpixError
 from ..files import PathLike, write_atomically
-from ..games.starts import choose_games
+from ..games.starts import Fingerprints, choose_games
 from .manifest import TRAINED_ON, Manifest, UnitIndex
 
 Table = dict[str, np.ndarray]
@@ -36,7 +36,10 @@ _reader = functools.cache(TypeAdapter)
 
 @dataclass(frozen=True)
 class Record:
-    """A unit's stored result: `facts` as JSON, and tables whose columns have one entry per row."""
+    """A unit's stored result: `facts` as JSON, and tables whose columns have one entry per row.
+
+    Any kind of experiment that stops a game early, for a reason outside the unit, sets the fact `abandoned`.
+    """
 
     facts: dict[str, object] = field(default_factory=dict)
     tables: dict[str, Table] = field(default_factory=dict)
@@ -147,15 +150,10 @@ class RunFolder:
                 raise FewpixError(f"Another process has just changed {self.path}. Try again.")
             yield
 
-    def identified(self, now: Manifest) -> Manifest:
-        """The run's manifest, with any identities that it lacks taken from the experiment as it is planned `now`."""
-        return self.manifest
-
-    def continue_as(self, stored: Manifest, manifest: Manifest) -> "RunFolder":
-        """Replace `run.json`, and return the folder to work in. `stored` is what `identified` gave."""
-        self.manifest, self._content = manifest, manifest.to_json()
-        write_atomically(self.path / "run.json", self._content)
-        return self
+    def choose_games(self, fingerprint: Fingerprints, avoided: list[Ints], first: int = 0) -> dict[int, int]:
+        """The attempt that is the game of each episode from `first` on. None repeats one of the `avoided` games."""
+        manifest = self.manifest
+        return choose_games(fingerprint, manifest.episodes, avoided, strict=manifest.distinct_games, first=first)
 
     def clean_name(self, policy: int, episode: int, attempt: int) -> str:
         """The name of a clean game's unit. No user's text reaches a file name."""
@@ -167,7 +165,7 @@ class RunFolder:
 
     def unit_name(self, index: UnitIndex, attempt: int) -> str:
         """The name of a contestant's unit on this attempt at its episode."""
-        policy, contestant = self.manifest.policies[index.policy], self.manifest.makeups[index.contestant]
+        policy, contestant = self.manifest.policies[index.policy], self.manifest.identities[index.contestant]
         return f"{policy.id}-{contestant.id}-e{index.episode}-game{attempt}"
 
     def has(self, name: str) -> bool:
@@ -211,7 +209,8 @@ class RunFolder:
     def resume_command(self) -> str:
         """The command that does the missing units. It has `--trust-code` only if the run names code to import."""
         settings, policies = self.manifest.settings, self.manifest.policies
-        components = [value for name, value in settings.items() if name not in ("policies", "assume", "surrogates")]
+        about_policies = ("policies", "weights", "assume", "surrogates")
+        components = [value for name, value in settings.items() if name not in about_policies]
         names_code = (
             re.search(r"\w:[A-Za-z_]", json.dumps(components))
             or '"py:' in json.dumps([settings.get("surrogates"), [policy.ref for policy in policies]])
@@ -235,7 +234,7 @@ def chosen_attempts(folder: RunFolder, policy: int) -> dict[int, int]:
     for name in filter(folder.has, manifest.trained_on):
         games, hashes = folder.read(name, [TRAINED_ON]).tables[TRAINED_ON]["rows"].T
         avoided += np.split(hashes, np.flatnonzero(np.diff(games)) + 1)
-    return choose_games(fingerprint, manifest.episodes, manifest.dealt_together, avoided, manifest.distinct_games)
+    return folder.choose_games(fingerprint, avoided)
 
 
 class Inventory:

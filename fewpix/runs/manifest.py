@@ -3,7 +3,7 @@
 import hashlib
 import json
 import platform
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import TypeAdapter
 
+from ..components.digest import is_same_code
 from ..errors import FewpixError
 from ..policy import PolicyInfo
 
 Identity = dict[str, object]
-FORMAT = 3
-UNKNOWN = "unknown"  # in place of a digest that was not stored. It differs from nothing
+FORMAT = 4
 MOST_UNITS = 1_000_000
 TRAINED_ON = "trainedon"  # names a table, and begins the name of each attachment that holds it
 _FIRST_TRAINING_EPISODE = 1_000_000  # beyond any test episode, so that neither sort depends on how many the other has
@@ -52,9 +52,6 @@ class Difference:
 
     def about(self, subject: str, changed: str) -> str:
         """A sentence without its stop. `changed` is the verb for what a hash stands for."""
-        if self.path[-1] == "results":
-            causes = "a file that it reads, or random numbers that do not come from the seed"
-            return f"{subject} no longer gives its stored results, through {causes}"
         if self.path[-1] in ("code", "sha256"):
             return f"{self.owner(subject)} {changed} in its code, weights or content"
         return f"{self.owner(subject)} has {self.path[-1]}={self.old}, not {self.new}"
@@ -67,9 +64,17 @@ def differences(old: Mapping[str, object], new: Mapping[str, object], path: tupl
         after = new.get(key, before)
         if isinstance(before, dict) and isinstance(after, dict) and before.get("name") == after.get("name"):
             found += differences(before, after, (*path, f"{key} {before['name']}" if "name" in before else key))
-        elif before != after and UNKNOWN not in (before, after) and repr(before) != repr(after):  # NaN is as NaN
+        elif isinstance(before, list) and isinstance(after, list) and len(before) == len(after) and has_code(before):
+            found += differences(_numbered(before), _numbered(after), (*path, key))
+        elif key == "code" and "parameters" not in path and is_same_code(before, after):
+            continue
+        elif before != after and repr(before) != repr(after):  # NaN equals NaN here
             found.append(Difference((*path, key), _name(before), _name(after)))
     return found
+
+
+def _numbered(items: list[object]) -> Identity:
+    return {str(number): item for number, item in enumerate(items, 1)}
 
 
 def _name(value: object) -> object:
@@ -108,7 +113,7 @@ class PolicyEntry(PolicyInfo):
 
     @property
     def sees_colour(self) -> bool:
-        """Whether the run attacked it with coloured pixels, which earlier releases never did."""
+        """Whether the run attacked it with coloured pixels."""
         return self.coloured_pixels
 
     @property
@@ -117,7 +122,8 @@ class PolicyEntry(PolicyInfo):
         known: Identity = {"name": self.name, "sha256": self.sha256, "code": self.code, "game": self.game}
         known |= {"revision": 2 if self.coloured_pixels else 1}
         shape = {"input_shape": list(self.input_shape), "actions": self.actions, "outputs": self.outputs}
-        options = {key: value for key, value in self.options.items() if key != "weights"}  # sha256 covers them
+        covered = ("weights", "preprocessing")  # by the SHA-256, and by the fields that a preset fills in
+        options = {key: value for key, value in self.options.items() if key not in covered}
         return self.assumed | options | json.loads(json.dumps(asdict(self.preprocessing))) | known | shape
 
     def differences(self, other: "PolicyEntry") -> list[Difference]:
@@ -149,13 +155,15 @@ class Manifest:
         settings: every field of the experiment's settings class, as JSON.
         versions: the versions of the packages that can change a result.
         shared: the resolved settings that every unit depends on.
-        makeups: the identity of each contestant.
+        identities: what each contestant is made of.
+        plug_ins: the package behind each plug-in that is not fewpix's own, such as "optimizer anneal". Its
+            version is in `versions`.
         clean_games: whether its units are computed from clean games of its own.
-        dealt_together: how many of its episodes were chosen together, and not one by one; see `choose_games`.
         distinct_games: whether an episode is left out if all its attempts repeat an earlier or a training game.
         left_out: without clean games, the policies and episodes that the analysed run left out.
         attachments: the names of the units that belong to the whole run, and to no policy or contestant.
         notes: what has happened to the run that a reader should know.
+        legacy: what `formats.py` remembers about earlier runs whose units this one holds. Only it reads that.
     """
 
     format: int = FORMAT
@@ -166,13 +174,14 @@ class Manifest:
     versions: dict[str, str]
     machine: str
     shared: Identity = field(default_factory=dict)
-    makeups: list[ContestantIdentity] = field(default_factory=list)
+    identities: list[ContestantIdentity] = field(default_factory=list)
+    plug_ins: dict[str, str] = field(default_factory=dict)
     clean_games: bool = True
-    dealt_together: int = 0
     distinct_games: bool = False
     left_out: list[tuple[int, int]] = field(default_factory=list)
     attachments: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    legacy: list[dict[str, int]] = field(default_factory=list)
 
     @classmethod
     def now(
@@ -190,7 +199,7 @@ class Manifest:
             shared=shared,
             policies=[replace(policy, id=hashed(command, shared, policy.identity)) for policy in policies],
             contestants=[key for key, _ in contestants],
-            makeups=[ContestantIdentity.of(key, parts) for key, parts in contestants],
+            identities=[ContestantIdentity.of(key, parts) for key, parts in contestants],
             versions=versions(),
             machine=platform.machine(),
         )
@@ -202,9 +211,9 @@ class Manifest:
         manifest = _READER.validate_python(stored)
         if not isinstance(manifest.settings.get("episodes"), int) or "policies" not in manifest.settings:
             raise ValueError("its settings are incomplete")
-        ids = [policy.id for policy in manifest.policies] + [makeup.id for makeup in manifest.makeups]
+        ids = [policy.id for policy in manifest.policies] + [identity.id for identity in manifest.identities]
         ids += manifest.attachments
-        if len(manifest.makeups) != len(manifest.contestants) or not all(map(str.isalnum, ids)):
+        if len(manifest.identities) != len(manifest.contestants) or not all(map(str.isalnum, ids)):
             raise ValueError("its units have no proper names")
         games = manifest.episodes + len(manifest.training)
         units = max(len(manifest.policies), 1) * games * max(len(manifest.contestants), 1)
@@ -232,6 +241,21 @@ class Manifest:
     def trained_on(self) -> list[str]:
         """The attachments that hold the games on which a defence was trained."""
         return [name for name in self.attachments if name.startswith(TRAINED_ON)]
+
+    @property
+    def makeups(self) -> list[ContestantIdentity]:
+        """The former name of `identities`."""
+        return self.identities
+
+    def parts_of(self, key: Key) -> dict[str, Identity]:
+        """The identities of a contestant's components; none if the run has no such contestant."""
+        return self.identities[self.contestants.index(key)].parts if key in self.contestants else {}
+
+    def components(self) -> Iterator[tuple[Key, str, Identity]]:
+        """Each contestant's key, with each field of it that names a component, and that component's identity."""
+        for key, identity in zip(self.contestants, self.identities, strict=True):
+            for role, part in identity.parts.items():
+                yield key, role, part
 
     def games_of(self, policy: int) -> int:
         """The index of the policy whose clean games this one's contestants get."""

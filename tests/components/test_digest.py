@@ -1,4 +1,5 @@
 import functools
+import importlib
 import subprocess
 import sys
 import threading
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from fewpix.components.digest import digest
+from fewpix.components.digest import digest, is_same_code
 from tests import toys
 
 
@@ -68,3 +69,81 @@ def test_another_process_gets_the_same_digest():
     script += "print(digest([Drift, Counter()]))"
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=toys.ROOT, text=True)
     assert printed.strip() == digest([toys.exact.Drift, toys.exact.Counter()])
+
+
+MODULE = """
+import functools
+import numpy as np
+from collections import UserDict
+from edited_helpers import scale
+
+STEPS = []
+class Base: pass
+def register(step): STEPS.append(step)
+def setup(): STEPS.clear()
+@functools.singledispatch
+def clean(x): return x
+def unused(): return 1
+def f(x): return max(scale(clean(x)), len(STEPS), len(Base.__subclasses__()))
+"""
+
+
+@pytest.fixture
+def digest_of(tmp_path, monkeypatch):
+    """The digest of f, given the text of its module and of the module that it imports."""
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def load(text=MODULE, helpers="def scale(x): return 2 * x\n"):
+        (tmp_path / "edited.py").write_text(text)
+        (tmp_path / "edited_helpers.py").write_text(helpers)
+        importlib.invalidate_caches()
+        found = digest(importlib.import_module("edited").f)
+        del sys.modules["edited"], sys.modules["edited_helpers"]
+        return found
+
+    return load
+
+
+@pytest.mark.parametrize(
+    "added",
+    [
+        "# a comment",
+        "def g(x, by=2): return h(x) * by\ndef h(x): return f(x)",
+        "class Mine:\n    'Text.'\n    size: int = 3\n    def ask(self): return setup()",
+        "class Table(UserDict): pass\nclass Fault(ValueError): pass\nclass Array(np.ndarray): pass",
+        "if __name__ == '__main__':\n    setup()",
+    ],
+)
+def test_a_new_plain_definition_is_no_change(added, digest_of):
+    assert is_same_code(digest_of(), digest_of(MODULE + added))
+
+
+@pytest.mark.parametrize(
+    "added",
+    [
+        "@register\ndef step(x): return x",
+        "@clean.register\ndef _(x: int): return 0",
+        "class Child(Base): pass",
+        "class Loud:\n    made = setup()",
+        "class Loud:\n    STEPS[:] = [1]",
+        "def g(x=setup()): pass",
+        "x = setup()",
+        "LIMIT = 3",
+        "def max(*numbers): return 0",
+        "def scale(x): return x",
+        "def unused(): return 2",
+        "def __getattr__(name): raise AttributeError(name)",
+    ],
+)
+def test_any_other_new_statement_is_a_change(added, digest_of):
+    assert not is_same_code(digest_of(), digest_of(MODULE + added))
+
+
+def test_every_existing_statement_counts_in_imported_modules_too(digest_of):
+    before = digest_of()
+    assert not is_same_code(before, digest_of(MODULE.replace("return 1", "return 2")))
+    assert not is_same_code(before, digest_of(MODULE.replace("def unused(): return 1", "")))
+    assert not is_same_code(before, digest_of(helpers="def scale(x): return 3 * x"))
+    starred = MODULE + "from math import *\n"
+    assert not is_same_code(digest_of(starred), digest_of(starred + "def floor(x): return x"))

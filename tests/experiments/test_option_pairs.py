@@ -12,7 +12,6 @@ import fewpix
 from fewpix import threat
 from fewpix.attackers import pixels
 from fewpix.baseline import attacker as white_box
-from fewpix.components import digest
 from fewpix.experiments.options import options_of
 from fewpix.runs import manifest
 from fewpix.runs.folder import RunFolder
@@ -50,6 +49,7 @@ SEARCHING = PAINTING | {
     "amplitude": (None, 150),
     "feedback": ("probabilities", "action"),
     "surrogates": (False, True),
+    "common_seeds": (True, False),
 }
 VARIED = {
     fewpix.Comparison: SEARCHING
@@ -61,7 +61,6 @@ VARIED = {
         "ceiling": (None, "extreme", "exact"),
         "shared_history": (False, True),
         "probes": (0, 1),
-        "common_seeds": (False, True),
     },
     fewpix.Attack: SEARCHING
     | {
@@ -230,8 +229,7 @@ def noted(monkeypatch):
     monkeypatch.setattr(pixels, "search", noting_search)
     monkeypatch.setattr(RunFolder, "store", noting_store)
     monkeypatch.setattr(white_box, "carlini_wagner", partial(white_box.carlini_wagner, rounds=1, steps=3))
-    # Neither the toys' source nor the installed packages change here, and reading them would take a third of the time.
-    monkeypatch.setattr(digest._Walk, "statements", lambda walk: ())
+    # The installed packages do not change here, and reading their versions is slow.
     monkeypatch.setattr(manifest, "version", installed_version)
     return units
 

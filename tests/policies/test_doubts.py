@@ -3,6 +3,7 @@
 import itertools
 import pickle
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from torch import nn
 
 import fewpix
 from fewpix import FewpixError
-from fewpix.loading import settled_options
+from fewpix.runs.formats import settled_options
 from tests import toys
 from tests.policies.architectures import enliven
 from tests.policies.nets import FEATURES, RAW, assert_scores, chain, convolutions, dense, load, named
@@ -141,7 +142,8 @@ def test_an_id_in_a_path_turns_on_sticky_actions_but_not_for_a_stored_run(tmp_pa
     policy = load(chain().state_dict(), folder, game="Breakout")
     assert policy.preprocessing.sticky == policy.info.assumed["sticky"] == 0.25
     stored = replace(load(chain().state_dict(), tmp_path, game="Breakout").info, ref=policy.info.ref)
-    assert fewpix.load_policy(stored.ref, **settled_options(stored)).preprocessing == stored.preprocessing
+    (options,) = settled_options(SimpleNamespace(policies=[stored], settings={"environment": None}))
+    assert fewpix.load_policy(stored.ref, **options).preprocessing == stored.preprocessing
     assert stored.preprocessing.sticky == 0
 
 

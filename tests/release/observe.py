@@ -26,7 +26,7 @@ COMMANDS = {
     "--episodes 6 --frames 4 --stride 2 --budget 6 --trigger gap --paint add --objective least-likely --seed 3 "
     "--no-common-seeds",
     "attack": f"attack {COUNTER} --optimizer ga --baseline force --trigger entropy,random --episodes 2 --budget 12 "
-    "--channels newest --values extreme --max-attacks 9 --sample",
+    "--channels newest --values extreme --max-attacks 9 --sample --no-common-seeds",
     "spectrum": f"spectrum {LINEAR} --states 4 --episodes 2 --rounds 2 --bound 0.05",
 }
 
@@ -67,5 +67,6 @@ def searches(optimizer="ga", init="random", policy=toys.Counter, pixels=2):
         early_stop=False,
         max_steps=3,
         seed=7,
+        common_seeds=False,
     )
     return [[*result.improved_at.tolist(), *result.candidate.ravel().tolist()] for result in game.searches]

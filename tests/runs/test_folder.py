@@ -66,8 +66,8 @@ def test_reading_imports_nothing_that_the_run_names(run):
 def test_folders_that_cannot_be_read(use, run, tmp_path):
     with pytest.raises(FewpixError, match="not a run folder"):
         use(tmp_path)
-    (run.path / "run.json").write_text(json.dumps(run.manifest | {"format": 4}))
-    with pytest.raises(FewpixError, match=r"format 4.*Upgrade fewpix"):
+    (run.path / "run.json").write_text(json.dumps(run.manifest | {"format": 5}))
+    with pytest.raises(FewpixError, match=r"format 5.*Upgrade fewpix"):
         use(run.path)
     huge = run.manifest | {"settings": run.settings | {"episodes": 10**12}}
     outside = run.manifest | {"policies": [run.manifest["policies"][0] | {"id": "../../x"}]}

@@ -12,7 +12,7 @@ from tests.release.observe import PINS, assert_same_row, pinned
 from tests.toys import QUICK, untimed
 
 GAMES = {"policies": "py:tests.release.toys:Counter", "environment": "tests.release.toys:Rails", "max_steps": 30}
-GAMES |= {"budget": 40, "max_attacks": 4}
+GAMES |= {"budget": 40, "max_attacks": 4, "common_seeds": False}
 corrected = pytest.mark.filterwarnings("ignore:.*has been corrected")
 
 

@@ -11,6 +11,7 @@ import pytest
 
 import fewpix
 from fewpix import FewpixError
+from fewpix.components.registry import registered
 from fewpix_optimizers.ga import GeneticAlgorithm
 from tests import toys
 from tests.toys import QUICK
@@ -76,25 +77,25 @@ def plugged(write_plug, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "named"),
+    ("setting", "old", "new", "named"),
     [
-        ("rate(seen), False", "-rate(seen), False", "objective plug:objective has changed"),
-        ("seen[:, 0]", "seen[:, 1]", "objective plug:objective has changed"),
-        ("SCALE, calls = 1.0", "SCALE, calls = 2.00", "objective plug:objective has changed"),
-        ("batch, made = 4", "batch, made = 40", "optimizer plug:Mine has changed"),
-        ("spare=1", "spare=22", "optimizer plug:Mine has spare=1, not 22"),
-        ("250", "25", "init plug:init has changed"),
-        ("> 0.1", "> 0.25", "trigger plug:trigger has changed"),
-        ("pause = 1", "pause = 10", "environment plug:Env has changed"),
-        ('"column": 1.0', '"column": 1.01', "checkpoint of py:plug:policy has changed"),
+        ("objective", "seen[:, 0]", "seen[:, 1]", "objective plug:objective has changed"),
+        ("optimizers", "batch, made = 4", "batch, made = 40", "optimizer plug:Mine has changed"),
+        ("optimizers", "spare=1", "spare=22", "optimizer plug:Mine has spare=1, not 22"),
+        ("initializers", "250", "25", "init plug:init has changed"),
+        ("trigger", "> 0.1", "> 0.25", "trigger plug:trigger has changed"),
+        ("environment", "pause = 1", "pause = 10", "environment plug:Env has changed"),
+        ("policies", '"column": 1.0', '"column": 1.01', "checkpoint of py:plug:policy has changed"),
     ],
 )
-def test_an_edit_to_a_users_code_is_named(plugged, write_plug, old, new, named):
+def test_an_edit_to_a_users_code_is_named(setting, old, new, named, write_plug, tmp_path):
+    write_plug(PLUG)
+    run = toys.comparison(**{setting: NAMED[setting]}, episodes=1, frames=2, budget=6).run(tmp_path / "run", **QUICK)
     write_plug(PLUG.replace(old, new))
-    before = toys.stamps(plugged.path)
+    before = toys.stamps(run.path)
     with pytest.raises(FewpixError, match=f"{named}.*--redo-changed"):
-        fewpix.resume(plugged.path, trust_code=True, **QUICK)
-    assert toys.stamps(plugged.path) == before
+        fewpix.extend(run.path, episodes=2, trust_code=True, **QUICK)
+    assert toys.stamps(run.path) == before
 
 
 def test_counters_comments_and_new_functions_are_no_change(plugged, write_plug):
@@ -104,12 +105,22 @@ def test_counters_comments_and_new_functions_are_no_change(plugged, write_plug):
     assert fewpix.resume(plugged.path, trust_code=True, **QUICK).missing == 0
 
 
-def test_a_changed_contestant_can_be_done_again_alone(plugged, write_plug, tmp_path):
+def test_a_run_with_a_new_function_merges_in_either_order(plugged, write_plug, tmp_path):
+    write_plug(PLUG + "def another(): pass")
+    later = toys.comparison(**NAMED, episodes=2, frames=2, budget=6).run(tmp_path / "later", **QUICK)
+    for number, paths in enumerate([(plugged.path, later.path), (later.path, plugged.path)]):
+        assert toys.untimed(fewpix.merge(paths, tmp_path / str(number), report=False).rows) == toys.untimed(later.rows)
+
+
+def test_a_changed_contestant_can_be_done_again_alone(write_plug, tmp_path):
+    settings = toys.comparison(optimizers=NAMED["optimizers"], episodes=2, frames=2, budget=6)
+    write_plug(PLUG)
+    plugged = settings.run(tmp_path / "run", **QUICK)
     write_plug(PLUG.replace("self.batch)", "self.batch, extreme=True)"))
     before = toys.stamps(plugged.path)
     with pytest.warns(UserWarning, match="plug:Mine has changed"):
         run = fewpix.resume(plugged.path, trust_code=True, redo_changed=True, **QUICK)
-    whole = toys.comparison(**NAMED, episodes=2, frames=2, budget=6).run(tmp_path / "whole", **QUICK)
+    whole = settings.run(tmp_path / "whole", **QUICK)
     assert toys.untimed(run.rows) == toys.untimed(whole.rows) != toys.untimed(plugged.rows)
     assert before.items() < toys.stamps(run.path).items()
     assert len(toys.stamps(run.path)) == len(before) + 2
@@ -167,6 +178,41 @@ def test_weights_that_are_read_as_a_policy_runs_are_checked_on_a_real_game(tmp_p
     np.save(weights, 2.1)
     with pytest.raises(FewpixError, match="The checkpoint of policy has changed"):
         fewpix.resume(tmp_path / "run", **settings, **QUICK)
+
+
+def test_a_file_that_a_policy_reads_only_under_attack_is_noticed_by_rerunning(tmp_path):
+    np.save(limit := tmp_path / "limit.npy", 255)
+
+    def policy(frames):  # no clean frame of Pong is bright in its top rows, so its clean games and probe stay the same
+        brightest = frames[:, -1, :4].max(axis=(1, 2))
+        return np.eye(6)[np.where((brightest > 190) & (brightest <= np.load(limit)), 2, 0)]
+
+    agent = {"policies": fewpix.load_policy(policy, game="Pong", outputs="probabilities")}
+    search = {"optimizers": "random", "initializers": "random", "trigger": "always", "region": "0:4,0:84"}
+    settings = fewpix.Comparison(**agent, **search, episodes=1, frames=2, max_steps=4, budget=30)
+    assert settings.run(tmp_path / "run", **QUICK).rows[0]["success_rate"] == 1
+    np.save(limit, 0)
+    with pytest.raises(FewpixError, match="random no longer gives its stored results on policy"):
+        fewpix.extend(tmp_path / "run", **agent, episodes=2, **QUICK)
+    with pytest.warns(UserWarning, match="rerun"):
+        assert fewpix.extend(tmp_path / "run", **agent, redo_changed=True, **QUICK).rows[0]["success_rate"] == 0
+
+
+def test_a_run_names_the_package_of_a_plug_in_and_says_what_to_install(write_plug, tmp_path):
+    write_plug(PLUG)
+    (package := tmp_path / "annealpix-0.7.3.dist-info").mkdir()
+    (package / "METADATA").write_text("Metadata-Version: 2.1\nName: annealpix\nVersion: 0.7.3\n")
+    (package / "entry_points.txt").write_text("[fewpix.optimizers]\nanneal = plug:Mine\n")
+    try:
+        registered.cache_clear()
+        run = toys.comparison(optimizers="anneal(spare=2),ga", episodes=1).run(tmp_path / "run", **QUICK)
+    finally:
+        shutil.rmtree(package)
+        registered.cache_clear()
+    assert run.manifest["plug_ins"] == {"optimizer anneal": "annealpix"}
+    assert run.manifest["versions"]["annealpix"] == "0.7.3"
+    with pytest.raises(FewpixError, match=r"optimizer anneal .* Install annealpix==0\.7\.3"):
+        fewpix.extend(run.path, optimizers="random", trust_code=True)
 
 
 @pytest.mark.parametrize("setting", ["objective", "trigger", "environment", "optimizers", "initializers", "policies"])

@@ -12,7 +12,6 @@ from ...analysis.rows import Row, ratio, with_interval
 from ...report.drawing import Picture
 from ...report.styles import ContestantStyles
 from ...report.tables import Column, TextTable, format_for, percent, tenths, whole
-from ...runs.manifest import Identity, has_code
 from ..agents import Agent
 from ..contestants import Assignment, methods
 from ..kind import GameKind, SearchKind
@@ -40,16 +39,6 @@ class AttackKind(SearchKind[Attack], GameKind[Attack]):
 
     settings_class = Attack
     activity = "Playing attacked games"
-
-    def __init__(self, settings: Attack) -> None:
-        super().__init__(settings)
-        self.revision = max(self.revision, 2 if settings.persist else 1)
-
-    def shared(self) -> Identity:
-        shared = super().shared()
-        if has_code(shared["objective"]):  # its failures are no longer shown
-            shared["experiment"] = {"revision": max(self.revision, 3)}
-        return shared
 
     def check(self, agents: Sequence[Agent]) -> None:
         super().check(agents)

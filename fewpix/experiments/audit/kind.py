@@ -16,13 +16,13 @@ from ...report.dot_plots import Dots, Scale, ranking
 from ...report.drawing import Picture, spanned
 from ...report.styles import ContestantStyles
 from ...report.tables import TextTable, csv, markdown
-from ...runs.manifest import Identity, Key, Manifest, UnitIndex, training_episodes
+from ...runs.manifest import Identity, Key, UnitIndex, training_episodes
 from ...space import PixelSpace
 from ...threat import ThreatModel
 from ..agents import Agent, defence_component
 from ..clean_games import FrameChooser
 from ..contestants import Assignment
-from ..kind import Kind, with_contestants
+from ..kind import Kind
 from ..results import Results
 from ..stuck.figures import harm_pictures
 from ..stuck.settings import Stuck
@@ -66,17 +66,16 @@ class AuditKind(Kind[Audit]):
                 made.append(Assignment(key, work, parts, after))
         return made
 
-    @classmethod
-    def completed(cls, merged: Manifest) -> Manifest:
+    def merged_contestants(self, keys: list[Key]) -> list[Key]:
         """Every size against every defence."""
-        parts = {str(key["defence"]): each.parts for key, each in zip(merged.contestants, merged.makeups, strict=True)}
-        sizes = Audit.restored(merged.settings).pixels
-        return with_contestants(merged, [(key, parts[label]) for label in parts for key, _ in schedule(sizes, label)])
+        defences = dict.fromkeys(str(key["defence"]) for key in keys)
+        return [key for defence in defences for key, _ in schedule(self.settings.pixels, defence)]
 
     def shared(self) -> Identity:
         """Whether an attack is played depends on the others, so a correction of any reruns them all."""
         optimizers = {recipe.optimizer: Component.of("optimizer", recipe.optimizer).resolved for recipe in ATTACKS}
-        return super().shared() | {"train_episodes": TRAINING_GAMES, "optimizers": optimizers}
+        procedure = {"revision": 2}  # it counts the corrections that leave the protocol's version as it is
+        return super().shared() | {"train_episodes": TRAINING_GAMES, "optimizers": optimizers, "procedure": procedure}
 
     def check(self, agents: Sequence[Agent]) -> None:
         for agent in agents:

@@ -1,10 +1,10 @@
 """The options of `audit`. They say what to test, and none tunes an attack."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from ...components.specs import split_list
-from ...threat import ThreatModel, defence_text, is_defence_file
+from ...files import names_file
+from ...threat import ThreatModel, defence_text
 from ..experiment import Experiment
 from ..options import Option, References, Wholes, frozen_options
 from ..settings import MAX_STEPS, REGION, check_listed
@@ -12,25 +12,34 @@ from ..settings import MAX_STEPS, REGION, check_listed
 NONE = "none"  # the name of no defence, and of no attack
 
 
+def _split(text: str) -> list[str]:
+    """Split a list at its commas, except at those in the path of a filter's file."""
+    pieces = text.split(",")
+    for start in range(len(pieces)):
+        for stop in range(len(pieces), start, -1):
+            path = ",".join(pieces[start:stop]).strip()
+            if names_file(path):
+                return [*split_list(",".join(pieces[:start])), path, *_split(",".join(pieces[stop:]))]
+    return split_list(text)
+
+
 class _Defences(References):
-    """A list of defences, in which None is spelled none."""
+    """A list of defences, in which None is spelled none. A filter is listed once, however many copies are given."""
 
     metavar = "LIST"
     grows = True
 
     def parse(self, value: object) -> tuple[object, ...]:
-        defences: list[object] = []
-        for item in self.items(NONE if value is None else value):
-            defence = NONE if item is None else defence_text(item)
-            if not (isinstance(defence, str) and defence in defences):
-                defences.append(defence)
-        return tuple(defences)
+        from ...filters.repair import filter_hash  # it imports numba
+
+        defences: dict[object, object] = {}
+        for index, item in enumerate(map(defence_text, self.items(NONE if value is None else value))):
+            defence = NONE if item is None else item
+            defences.setdefault(filter_hash(defence) or (defence if isinstance(defence, str) else index), defence)
+        return tuple(defences.values())
 
     def items(self, value: object) -> tuple[object, ...]:
-        """Text is a list, unless it names a file, since a file's name may hold commas."""
-        if isinstance(value, str) and not (is_defence_file(value) and Path(value).is_file()):
-            value = split_list(value)
-        return super().items(value)
+        return super().items(_split(value) if isinstance(value, str) else value)
 
     def from_text(self, texts: Sequence[str]) -> object:
         return [item for text in texts for item in self.items(text)]

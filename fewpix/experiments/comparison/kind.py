@@ -6,15 +6,16 @@ from functools import partial
 
 import numpy as np
 
+from ... import hooks
 from ...analysis.rows import Row
 from ...components.component import Component
 from ...errors import FewpixError
-from ...objectives import optional_attribute, required_keywords
+from ...objectives import required_keywords
 from ...report.drawing import Picture
 from ...report.styles import ContestantStyles
 from ...report.tables import TextTable, csv
 from ...runs.folder import Record
-from ...runs.manifest import Identity, Manifest
+from ...runs.manifest import Identity, Key, Manifest
 from ...triggers import Trigger
 from ..agents import Agent
 from ..clean_games import FrameChooser, Script
@@ -55,7 +56,7 @@ class ComparisonKind(SearchKind[Comparison]):
         trigger = Component[Trigger].of("trigger", self.settings.trigger)
         if self.settings.threshold is not None and not trigger.takes("threshold"):
             raise FewpixError(f"The trigger {trigger.label} takes no --threshold.")
-        if required_keywords(made := trigger.make()) or optional_attribute(made, "names_actions"):
+        if required_keywords(made := trigger.make()) or hooks.names_actions(made):
             raise FewpixError(f"The trigger {trigger.label} needs a game in progress. Use it with `fewpix attack`.")
 
     def script(self, agent: Agent, episode: int) -> Script | None:
@@ -67,9 +68,12 @@ class ComparisonKind(SearchKind[Comparison]):
         return {suites.ATTACHMENT: partial(suites.snapshot, suite)} if suite else super().attachments()
 
     @classmethod
-    def completed(cls, merged: Manifest) -> Manifest:
+    def reconciled(cls, runs: list[Manifest]) -> list[Manifest]:
+        return suites.reconciled(runs) if all(run.settings.get("suite") for run in runs) else runs
+
+    def merged_contestants(self, keys: list[Key]) -> list[Key]:
         """On a suite, one person's optimizer is not meant to be tried with another's initializer."""
-        return merged if merged.settings.get("suite") else super().completed(merged)
+        return keys if self.settings.suite else super().merged_contestants(keys)
 
     def shared(self) -> Identity:
         trigger = Component[Trigger].of("trigger", self.settings.trigger)

@@ -58,7 +58,6 @@ class Comparison(SearchExperiment):
         (), 0, _MOST_FRAMES, "Those frames, by their index counted from 0, instead of random ones."
     )
     repeats: Option[int] = Whole(10, 1, 10_000, "The searches on each probed frame.")
-    common_seeds: Option[bool] = Switch(True, "On each frame, every contestant gets the same random numbers.")
     against: Option[str | None] = Option[str | None](
         None, "The contestant that the overall ERTs are set against.", metavar="CONTESTANT", shown="ga + previous"
     ).but(grows=True)

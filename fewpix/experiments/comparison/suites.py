@@ -6,7 +6,7 @@ for each stored contestant. A run keeps its own copy of those results, so no lat
 
 import functools
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,7 +19,7 @@ from ...analysis.rows import Row
 from ...errors import FewpixError
 from ...games.base import Start
 from ...runs.folder import Record
-from ...runs.manifest import Identity, Key, same_answers, training_episodes
+from ...runs.manifest import ContestantIdentity, Identity, Key, Manifest, same_answers, training_episodes
 from ..agents import Agent
 from ..clean_games import Script
 from ..contestants import Contestant
@@ -158,6 +158,31 @@ def script(suite: Suite, name: str, episode: int) -> Script:
     return Script(game.start, tuple(int(digit, 36) for digit in game.actions), game.frames)
 
 
+def reconciled(runs: list[Manifest]) -> list[Manifest]:
+    """Runs on a suite, made equal in the settings that the suite leaves free, so that they can be merged.
+
+    If their training differs, each contestant's key states its own. A measurement that only some have made is kept.
+    """
+    trainings = {len(run.training) for run in runs}
+    is_mixed = len(trainings) > 1 or any("train_episodes" in key for run in runs for key in run.contestants)
+    made = []
+    for run in runs:
+        scanned = next((other for other in [run, *runs] if other.settings["ceiling"]), run)
+        probing = (other for other in [run, *runs] if other.settings["probes"] or other.settings["probe_frames"])
+        probed = next(probing, runs[0])
+        common = {name: probed.settings[name] for name in ("probes", "probe_frames", "repeats")}
+        common |= {"ceiling": scanned.settings["ceiling"], "device": runs[0].settings["device"]}
+        common["train_episodes"] = max(trainings)
+        keys = [dict(key) for key in run.contestants]
+        for key in keys:
+            if is_mixed and key["access"] != "ceiling":
+                key.setdefault("train_episodes", len(run.training))
+        identities = [ContestantIdentity.of(key, old.parts) for key, old in zip(keys, run.identities, strict=True)]
+        settings, shared = run.settings | common, run.shared | common
+        made.append(replace(run, settings=settings, shared=shared, contestants=keys, identities=identities))
+    return made
+
+
 @dataclass(frozen=True)
 class Rival:
     """A stored contestant at one size. The other fields are those of its StoredResults."""
@@ -216,7 +241,10 @@ class Rivals:
         self._names, self._first = list(facts.tuning), len(results.contestants)
         self._stored, self._is_tuning = facts.rivals, np.array(list(facts.tuning.values()))
         self.tuning = {label for name, label in self._labels.items() if facts.tuning[name]}
-        rerun = [(key, settings["train_episodes"] if key["pixels"] else 0) for key in results.contestants]
+        rerun = [
+            (Contestant.of(key).key, key.get("train_episodes", settings["train_episodes"]) if key["pixels"] else 0)
+            for key in results.contestants
+        ]
         sizes = [None, *np.ravel(settings["pixels"]).tolist()]  # type: ignore[call-overload]
         for number, rival in enumerate(facts.rivals, self._first):
             if rival.key["pixels"] in sizes and (rival.key, rival.train_episodes) not in rerun:

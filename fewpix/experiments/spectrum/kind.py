@@ -134,7 +134,7 @@ class StoredPlan:
             settings.described() | inherited | {"states": max(Spectrum.states, source.episodes)},
             {"bound": settings.bound, "source": source.shared},
             [replace(policy, frames_from=None) for policy in source.policies],
-            [(source.contestants[c], source.makeups[c].parts) for c in self.chosen],
+            [(source.contestants[c], source.identities[c].parts) for c in self.chosen],
         )
         self.manifest = replace(manifest, clean_games=False, left_out=self.source.left_out)
 
