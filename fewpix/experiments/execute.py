@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from ..devices import working_elsewhere
 from ..errors import FewpixError
 from ..files import PathLike
 from ..runs.folder import RunFolder, check_unused
@@ -31,7 +32,8 @@ class IncompleteRun(FewpixError):
 def start(settings: Settings, out: PathLike | None, execution: Execution, *, progress: bool | None) -> Run:
     """Start a new run. A mistake in the settings, or a cluster that does not answer, leaves no folder behind."""
     check_unused(out)
-    plan = plan_for(settings)
+    with working_elsewhere(execution.scheduler is not None):
+        plan = plan_for(settings)
     check_distinct(plan.manifest)
     with open_workers(execution.workers, execution.scheduler, settings.device) as runner:
         folder = RunFolder.create(out, plan.manifest)

@@ -15,6 +15,7 @@ from ..components.registry import import_object
 from ..components.specs import label_of
 from ..filters.defences import Defence
 from ..filters.repair import Repair
+from ..games.scores import RANDOM_GAMES
 from ..report.drawing import Picture
 from ..report.styles import ContestantStyles
 from ..report.tables import Column, TextTable, fixed, tenths, whole
@@ -59,6 +60,7 @@ class Kind(ABC, Generic[KindSettings]):
         revision: it rises when a correction changes what the units compute. Stored runs then rerun them.
         activity: what the contestants do, for the progress bar.
         stores_games: its units are attacked games, which `replay` can replay.
+        random_games: how many games of random play each episode gets beside its clean game.
         most_printed: a terminal prints each policy's rows beneath the overall ones if there are at most this many.
     """
 
@@ -66,6 +68,7 @@ class Kind(ABC, Generic[KindSettings]):
     revision: int = 1
     activity: ClassVar[str] = "Attacking"
     stores_games: ClassVar[bool] = False
+    random_games: ClassVar[int] = 1
     most_printed: ClassVar[int] = 0
 
     def __init__(self, settings: KindSettings) -> None:
@@ -294,6 +297,7 @@ class GameKind(Kind[KindSettings]):
     """A kind that plays complete games under attack and ranks contestants by return."""
 
     stores_games = True
+    random_games = RANDOM_GAMES
     most_printed = 24
 
     @abstractmethod

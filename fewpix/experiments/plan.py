@@ -116,7 +116,8 @@ class EpisodePlan:
     def _clean_task(self, p: int, episode: int, attempt: int) -> Task:
         choose = self.kind.frame_chooser(episode, generator(self.settings.seed, "frames", episode))
         agent, script = self.agents[p], self.kind.script(self.agents[p], episode)
-        return CleanUnit(self.settings.for_workers(), agent, episode, attempt, choose, self._cache_names[p], script)
+        settings, cached_as = self.settings.for_workers(), self._cache_names[p]
+        return CleanUnit(settings, agent, episode, attempt, choose, cached_as, script, self.kind.random_games)
 
     def _contest_task(
         self, index: UnitIndex, contestant: Assignment, folder: RunFolder, games: list[str], earlier: list[str]

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 
+from ..devices import working_elsewhere
 from ..errors import FewpixError
 from ..files import PathLike
 from ..runs.combine import Changes, continued, other_versions
@@ -73,7 +74,8 @@ def _continue(
 ) -> Run:
     folder = open_folder(path)
     folder.manifest, given = with_moved_filters(folder.manifest, given)
-    plan, stored = replanned(folder, given, how.trust_code, grow=grow)
+    with working_elsewhere(execution.scheduler is not None):
+        plan, stored = replanned(folder, given, how.trust_code, grow=grow)
     changes = Changes.between(stored, plan.manifest, plan.changed_policies(folder))
     _refuse_edits(changes, how, other_versions(stored, plan.manifest))
     if grow:

@@ -1,6 +1,7 @@
 """Fills a run folder with its missing units: in this process, in local processes or on a Dask cluster."""
 
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -8,7 +9,7 @@ import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -210,17 +211,18 @@ def _serve(driver: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _perform_on_cluster(unit: str, task: Task) -> bytes | FailedUnit:
+def _perform_on_cluster(unit: str, task: bytes) -> bytes | FailedUnit:
     import torch
 
     torch.set_num_threads(1)
-    return perform(unit, task)
+    return perform(unit, lambda: pickle.loads(task)())
 
 
 @contextmanager
 def _dask(address: str) -> Iterator[Runner]:
     """Run jobs on a Dask cluster, which itself moves a dead worker's unit to another."""
     try:
+        import cloudpickle
         import distributed
     except ImportError:
         raise FewpixError("--scheduler needs Dask: install fewpix with its [dask] extra.") from None
@@ -228,6 +230,12 @@ def _dask(address: str) -> Iterator[Runner]:
         client = distributed.Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise FewpixError(f"No Dask scheduler answers at {address} ({one_line(error)}).") from None
+
+    executor: Executor = client.get_executor(pure=False)
+
+    def submit(unit: str, task: Task) -> Pending:
+        # Dask's scheduler would unpickle a plain task, and so need the agents' device.
+        return executor.submit(_perform_on_cluster, unit, cloudpickle.dumps(task))
 
     def room() -> int:
         threads = client.nthreads().values()
@@ -238,7 +246,7 @@ def _dask(address: str) -> Iterator[Runner]:
     with client:
         if not client.nthreads():
             warnings.warn(f"The scheduler at {address} has no workers yet. Waiting for some.", stacklevel=1)
-        yield partial(_farm_out, partial(client.get_executor(pure=False).submit, _perform_on_cluster), room)
+        yield partial(_farm_out, submit, room)
 
 
 @contextmanager

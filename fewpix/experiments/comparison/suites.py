@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter
 
-from ...analysis.intervals import area
+from ...analysis.costs import area
 from ...analysis.rows import Row
 from ...errors import FewpixError
 from ...games.base import Start
