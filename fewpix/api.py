@@ -1,6 +1,7 @@
 """One frame or one game at a time, with nothing written to disk."""
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, TypeVar
@@ -23,7 +24,8 @@ from .experiments.contestants import PixelSearch, Unit, methods, pixel_attacker,
 from .experiments.searches import scalar_table
 from .experiments.settings import Inspecting, Settings
 from .games.environments import environment_for
-from .games.play import RANDOM_GAMES, Game, Player, Turn, Watcher, no_better_than_random, play, random_score
+from .games.play import Game, Player, Turn, Watcher, play
+from .games.scores import RANDOM_GAMES, no_better_than_random, random_scores
 from .games.starts import deal_start
 from .initializers import PastSearch
 from .loading import load_policy
@@ -286,26 +288,27 @@ def inspect_policy(
     sample: bool = Inspecting.sample,
     progress: bool | None = None,
 ) -> Inspection:
-    """Play a few clean games, and a few with random actions."""
+    """Play a few clean games, and at least three with random actions from the same starts."""
     policy = load_policy(policy)
     settings = Settings(
         policies=[policy], environment=environment, episodes=episodes, max_steps=max_steps, seed=seed, sample=sample
     )
     scores: list[float] = []
-    random_scores: list[float] = []
+    random: list[float] = []
     if policy.game is not None or environment is not None:
         (agent,) = load_agents(settings)
         watch: Watcher = _bar("Clean game", " steps", progress)
-        scores = [play_clean(settings, agent, episode, watch=watch).facts.score for episode in range(episodes)]
-        for episode in range(RANDOM_GAMES):
-            start = deal_start(policy, agent.environment, settings.seed, episode)
-            random_scores.append(random_score(agent.environment, start, settings.step_cap()))
+        for episode in range(episodes):
+            clean = play_clean(settings, agent, episode, watch=watch).facts
+            scores.append(clean.score)
+            games = math.ceil(RANDOM_GAMES / episodes)
+            random += random_scores(agent.environment, clean.start, settings.step_cap(), games)
     return Inspection(
         info=policy.info,
         oracle=policy.oracle_kind(1),
         differentiable=isinstance(policy, Differentiable),
         scores=tuple(scores),
-        random_scores=tuple(random_scores),
+        random_scores=tuple(random),
         own_environment=environment is not None,
         bottleneck=policy.bottleneck,
     )
