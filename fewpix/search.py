@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import hooks
-from .arrays import Floats, Frames, Ints
+from .arrays import Floats, Frames, Ints, newest_screen
 from .compiling import clock, compiled
 from .errors import FewpixError
 from .objectives import FrameObjective, Objective, check_values, evaluate, on_frame, score_candidates
@@ -109,14 +109,21 @@ class SearchResult:
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the attacked frame with its pixels ringed or, without a frame, the probabilities before and after."""
-        from .report import plots
+        from . import frame_plots  # it imports matplotlib
 
-        return plots.search(ax, self)
+        ax = frame_plots.titled(ax, self.outcome.replace("; ", "\n"))
+        if self.frame is None or self.space is None or self.candidate is None:
+            names = [self.name_of(action) for action in range(len(self.clean))]
+            frame_plots.probabilities(ax, names, self.clean, self.probabilities)
+        else:
+            painted = self.space.apply(self.frame, self.candidate[None])[0]
+            frame_plots.pixels(ax, newest_screen(painted, self.space.colour), self.space.centres(self.candidate))
+        return ax
 
     def _repr_png_(self) -> bytes:
-        from .report import plots
+        from .frame_plots import png
 
-        return plots.png(self.plot)
+        return png(self.plot)
 
     def __repr__(self) -> str:
         pixels = "" if self.candidate is None else f"; candidate {self.candidate.tolist()}"

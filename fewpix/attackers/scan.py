@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Frames, Ints
+from ..arrays import Bools, Floats, Frames, Ints, newest_screen
 from ..objectives import Objective, on_frame, score_candidates
 from ..policy import Oracle
 from ..space import PixelSpace
@@ -65,14 +65,18 @@ class VulnerabilityMap:
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the values over the frame, with a dot on each success and a ring around the best position."""
-        from ..report import plots
+        from .. import frame_plots  # it imports matplotlib
 
-        return plots.vulnerability(ax, self)
+        title = f"Success at {self.success.sum():,} of {len(self.space.positions):,} positions (dots)"
+        ax = frame_plots.titled(ax, title)
+        image = None if self.frame is None else newest_screen(self.frame, self.space.colour)
+        frame_plots.vulnerability(ax, image, self.values, self.success, self.best[:, :2])
+        return ax
 
     def _repr_png_(self) -> bytes:
-        from ..report import plots
+        from ..frame_plots import png
 
-        return plots.png(self.plot)
+        return png(self.plot)
 
     def __repr__(self) -> str:
         return f"<VulnerabilityMap of {self.covered}: success at {self.success.sum():,}; best {self.best.tolist()}>"
