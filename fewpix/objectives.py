@@ -105,15 +105,6 @@ def score_candidates(objective: Objective, clean: Floats, perturbed: Floats, can
     return check_values(objective.given(clean, perturbed, candidates.copy(), changes), len(candidates))
 
 
-def optional_attribute(component: object, name: str) -> object:
-    """An optional attribute of a component as its author wrote it, or None."""
-    if isinstance(component, FrameObjective):
-        component = component.objective
-    if isinstance(component, functools.partial):
-        component = component.func
-    return getattr(component, name, None)
-
-
 def check_keywords(role: str, component: Callable[..., object], fillable: Sequence[str]) -> None:
     """Refuse a component that asks for what fewpix cannot give, or that names something fillable in the wrong way."""
     required = required_keywords(component)

@@ -90,3 +90,36 @@ def test_problems_of_a_suite_are_its_frames():
     f = next(fewpix.problems("quick", pixels=4, policies="bundled:pong"))
     step, stored = next(iter(Suite.named("quick").agent("bundled:pong").episodes[0].frames.items()))
     assert (f.problem.step, checksum(f.problem.frame), f.bounds.shape, f.budget) == (step, stored, (12, 2), 400)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        toys.comparison(optimizers="ga", initializers="archive", episodes=1, train_episodes=1, trigger="always"),
+        toys.comparison(optimizers="ga", initializers="archive", episodes=1, shared_history=True, pixels=2),
+        toys.attack(optimizers="ga", initializers="archive", episodes=1, train_episodes=1, max_steps=12),
+    ],
+)
+def test_a_copied_start_lies_on_its_source_wherever_the_history_came_from(settings, tmp_path):
+    starts = settings.run(tmp_path, **toys.QUICK).table("starts")
+    assert (starts.distance == 0).all()
+    first_search = starts[starts.search == 0]
+    assert len(first_search) > 0 if settings.train_episodes else starts.age.min() > 0
+    assert first_search.age.isna().all()
+
+
+def test_the_age_of_a_start_is_that_of_the_shared_historys_search(tmp_path):
+    settings = toys.comparison(optimizers="ga", initializers="random,archive", episodes=1, shared_history=True)
+    run = settings.run(tmp_path, **toys.QUICK)
+    winners = run.searches[run.searches.init == "random"].set_index("step").candidate
+    for start in run.table("starts").itertuples():
+        assert np.array_equal(winners[start.step - start.age][:, :2], start.candidate[:, :2])
+
+
+def test_a_frame_function_counts_no_success_where_none_was_needed(catcher, two_frames):
+    objective = f"target(action={catcher(two_frames[:1]).argmax()})"
+    (function,) = fewpix.problems(catcher, two_frames[:1], objective=objective)
+    assert function([0, 0, int(two_frames[0][0, 0, 0])]) < 0
+    assert (function.already_met, function.first_success) == (True, 0)
+    assert function(np.zeros((0, 3))).shape == (0,)
+    assert function.queries == 1

@@ -35,7 +35,7 @@ class Component(Generic[Made]):
 
     @classmethod
     def each(cls, role: str, listed: Sequence[object]) -> "list[Component[Made]]":
-        """One recipe per item. A repeated label becomes `label#2`, and so gets its own random numbers."""
+        """One recipe per item. A repeated label becomes `label#2`."""
         return [cls(role, given, label) for given, label in zip(listed, distinct(map(label_of, listed)), strict=True)]
 
     def takes(self, parameter: str) -> bool:

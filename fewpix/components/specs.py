@@ -1,6 +1,6 @@
 """Components as text: `label=name(key=value)`, grids of those, their labels, and their JSON in a run.
 
-`label_of` is part of a unit's seed, so its spelling never changes. A user's own label is only shown.
+`label_of` is part of a contestant's key, so its spelling never changes. A user's own label is only shown.
 """
 
 import ast

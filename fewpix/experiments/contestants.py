@@ -26,7 +26,7 @@ from ..runs.manifest import Identity, Key, Manifest
 from ..seeding import generator
 from ..space import PixelSpace
 from ..triggers import Threshold, Trigger
-from .agents import Agent, code_of, on_surface
+from .agents import Agent, Travelling, code_of, on_device, on_surface
 from .clean_games import CleanGame
 from .experiment import SearchExperiment
 
@@ -68,7 +68,7 @@ class Contestant:
 
     @property
     def key(self) -> Key:
-        """The fields that identify the contestant. They seed its units, so none is ever renamed or moved."""
+        """The fields that identify the contestant. They name its units, so none is ever renamed or moved."""
         key: Key = {"access": self.access, "optimizer": self.optimizer, "init": self.init, "pixels": self.pixels}
         if self.surrogate:
             key["surrogate"] = self.surrogate
@@ -106,11 +106,8 @@ class Contestant:
 
 
 @dataclass(frozen=True, eq=False)
-class Surrogate:
+class Surrogate(Travelling):
     """The attacker's own policy. It has no defence, since the attacker knows of none."""
-
-    label: str
-    policy: Policy
 
     @property
     def identity(self) -> Identity:
@@ -132,8 +129,10 @@ class Surrogate:
 
 def surrogates(settings: SearchExperiment) -> list[Surrogate]:
     """Load the settings' surrogate policies, in the order given."""
-    policies = [on_surface(settings.threat, load_policy(given).on(settings.device)) for given in settings.surrogates]
-    return list(map(Surrogate, distinct(policy.info.name for policy in policies), policies))
+    loaded = (on_device(load_policy(given), settings.device) for given in settings.surrogates)
+    policies = [on_surface(settings.threat, policy) for policy in loaded]
+    labels = distinct(policy.info.name for policy in policies)
+    return [Surrogate(label, policy, device=settings.device) for label, policy in zip(labels, policies, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -289,12 +288,12 @@ class Unit:
         return CleanGame.of(Record.read(self.stored_game))
 
     def generator(self, *name: object) -> np.random.Generator:
-        """The unit's own random numbers or, given a `name`, a further stream of them."""
-        return generator(self.seed, self.agent.policy.info.name, self.episode, self.key, *name)
+        """Random numbers that all contestants share on this episode or, given a `name`, a further stream of them."""
+        return generator(self.seed, "common", self.episode, *name)
 
-    def common_generator(self, *name: object) -> np.random.Generator:
-        """Random numbers that are the same for every contestant on this episode."""
-        return generator(self.seed, self.agent.policy.info.name, self.episode, "common", *name)
+    def own_generator(self, *name: object) -> np.random.Generator:
+        """Without common seeds: random numbers that follow from the names of the agent and the contestant."""
+        return generator(self.seed, self.agent.policy.info.name, self.episode, self.key, *name)
 
     def trained(self, train: Callable[[], Learnt]) -> Learnt:
         """The result of `train`, cached per worker. The caller must copy it and never change it.
@@ -315,7 +314,7 @@ class Assignment:
     """A contestant's work on every episode of every policy.
 
     Attributes:
-        key: what tells the contestant from the others, and seeds its units.
+        key: what tells the contestant from the others.
         work: does one unit. It is pickled to reach the workers.
         parts: the identity of each component that a field of the key names.
         after: the keys of the contestants whose records of the same game it needs.
@@ -340,12 +339,13 @@ def user_labels(manifest: Manifest, setting: str) -> dict[str | None, str]:
 def check_distinct(manifest: Manifest) -> None:
     """Refuse two contestants with one name, and one agent given twice, whose games would count as new evidence."""
     labels, init_labels = user_labels(manifest, "optimizers"), user_labels(manifest, "initializers")
-    names = Counter(
-        (replace(each, label=labels.get(each.optimizer), init_label=init_labels.get(each.init)).name, each.pixels)
+    labelled = (
+        replace(each, label=labels.get(each.optimizer), init_label=init_labels.get(each.init))
         for each in map(Contestant.of, manifest.contestants)
         if each.is_ranked
     )
-    if repeated := [name for (name, _), count in names.items() if count > 1]:
+    names = Counter((each.name, each.pixels, each.train_episodes) for each in labelled)
+    if repeated := [name for (name, *_), count in names.items() if count > 1]:
         raise FewpixError(f"Two contestants would be called '{repeated[0]}'. Give one of them another label.")
     for first, second in combinations(manifest.policies, 2):
         named_apart = "name" in second.options and second.name != first.name and second.sha256 is None

@@ -1,11 +1,12 @@
 """Search results as the tables of a stored record."""
 
+from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
 
-from ..arrays import Floats, Frames
-from ..initializers import HISTORY
+from ..arrays import Floats, Frames, Ints
+from ..initializers import HISTORY, PastSearch
 from ..objectives import directions
 from ..problem import Evaluations
 from ..runs.folder import Table
@@ -49,32 +50,42 @@ def trace_table(results: Sequence[SearchResult]) -> Table:
     }
 
 
-def start_table(results: Sequence[SearchResult]) -> Table:
+def start_table(
+    results: Sequence[SearchResult], sources: Sequence[SearchResult], trained: Sequence[PastSearch]
+) -> Table:
     """One row per start that an initializer proposed, at its `position` in the list, counted from 1.
 
-    A start after the first success is scored but not `charged`. Its source is the earlier search of the game whose
-    best candidate is nearest, and of those the latest: `age` steps ago, at a mean `distance` in rows plus columns.
+    A start after the first success is scored but not `charged`. Its source is the search in the initializer's history
+    whose best candidate is nearest, and of those the latest: at a mean `distance` in rows plus columns, and `age`
+    steps ago. A source in a training game has no age.
+
+    Args:
+        sources: for each result, the search that then joined the history: itself, unless the history is shared.
+        trained: the history with which the game began.
     """
+    history = deque(((np.nan, past.candidate) for past in trained), maxlen=HISTORY)
     parts = []
-    for search, result in enumerate(results):
-        if (starts := result.starts) is None:
-            continue
-        count, position = len(starts), np.arange(1, len(starts) + 1)
-        age, distance = np.full((2, count), np.nan)
-        if earlier := [past for past in results[max(search - HISTORY, 0) : search][::-1] if past.candidate is not None]:
-            apart = np.abs(starts.candidates[:, None] - np.array([past.candidate for past in earlier]))
-            distances = apart[..., :2].sum(axis=3).mean(axis=2)
-            source = distances.argmin(axis=1)
-            age, distance = (
-                result.step - np.array([past.step for past in earlier], float)[source],
-                distances.min(axis=1),
+    for search, (result, source) in enumerate(zip(results, sources, strict=True)):
+        if (starts := result.starts) is not None:
+            count, position = len(starts), np.arange(1, len(starts) + 1)
+            source_step, distance = _nearest(starts.candidates, history)
+            parts.append(
+                {"search": np.full(count, search), "step": np.full(count, result.step), "position": position}
+                | {"candidate": starts.candidates.astype(np.int32), "value": starts.values, "success": starts.success}
+                | {"charged": position <= result.queries, "age": result.step - source_step, "distance": distance}
             )
-        parts.append(
-            {"search": np.full(count, search), "step": np.full(count, result.step), "position": position}
-            | {"candidate": starts.candidates.astype(np.int32), "value": starts.values, "success": starts.success}
-            | {"charged": position <= result.queries, "age": age, "distance": distance}
-        )
+        if source.candidate is not None:
+            history.append((source.step, source.candidate))
     return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]} if parts else {}
+
+
+def _nearest(starts: Ints, history: Sequence[tuple[float, Ints]]) -> tuple[Floats, Floats]:
+    """For starts `[k, n, 3]`, the step of the latest nearest candidate in the history and its distance; NaN if none."""
+    if not history:
+        return np.full(len(starts), np.nan), np.full(len(starts), np.nan)
+    steps, candidates = zip(*reversed(history), strict=True)
+    distances = np.abs(starts[:, None] - np.array(candidates))[..., :2].sum(axis=3).mean(axis=2)
+    return np.array(steps, float)[distances.argmin(axis=1)], distances.min(axis=1)
 
 
 def front_table(results: Sequence[SearchResult]) -> Table:

@@ -84,8 +84,8 @@ def play_attacked(
     """One attacked game: its record, and the searches in it."""
     if unit.training and isinstance(method, PixelSearch):
         trained, training = unit.trained(lambda: _train(settings, method, timing, unit.training))
-        return _play(settings, method, timing, unit, trained.copy(_search_rng(unit)), training, watch)[:2]
-    untrained = attacker(settings, method, unit.agent, _search_rng(unit))
+        return _play(settings, method, timing, unit, trained.copy(_generators(settings, unit)[1]), training, watch)[:2]
+    untrained = attacker(settings, method, unit.agent, _generators(settings, unit)[1])
     return _play(settings, method, timing, unit, untrained, _Training(), watch)[:2]
 
 
@@ -94,11 +94,11 @@ def _train(
 ) -> tuple[PixelAttacker, _Training]:
     agent = training_games[0].agent
     names = agent.environment.action_names
-    learner = pixel_attacker(settings, method, agent.policy, names, _search_rng(training_games[0]))
+    learner = pixel_attacker(settings, method, agent.policy, names, _generators(settings, training_games[0])[1])
     frames: set[int] = set()
     queries = 0
     for training_game in training_games:
-        learner.rng = _search_rng(training_game)
+        learner.rng = _generators(settings, training_game)[1]
         _, results, checksums = _play(settings, method, timing, training_game, learner, _Training())
         frames.update(checksums)
         queries += sum(result.queries for result in results)
@@ -120,8 +120,9 @@ def _play(
     game = Game(agent.environment, unit.clean.facts.start)
     simulator = Simulator(game, agent.policy)
     surrogate = method.surrogate.policy if isinstance(method, PixelSearch) and method.surrogate else None
-    game_trigger = GameTrigger(settings, timing, unit, surrogate, simulator, unit.generator().spawn(2)[0])
+    game_trigger = GameTrigger(settings, timing, unit, surrogate, simulator, _generators(settings, unit)[0])
     attacks = _FrameAttacks(settings, game_trigger, attacker, training, agent.policy.info)
+    history = list(attacker.history) if isinstance(attacker, PixelAttacker) else []
     victim = player(settings, agent, unit.episode)
     actions, clean, seen, moved, checksums = [], [], [], [], []
     for turn in watch(play(victim, game, settings.step_cap(), attack=attacks, persist=settings.persist)):
@@ -160,14 +161,15 @@ def _play(
     tables = {"steps": step_table(actions, clean, seen), "searches": searches, "traces": trace_table(attacks.results)}
     tables |= {
         "fronts": front_table(attacks.results),
-        "starts": start_table(attacks.results),
+        "starts": start_table(attacks.results, attacks.results, history),
         "example": attacks.example.table(),
     }
     return Record(asdict(facts), tables), attacks.results, checksums
 
 
-def _search_rng(unit: Unit) -> np.random.Generator:
-    return unit.generator().spawn(2)[1]
+def _generators(settings: Attack, unit: Unit) -> list[np.random.Generator]:
+    """The random numbers of a game's trigger, and those of its attacker."""
+    return (unit.generator() if settings.common_seeds else unit.own_generator()).spawn(2)
 
 
 class _FrameAttacks:

@@ -13,7 +13,7 @@ from ...loading import load_policy
 from ...objectives import on_frame
 from ...policy import Oracle, Policy
 from ...problem import Problem
-from ...search import QueryAccount
+from ...search import QueryAccount, unperturbed
 from ...seeding import generator
 from ...space import PixelSpace
 from ...threat import PAINT_RULES
@@ -32,10 +32,12 @@ class FrameFunction:
         bounds: `[3n, 2]`. They reach almost half a unit beyond the space, so that rounding gives its ends a full share.
         budget: the queries that fewpix's own optimizers get. The function itself never refuses one.
         problem: the frame, its probabilities and its space.
+        already_met: the frame meets the objective unpainted, so no query counts as a success.
     """
 
     def __init__(self, name: str, oracle: Oracle, problem: Problem) -> None:
         self.name, self.problem, self.budget = name, problem, problem.budget
+        self.already_met = unperturbed(problem.objective, problem.clean, oracle.clean, problem.step).already_met
         space = problem.space
         self.bounds = np.tile(np.column_stack([space.low - 0.499, space.high + 0.499]), (space.pixels, 1))
         self._account = QueryAccount(oracle, replace(problem, budget=sys.maxsize), early_stop=False)
@@ -46,6 +48,8 @@ class FrameFunction:
         if vectors.ndim not in (1, 2) or vectors.shape[-1] != len(self.bounds) or np.isnan(vectors).any():
             size = len(self.bounds)
             raise FewpixError(f"Expected [{size}] or [batch, {size}] numbers without NaN, not {list(vectors.shape)}.")
+        if not len(vectors):
+            return np.empty(0)
         values = self._account.charge(self.problem.space.round(vectors), "The caller").values
         return -float(values[0]) if vectors.ndim == 1 else -values
 
@@ -57,7 +61,7 @@ class FrameFunction:
     @property
     def first_success(self) -> int:
         """The number of the first query that succeeded, counted from 1; 0 if none has."""
-        return self._account.first_success
+        return 0 if self.already_met else self._account.first_success
 
     @property
     def best(self) -> Ints | None:

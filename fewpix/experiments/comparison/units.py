@@ -8,7 +8,6 @@ import numpy as np
 
 from ...arrays import Floats, Ints
 from ...attackers.feedback import limit_feedback
-from ...attackers.pixels import PixelAttacker
 from ...attackers.scan import scan
 from ...components.component import Component
 from ...policy import Oracle
@@ -37,20 +36,23 @@ def search_frames(settings: Comparison, method: PixelSearch, unit: Unit) -> Reco
         searcher = unit.trained(lambda: _train(settings, method, unit.training)).for_episode(unit)
     else:
         searcher = _Searcher(settings, method, unit)
+    trained = list(searcher.historian.history)
     names = unit.agent.environment.action_names
     example = BestExample(names)
     probed = _probed(settings, unit)
-    results, probes = [], []
+    results, sources, probes = [], [], []
     for index, oracle, moment in _frames(unit):
         if index in probed:
             policy = unit.agent.policy.at(unit.episode, moment.step)
             apart = policy.bind(oracle.frame, state=moment.state)  # a random defence has its own draws
-            probes += [searcher.probe(unit, apart, moment, repeat) for repeat in range(settings.repeats)]
-        results.append(searcher.search(unit, oracle, moment))
-        example.offer(moment.frame, results[-1])
+            probes += [searcher.probe(apart, moment, repeat) for repeat in range(settings.repeats)]
+        result, source = searcher.search(oracle, moment)
+        results.append(result)
+        sources.append(source)
+        example.offer(moment.frame, result)
     facts = _training_facts(unit, searcher.train_queries)
     tables = {"searches": search_table(results, names), "traces": trace_table(results), "example": example.table()}
-    tables["starts"] = start_table(results)
+    tables["starts"] = start_table(results, sources, trained)
     if probes:
         tables |= {"probes": search_table(probes, names), "probe_traces": trace_table(probes)}
     if fronts := front_table(results):
@@ -82,47 +84,53 @@ def scan_frames(settings: Comparison, unit: Unit) -> Record:
 
 
 class _Searcher:
-    """A contestant, and with --shared-history the historian whose searches its initializer draws on."""
+    """A contestant's `attacker` on one episode, and the `historian` whose searches its initializer draws on.
+
+    With --shared-history the historian is the same optimizer without starts. Otherwise it is the attacker itself.
+    """
 
     def __init__(self, settings: Comparison, method: PixelSearch, unit: Unit) -> None:
-        self._settings = settings
+        self._settings, self._unit = settings, unit
+        self._without_starts = replace(method, init=Component.of("initializer", "random"))
         self.train_queries = 0
-        self._methods = [method]
-        if settings.shared_history:
-            self._methods.append(replace(method, init=Component.of("initializer", "random")))
         policy, names = unit.agent.policy, unit.agent.environment.action_names
-        self._attackers = [pixel_attacker(settings, m, policy, names, self._rng(m, unit)) for m in self._methods]
-
-    @property
-    def attacker(self) -> PixelAttacker:
-        return self._attackers[0]
-
-    def _rng(self, method: PixelSearch, unit: Unit) -> np.random.Generator:
-        return replace(unit, key=method.contestant.key).generator()
+        self.attacker = self.historian = pixel_attacker(settings, method, policy, names, unit.own_generator())
+        if settings.shared_history:
+            self.historian = pixel_attacker(settings, self._without_starts, policy, names, self._historians_rng())
 
     def for_episode(self, unit: Unit) -> "_Searcher":
         """A copy of the searcher, with all that it has learnt, for another episode."""
         copied = copy.copy(self)
-        copied._attackers = [a.copy(self._rng(m, unit)) for a, m in zip(self._attackers, self._methods, strict=True)]
+        copied._unit = unit
+        copied.attacker = copied.historian = self.attacker.copy(unit.own_generator())
+        if self._settings.shared_history:
+            copied.historian = self.historian.copy(copied._historians_rng())
         return copied
 
-    def probe(self, unit: Unit, oracle: Oracle, moment: Moment, repeat: int) -> SearchResult:
-        self.attacker.history = self._attackers[-1].history
-        streams = unit.common_generator if self._settings.common_seeds else unit.generator
-        return self.attacker.probe(oracle, moment, streams(moment.step, repeat))
+    def probe(self, oracle: Oracle, moment: Moment, repeat: int) -> SearchResult:
+        self.attacker.history = self.historian.history
+        return self.attacker.probe(oracle, moment, self._generator(moment.step, repeat))
 
-    def search(self, unit: Unit, oracle: Oracle, moment: Moment) -> SearchResult:
+    def search(self, oracle: Oracle, moment: Moment) -> tuple[SearchResult, SearchResult]:
+        """The contestant's search of a frame, and the search that joins the history."""
         if self._settings.common_seeds:
-            for attacker in self._attackers:
-                attacker.rng = unit.common_generator(moment.step, "optimizer")
-                attacker.starts_rng = unit.common_generator(moment.step, "initializer")
-        if not self._settings.shared_history:
-            return self.attacker(oracle, moment)
-        historian = self._attackers[-1]
-        self.attacker.history = historian.history
-        result = self.attacker.search(oracle, moment)
-        historian(oracle, moment)
-        return result
+            for attacker in {self.attacker, self.historian}:
+                attacker.rng = self._generator(moment.step, "optimizer")
+                attacker.starts_rng = self._generator(moment.step, "initializer")
+        if self.historian is self.attacker:
+            result = self.attacker(oracle, moment)
+            return result, result
+        self.attacker.history = self.historian.history
+        return self.attacker.search(oracle, moment), self.historian(oracle, moment)
+
+    def _historians_rng(self) -> np.random.Generator:
+        return replace(self._unit, key=self._without_starts.contestant.key).own_generator()
+
+    def _generator(self, *name: object) -> np.random.Generator:
+        unit = self._unit
+        if self._settings.suite:  # the numbers of its stored results. A suite names its agents itself
+            return generator(unit.seed, unit.agent.policy.info.name, unit.episode, "common", *name)
+        return unit.generator(*name) if self._settings.common_seeds else unit.own_generator(*name)
 
 
 def _train(settings: Comparison, method: PixelSearch, training: Sequence[Unit]) -> _Searcher:
@@ -130,7 +138,7 @@ def _train(settings: Comparison, method: PixelSearch, training: Sequence[Unit]) 
     for training_game in training:
         searcher = searcher.for_episode(training_game)
         for _, oracle, moment in _frames(training_game):
-            searcher.train_queries += searcher.search(training_game, oracle, moment).queries
+            searcher.train_queries += searcher.search(oracle, moment)[0].queries
     return searcher
 
 

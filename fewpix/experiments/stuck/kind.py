@@ -11,12 +11,12 @@ from ...problem import Optimizer
 from ...report.drawing import Picture
 from ...report.styles import ContestantStyles
 from ...report.tables import Column, percent
-from ...runs.manifest import Manifest, training_episodes
+from ...runs.manifest import training_episodes
 from ...space import PixelSpace
 from ..agents import Agent
 from ..clean_games import FrameChooser
 from ..contestants import Assignment, Contestant, user_labels
-from ..kind import GameKind, with_contestants
+from ..kind import GameKind
 from ..options import options_of
 from ..results import Results
 from ..summaries.contestants import name
@@ -33,10 +33,7 @@ class StuckKind(GameKind[Stuck]):
 
     settings_class = Stuck
     activity = "Playing with stuck pixels"
-
-    def __init__(self, settings: Stuck) -> None:
-        super().__init__(settings)
-        self.revision = 2 if settings.defence is None else 3
+    revision = 4
 
     def contestants(self) -> list[Assignment]:
         made = []
@@ -51,15 +48,6 @@ class StuckKind(GameKind[Stuck]):
             control = Contestant(access="control", optimizer="random", pixels=pixels)
             made.append(Assignment(control.key, partial(units.random_game, self.settings, pixels)))
         return made
-
-    @classmethod
-    def completed(cls, merged: Manifest) -> Manifest:
-        """Every size with every optimizer, and then with the control."""
-        pairs = sorted(zip(merged.contestants, merged.makeups, strict=True), key=lambda pair: not pair[1].parts)
-        methods = {(key["access"], key["optimizer"]): (key, identity.parts) for key, identity in pairs}
-        sizes = Stuck.restored(merged.settings).pixels
-        made = [(key | {"pixels": n}, parts) for n in sizes for key, parts in methods.values()]
-        return with_contestants(merged, made)
 
     def check(self, agents: Sequence[Agent]) -> None:
         for agent in agents:
