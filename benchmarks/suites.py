@@ -189,13 +189,13 @@ def stale_agents(suite: Suite, stored: StoredResults) -> list[str]:
 def with_run(stored: StoredResults | None, suite: Suite, run: fewpix.Run) -> StoredResults:
     """With the searches of a run of one contestant. Those on other agents are kept, if it is the same contestant."""
     manifest, key = run.folder.manifest, run.contestants[0]
-    if stored is None or stored.parts != manifest.makeups[0].parts:
+    if stored is None or stored.parts != manifest.identities[0].parts:
         optimizer, init = str(key["optimizer"]), None if key["init"] is None else str(key["init"])
         stored = StoredResults(
             optimizer=optimizer,
             init=init,
             train_episodes=len(manifest.training),
-            parts=manifest.makeups[0].parts,
+            parts=manifest.identities[0].parts,
             versions={},
             games={},
             costs={},

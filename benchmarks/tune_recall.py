@@ -14,7 +14,7 @@ import pandas as pd
 from scipy.stats import gmean
 
 import fewpix
-from fewpix.analysis.intervals import ert
+from fewpix.analysis.costs import ert
 from fewpix.attackers.pixels import PixelAttacker
 from fewpix.attackers.scan import scan
 from fewpix.components.component import Component

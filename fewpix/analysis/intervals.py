@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from ..arrays import Floats, Ints
-from .costs import area as area
 
 Bounds = tuple[float, float]
 

@@ -14,7 +14,7 @@ from ..arrays import Floats, Frames, Ints
 from ..errors import FewpixError
 from ..games.base import Start
 from ..games.play import Game, Player, Watcher, play
-from ..games.scores import RANDOM_GAMES, random_scores
+from ..games.scores import random_scores
 from ..games.starts import checksum, deal_start, fingerprint
 from ..policy import Policy
 from ..runs.cache import Cache
@@ -235,7 +235,7 @@ class CleanUnit:
     choose: FrameChooser | None
     cached_as: str | None
     script: Script | None
-    random_games: int = RANDOM_GAMES
+    random_games: int
 
     def __call__(self) -> Record:
         game, log = self._cached() or self._played()

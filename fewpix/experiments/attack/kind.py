@@ -59,7 +59,7 @@ class AttackKind(SearchKind[Attack], GameKind[Attack]):
         made = []
         for row, games in results.by_contestant(paired):
             row |= return_columns(results, games) | _counts(games, row["access"], self.settings)
-            row |= training_columns(games, self.settings)
+            row |= training_columns(games, self.settings.train_episodes)
             row |= {"simulator": bool(games.simulated_steps.any()), "simulated_steps": games.simulated_steps.mean()}
             made.append(row | provenance_columns(results, row))
         return with_parameters(results, ranked_by_return(made, paired))

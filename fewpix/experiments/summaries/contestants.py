@@ -11,7 +11,6 @@ from ...analysis.rows import Row, grouped
 from ...report.styles import ContestantStyles
 from ...report.tables import Column, TextTable
 from ..contestants import Contestant
-from ..experiment import SearchExperiment
 from ..results import Results
 
 NO_FRAME = "the trigger selected no frame. Try --threshold mean, or a share such as --threshold 25%."
@@ -32,17 +31,17 @@ def described_by(row: Row) -> Row:
 
 def provenance_columns(results: Results, row: Row) -> Row:
     """The columns `oracle`, which answered the queries, and `own`: whether a component is the user's code."""
-    parts = results.folder.manifest.makeups[row["contestant"]].parts
+    parts = results.folder.manifest.identities[row["contestant"]].parts
     users_code = any(parts.get(field, {}).get("code") for field in ("optimizer", "init"))
     return {"oracle": results.policy(row["policy"]).oracles.get(row["pixels"]), "own": users_code}
 
 
-def training_columns(games: pd.DataFrame, settings: SearchExperiment) -> Row:
+def training_columns(games: pd.DataFrame, train_episodes: int) -> Row:
     """The training columns of a contestant's units on one policy. Their shared training counts once."""
-    if not settings.train_episodes:
+    if not train_episodes:
         return {}
     queries, seen = int(games.train_queries.iloc[0]), int(games.seen_in_training.sum())
-    return {"train_episodes": settings.train_episodes, "train_queries": queries, "seen_in_training": seen}
+    return {"train_episodes": train_episodes, "train_queries": queries, "seen_in_training": seen}
 
 
 def groups(rows: Iterable[Row], *, by_policy: bool = True) -> list[list[Row]]:

@@ -151,7 +151,7 @@ def _parameters(results: Results, field: str) -> tuple[list[str], list[Mapping[s
     chosen: list[str] = []
     everyones: list[Mapping[str, object]] = []
     for c, key in enumerate(manifest.contestants):
-        resolved = manifest.makeups[c].parts.get(field, {}).get("parameters")
+        resolved = manifest.identities[c].parts.get(field, {}).get("parameters")
         try:
             typed = parse_spec(str(key[field]).partition("#")[0])[1]
         except ValueError:  # an object's own way to print itself
