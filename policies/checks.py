@@ -1,7 +1,8 @@
 """Checks on a policy's outputs and recurrent state, so that a fault is caught before it reaches a result."""
 
 import functools
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from fewpix.plugin import Atari, Floats, Frames, Start, State, one_line, safe_lo
 
 from .facts import GIVE_SCALE
 
+GIVE_DISTRIBUTION = "Give --assume support=LOW,HIGH,ATOMS for C51, or quantiles=N for a quantile network"
+CONTINUOUS = "Its actions are not discrete, so it has no action probabilities to attack."
 FLAT = 0.1  # less than any zoo agent varies over real frames, and more than any does if it is scaled twice
 _FRAMES, _APART = 8, 24
 _REPEATS = 32  # calls in which to catch a function that is only sometimes random
@@ -17,6 +20,12 @@ _REPEATS = 32  # calls in which to catch a function that is only sometimes rando
 
 class OutOfScope(FewpixError):
     """The agent does not map images to discrete actions, so no other way of loading it would help."""
+
+
+def check_discrete(names: Iterable[str]) -> None:
+    """Refuse a network whose tensors are named as those of a Gaussian or deterministic continuous policy."""
+    if any(re.search(r"(^|\.)(actor_|dist\.)?log_?std(\.|$)|^actor\.mu\.", name) for name in names):
+        raise OutOfScope(CONTINUOUS)
 
 
 def noise_frames(count: int, shape: tuple[int, int, int]) -> Frames:

@@ -20,82 +20,6 @@ from fewpix.plugin import (
 )
 
 from .checks import check_probabilities, check_state
-from .network import ACTIVATION_CLASSES, SLOPES, Cell, Layer, Network, parse_activation
-
-
-def _activation(text: str) -> nn.Module:
-    name, slope = parse_activation(text)
-    kind = getattr(nn, ACTIVATION_CLASSES[name])
-    return kind(slope) if name in SLOPES else kind()
-
-
-def _modules(layer: Layer) -> list[nn.Module]:
-    outputs, inputs, *kernel = layer.weight.shape
-    module: nn.Module
-    before: list[nn.Module] = [nn.Flatten()]
-    # The meta device skips random initialisation, which would advance torch's global generator.
-    if layer.is_convolution:
-        before = [nn.ZeroPad2d((0, layer.overhang[1], 0, layer.overhang[0]))] if any(layer.overhang) else []
-        module = nn.Conv2d(inputs, outputs, (kernel[0], kernel[1]), layer.stride, layer.padding, device="meta")
-    else:
-        module = nn.Linear(inputs, outputs, device="meta")
-    module.weight = nn.Parameter(torch.tensor(layer.weight), requires_grad=False)
-    module.bias = nn.Parameter(torch.tensor(layer.bias), requires_grad=False)
-    return [*before, module, _activation(layer.activation)]
-
-
-class _DenseCell(nn.Module):
-    """A Cell: from the input's share of the gates and the state `[B, state_size]`, to its output and next state."""
-
-    def __init__(self, cell: Cell) -> None:
-        super().__init__()
-        self.is_lstm, self.state_size, self.activation = cell.is_lstm, cell.state_size, _activation(cell.activation)
-        self.recall = nn.Sequential(*_modules(Layer(cell.weight, cell.bias, "identity")))
-
-    def forward(self, gates: torch.Tensor, state: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        if self.is_lstm:
-            hidden, values = state.chunk(2, dim=1)
-            enter, forget, new, leave = (gates + self.recall(hidden)).chunk(4, dim=1)
-            values = forget.sigmoid() * values + enter.sigmoid() * new.tanh()
-            hidden = leave.sigmoid() * values.tanh()
-            return self.activation(hidden), torch.cat([hidden, values], dim=1)
-        given, recalled = gates.chunk(3, dim=1), self.recall(state).chunk(3, dim=1)
-        reset, keep = (given[0] + recalled[0]).sigmoid(), (given[1] + recalled[1]).sigmoid()
-        hidden = torch.lerp((given[2] + reset * recalled[2]).tanh(), state.expand_as(keep), keep)
-        return self.activation(hidden), hidden
-
-
-class DenseNetwork(nn.Module):
-    """A Network as a torch module: inputs, already scaled, to scores `[B, A]`, and the next state if it has one."""
-
-    atoms: torch.Tensor | None
-
-    def __init__(self, network: Network) -> None:
-        super().__init__()
-        self.layers = nn.Sequential(*(module for layer in network.layers for module in _modules(layer)))
-        self.tail = nn.ModuleList(
-            _DenseCell(part) if isinstance(part, Cell) else nn.Sequential(*_modules(part)) for part in network.tail
-        )
-        self.state_size = network.state_size
-        self.register_buffer("atoms", None if network.atoms is None else torch.tensor(network.atoms))
-
-    def forward(
-        self, inputs: torch.Tensor, state: torch.Tensor | None = None
-    ) -> torch.Tensor | tuple[torch.Tensor, torch.Tensor]:
-        scores = self.layers(inputs.contiguous(memory_format=torch.channels_last))
-        left = inputs.new_zeros(1, self.state_size) if state is None else state
-        states = []
-        for part in self.tail:
-            if isinstance(part, _DenseCell):
-                # All frames of a batch have one state, so its share of the gates is computed once.
-                scores, after = part(scores, left[:1, : part.state_size])
-                left = left[:, part.state_size :]
-                states.append(after)
-            else:
-                scores = part(scores)
-        if self.atoms is not None:
-            scores = scores.unflatten(1, (-1, len(self.atoms))).softmax(dim=2) @ self.atoms
-        return (scores, torch.cat(states, dim=1)) if states else scores
 
 
 def check_device(device: str) -> None:
@@ -142,10 +66,10 @@ class TorchPolicy(Policy):
         check_probabilities(outputs.detach().double().cpu().numpy())
         return outputs.double().clamp_min(1e-300).log()
 
-    def logits(self, frames: torch.Tensor) -> torch.Tensor:
-        """Logits `[B, A]` for float frames `[B, C, H, W]` in 0..1."""
+    def logits(self, frames: torch.Tensor, state: State | None = None) -> torch.Tensor:
+        """Logits `[B, A]` for float frames `[B, C, H, W]` in 0..1, all from one recurrent state."""
         factor = 255 * self.scale
-        return self.scores(frames if factor == 1 else frames * factor)
+        return self._holding(state).scores(frames if factor == 1 else frames * factor)
 
     def forward(self, frames: Frames) -> Floats:
         return self.forward_tensor(torch.tensor(frames, device=self.device))
@@ -176,7 +100,8 @@ class TorchPolicy(Policy):
         held._state = torch.tensor(check_state(state, self.state_size), device=self.device)[None]
         return held
 
-    def on(self, device: str) -> "TorchPolicy":
+    def on(self, device: "str | torch.device") -> "TorchPolicy":
+        device = str(device)
         if device == self.device:
             return self
         check_device(device)

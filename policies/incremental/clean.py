@@ -11,9 +11,10 @@ from numba import njit
 
 from fewpix.plugin import Ints
 
-from .kernel import INNER, RELU, WORD, activation, entry_point, index, softmax
-from .layout import STRIP, Layout, aligned
-from .vectors import term_adder
+from .kernel import WORD, softmax
+from .layout import CONV, DENSE, STRIP, Layout, aligned
+from .local import recompute
+from .vectors import INNER, entry_point, index, step, term_adder
 
 sum_64, sum_32, sum_16 = map(term_adder, (STRIP, 32, 16))
 
@@ -23,51 +24,54 @@ class Memory(NamedTuple):
 
     seen: Any  # the last frame, flat
     differs: Any  # for each of its positions; all zero between frames
-    values: Any  # that frame, channels last, and then every pre-activation
-    factors: Any  # from where a stretch of `values` begins, the list of its activations that are not zero
+    values: Any  # every unit, and then that frame, channels last
+    zeros: Any  # as many
+    lists: Any  # where each layer's stretch of the next three begins, which has an entry for each of its inputs
+    factors: Any  # from where a position's channels begin, the list of those that are not zero
     rows: Any  # their channels or, before a dense layer, their units
     ends: Any  # where that list ends
     terms: Any  # of each output position's sum, in order: where a list begins, and where its weights do
     bounds: Any  # where each output position's terms begin
-    stale: Any  # whether an output position must be summed again
-    renewed: Any  # the positions that have changed in the layer before
+    stale: Any  # whether an output position must be computed again
+    renewed: Any  # for each layer, a list of the positions that have been
+    counts: Any  # the lengths of those lists
 
 
-def make_memory(layout: Layout, input_shape: tuple[int, int, int]) -> tuple[Any, ...]:
-    """The fields of the layout and of a new `Memory`, as a plain tuple, which numba passes faster than a named one."""
-    channels, height, width = input_shape
-    seen = np.zeros(channels * height * width, np.uint8)
-    positions, begin, outputs = height * width, 0, 0
-    tables = []
-    for layer in layout.layers:
-        tables.append(_terms(layout, layer, begin, positions, channels) + np.array([outputs, 0, 0]))
-        positions, channels, begin = layer["positions"], layer["channels"], seen.size + layer["units"]
-        outputs += positions
-    table, size = np.concatenate(tables), seen.size + len(layout.biases)
+def make_memory(layout: Layout) -> tuple[Any, ...]:
+    """Allocate the fields of `Memory` as a plain tuple, which numba passes faster than a named one."""
+    layers = layout.layers
+    sizes, is_weighted = layers["positions"] * layers["channels"], np.isin(layers["kind"], (CONV, DENSE))
+    lists = np.append(0, np.cumsum(sizes[layers["source"]] * is_weighted))
+    table = np.concatenate([_terms(layout, layers[i], lists[i]) for i in np.flatnonzero(is_weighted)])
+    places = (layers["positions"] + 1).sum()
     memory = Memory(
-        seen=seen,
-        differs=np.zeros(height * width, np.uint8),
-        values=aligned(size),
-        factors=aligned(size),
-        rows=np.zeros(size, np.int32),
-        ends=np.zeros(size, np.int32),
+        seen=np.zeros(sizes[0], np.uint8),
+        differs=np.zeros(layers["positions"][0], np.uint8),
+        values=aligned(sizes.sum()),
+        zeros=aligned(sizes.sum()),
+        lists=lists,
+        factors=aligned(lists[-1]),
+        rows=np.zeros(lists[-1], np.int32),
+        ends=np.zeros(lists[-1], np.int32),
         terms=table[:, 1:].astype(np.int32).ravel(),
-        bounds=np.searchsorted(table[:, 0], np.arange(outputs + 1)),
-        stale=np.ones(outputs, np.uint8),
-        renewed=np.zeros(max(height * width, outputs), np.int64),
+        bounds=np.searchsorted(table[:, 0], np.arange(places)),
+        stale=np.ones(places, np.uint8),
+        renewed=np.zeros(places, np.int64),
+        counts=np.zeros(len(layers), np.int64),
     )
-    return (*layout, *memory)
+    return tuple(memory)
 
 
-def _terms(layout: Layout, layer: np.void, begin: int, positions: int, channels: int) -> Ints:
-    """The terms of a layer's sums, in order: an output position, where a list of inputs begins, and its weights."""
-    if layer["reach"] < 0:
-        return np.array([[0, begin, layer["weights"]]])
+def _terms(layout: Layout, layer: np.void, begin: int) -> Ints:
+    """The terms of a layer's sums, in order: an output's place, where a list of inputs begins, and its weights."""
+    if layer["kind"] == DENSE:
+        return np.array([[layer["places"], begin, layer["weights"]]])
+    positions, channels = layout.layers[["positions", "channels"]][layer["source"]].tolist()
     reach = layout.reach[layer["reach"] :][:positions]
     shape = positions, reach["rows"].max(), reach["columns"].max(), -(-channels // WORD)
     position, row, column, word = np.indices(shape).reshape(4, -1)
     reached = reach[position]
-    output = reached["corner"] + row * layer["width"] + column
+    output = layer["places"] + reached["corner"] + row * layer["width"] + column
     weights = layer["weights"] + reached["weights"] + row * layer["row_step"] + column * layer["channels"]
     terms = np.column_stack([output, begin + position * channels + word * WORD, weights])
     terms = terms[(row < reached["rows"]) & (column < reached["columns"])]
@@ -75,7 +79,7 @@ def _terms(layout: Layout, layer: np.void, begin: int, positions: int, channels:
 
 
 @njit(**INNER)
-def _take_frame(frame: Any, seen: Any, values: Any, differs: Any, renewed: Any) -> np.int64:
+def _take_frame(frame: Any, seen: Any, values: Any, begin: int, differs: Any, renewed: Any) -> np.int64:
     """Copy a flat frame to `seen` and `values`, and list the positions that change. Returns how many there are."""
     positions, count = index(len(differs)), index(0)
     channels = index(len(seen)) // positions
@@ -88,62 +92,88 @@ def _take_frame(frame: Any, seen: Any, values: Any, differs: Any, renewed: Any) 
             count += index(1)
             for channel in range(channels):
                 pixel = channel * positions + position
-                values[position * channels + channel] = seen[pixel] = frame[pixel]
+                values[index(begin) + position * channels + channel] = seen[pixel] = frame[pixel]
     return np.int64(count)
 
 
+@step
+def _list_inputs(m: Any, layer: Any, source: Any, begin: int) -> None:
+    """List the inputs of a convolution or dense layer that are not zero, wherever they have changed."""
+    count, channels, word, floor = m.counts[index(layer.source)], source.channels, WORD, layer.floor
+    if layer.kind == DENSE:  # all inputs make one list, since some of them have nearly always changed
+        count, channels = 1, source.positions * channels
+        word = channels
+    for k in range(count):
+        start = 0 if layer.kind == DENSE else m.renewed[index(source.places + k)] * channels
+        first, units = 0, source.units + start
+        while first < channels:
+            end = index(begin + start + first)
+            for row in range(first, min(first + word, channels)):
+                value = max(m.values[index(units + row)], floor)
+                m.rows[end], m.factors[end] = row, value
+                end += index(value != 0)
+            m.ends[index(begin + start + first)] = end
+            first += word
+
+
+@step
+def _list_stale(m: Any, layers: Any, layer: Any, reach: Any) -> int:
+    """List the positions of a layer that the renewed ones of its sources reach. Returns how many there are."""
+    stale, places, width = m.stale, layer.places, layer.width
+    for number in range(2 if layer.other else 1):
+        source = layer.other if number else layer.source
+        first, count = layers[index(source)].places, m.counts[index(source)]
+        if layer.kind == DENSE:
+            stale[index(places)], count = 1, 0
+        for k in range(first, first + (min(count, 1) if layer.is_whole else count)):
+            reached = reach[index(layer.reach + m.renewed[index(k)])]
+            for row in range(reached.rows):
+                for column in range(reached.columns):
+                    stale[index(places + reached.corner + row * width + column)] = 1
+    end = places
+    for position in range(layer.positions):
+        m.renewed[index(end)] = position
+        end += stale[index(places + position)]
+        stale[index(places + position)] = 0
+    return end - places
+
+
+@step
+def _sum(m: Any, layer: Any, weights: Any, biases: Any, count: int) -> None:
+    """Compute a convolution or dense layer at its listed positions."""
+    channels, strip = layer.channels, layer.row_step if layer.kind == DENSE else STRIP
+    for k in range(layer.places, layer.places + count):
+        position, unit = m.renewed[index(k)], 0
+        first, last = m.bounds[index(layer.places + position)], m.bounds[index(layer.places + position + 1)]
+        while unit < channels:
+            at, base = layer.units + position * channels + unit, unit // STRIP * strip + unit % STRIP
+            what = m.values, at, biases, at, weights, base, layer.step, m.factors, m.rows, m.ends, m.terms
+            if channels - unit >= STRIP:
+                unit += sum_64(*what, first, last)
+            elif channels - unit >= 32:
+                unit += sum_32(*what, first, last)
+            else:
+                unit += sum_16(*what, first, last)
+
+
 @entry_point
-def run(memory: Any, frame: Any, clean: Any, normalise: bool, out: Any) -> None:
-    """Write a flat frame's pre-activations to `clean`, and the last layer, or its softmax, to `out`."""
-    layers, reach, weights, biases, seen, differs, values, factors, rows, ends, terms, bounds, stale, renewed = memory
-    count, positions, channels = (
-        _take_frame(frame, seen, values, differs, renewed),
-        len(differs),
-        len(seen) // len(differs),
-    )
-    kind, slope, begin, outputs = RELU, 0.0, 0, 0
-    for i in range(len(layers)):
-        layer, word, strip = layers[index(i)], WORD, STRIP
-        if layer.reach < 0:  # all inputs make one list, since some of them have nearly always changed
-            word = channels = positions * channels
-            count, strip, renewed[0], stale[index(outputs)] = 1, layer.row_step, 0, 1
-        for k in range(count):
-            position = renewed[index(k)]
-            first, start = 0, begin + position * channels
-            while first < channels:
-                end = index(start + first)
-                for row in range(first, min(first + word, channels)):
-                    value = values[index(start + row)]
-                    value = max(value, np.float32(0)) if kind == RELU else np.float32(activation(kind, slope, value))
-                    rows[end], factors[end] = row, value
-                    end += index(value != 0)
-                ends[index(start + first)] = end
-                first += word
-            if layer.reach >= 0:
-                reached = reach[index(layer.reach + position)]
-                for row in range(reached.rows):
-                    for column in range(reached.columns):
-                        stale[index(outputs + reached.corner + row * layer.width + column)] = 1
-        kind, slope, begin, count = layer.activation, layer.slope, seen.size + layer.units, 0
-        positions, channels, step = layer.positions, layer.channels, layer.step
-        for position in range(positions):
-            if stale[index(outputs + position)]:
-                stale[index(outputs + position)], renewed[index(count)] = 0, position
-                count, unit = count + 1, 0
-                first, last = bounds[index(outputs + position)], bounds[index(outputs + position + 1)]
-                while unit < channels:
-                    at, base = position * channels + unit, unit // STRIP * strip + unit % STRIP
-                    what = values, begin + at, biases, layer.units + at, weights, base, step, factors, rows, ends, terms
-                    if channels - unit >= STRIP:
-                        unit += sum_64(*what, first, last)
-                    elif channels - unit >= 32:
-                        unit += sum_32(*what, first, last)
-                    else:
-                        unit += sum_16(*what, first, last)
-        outputs += positions
+def run(arrays: Any, frame: Any, clean: Any, normalise: bool, out: Any) -> None:
+    """Write a flat frame's units to `clean`, and the results, or their softmax, to `out`."""
+    network, results, biases, memory = arrays
+    (layers, reach, weights), m = network, Memory(*memory)
+    values = m.values
+    m.counts[0] = _take_frame(frame, m.seen, values, layers[0].units, m.differs, m.renewed)
+    for i in range(1, len(layers)):
+        layer = layers[index(i)]
+        count = m.counts[index(i)] = _list_stale(m, layers, layer, reach)
+        if layer.kind <= DENSE:
+            _list_inputs(m, layer, layers[index(layer.source)], m.lists[index(i)])
+            _sum(m, layer, weights, biases, count)
+        else:
+            recompute(network, layer, values, m.zeros, np.int64(0), m.renewed, count, values)
     for unit in range(len(clean)):
-        clean[index(unit)] = values[index(seen.size + unit)]
-    for unit in range(len(out)):
-        out[index(unit)] = values[index(begin + unit)]
+        clean[index(unit)] = values[index(unit)]
+    for k in range(len(out)):
+        out[index(k)] = values[index(results[index(k)])]
     if normalise:
         softmax(out)

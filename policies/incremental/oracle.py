@@ -1,4 +1,4 @@
-"""The incremental oracle: a clean pass when it is bound, then about 1% of the arithmetic per candidate."""
+"""The incremental oracle: a clean pass when it is bound, then a small share of the arithmetic per candidate."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,58 +8,70 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewpix import Oracle, PixelSpace
-from fewpix.plugin import Edits, Floats, Frames, Ints, State, softmax
+from fewpix.plugin import Edits, Floats, Frames, Ints, State, checked_softmax
 
-from ..network import ACTIVATIONS, Cell, Network, parse_activation
+from ..graph import Graph
 from . import clean, kernel, paths
-from .kernel import activate, make_scratch
-from .layout import lay_out
+from .head import Head
+from .layout import lay_out, units_of
+from .trunk import Trunk
 from .vectors import TILE
 
 _WORTH_SORTING = 64  # candidates
 _WORTH_TILING = 3  # edits, with which any two candidates need much the same weights
+_RESULTS_AT_ONCE = 2**21
 _MACHINE_CODE: dict[object, Callable[..., int]] = {}
 
 
 class Evaluator:
-    """A network made ready for the kernel. Its oracles share its working memory, safely: the kernel holds the GIL."""
+    """A graph made ready for the kernel. Its oracles share its working memory, safely: the kernel holds the GIL.
 
-    def __init__(self, network: Network) -> None:
-        self.network = network
-        self.layout = lay_out(network)
-        self.arrays = (*self.layout, make_scratch(self.layout, network.input_shape))
-        channels = network.input_shape[0]
-        self.lines = paths.make_lines(self.layout, channels) if paths.has_lines(self.layout, channels) else None
-        self.memory = clean.make_memory(self.layout, network.input_shape)
+    Attributes:
+        results: the units that the kernel reports.
+        head: what turns those into scores; None if they are the scores.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        trunk = Trunk(graph)
+        layout = lay_out(trunk, graph.scale)
+        units = {node: units_of(view, trunk, layout) for node, view in trunk.results.items()}
+        self.graph, self.size, self.head = graph, len(layout.biases), None
+        if graph.outputs == tuple(units)[:1] and not trunk.results[graph.outputs[0]].relu:
+            self.results = units[graph.outputs[0]]
+        else:
+            self.results = np.unique(np.concatenate([part.ravel() for part in units.values()]))
+            given = {node: (self.results.searchsorted(units[node]), view.relu) for node, view in trunk.results.items()}
+            self.head = Head(graph, given)
+        network = layout.layers, layout.reach, layout.weights
+        self.arrays = network, self.results, kernel.make_scratch(layout)
+        self.memory = network, self.results, layout.biases, clean.make_memory(layout)
+        self.lines = paths.make_lines(layout) if paths.has_lines(layout, self.results) else None
 
 
 class IncrementalOracle(Oracle):
-    """Keeps the frame's pre-activations and pushes only non-zero differences forward.
+    """Keeps the value of every unit for the frame, and pushes only non-zero differences forward.
 
     Attributes:
-        multiply_adds: the arithmetic spent on candidates so far.
+        multiply_adds: the arithmetic that the trunk has spent on candidates so far.
     """
 
     def __init__(
         self, evaluator: Evaluator, frame: Frames, space: PixelSpace | None = None, state: State | None = None
     ) -> None:
         super().__init__(frame, space)
-        network = evaluator.network
-        self._arrays = evaluator.arrays
-        self._units = np.empty_like(evaluator.layout.biases)
-        self._lines = evaluator.lines
-        self._atoms = network.atoms
-        self._outputs = network.shapes[-1][0]
-        self._tail = Tail(network, state) if network.tail else None
-        self._ends_in_scores = self._atoms is None and self._tail is None
+        self._evaluator, self._arrays, self._head = evaluator, evaluator.arrays, evaluator.head
+        self._units = np.empty(evaluator.size, np.float32)
+        self._results = len(evaluator.results)
         self.multiply_adds = 0
-        self._last_layer = np.empty((1, self._outputs))
-        _call(clean.run, evaluator.memory, self.frame.ravel(), self._units, self._ends_in_scores, self._last_layer[0])
-        self._clean = self._probabilities(self._last_layer)[0]
+        self._clean = np.empty(self._results)
+        _call(clean.run, evaluator.memory, self.frame.ravel(), self._units, self._head is None, self._clean)
+        if self._head is not None:
+            self._values = self._head.clean(self._clean[None], state)
+            self._clean = checked_softmax(self._values[evaluator.graph.outputs[0]].astype(np.float64))[0]
 
-    def next_state(self) -> State | None:
+    def next_state(self) -> State:
         """A recurrent network's state after the unperturbed frame."""
-        return None if self._tail is None else self._tail.next_state(self._last_layer)
+        return self._values[self._evaluator.graph.outputs[1]][0]
 
     def respond(self, edits: Edits) -> Floats:
         table = np.ascontiguousarray(edits.table, np.int32)
@@ -73,28 +85,23 @@ class IncrementalOracle(Oracle):
         return probabilities
 
     def answer_levels(self, space: PixelSpace, candidates: Ints) -> Floats:
-        if self._lines is None:
+        if self._evaluator.lines is None:
             return super().answer_levels(space, candidates)
         table = space.edits(self.frame, candidates.reshape(-1, 1, 3)).table
-        out, normalise = np.empty((*candidates.shape[:2], self._outputs)), self._ends_in_scores
-        edits = table.reshape(*candidates.shape[:2], -1)
-        paths.follow(self._arrays, self._lines, self.frame, self._units, edits, normalise, out)
-        return self._probabilities(out.reshape(-1, self._outputs))
+        out, edits = np.empty((*candidates.shape[:2], self._results)), table.reshape(*candidates.shape[:2], -1)
+        paths.follow(self._arrays, self._evaluator.lines, self.frame, self._units, edits, self._head is None, out)
+        return self._probabilities(out.reshape(-1, self._results))
 
     def _run(self, table: NDArray[np.int32], tile: int) -> Floats:
-        out, normalise = np.empty((len(table), self._outputs)), self._ends_in_scores
+        if len(table) * self._results > _RESULTS_AT_ONCE and len(table) > 1:
+            return np.concatenate([self._run(half, tile) for half in np.array_split(table, 2)])
+        out, normalise = np.empty((len(table), self._results)), self._head is None
         self.multiply_adds += _call(kernel.run, self._arrays, self.frame, self._units, table, tile, normalise, out)
         return out if normalise else self._probabilities(out)
 
     def _probabilities(self, out: Floats) -> Floats:
-        """Convert the kernel's output to probabilities, which it is already unless cells or atoms follow."""
-        if self._ends_in_scores:
-            return out
-        if self._tail is not None:
-            out = self._tail(out)
-        if (atoms := self._atoms) is not None:
-            out = (softmax(out.reshape(len(out), out.shape[1] // len(atoms), len(atoms))) * atoms).sum(axis=2)
-        return softmax(out)
+        """Convert the kernel's output to probabilities, which it is already unless there is a head."""
+        return out if self._head is None else checked_softmax(self._head.scores(out, self._values))
 
 
 def _call(function: Any, *arguments: object) -> int:
@@ -102,63 +109,3 @@ def _call(function: Any, *arguments: object) -> int:
     if function not in _MACHINE_CODE:
         _MACHINE_CODE[function] = function.compile(tuple(map(numba.typeof, arguments)))
     return _MACHINE_CODE[function](*arguments)
-
-
-class Tail:
-    """The end of a recurrent network: its cells, at one fixed state, and the dense layers after them."""
-
-    def __init__(self, network: Network, state: State | None) -> None:
-        self._parts = network.tail
-        self._held: dict[Cell, tuple[State, State]] = {}
-        left = np.zeros(network.state_size, np.float32) if state is None else state
-        for cell in self._parts:
-            if isinstance(cell, Cell):
-                cell_state, left = left[: cell.state_size], left[cell.state_size :]
-                self._held[cell] = cell_state, _product(cell_state[None, : cell.outputs], cell.weight)[0] + cell.bias
-
-    def __call__(self, gates: Floats) -> Floats:
-        """The last layer's outputs, from the input's share of the first cell's gates `[B, G]`."""
-        return self._run(gates)[0].astype(np.float64)
-
-    def next_state(self, gates: Floats) -> State:
-        """The state after one frame, from its gates `[1, G]`."""
-        return np.concatenate(self._run(gates)[1], axis=1)[0]
-
-    def _run(self, gates: Floats) -> tuple[State, list[State]]:
-        units, states = gates.astype(np.float32), []
-        for part in self._parts:
-            if isinstance(part, Cell):
-                after = _lstm(units, *self._held[part]) if part.is_lstm else _gru(units, *self._held[part])
-                units = after[0]
-                states += after
-            else:
-                units = _product(units, part.weight) + part.bias
-            if part.activation != "identity":
-                name, slope = parse_activation(part.activation)
-                units = units.copy()
-                activate(ACTIVATIONS.index(name), slope, units.reshape(-1))
-        return units, states
-
-
-def _product(rows: State, weight: State) -> State:
-    """Compute `rows @ weight.T` without BLAS, whose sums would depend on the batch and on the number of threads."""
-    return np.einsum("bi,oi->bo", rows, weight)
-
-
-def _sigmoid(x: State) -> State:
-    return 0.5 + 0.5 * np.tanh(0.5 * x)
-
-
-def _gru(gates: State, hidden: State, recalled: State) -> list[State]:
-    size = len(hidden)
-    opened = _sigmoid(gates[:, : 2 * size] + recalled[: 2 * size])
-    reset, keep = opened[:, :size], opened[:, size:]
-    new = np.tanh(gates[:, 2 * size :] + reset * recalled[2 * size :])
-    return [new + keep * (hidden - new)]
-
-
-def _lstm(gates: State, state: State, recalled: State) -> list[State]:
-    size = len(state) // 2
-    enter, forget, new, leave = (gates + recalled).reshape(len(gates), 4, size).swapaxes(0, 1)
-    values = _sigmoid(forget) * state[size:] + _sigmoid(enter) * np.tanh(new)
-    return [_sigmoid(leave) * np.tanh(values), values]

@@ -10,26 +10,25 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
+from fewpix.plugin import Ints
+
 from .kernel import (
-    IDENTITY,
-    INNER,
-    RELU,
     WORD,
     Scratch,
     add_group,
+    clear,
     convolve,
-    entry_point,
     hand_over,
-    index,
     list_groups,
     list_inputs,
     list_touched,
     multiply,
     softmax,
-    step,
 )
-from .layout import Layout, aligned
-from .vectors import LANES, lowest_bit, misfits, tilt
+from .layout import CONV, DENSE, Layout, aligned
+from .vectors import INNER, LANES, entry_point, index, lowest_bit, misfits, step, tilt
+
+_NO_FLOOR = np.float32(-np.inf)  # `tilt` applies the gates
 
 
 class Lines(NamedTuple):
@@ -39,75 +38,74 @@ class Lines(NamedTuple):
     slopes: Any
     gates: Any  # 1 or 0
     zeros: Any
-    layers: Any  # the network's, with no activations: `tilt` applies the gates
-    watched: Any  # the layer and the first unit of every vector that the pixel reaches, layer by layer
+    is_hidden: Any  # for each layer: whether another reads it, so that its gates matter
+    watched: Any  # the layer and the first unit of every hidden vector that the pixel reaches, layer by layer
     inputs: Any  # the offset and the slope of the pixel's change, for each channel
 
 
-def has_lines(layout: Layout, channels: int) -> bool:
-    """Whether this network can be followed along a path."""
-    *hidden, last = layout.layers["activation"].tolist()
-    return set(hidden) == {RELU} and last == IDENTITY and channels <= WORD
+def has_lines(layout: Layout, results: Ints) -> bool:
+    """Whether a trunk can be followed along a path: it has only ReLU between layers with weights, and ends flat."""
+    frame, later = layout.layers[0], layout.layers[2:]
+    is_plain = np.isin(later["kind"], (CONV, DENSE)) & (later["floor"] == 0) & (later["source"] > 0)
+    flat = later["units"][later["kind"] == DENSE].min(initial=len(layout.biases))
+    return bool(is_plain.all() and results.min() >= flat and frame["channels"] <= WORD)
 
 
-def make_lines(layout: Layout, channels: int) -> tuple[Any, ...]:
+def make_lines(layout: Layout) -> tuple[Any, ...]:
     """Allocate the fields of `Lines` as a plain tuple, which numba passes faster than a named one."""
-    layers, units = layout.layers.copy(), len(layout.biases)
-    layers["activation"] = IDENTITY
-    watched, inputs = np.zeros((units // LANES, 2), np.int64), np.zeros((2, channels), np.int64)
-    return aligned(units), aligned(units), aligned(units), aligned(units), layers, watched, inputs
+    layers, units = layout.layers, len(layout.biases)
+    is_hidden = np.isin(np.arange(len(layers)), layers["source"])
+    watched, inputs = np.zeros((units // LANES, 2), np.int64), np.zeros((2, layers[0]["channels"]), np.int64)
+    return aligned(units), aligned(units), aligned(units), aligned(units), is_hidden, watched, inputs
 
 
 @step
-def _begin(s: Any, lines: Any, reach: Any, clean: Any, position: int) -> int:
+def _begin(s: Any, lines: Any, layers: Any, reach: Any, clean: Any, position: int) -> int:
     """Lay the clean frame's lines wherever this position reaches. Returns how many vectors have gates to watch."""
-    s.touched[0], touched, count, watched = position, 1, 0, 0
-    for i in range(len(lines.layers)):
-        layer, watched = lines.layers[i], count
-        if layer.reach >= 0:
-            for t in range(touched):
-                add_group(s.groups, t, s.touched[t], 0, 0, 1)
-            touched = list_touched(s, layer, reach, touched)
-        else:
-            s.touched[0], touched = 0, 1
-        for t in range(touched):
-            s.marked[s.touched[t]] = 0
-            first = layer.units + s.touched[t] * layer.channels
+    s.touched[0], s.counts[0], watched = position, 1, 0
+    for i in range(1, len(layers)):
+        layer, listed = layers[i], layers[layers[i].source].places
+        s.counts[i] = 1
+        if layer.kind == CONV:
+            s.counts[i] = list_touched(s, layer, reach, s.touched, listed, listed + s.counts[layer.source], np.int64(0))
+        for t in range(s.counts[i]):
+            first = layer.units + s.touched[layer.places + t] * layer.channels
             for unit in range(index(first), index(first + layer.channels)):
                 lines.offsets[unit], lines.slopes[unit], lines.gates[unit] = clean[unit], 0, clean[unit] > 0
-            for vector in range(first, first + layer.channels, LANES):
-                lines.watched[count, 0], lines.watched[count, 1] = i, vector
-                count += 1
+            for vector in range(first, first + layer.channels * lines.is_hidden[i], LANES):
+                lines.watched[watched, 0], lines.watched[watched, 1] = i, vector
+                watched += 1
     for channel in range(lines.inputs.shape[1]):
         lines.inputs[0, channel] = lines.inputs[1, channel] = 0
     return watched
 
 
 @njit(**INNER)
-def _push(s: Any, lines: Any, reach: Any, weights: Any, first: int, offset: float, slope: float) -> None:
-    """Add a line, times their response, to all units from the layer `first` on.
+def _push(s: Any, lines: Any, network: Any, changed: int, offset: float, slope: float) -> None:
+    """Add a line, times their response, to all units after a layer that has changed.
 
-    The change at that layer's input is one group, or the one position `touched[0]` of the layer before it.
+    The change is one group if that layer is the frame, and otherwise in its `shift` at the first listed position.
     """
-    groups, touched = 1, 1
-    for i in range(first, len(lines.layers)):
-        layer = lines.layers[i]
-        if layer.reach >= 0:
-            if i > 0:
-                groups = list_groups(s, lines.layers[i - 1], lines.zeros, touched)
+    (layers, reach, weights), none, one = network, np.int64(0), np.int64(1)
+    s.counts[index(changed)] = 1
+    for i in range(changed + 1, len(layers)):
+        layer = layers[index(i)]
+        source, touched = layers[index(layer.source)], s.counts[index(layer.source)] * (layer.source >= changed)
+        if layer.kind == CONV:
+            groups = touched if i == 1 else list_groups(s, source, _NO_FLOOR, lines.zeros, touched)
             convolve(s, layer, reach, weights, groups)
-            touched = list_touched(s, layer, reach, groups)
-        else:
-            hand_over(s, lines.layers[i - 1], lines.zeros, touched, 0, 0)
-            list_inputs(s, layer.units - lines.layers[i - 1].units, 0, 1)
-            multiply(s, layer, weights, 1, 1)
-            s.touched[0], touched = 0, 1
-        for t in range(touched):
+            touched = list_touched(s, layer, reach, s.positions, none, groups, none)
+        elif touched:
+            hand_over(s, source, _NO_FLOOR, lines.zeros, touched, none, none)
+            list_inputs(s, source.positions * source.channels, none, one)
+            multiply(s, layer, weights, one, one, none)
+            touched = 1
+        s.counts[index(i)] = touched
+        for t in range(layer.places, layer.places + touched):
             begin = layer.units + s.touched[index(t)] * layer.channels
             for unit in range(begin, begin + layer.channels, LANES):
                 tilt(s.shift, lines.offsets, lines.slopes, lines.gates, unit, offset, slope)
-    for unit in range(lines.layers[len(lines.layers) - 1].units, len(lines.zeros)):
-        s.shift[index(unit)] = 0
+    clear(s, layers, changed, len(layers), none)
 
 
 @step
@@ -124,7 +122,7 @@ def _bend(s: Any, lines: Any, frame: Any, path: Any, place: int, part: int) -> i
         s.amounts[channel] = wanted - lines.inputs[part, channel]
         bits |= (wanted != lines.inputs[part, channel]) << channel
         lines.inputs[part, channel] = wanted
-    return add_group(s.groups, 0, row * frame.shape[2] + column, 0, 0, bits)
+    return add_group(s, 0, row * frame.shape[2] + column, 0, 0, bits)
 
 
 @step
@@ -139,25 +137,25 @@ def _first_misfit(lines: Any, begin: int, watched: int, place: int) -> tuple[int
 
 
 @entry_point
-def follow(network: Any, memory: Any, frame: Any, clean: Any, paths: Any, normalise: bool, out: Any) -> None:
-    """Write the last layer, or its softmax, to `out` `[P, V, outputs]`, for paths `[P, V, 2 + C]` of single edits."""
-    _, reach, weights, _, scratch = network
-    s, lines = Scratch(*scratch), Lines(*memory)
-    last = lines.layers[len(lines.layers) - 1].units
+def follow(arrays: Any, memory: Any, frame: Any, clean: Any, paths: Any, normalise: bool, out: Any) -> None:
+    """Write the results, or their softmax, to `out` `[P, V, results]`, for paths `[P, V, 2 + C]` of single edits."""
+    network, results, scratch = arrays
+    (layers, reach, _), s, lines = network, Scratch(*scratch), Lines(*memory)
     for p in range(len(paths)):
-        watched = _begin(s, lines, reach, clean, paths[p, 0, 0] * frame.shape[2] + paths[p, 0, 1])
+        watched = _begin(s, lines, layers, reach, clean, paths[p, 0, 0] * frame.shape[2] + paths[p, 0, 1])
         for place in range(paths.shape[1]):
             for part in range(2):
                 if _bend(s, lines, frame, paths[p], place, part):
-                    _push(s, lines, reach, weights, np.int64(0), np.float32(1 - part), np.float32(part))
+                    _push(s, lines, network, np.int64(0), np.float32(1 - part), np.float32(part))
             w, unit = _first_misfit(lines, np.int64(0), watched, place)
             while unit >= 0:
                 i, gate = lines.watched[w, 0], lines.gates[unit]
-                s.touched[0] = (unit - lines.layers[i].units) // lines.layers[i].channels
+                s.touched[layers[i].places] = (unit - layers[i].units) // layers[i].channels
                 s.shift[unit], lines.gates[unit] = 1 - 2 * gate, 1 - gate
-                _push(s, lines, reach, weights, i + 1, lines.offsets[unit], lines.slopes[unit])
+                _push(s, lines, network, i, lines.offsets[unit], lines.slopes[unit])
                 w, unit = _first_misfit(lines, w, watched, place)
-            for k in range(out.shape[2]):
-                out[p, place, k] = lines.offsets[index(last + k)] + place * np.float64(lines.slopes[index(last + k)])
+            for k in range(len(results)):
+                unit = results[index(k)]
+                out[p, place, k] = lines.offsets[index(unit)] + place * np.float64(lines.slopes[index(unit)])
             if normalise:
                 softmax(out[p, place])

@@ -2,7 +2,6 @@
 
 Numba's own vectoriser keeps running sums in memory and stops at 256 bits. Generic LLVM vectors become whatever
 the machine has (AVX-512, AVX2, NEON), and each lane does the same arithmetic in the same order at any width.
-Numba's disk cache notices edits only to the file of an entry point: delete `__pycache__` after changing any other.
 """
 
 from collections.abc import Callable, Iterator
@@ -10,15 +9,25 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import njit, types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
+from fewpix.plugin import compiled
+
 LANES = 16
 TILE = 4  # candidates that can share each load of a dense layer's weights
 AVX512 = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
+
+# Nothing in the kernel allocates, so reference counting (_nrt) is off: it would cost more than the arithmetic.
+_OPTIONS: Any = {"_nrt": False, "error_model": "numpy"}
+INNER: Any = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # wrappers are slow to compile
+step: Any = njit(forceinline=True, **INNER)
+entry_point: Any = compiled(**_OPTIONS)
+index = np.uint64  # an unsigned index spares numba's test for a negative one
 
 _INT, _VECTOR = ir.IntType(64), ir.VectorType(ir.FloatType(), LANES)
 _ZERO = _VECTOR(None)
@@ -159,13 +168,38 @@ def term_adder(width: int) -> Any:
     return _primitive(types.int64, emit)
 
 
-def _emit_difference(builder: Any, floor: Any, clean: Any, unit: Any, shift: Any, at: Any, out: Any, to: Any) -> Any:
-    floor, before = _splat(builder, floor), _load(builder, clean, unit)
-    after = builder.fadd(before, _load(builder, shift, at))
-    old, new = (builder.select(builder.fcmp_ordered(">", x, floor), x, floor) for x in (before, after))
-    _store(builder, _ZERO, shift, at)
+def _larger(builder: Any, one: Any, other: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", one, other), one, other)
+
+
+def _emit_difference(builder: Any, *arguments: Any) -> Any:
+    floor, keep, clean, unit, shift, at, out, to = arguments
+    floor, before, moved = _splat(builder, floor), _load(builder, clean, unit), _load(builder, shift, at)
+    old, new = _larger(builder, before, floor), _larger(builder, builder.fadd(before, moved), floor)
+    _store(builder, builder.select(builder.icmp_signed("!=", keep, _INT(0)), moved, _ZERO), shift, at)
     _store(builder, builder.fsub(new, old), out, to)
     return _bits(builder, builder.fcmp_ordered("!=", new, old))
+
+
+def _emit_pool(is_max: bool, builder: Any, *arguments: Any) -> None:
+    out, to, add, floor, clean, shift, slot, first, rows, row_step, columns, step = arguments
+    floor, earlier = _splat(builder, floor), _load(builder, out, to)
+    start = floor if is_max else builder.select(builder.icmp_signed("!=", add, _INT(0)), earlier, _ZERO)
+    total = cgutils.alloca_once_value(builder, start)
+    with cgutils.for_range(builder, rows) as row, cgutils.for_range(builder, columns) as column:
+        place = first, builder.mul(row.index, row_step), builder.mul(column.index, step)
+        value = builder.fadd(_load(builder, clean, *place), _load(builder, shift, slot, *place))
+        if is_max:
+            builder.store(_larger(builder, value, builder.load(total)), total)
+        else:
+            builder.store(builder.fadd(builder.load(total), _larger(builder, value, floor)), total)
+    _store(builder, builder.load(total), out, to)
+
+
+def _emit_subtract(builder: Any, values: Any, at: Any, clean: Any, unit: Any) -> Any:
+    new, old = _load(builder, values, at), _load(builder, clean, unit)
+    _store(builder, builder.fsub(new, old), values, at)
+    return _bits(builder, builder.fcmp_unordered("!=", new, old))
 
 
 def _emit_tilt(builder: Any, shift: Any, offsets: Any, slopes: Any, gates: Any, unit: Any, *line: Any) -> None:
@@ -183,9 +217,19 @@ def _emit_misfits(builder: Any, offsets: Any, slopes: Any, gates: Any, unit: Any
 
 
 # Each of these works on 16 units.
-# difference(floor, clean, unit, shift, at, out, to): write max(clean + shift, floor) - max(clean, floor) to `out`,
-# zero `shift`, and return a bit for each difference that is not zero.
+# difference(floor, keep, clean, unit, shift, at, out, to): write max(clean + shift, floor) - max(clean, floor) to
+# `out`, zero `shift` unless `keep`, and return a bit for each difference that is not zero.
 difference = _primitive(types.int64, _emit_difference)
+
+# pool(out, to, add, floor, clean, shift, slot, first, rows, row_step, columns, step): write the maximum or the sum of
+# max(clean + shift, floor) over a rectangle to `out`. With `add`, a sum begins at what is there.
+pool_max, pool_sum = (_primitive(types.void, partial(_emit_pool, is_max)) for is_max in (True, False))
+
+# subtract(values, at, clean, unit): subtract `clean` from `values`, and return a bit for each that is then not zero.
+subtract = _primitive(types.int64, _emit_subtract)
+
+# zero(values, at)
+zero = _primitive(types.void, lambda builder, values, at: _store(builder, _ZERO, values, at))
 
 # tilt(shift, offsets, slopes, gates, unit, offset, slope): add `shift` times a line to the units' lines, and then
 # multiply `shift` by their gates.

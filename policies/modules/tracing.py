@@ -1,12 +1,11 @@
-"""Follows one frame through a module, operation by operation, to see whether the module is a Chain.
+"""Reads a module into a graph, by following one frame through it, operation by operation.
 
-It watches what torch really runs, so it sees through any `forward`, hooks and TorchScript. Whatever depends on the
-frame through an operation that is not listed here is unknown, and a module whose outputs are unknown runs dense.
+It watches what torch really runs, so it sees through any `forward`, hooks and TorchScript. An operation that is not
+listed here matters only if the module's outputs depend on it.
 """
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,225 +14,83 @@ from torch import Tensor, nn
 from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from ..chain import Affine, Chain, NotAChain
-from ..network import ACTIVATION_CLASSES, Cell, Layer, Weights, activation_of
+from fewpix import FewpixError
 
-Arguments = Mapping[str, Any]  # of one operation, by the names in its schema
-_RESHAPES = {"view", "_unsafe_view", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze"}
-_MOVES = _RESHAPES | {"permute", "transpose", "t", "movedim", "select", "slice", "narrow", "flip"}
+from .. import operations as ops
+from ..graph import ACTIVATION_CLASSES, FUNCTIONS, Graph, Node, Unsupported, activation_of
+
+Arguments = dict[str, Any]  # of one operation, by the names in its schema, with nodes and arrays for its tensors
+_MOVES = {
+    *("view", "_unsafe_view", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze", "expand", "repeat", "tile"),
+    *("permute", "transpose", "t", "movedim", "select", "slice", "narrow", "flip", "index", "index_select"),
+    *("cat", "concat", "stack", "split", "split_with_sizes", "chunk", "unbind", "view_as", "reshape_as", "expand_as"),
+}
 _COPIES = {"clone", "contiguous", "detach", "alias", "to", "_to_copy", "type_as"}
-_JOINS = {"cat", "stack", "split", "split_with_sizes", "chunk", "unbind"}
 _DROPOUTS = {"dropout", "feature_dropout", "alpha_dropout"}
 _CONVOLUTIONS = {"conv2d", "convolution", "_convolution", "_convolution_mode"}
+_POOLS = {"max_pool2d", "avg_pool2d", "adaptive_max_pool2d", "adaptive_avg_pool2d"}
 _DECISIONS = {"item", "is_nonzero", "_local_scalar_dense", "equal", "allclose"}
-_SHAPE_ONLY = {"new_zeros", "zeros_like"}
-
-# What else a tensor that depends on the input can hold.
-_UNKNOWN, _MEMORY, _UNIFORM = "unknown", "the recurrent state, untouched", "one number, repeated"
-
-
-@dataclass(frozen=True, eq=False)
-class Units:
-    """A tensor, for a batch of one frame, whose elements are outputs of a chain.
-
-    Attributes:
-        shape: `(channels, height, width)` of the chain's output.
-        index: shaped like the tensor: which of those outputs each element is.
-        padding: zeros put around it for the next convolution: left, right, top, bottom.
-        form: "exact"; "shifted" by the same amount everywhere; or "probabilities", after a softmax.
-    """
-
-    chain: Chain
-    shape: tuple[int, int, int]
-    index: Tensor
-    padding: tuple[int, ...] = (0, 0, 0, 0)
-    form: str = "exact"
-
-    @classmethod
-    def of(cls, chain: Chain, shape: tuple[int, int, int], like: Tensor) -> "Units":
-        """Make the Units that hold all of a chain's outputs, in order."""
-        if like.numel() != math.prod(shape):
-            raise NotAChain("Its batch is not the frames.")
-        return cls(chain, shape, torch.arange(like.numel()).view(like.shape))
-
-    def exact(self) -> "Units":
-        """Return these units, or raise NotAChain if no layer or activation can follow them."""
-        if self.form != "exact" or any(self.padding):
-            raise NotAChain("Only the end of a network may be shifted, and only a convolution padded.")
-        return self
-
-    def activated(self, activation: str) -> "Units":
-        return replace(self, chain=self.exact().chain.then(activation))
-
-    def scaled(self, gain: Tensor | float, offset: Tensor | float) -> "Units":
-        """Apply `gain * x + offset`, with constants that broadcast to the tensor."""
-        gains, offsets = (torch.as_tensor(x, dtype=torch.float64) for x in (gain, offset))
-        if gains.numel() == offsets.numel() == 1 and self.form == "shifted":
-            return replace(self, chain=self.chain.then(Affine.of(gains.numpy(), offsets.numpy())))
-        affine = Affine.of(self.exact()._by_unit(gains)).then(Affine.of(offset=self._by_unit(offsets)))
-        return replace(self, chain=self.chain.then(affine))
-
-    def _by_unit(self, values: Tensor) -> np.ndarray:
-        """Reduce a constant to one number, one per channel, or one per unit."""
-        if values.numel() == 1:
-            return values.numpy().ravel()
-        spread = _scatter(values.expand(self.index.shape).numpy().reshape(1, -1), self.index, math.prod(self.shape))
-        by_channel = spread.reshape(self.shape[0], -1)
-        return by_channel[:, 0] if (by_channel == by_channel[:, :1]).all() else spread[0]
-
-    def normalised(self, given: Arguments) -> "Units":
-        """Apply batch normalisation in eval mode."""
-        if given["training"]:
-            raise NotAChain("It normalises by the batch.")
-        weight, bias = given["weight"], given["bias"]
-        learnt = Affine.of(1.0 if weight is None else _array(weight), 0.0 if bias is None else _array(bias))
-        affine = Affine.of_batch_norm(_array(given["running_mean"]), _array(given["running_var"]), given["eps"], learnt)
-        along = (-1, *[1] * (self.index.ndim - 2))
-        return self.scaled(torch.tensor(affine.gain).view(along), torch.tensor(affine.offset).view(along))
-
-    def padded(self, given: Arguments) -> "Units":
-        sides = tuple(given["pad"])
-        if len(sides) != 4 or min(sides) < 0 or given.get("mode", "constant") != "constant" or given["value"]:
-            raise NotAChain("It pads with something other than zeros.")
-        return replace(self.exact(), padding=sides)
-
-    def convolved(self, given: Arguments, result: Tensor) -> "Units":
-        channels, height, width = self.shape
-        if self.form != "exact" or given.get("transposed") or given["groups"] != 1 or set(given["dilation"]) != {1}:
-            raise NotAChain("It has a dilated, grouped or transposed convolution.")
-        first = self.index[0, :, :1, :1]
-        if not torch.equal(self.index[0], first + torch.arange(height * width).view(height, width)):
-            raise NotAChain("It moves pixels about.")
-        weight = _scatter(_array(given["weight"]), first // (height * width), channels)
-        top, left, bottom, right = _padding(given["padding"], weight.shape[2:])
-        left, right, top, bottom = np.add(self.padding, (left, right, top, bottom)).tolist()
-        stride, overhang = (given["stride"][0], given["stride"][-1]), (bottom - top, right - left)
-        if min(overhang) < 0:
-            raise NotAChain("It pads more before than after.")
-        layer = Layer(weight, _bias(given["bias"], weight), "identity", stride, (top, left), overhang)
-        return Units.of(self.chain.then(layer), layer.shape_after(self.shape), result)
-
-    def through_dense(self, weight: Tensor, bias: Tensor | None) -> Chain:
-        """The chain with a dense layer that reads this tensor."""
-        if self.index.numel() != weight.shape[1]:
-            raise NotAChain("It applies a dense layer to part of its input at a time.")
-        full = _scatter(_array(weight), self.index, math.prod(self.shape))
-        return self.exact().chain.then(Layer(full, _bias(bias, full), "identity"))
-
-    def through_cells(self, layers: list[list[Tensor | None]], result: Tensor) -> "Units":
-        """Apply recurrent layers, each given as its input weights, its state weights, and their two biases."""
-        units = self
-        for from_input, from_state, input_bias, state_bias in layers:
-            if from_input is None or from_state is None or len(from_state) // from_state.shape[1] not in (3, 4):
-                raise NotAChain("Its recurrent layer is neither a GRU nor an LSTM.")
-            cell = Cell(_array(from_state), _bias(state_bias, _array(from_state)))
-            units = Units.of(units.through_dense(from_input, input_bias).then(cell), (cell.outputs, 1, 1), result)
-        return units
-
-    def scores(self) -> Chain:
-        """The chain whose outputs are this tensor's elements, in its order."""
-        last = self.chain.parts[-1] if self.chain.parts else None
-        rows = self.index.numpy().ravel()
-        if not isinstance(last, Layer) or self.shape[1:] != (1, 1) or any(self.padding):
-            raise NotAChain("It does not end in a dense layer.")
-        chosen = replace(last, weight=last.weight[rows], bias=last.bias[rows])
-        return replace(self.chain, parts=(*self.chain.parts[:-1], chosen))
+_SHAPE_ONLY = {"new_zeros", "zeros_like", "new_ones", "ones_like"}
+_BINARY = {
+    "add": "add",
+    "sub": "subtract",
+    "mul": "multiply",
+    "div": "divide",
+    "maximum": "maximum",
+    "minimum": "minimum",
+}
 
 
-def _array(tensor: Tensor) -> Weights:
-    return tensor.detach().numpy().astype(np.float32)
-
-
-def _bias(bias: Tensor | None, weight: Weights) -> Weights:
-    return np.zeros(len(weight), np.float32) if bias is None else _array(bias)
-
-
-def _scatter(values: np.ndarray, index: Tensor, size: int) -> np.ndarray:
-    """The values with their second axis moved to these places of `size`, and zeros elsewhere."""
-    places = index.numpy().ravel()
-    if len(np.unique(places)) < len(places):
-        raise NotAChain("It reads a unit twice.")
-    full = np.zeros((len(values), size, *values.shape[2:]), values.dtype)
-    full[:, places] = values
-    return full
-
-
-def _padding(padding: str | list[int], kernel: tuple[int, ...]) -> tuple[int, int, int, int]:
-    """Convert a convolution's padding argument to (top, left, bottom, right)."""
-    if padding == "same":
-        return (kernel[0] - 1) // 2, (kernel[1] - 1) // 2, kernel[0] // 2, kernel[1] // 2
-    if isinstance(padding, str):
-        return 0, 0, 0, 0
-    return padding[0], padding[-1], padding[0], padding[-1]
-
-
-@dataclass(frozen=True)
-class Trace:
-    """The result of tracing one forward pass.
+class Trace(TorchDispatchMode):
+    """One forward pass on a frame `[1, C, H, W]` and, if the module is recurrent, a state `[1, S]`.
 
     Attributes:
-        chain: from the module's input to scores with the same softmax as its outputs; None if there is none.
-        gives_probabilities: the module itself applies that softmax.
-        input_gain: what it multiplies its input by before its first convolution.
+        input_gain: what the module is seen to multiply its input by.
     """
 
-    chain: Chain | None
-    gives_probabilities: bool
-    input_gain: float
-
-
-def trace(module: nn.Module, frame: Tensor, state: Tensor | None = None) -> Trace:
-    """Run a module on one frame `[1, C, H, W]` and, if it is recurrent, a state."""
-    with torch.inference_mode():  # here torch reports whole operations such as gru_cell, not their parts
-        frame = frame.clone()
-        tracer = _Tracer(frame, state)
-        with tracer:
-            outputs, after = (module(frame), None) if state is None else module(frame, state)
-        units = tracer.held(outputs)
-        if isinstance(units, Units) and not tracer.decides and (after is None or tracer.is_memory(after)):
-            try:
-                return Trace(units.scores(), units.form == "probabilities", tracer.input_gain)
-            except NotAChain:
-                pass
-    return Trace(None, False, tracer.input_gain)
-
-
-def _tensors(item: object) -> Iterator[Tensor]:
-    if isinstance(item, Tensor):
-        yield item
-    elif isinstance(item, list | tuple):
-        for inner in item:
-            yield from _tensors(inner)
-
-
-class _Tracer(TorchDispatchMode):
-    """Records what each tensor that depends on the input holds. Any other tensor is a constant."""
-
-    def __init__(self, frame: Tensor, state: Tensor | None) -> None:
+    def __init__(self, module: nn.Module, frame: Tensor, state: Tensor | None) -> None:
         super().__init__()
-        self.decides = False
         self.input_gain = 1.0
-        self._known: dict[int, tuple[Tensor, Units | str]] = {}  # the tensor is kept so that its id is not reused
-        self._keep(frame, Units.of(Chain(), (frame.shape[1], frame.shape[2], frame.shape[3]), frame))
-        if state is not None:
-            self._keep(state, _MEMORY)
+        self._fault: FewpixError | None = None
+        # What each tensor that depends on the input holds. The tensor is kept so that its id is not reused.
+        self._known: dict[int, tuple[Tensor, Node | FewpixError]] = {}
+        with torch.inference_mode():  # here torch reports whole operations such as gru_cell, not their parts
+            inputs = [frame.clone()] if state is None else [frame.clone(), state.clone()]
+            for name, tensor in zip(("frame", "state"), inputs, strict=False):
+                self._keep(tensor, ops.source(name, tensor.shape[1:]))
+            try:
+                with self:
+                    self._outputs = list(_tensors(module(*inputs)))
+            except Exception as error:  # if it cannot run at all, `count_actions` says why
+                self._fault = Unsupported(f"code that fails when it is watched ({type(error).__name__})")
+
+    def graph(self, scale: float, *, gives_probabilities: bool) -> Graph:
+        """The module's graph. Raises Unsupported if it has none."""
+        if self._fault is not None:
+            raise self._fault
+        outputs, *state = (ops.as_node(self._operand(tensor)) for tensor in self._outputs)
+        scores = ops.scores(outputs, are_probabilities=gives_probabilities)
+        return Graph(scores, ops.reshape(state[0], -1) if state else None, scale)
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # skipping it imports it, which takes more than a second
 
-    def _keep(self, tensor: Tensor, holds: Units | str) -> None:
+    def _keep(self, tensor: Tensor, holds: Node | FewpixError) -> None:
         self._known[id(tensor)] = tensor, holds
 
-    def held(self, item: object) -> Units | str | None:
-        return self._known[id(item)][1] if id(item) in self._known else None
-
-    def is_memory(self, tensor: Tensor) -> bool:
-        holds = self.held(tensor)
-        if not isinstance(holds, Units):
-            return holds == _MEMORY
-        last = holds.chain.parts[-1] if holds.chain.parts else None
-        return isinstance(last, Cell) and last.activation == "identity" and holds.chain.pending is None
+    def _operand(self, item: Any) -> Any:
+        """An argument, with a node for each tensor that depends on the input and an array for each other one."""
+        if isinstance(item, list | tuple):
+            return [self._operand(inner) for inner in item]
+        if not isinstance(item, Tensor):
+            return item
+        if id(item) not in self._known:
+            return item.detach().numpy().astype(np.float32)
+        holds = self._known[id(item)][1]
+        if isinstance(holds, FewpixError):
+            raise holds
+        return holds
 
     def __torch_dispatch__(
         self, func: OpOverload, types: object, args: Sequence[object] = (), kwargs: Mapping[str, object] | None = None
@@ -242,104 +99,148 @@ class _Tracer(TorchDispatchMode):
         schema, name = func._schema, func._schema.name.removeprefix("aten::").removesuffix("_")
         given = {argument.name: argument.default_value for argument in schema.arguments}
         given |= dict(zip(given, args, strict=False)) | dict(kwargs or {})
-        varying = [tensor for tensor in _tensors(list(given.values())) if id(tensor) in self._known]
-        if not varying or name in _SHAPE_ONLY:
+        if name in _SHAPE_ONLY or not any(id(tensor) in self._known for tensor in _tensors(list(given.values()))):
             return result
-        self.decides |= name in _DECISIONS
+        if name in _DECISIONS:
+            self._fault = Unsupported("a branch that depends on the frame")
         results = list(_tensors(result))
-        if not results:
-            return result
+        unknown: FewpixError = Unsupported(f"the operation '{name}'")
         try:
-            holds = self._follow(func, name, given, varying, results[0])
-        except (NotAChain, RuntimeError, IndexError):  # the latter from shapes that no chain has
-            holds = _UNKNOWN
+            nodes = self._follow(func, name, given, results) if results else []
+        except FewpixError as reason:
+            nodes, unknown = [], reason
         if schema.is_mutable:  # other views of the same memory have changed too
-            address = results[0].untyped_storage().data_ptr()
+            address = next(_tensors(results or args)).untyped_storage().data_ptr()
             for tensor in [*_tensors(args[0]), *(tensor for tensor, _ in self._known.values())]:
                 if tensor.untyped_storage().data_ptr() == address:
-                    self._keep(tensor, _UNKNOWN)
-        self._keep(results[0], holds)
-        for tensor in results[1:]:  # the other pieces of a state, or a recurrent layer's next state
-            self._keep(tensor, _UNKNOWN if holds == _UNKNOWN else _MEMORY)
+                    self._keep(tensor, Unsupported(f"the operation '{name}_' on memory that another tensor shares"))
+        for i, tensor in enumerate(results):
+            self._keep(tensor, nodes[i] if i < len(nodes) else unknown)
+        if nodes and (gain := ops.input_gain(nodes[0])) is not None:
+            self.input_gain = gain
         return result
 
-    def _follow(
-        self, func: OpOverload, name: str, given: Arguments, varying: list[Tensor], result: Tensor
-    ) -> Units | str:
-        """What the first result of an operation holds."""
-        first = next(iter(given.values()))
-        units = self.held(first)
-        if name in ("add", "sub", "mul", "div"):
-            return self._arithmetic(name, given, result)
-        if name in ("expand", "expand_as", "repeat") and first.numel() == 1:
-            return _UNIFORM
-        if name in _JOINS or (name in _MOVES | _COPIES and units == _MEMORY):
-            return _MEMORY if all(map(self.is_memory, varying)) else _UNKNOWN
-        if not isinstance(units, Units) or not result.is_floating_point() or result.element_size() < 4:
-            return _UNKNOWN
-        if name in ("gru_cell", "lstm_cell", "gru", "lstm"):
-            state = list(_tensors(given.get("hx")))
-            if len(varying) != 1 + len(state) or any(self.held(part) != _MEMORY for part in state):
-                return _UNKNOWN
-            return units.through_cells(_cell_weights(given), result)
+    def _follow(self, func: OpOverload, name: str, given: Arguments, results: list[Tensor]) -> list[Node]:
+        """The nodes of an operation's first results. There are none if it is not known."""
+        operands = {key: self._operand(value) for key, value in given.items()}
+        first, *rest = operands.values()
+        shape = results[0].shape
+        if not results[0].is_floating_point() or results[0].element_size() < 4:
+            return []
+        if name in _BINARY and given.get("alpha", 1) == 1 and given.get("rounding_mode") is None:
+            return [ops.combine(_BINARY[name], first, operands["other"])]
         if name in _COPIES or (name in _DROPOUTS and not given["train"]):
-            return units
-        if len(varying) > 1:
-            return _UNKNOWN
-        if name in _CONVOLUTIONS and not units.chain.parts and units.chain.pending is not None:
-            self.input_gain = float(np.abs(units.chain.pending.gain).max())
-        if name in _MOVES and not any(units.padding):
-            index = units.index.clone(memory_format=torch.contiguous_format)
-            return replace(units, index=func(index, *list(given.values())[1:]))
-        return _apply(name, units, given, result)
-
-    def _arithmetic(self, name: str, given: Arguments, result: Tensor) -> Units | str:
-        tensor, other = given["self"], given["other"]
-        if name in ("add", "mul") and (self.held(tensor) is None or self._is_uniform(tensor)):
-            tensor, other = other, tensor
-        units = self.held(tensor)
-        plain = given.get("alpha", 1) == 1 and given.get("rounding_mode") is None
-        if not isinstance(units, Units) or not plain or units.index.shape != result.shape:
-            return _UNKNOWN
-        if self.held(other) is not None:  # a dueling network's value, or its mean advantage
-            harmless = name in ("add", "sub") and self._is_uniform(other) and units.form != "probabilities"
-            return replace(units, form="shifted") if harmless else _UNKNOWN
-        constant = torch.as_tensor(other, dtype=torch.float64).detach()
-        if name in ("add", "sub"):
-            return units.scaled(1.0, constant if name == "add" else -constant)
-        return units.scaled(constant if name == "mul" else 1 / constant, 0.0)
-
-    def _is_uniform(self, tensor: Tensor) -> bool:
-        return tensor.numel() == 1 or self.held(tensor) == _UNIFORM
+            return [ops.as_node(first)]
+        if name in ("gru_cell", "lstm_cell", "gru", "lstm"):
+            return _recurrent(operands)
+        if any(isinstance(item, Node) for item in _flat(rest)) and not name.endswith("_as"):
+            return []
+        if name in _MOVES:
+            return _moved(func, first, list(given.values()))
+        node = _layer(name, first, operands, shape) or _arithmetic(name, first, operands, given)
+        return [] if node is None else [node]
 
 
-def _apply(name: str, units: Units, given: Arguments, result: Tensor) -> Units | str:
-    """Apply an operation whose operands are these units and constants."""
+def _flat(item: object) -> Iterator[Any]:
+    if isinstance(item, list | tuple):
+        for inner in item:
+            yield from _flat(inner)
+    else:
+        yield item
+
+
+def _tensors(item: object) -> Iterator[Tensor]:
+    return (inner for inner in _flat(item) if isinstance(inner, Tensor))
+
+
+def _moved(func: OpOverload, sources: Any, arguments: list[Any]) -> list[Node]:
+    """Find where an operation puts each element, by running it on their indices."""
+    tensors = list(_tensors(arguments[0]))
+    whole = ops.join(sources) if isinstance(sources, list) else ops.as_node(sources)
+    pieces = torch.arange(whole.size).split([tensor.numel() for tensor in tensors])
+    indices = [piece.view(tensor.shape) for piece, tensor in zip(pieces, tensors, strict=True)]
+    named = dict(zip((argument.name for argument in func._schema.arguments), arguments, strict=True))
+    keywords = {argument.name: named.pop(argument.name) for argument in func._schema.arguments if argument.kwarg_only}
+    moved = func(indices if isinstance(sources, list) else indices[0], *list(named.values())[1:], **keywords)
+    return [ops.take(whole, ops.trimmed(index.numpy().copy())) for index in _tensors(moved)]
+
+
+def _pair(numbers: Sequence[int]) -> tuple[int, int]:
+    return numbers[0], numbers[-1]
+
+
+def _layer(name: str, x: Node, given: Arguments, shape: Sequence[int]) -> Node | None:
+    """The node of one of torch.nn's layers, whose result has this shape."""
+    weight, bias = given.get("weight"), given.get("bias")
     if name in _CONVOLUTIONS:
-        return units.convolved(given, result)
+        if given.get("transposed") or given["groups"] != 1 or set(given["dilation"]) != {1} or len(shape) > 4:
+            raise Unsupported("a dilated, grouped or transposed convolution")
+        window, padding = ops.Window(given["weight"].shape[2:], _pair(given["stride"])), given["padding"]
+        if padding == "same":
+            window = window.same(x.shape)
+        elif padding != "valid":
+            window = window._replace(padding=_pair(padding) * 2)
+        return ops.conv(x, given["weight"], bias, window) if len(window.kernel) == 2 else None
     if name == "linear":
-        return Units.of(units.through_dense(given["weight"], given["bias"]), (result.numel(), 1, 1), result)
+        return ops.dense(x, given["weight"], bias)
     if name == "matmul" and given["other"].ndim == 2:
-        return Units.of(units.through_dense(given["other"].T, None), (result.numel(), 1, 1), result)
-    if name == "batch_norm":
-        return units.normalised(given)
-    if name in ("pad", "constant_pad_nd"):
-        return units.padded(given)
-    if name in ACTIVATION_CLASSES and given.get("scale", 1) == given.get("input_scale", 1) == 1:
+        return ops.dense(x, given["other"].T, None)
+    if name in _POOLS and set(given.get("dilation", [1])) == {1} and not given.get("divisor_override"):
+        kind, size = "max" if "max" in name else "mean", _pair(shape[-2:])
+        if "adaptive" in name:
+            return ops.pool(x, kind, None, size)
+        kernel = _pair(given["kernel_size"])
+        window = ops.Window(kernel, _pair(given["stride"] or kernel), _pair(given["padding"]) * 2)
+        return ops.pool(x, kind, window, size, counts_padding=given.get("count_include_pad", False))
+    if name in ("pad", "constant_pad_nd") and given.get("mode", "constant") == "constant" and not given["value"]:
+        return ops.pad(x, tuple(given["pad"][i] for i in (2, 0, 3, 1))) if len(given["pad"]) == 4 else None
+    by_channel = (-1, *[1] * (len(shape) - 2))
+    if name == "batch_norm" and not given["training"]:
+        gain, offset = ops.batch_norm(given["running_mean"], given["running_var"], given["eps"], weight, bias)
+        return ops.affine(x, gain.reshape(by_channel), offset.reshape(by_channel))
+    if name == "layer_norm":
+        return ops.normalise(x, math.prod(given["normalized_shape"]), given["eps"], weight, bias)
+    if name == "group_norm":
+        weight, bias = (None if part is None else part.reshape(by_channel) for part in (weight, bias))
+        return ops.normalise(x, math.prod(shape[1:]) // given["num_groups"], given["eps"], weight, bias)
+    return None
+
+
+def _arithmetic(name: str, x: Node, given: Arguments, tensors: Arguments) -> Node | None:
+    """The node of a function of one tensor, perhaps with constants. `tensors` has the arguments as torch got them."""
+    if name in ACTIVATION_CLASSES:
+        plain = given.get("scale", 1) == given.get("input_scale", 1) == 1
         activation = activation_of(ACTIVATION_CLASSES[name], given)
-        return _UNKNOWN if activation is None else units.activated(activation)
-    if name in ("softmax", "log_softmax") and result.shape[given["dim"]] == result.numel():
-        if units.form != "probabilities":
-            return replace(units, form="probabilities" if name == "softmax" else "shifted")
-    elif name == "log" and units.form == "probabilities":
-        return replace(units, form="shifted")
-    return _UNKNOWN
+        return ops.function(x, activation) if plain and activation else None
+    if name in FUNCTIONS:
+        return ops.function(x, name)
+    if name in ("neg", "rsub") and given.get("alpha", 1) == 1:
+        return ops.combine("subtract", given.get("other", 0), x)
+    if name in ("pow", "rsqrt") and isinstance(x, Node):
+        return ops.combine("pow", x, given.get("exponent", -0.5))
+    if name in ("clamp", "clamp_min", "clamp_max"):
+        x = x if given.get("min") is None else ops.combine("maximum", x, given["min"])
+        return x if given.get("max") is None else ops.combine("minimum", x, given["max"])
+    if name in ("softmax", "log_softmax", "sum", "mean", "amax", "max"):
+        rank, axes = tensors["self"].ndim, given.get("dim")
+        axes = range(rank) if axes in (None, []) else np.atleast_1d(axes).tolist()
+        keep = "softmax" in name or given.get("keepdim", False)
+        return ops.along(x, "amax" if name == "max" else name, [axis % rank - rank for axis in axes], keep=keep)
+    return None
 
 
-def _cell_weights(given: Arguments) -> list[list[Tensor | None]]:
+def _recurrent(given: Arguments) -> list[Node]:
+    """The results of a recurrent cell, or of one step of a recurrent module."""
+    x = ops.as_node(given["input"])
+    state = [ops.as_node(part) for part in _flat(given["hx"])]
     if "w_ih" in given:
-        return [[given["w_ih"], given["w_hh"], given["b_ih"], given["b_hh"]]]
-    weights, each = list(given["params"]), 4 if given["has_biases"] else 2
-    if given["bidirectional"] or given["train"] or len(weights) != each * given["num_layers"]:
-        raise NotAChain("Its recurrent layer is bidirectional or projected.")
-    return [[*weights[i : i + each], None, None][:4] for i in range(0, len(weights), each)]
+        return ops.cell(x, state, [given[key] for key in ("w_ih", "w_hh", "b_ih", "b_hh")])
+    weights, each, count = given["params"], 4 if given["has_biases"] else 2, given["num_layers"]
+    if given["bidirectional"] or given["train"] or len(weights) != each * count:
+        raise Unsupported("a bidirectional or projected recurrent layer")
+    after = []
+    for i in range(count):
+        own = [ops.take(part, ops.places(part.shape).reshape(count, -1)[i]) for part in state]
+        after.append(ops.cell(x, own, [*weights[each * i :][:each], None, None][:4]))
+        x = after[-1][0]
+    return [x, *(ops.reshape(ops.join(parts), *state[0].shape) for parts in zip(*after, strict=True))]

@@ -15,8 +15,9 @@ from torch import Tensor, nn
 from fewpix import FewpixError
 from fewpix.plugin import one_line
 
+from ..checks import CONTINUOUS, OutOfScope
 from ..facts import Facts
-from ..functions import SEVERAL_OUTPUTS
+from ..functions import USUAL_INPUT
 
 Memory = Tensor | Sequence[Tensor] | None  # a state as a module takes and gives it
 
@@ -39,11 +40,8 @@ class Arranged(nn.Module):
     def forward(self, frames: Tensor, *state: Memory) -> object:
         frames = frames.flip(1) if self.newest_first else frames
         outputs = self.module(frames.permute(0, 2, 3, 1) if self.channels_last else frames, *state)
-        if state or isinstance(outputs, Tensor):
-            return outputs
-        if isinstance(outputs, tuple) and len(outputs) == 2 and outputs[1] is None:  # Tianshou's (outputs, no state)
-            return outputs[0]
-        raise FewpixError(SEVERAL_OUTPUTS)
+        is_tianshous = isinstance(outputs, tuple) and len(outputs) == 2 and outputs[1] is None  # (outputs, no state)
+        return outputs[0] if is_tianshous and not state else outputs
 
     def __reduce__(self) -> tuple[object, ...]:
         if not isinstance(self.module, torch.jit.ScriptModule):
@@ -96,6 +94,10 @@ class FlatState(nn.Module):
         except Exception as error:
             raise FewpixError(f"{_RECURRENT_CALL} ({one_line(error)}).") from error
         self.size = sum(map(math.prod, self.shapes))
+        is_layered = set(self.axes) == {1} and len(set(self.shapes)) == 1  # as the state of nn.LSTM is
+        self.layers = (
+            self.shapes[0][0] if is_layered else 1
+        )  # the flat state goes layer by layer, as a checkpoint's does
 
     def __setstate__(self, state: dict[str, object]) -> None:
         super().__setstate__(state)
@@ -107,12 +109,13 @@ class FlatState(nn.Module):
         memory: Memory = None
         if state is not None or not self.takes_none:
             flat = frames.new_zeros(self.size) if state is None else state[0]
-            pieces = zip(flat.split(list(map(math.prod, self.shapes))), self.shapes, self.axes, strict=True)
-            parts = tuple(torch.cat([piece.view(shape)] * len(frames), axis) for piece, shape, axis in pieces)
+            sizes = [math.prod(shape) // self.layers for shape in self.shapes]
+            pieces = zip(flat.view(self.layers, -1).split(sizes, dim=1), self.shapes, self.axes, strict=True)
+            parts = tuple(torch.cat([piece.reshape(shape)] * len(frames), axis) for piece, shape, axis in pieces)
             memory = parts[0] if self.is_single else parts
         outputs, after = self.module(frames, memory)
-        rows = [part.movedim(axis, 0).flatten(1) for part, axis in zip(_parts(after), self.axes, strict=True)]
-        return outputs, torch.cat(rows, dim=1)
+        rows = [part.movedim(axis, 0) for part, axis in zip(_parts(after), self.axes, strict=True)]
+        return outputs, torch.cat([row.reshape(len(frames), self.layers, -1) for row in rows], dim=2).flatten(1)
 
 
 def _parts(state: Tensor | Sequence[Tensor]) -> Sequence[Tensor]:
@@ -140,22 +143,54 @@ def acting_part(module: Foreign, facts: Facts) -> nn.Module:
         facts.format, facts.conventions["scale"] = "Tianshou module", 1
         if hasattr(module, "learn") or hasattr(module, "map_action"):
             raise FewpixError("It is a Tianshou policy, which takes a Batch. Pass its actor or its model.")
-    elif hasattr(module, "network") and hasattr(module, "actor") and lacks_forward:
-        facts.format, facts.conventions["scale"] = "CleanRL module", 1
-        facts.conventions |= {"outputs": "logits", "order": "max-resize-grey"}
-        return _CleanRlRecurrent(module) if hasattr(module, "lstm") else _CleanRlActor(module)
+    elif hasattr(module, "network") and lacks_forward:
+        return _from_cleanrl(module, facts)
     return module
 
 
-class _CleanRlActor(nn.Module):
-    """Computes the logits of CleanRL's PPO agent, which has no forward method."""
+def _from_cleanrl(agent: Foreign, facts: Facts) -> nn.Module:
+    """Wrap one of CleanRL's PPO or C51 agents, which have no forward method."""
+    facts.format = "CleanRL module"
+    facts.conventions |= {"scale": 1, "outputs": "logits", "order": "max-resize-grey"}
+    if first := next((part for part in agent.network.modules() if isinstance(part, nn.Conv2d)), None):
+        facts.conventions["input_shape"] = (first.in_channels, *USUAL_INPUT[1:])
+    if not hasattr(agent, "actor") and not hasattr(agent, "atoms"):
+        raise FewpixError("It has no forward method, and neither the actor nor the atoms of CleanRL's agents.")
+    return _CleanRlRecurrent(agent) if hasattr(agent, "lstm") else _CleanRl(agent)
 
+
+class _CleanRl(nn.Module):
     def __init__(self, agent: Foreign) -> None:
         super().__init__()
         self.agent = agent
 
     def forward(self, frames: Tensor) -> Tensor:
-        return self.agent.actor(self.agent.network(frames / 255))
+        if hasattr(self.agent, "get_action_and_value") and hasattr(self.agent, "actor"):
+            return _actors_output(self.agent, frames)
+        features = self.agent.network(frames / 255)
+        return (
+            self.agent.actor(features)
+            if hasattr(self.agent, "actor")
+            else features.unflatten(1, (-1, len(self.agent.atoms)))
+        )
+
+
+class _Acted(Exception):
+    """Carries the actor's output out of the agent's own method, before that samples an action."""
+
+
+def _actors_output(agent: Foreign, *arguments: object) -> Tensor:
+    """The logits that `get_action_and_value` computes, however it scales and arranges the frames."""
+
+    def stop(actor: nn.Module, inputs: object, output: Tensor) -> None:
+        raise _Acted(output)
+
+    try:
+        with agent.actor.register_forward_hook(stop):
+            agent.get_action_and_value(*arguments)
+    except _Acted as acted:
+        return acted.args[0]
+    raise FewpixError("Its get_action_and_value does not call its actor.")
 
 
 class _CleanRlRecurrent(nn.Module):
@@ -171,8 +206,10 @@ class _CleanRlRecurrent(nn.Module):
 def _from_sb3(module: Foreign, facts: Facts) -> nn.Module:
     if not hasattr(module, "observation_space"):  # an extractor, which gets frames that are scaled already
         return module
-    if not hasattr(module.action_space, "n") or len(module.observation_space.shape or ()) != 3:
-        raise FewpixError("It does not map single images to discrete actions.")
+    if not hasattr(module.action_space, "n"):
+        raise OutOfScope(CONTINUOUS)
+    if len(module.observation_space.shape or ()) != 3:
+        raise OutOfScope("Its observations are not a single image.")
     facts.format, facts.stated["input_shape"] = "Stable-Baselines3 module", module.observation_space.shape
     facts.conventions["first_stack"] = "zeros"
     if module.observation_space.dtype == "uint8":

@@ -12,12 +12,12 @@ import safetensors
 
 from fewpix import FewpixError, Policy
 
-from ..chain import NotAChain
+from ..checks import check_discrete
 from ..facts import PREPROCESSING, Facts
-from ..network import Network
+from ..graph import Graph
 from ..network_policy import NetworkPolicy
 from .onnx_files import read_onnx
-from .saved import Saved, Tensors, is_plain_sequence
+from .saved import NotAChain, Saved, Tensors, is_plain_sequence
 from .stable_baselines import is_sb3, read_sb2, read_sb2_archive, read_sb3, read_sb3_archive, sb2_arrays
 from .state_dict import read_saved
 from .torch_files import LEGACY_MAGIC, PIECE, find_network, read_torch_archive, read_torch_legacy
@@ -35,12 +35,14 @@ def read_file(path: Path, facts: Facts) -> Policy:
     content = _content(path)
     facts.file_name = path.name
     if content[:1] == b"\x08" and content[8:9] != b"{":  # ONNX opens with protobuf's field 1, its version
+        _ignore_topology(facts)
         return read_onnx(content, path.parent, facts)
     sha256 = hashlib.sha256(content).hexdigest()
     found = _open(content, facts)
-    if isinstance(found, Network):
+    if isinstance(found, Graph):
         return _policy(found, facts, sha256)
     saved = found.unwrapped()
+    check_discrete(saved.tensors)
     try:
         return _policy(read_sb3(saved, {}, facts) if is_sb3(saved) else read_saved(saved, facts), facts, sha256)
     except NotAChain:
@@ -67,19 +69,28 @@ def _content(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def _policy(network: Network, facts: Facts, sha256: str) -> Policy:
-    info = facts.info(network.input_shape, network.actions, layers=tuple(map(str, network.parts)), sha256=sha256)
-    return NetworkPolicy(info, network)
+def _ignore_topology(facts: Facts) -> None:
+    """A file that holds its own graph needs no `topology`, but a stored run gives one for every checkpoint."""
+    if facts.given("topology"):
+        facts.get("topology")
+
+
+def _policy(graph: Graph, facts: Facts, sha256: str) -> Policy:
+    channels, height, width = graph.frame.shape
+    return NetworkPolicy(
+        facts.info((channels, height, width), graph.actions, layers=graph.layers, sha256=sha256), graph
+    )
 
 
 def _rebuilt(saved: Saved, facts: Facts, sha256: str) -> Policy:
-    """Rebuild in torch an `nn.Sequential` that a Network cannot express, such as one with pooling."""
+    """Rebuild in torch an `nn.Sequential` that is no plain chain, such as one with pooling."""
     from ..modules.live import from_module  # these two import torch, which reading otherwise never needs
     from .rebuilding import rebuild
 
     first = next(tensor for tensor in saved.tensors.values() if tensor.ndim == 4)
     softmax = list(saved.modules.values())[-1].kind == "Softmax"
     facts.start_again("torch module")
+    _ignore_topology(facts)
     facts.conventions |= {
         "input_shape": (first.shape[1], 84, 84),
         "outputs": "probabilities" if softmax else "q-values",
@@ -87,7 +98,7 @@ def _rebuilt(saved: Saved, facts: Facts, sha256: str) -> Policy:
     return from_module(rebuild(saved), facts, sha256=sha256)
 
 
-def _open(content: bytes, facts: Facts) -> Saved | Network:
+def _open(content: bytes, facts: Facts) -> Saved | Graph:
     if content[8:10] in (b'{"', b"{}"):
         return _read_safetensors(content, facts)
     if content.startswith(b"PK"):
@@ -104,7 +115,7 @@ def _open(content: bytes, facts: Facts) -> Saved | Network:
     raise FewpixError(_UNREADABLE)
 
 
-def _open_archive(archive: zipfile.ZipFile, facts: Facts) -> Saved | Network:
+def _open_archive(archive: zipfile.ZipFile, facts: Facts) -> Saved | Graph:
     members = archive.namelist()
     if {"data", "policy.pth"} <= set(members):
         return read_sb3_archive(archive, facts)
@@ -128,6 +139,8 @@ def _read_safetensors(content: bytes, facts: Facts) -> Saved:
     for name, entry in safetensors.deserialize(content):
         if entry["dtype"] == "BF16":
             flat = from_bfloat16(np.frombuffer(entry["data"], "<u2"))
+        elif entry["dtype"] == "BOOL":
+            flat = np.frombuffer(entry["data"], "?")
         elif re.fullmatch(r"[FIU]\d+", entry["dtype"]):
             flat = np.frombuffer(entry["data"], f"<{entry['dtype'][0].lower()}{int(entry['dtype'][1:]) // 8}")
         else:
@@ -137,7 +150,7 @@ def _read_safetensors(content: bytes, facts: Facts) -> Saved:
         raise FewpixError("It holds no network weights.")
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     if described := (header.get("__metadata__") or {}).get("fewpix"):
-        facts.stated |= PREPROCESSING | {"newest_first": False} | json.loads(described)
+        facts.stated |= PREPROCESSING | {"newest_first": False, "topology": "chain"} | json.loads(described)
         facts.format = "fewpix student"
         facts.game = facts.game or facts.stated["game"]
         if facts.stated.pop("screen", None) and not facts.given("screen"):  # a file may not choose code to run

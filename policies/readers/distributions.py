@@ -1,19 +1,18 @@
 """Last layers that give a distribution of returns for each action: C51, Rainbow and quantile networks."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from fewpix import FewpixError
 from fewpix.plugin import check_number
 
+from .. import operations as ops
+from ..checks import GIVE_DISTRIBUTION
 from ..facts import Facts
-from ..network import Layer, Network, Weights
-from .saved import OWN_CODE, Saved
+from ..graph import Node, Weights
+from .saved import Saved
 
 MAX_ATOMS = 10_000
 _SUPPORT_NAMES = {"atoms", "support", "supports", "z", "z_atoms"}
-_FIX = "Give --assume support=LOW,HIGH,ATOMS for C51, or quantiles=N for a quantile network"
 
 
 def take_support(saved: Saved) -> tuple[Saved, Weights | None]:
@@ -28,30 +27,44 @@ def take_support(saved: Saved) -> tuple[Saved, Weights | None]:
     return saved.only(lambda name: name not in names), saved.tensors[names[0]].ravel() if names else None
 
 
-def with_scores(network: Network, value: Network | None, support: Weights | None, facts: Facts) -> Network:
-    """Reduce a distributional head, if the network has one, to one score for each action.
+def given_support(stored: Weights | None, facts: Facts) -> Weights | None:
+    """C51's support: the user's, or else the one that is stored with the weights, or else the format's, or None."""
+    return _support(facts) if facts.given("support") or (stored is None and facts.has("support")) else stored
+
+
+def given_quantiles(facts: Facts) -> int:
+    """The number of quantiles for each action."""
+    return facts.integers("quantiles", 1, 1, MAX_ATOMS)[0]
+
+
+def action_values(outputs: Node, value: Node | None, support: Weights | None, facts: Facts) -> Node:
+    """Reduce a last layer to one score for each action, if it gives a distribution for each.
 
     Args:
-        value: the same trunk with a value stream of several outputs, if there is one.
+        value: the outputs of a dueling value stream, if it has several.
     """
     if facts.given("quantiles"):  # their mean is linear, so a value stream shifts all actions alike
-        return mean_of_quantiles(network, facts.integers("quantiles", 1, 1, MAX_ATOMS)[0], actions_first=True)
-    if facts.given("support") or (support is None and facts.has("support")):
-        support = _support(facts)
+        return mean_of_quantiles(outputs, given_quantiles(facts), actions_first=True)
+    support = given_support(support, facts)
     if support is None:
         if value is not None:
-            raise FewpixError(f"Its value stream has {value.actions} outputs, so it is distributional. {_FIX}.")
-        if network.actions > 51 and (network.actions % 51 == 0 or network.actions % 200 == 0):
             raise FewpixError(
-                f"Its {network.actions} outputs look like a distribution for each action. {_FIX} "
+                f"Its value stream has {value.size} outputs, so it is distributional. {GIVE_DISTRIBUTION}."
+            )
+        if outputs.size > 51 and (outputs.size % 51 == 0 or outputs.size % 200 == 0):
+            raise FewpixError(
+                f"Its {outputs.size} outputs look like a distribution for each action. {GIVE_DISTRIBUTION} "
                 "(quantiles=1 if each is an action)."
             )
-        return network
+        return outputs
+    if value is not None and value.size != len(support):
+        raise FewpixError(f"Its value stream has {value.size} outputs, but there are {len(support)} atoms.")
+    if outputs.size % len(support):
+        raise FewpixError(f"Its {outputs.size} outputs are not {len(support)} atoms for each action.")
+    logits = ops.reshape(outputs, -1, len(support))
     if value is not None:
-        if value.actions != len(support) or network.actions % len(support):
-            raise FewpixError(f"Its value stream has {value.actions} outputs, but there are {len(support)} atoms.")
-        network = _dueling(network, value)
-    return replace(network, atoms=support)
+        logits = ops.combine("subtract", ops.combine("add", value, logits), ops.along(logits, "mean", [-2]))
+    return ops.along(ops.affine(ops.along(logits, "softmax", [-1]), support), "sum", [-1])
 
 
 def _support(facts: Facts) -> Weights:
@@ -64,39 +77,10 @@ def _support(facts: Facts) -> Weights:
     return np.linspace(given[0], given[1], given[2]).astype(np.float32)
 
 
-def mean_of_quantiles(network: Network, quantiles: int, *, actions_first: bool) -> Network:
-    """Average each action's quantiles. The mean is linear, so it folds into the last layer."""
-    last = network.parts[-1]
-    if last.outputs % quantiles:
-        raise FewpixError(f"Its {last.outputs} outputs are not {quantiles} quantiles for each action.")
-    shape, axis = ((-1, quantiles), 1) if actions_first else ((quantiles, -1), 0)
-    weight = last.weight.reshape(*shape, last.weight.shape[1]).mean(axis=axis)
-    mean = Layer(weight, last.bias.reshape(shape).mean(axis=axis), "identity")
-    if network.tail:
-        return replace(network, tail=(*network.tail[:-1], mean))
-    return replace(network, layers=(*network.layers[:-1], mean))
-
-
-def _dueling(advantage: Network, value: Network) -> Network:
-    """Join the dueling streams in one chain, whose last layer gives `value + advantage - mean advantage`."""
-    if advantage.tail or len(advantage.layers) != len(value.layers):
-        raise FewpixError(f"It is dueling and distributional, with streams that cannot be joined. {OWN_CODE}")
-    layers, apart = [], False
-    for one, other in zip(advantage.layers, value.layers, strict=True):
-        if not apart and np.array_equal(one.weight, other.weight):
-            layers.append(one)
-            continue
-        if one.activation != other.activation or one.is_convolution:
-            raise FewpixError(f"It is dueling and distributional, with streams that cannot be joined. {OWN_CODE}")
-        first, second = one.weight, other.weight
-        if apart:  # each stream reads only its own half of the layer before
-            first, second = np.pad(first, ((0, 0), (0, second.shape[1]))), np.pad(second, ((0, 0), (first.shape[1], 0)))
-        layers.append(Layer(np.concatenate([first, second]), np.concatenate([one.bias, other.bias]), one.activation))
-        apart = True
-    last, atoms = layers.pop(), value.actions
-    return replace(advantage, layers=(*layers, Layer(_join(last.weight, atoms), _join(last.bias, atoms), "identity")))
-
-
-def _join(rows: Weights, atoms: int) -> Weights:
-    by_action = rows[:-atoms].reshape(-1, atoms, *rows.shape[1:])
-    return (rows[-atoms:] + by_action - by_action.mean(axis=0)).reshape(-1, *rows.shape[1:])
+def mean_of_quantiles(outputs: Node, quantiles: int, *, actions_first: bool) -> Node:
+    """Average each action's quantiles."""
+    if outputs.size % quantiles:
+        raise FewpixError(f"Its {outputs.size} outputs are not {quantiles} quantiles for each action.")
+    if actions_first:
+        return ops.along(ops.reshape(outputs, -1, quantiles), "mean", [-1])
+    return ops.along(ops.reshape(outputs, quantiles, -1), "mean", [-2])

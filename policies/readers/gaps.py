@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 from fewpix import FewpixError
 
-from ..chain import Affine, NotAChain
 from ..facts import Facts
-from ..network import ACTIVATIONS, parse_activation
-from .saved import OWN_CODE, Saved, parent
-from .stages import Between, Mark, Part, Stage
+from ..graph import ACTIVATIONS, parse_activation
+from .saved import NotAChain, Saved, parent
+from .stages import Affine, Between, Mark, Part, Stage
 
 _OTHER_ACTIVATIONS = {"sigmoid", "softplus", "softsign", "hardtanh", "hardswish", "relu6", "prelu", "celu", "leakyrelu"}
 _UNUSUAL_NAME = r"tanh|sigmoid|(?<!r)elu|lrelu|leaky|silu|swish|mish|softplus|softsign|relu6"
@@ -33,7 +32,7 @@ def read_gap(stage: Stage, following: Stage, path: list[Stage], saved: Saved) ->
     """The steps between two consecutive stages of the path, as far as the file records them."""
     steps = stage.after + following.before
     if Mark.SOFTMAX in steps or Mark.LOG_SOFTMAX in steps:
-        raise NotAChain(f"It has a softmax after the hidden layer '{stage.name}'. {OWN_CODE}")
+        raise NotAChain(f"It has a softmax after the hidden layer '{stage.name}'.")
     together = stage.sequence is not None and stage.sequence == following.sequence
     seen_whole = together and (bool(saved.modules) or parent(stage.name) == parent(following.name))
     unknown = [i for i, step in enumerate(steps) if step is Mark.UNKNOWN]
@@ -44,7 +43,7 @@ def read_gap(stage: Stage, following: Stage, path: list[Stage], saved: Saved) ->
         return Gap(steps)
     if unknown:
         if any(isinstance(step, Affine) for step in steps[unknown[0] : unknown[-1]]):
-            raise FewpixError(f"It does not say on which side of the activation '{stage.name}' is normed. {OWN_CODE}")
+            raise FewpixError(f"It does not say on which side of the activation '{stage.name}' is normed.")
         kept = [step for i, step in enumerate(steps) if i not in unknown[1:]]
         return Gap(kept, crowded=len(unknown) > 1)
     # Numbered layers with nothing at all between them may be a ModuleList, whose activations are in `forward`.
@@ -127,8 +126,7 @@ def _set_usual(gaps: list[Gap], loose: list[Part], saved: Saved, facts: Facts, e
     others = code & _OTHER_ACTIVATIONS - {"leakyrelu" for kind in kinds if kind.startswith("leaky")}
     if len(kinds) > 1 or others:
         raise FewpixError(
-            f"It uses {', '.join(sorted(kinds | others))}, and does not say where or how. "
-            f"Give --assume {each}, or load it as py:module:name."
+            f"It uses {', '.join(sorted(kinds | others))}, and does not say where or how. Give --assume {each}."
         )
     if kinds:
         facts.conventions["activation"] = kinds.pop()

@@ -1,8 +1,7 @@
-"""ONNX models, which onnxruntime runs dense."""
+"""ONNX models. Each is read into a graph and checked against onnxruntime, which runs those that cannot be."""
 
 import hashlib
-import math
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -11,11 +10,11 @@ import numpy as np
 from fewpix import FewpixError, Policy
 
 from ..facts import Facts
-from ..functions import from_function
+from ..functions import USUAL_INPUT, from_function
+from ..network_policy import as_graph
 from .unpacking import SIZE_LIMIT, Loaded
 
 _INPUT_TYPES = {"tensor(uint8)": "u1", "tensor(float16)": "f2", "tensor(double)": "f8"}
-_KEEPS_SCALE = {"Cast", "CastLike", "Identity", "Transpose", "Reshape", "Flatten", "Add", "Sub"}
 
 
 class _OnnxModel:
@@ -29,11 +28,9 @@ class _OnnxModel:
 
     @cached_property
     def runtime(self) -> Loaded:
-        import onnxruntime
+        from .onnx_graph import session
 
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
-        return onnxruntime.InferenceSession(self.content, options, providers=["CPUExecutionProvider"])
+        return session(self.content)
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         port = self.runtime.get_inputs()[0]
@@ -49,6 +46,8 @@ def read_onnx(content: bytes, folder: Path, facts: Facts) -> Policy:
     if not (find_spec("onnx") and find_spec("onnxruntime")):
         raise FewpixError("ONNX needs the packages onnx and onnxruntime: install fewpix with its [onnx] extra.")
     import onnx
+
+    from .onnx_graph import OnnxGraph
 
     described = onnx.load_model_from_string(content)
     digest = hashlib.sha256(content)
@@ -67,12 +66,15 @@ def read_onnx(content: bytes, folder: Path, facts: Facts) -> Policy:
         facts.stated["input_shape"] = (sizes[2], *sizes[:2]) if facts.flag("channels_last") else sizes
     if ports[0].type == "tensor(uint8)":
         facts.stated["scale"] = 1
-    facts.note_input_gain(_input_gain(described.graph, ports[0].name))
+    layout = {"channels_last": facts.flag("channels_last"), "newest_first": facts.newest_first()}
+    read = OnnxGraph(described, ports[0].name, facts.input_shape(USUAL_INPUT), **layout)
+    facts.note_input_gain(read.input_gain)
     if any(
         node.op_type == "Softmax" and described.graph.output[0].name in node.output for node in described.graph.node
     ):
         facts.stated["outputs"] = "probabilities"
-    return from_function(model, facts, scale=1 / 255, sha256=digest.hexdigest())
+    source = from_function(model, facts, scale=1 / 255, sha256=digest.hexdigest())
+    return as_graph(source, partial(read.graph, facts.scale(), gives_probabilities=facts.outputs() == "probabilities"))
 
 
 def _tensors(message: Loaded) -> list[Loaded]:
@@ -114,26 +116,3 @@ def _read_beside(folder: Path, name: str) -> bytes:
     if (folder / name).stat().st_size > SIZE_LIMIT:
         raise FewpixError(f"Its weights are larger than the limit of {SIZE_LIMIT >> 20:,} MiB.")
     return (folder / name).read_bytes()
-
-
-def _input_gain(graph: Loaded, name: str) -> float:
-    """The factor by which the graph multiplies its input, before anything else is computed from it."""
-    from onnx import numpy_helper
-
-    constants = {tensor.name: tensor for tensor in graph.initializer}
-    gain = 1.0
-    for node in graph.node:  # ONNX keeps them in the order in which they run
-        if node.op_type == "Constant" and node.attribute[0].name == "value":
-            constants[node.output[0]] = node.attribute[0].t
-        elif node.op_type in ("Cast", "CastLike", "Identity") and node.input[0] in constants:
-            constants[node.output[0]] = constants[node.input[0]]
-        elif name in node.input and node.op_type != "Shape":
-            others = [constants[other] for other in node.input if other in constants]
-            if node.op_type == "Mul" and others:
-                gain *= float(np.abs(numpy_helper.to_array(others[0])).max())
-            elif node.op_type == "Div" and others and node.input[0] == name:
-                gain /= float(np.abs(numpy_helper.to_array(others[0])).min()) or math.inf
-            elif node.op_type not in _KEEPS_SCALE:
-                break
-            name = node.output[0]
-    return gain

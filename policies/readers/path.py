@@ -5,8 +5,7 @@ import re
 
 from fewpix import FewpixError
 
-from ..chain import NotAChain
-from .saved import OWN_CODE, Saved, words
+from .saved import NotAChain, Saved, words
 from .stages import Stage
 
 POLICY_HEADS = {"actor", "dist", "pi", "policy", "logits", "pol"}
@@ -66,11 +65,18 @@ def _without_value_stream(dense: list[Stage]) -> list[Stage]:
     for head in [stage for stage in dense if stage.outputs == 1]:
         stream = [stage for stage in dense if _stem(stage) == _stem(head)]
         others = [stage for stage in dense if stage not in stream and stage.outputs > 1]
-        first = stream[0]
-        is_square = first.inputs == first.outputs
-        beside = any(o.inputs == first.inputs and (o.outputs == first.outputs or not is_square) for o in others)
-        dense = [stage for stage in dense if stage is not head and not (beside and stage in stream)]
+        left_out = stream if any(_runs_beside(stream[0], other) for other in others) else [head]
+        dense = [stage for stage in dense if stage not in left_out]
     return dense
+
+
+def _runs_beside(first: Stage, other: Stage) -> bool:
+    """Whether a stream's first layer reads the same features as another layer, and does not feed it."""
+    if first.inputs != other.inputs:
+        return False
+    if first.outputs != other.inputs:
+        return True
+    return first.outputs == other.outputs  # it could feed the other, but two layers of one size are a pair of streams
 
 
 def _check_distinct(stages: list[Stage]) -> None:
@@ -78,7 +84,7 @@ def _check_distinct(stages: list[Stage]) -> None:
         swappable = one.inputs == one.outputs == other.inputs == other.outputs
         alike = (one.is_convolution, _rank(one)) == (other.is_convolution, _rank(other))
         if swappable and alike and _stem(one) != _stem(other):
-            raise FewpixError(f"It does not say how '{one.name}' and '{other.name}' are connected. {OWN_CODE}")
+            raise FewpixError(f"It does not say how '{one.name}' and '{other.name}' are connected.")
 
 
 def _is_chained(stages: list[Stage]) -> bool:
@@ -99,7 +105,5 @@ def _chained(stages: list[Stage]) -> list[Stage]:
         left.remove(path[-1])
         size = path[-1].outputs
     if left:
-        raise FewpixError(
-            f"Its layers do not form one path from frames to actions ('{left[0].name}' is left over). {OWN_CODE}"
-        )
+        raise FewpixError(f"Its layers do not form one path from frames to actions ('{left[0].name}' is left over).")
     return path

@@ -7,7 +7,7 @@ from torch import nn
 
 from fewpix import FewpixError
 
-from .saved import OWN_CODE, REBUILT, Saved, parent
+from .saved import REBUILT, Saved, parent
 from .unpacking import Loaded
 
 _LARGEST_SETTING = 1024
@@ -20,7 +20,7 @@ def rebuild(saved: Saved) -> nn.Module:
     for name, module in saved.modules.items():
         kind = getattr(nn, module.kind) if module.kind in REBUILT else None
         if kind is None:
-            raise FewpixError(f"It has a {module.kind} layer. {OWN_CODE}")
+            raise FewpixError(f"It has a {module.kind} layer.")
         settings = {}
         for key in inspect.signature(kind).parameters.keys() & module.settings.keys():
             settings[key] = _checked(key, module.settings[key])
@@ -37,7 +37,7 @@ def rebuild(saved: Saved) -> nn.Module:
 def _checked(key: str, value: Loaded) -> Loaded:
     items = value if isinstance(value, tuple | list) else [value]
     if not all(item is None or isinstance(item, bool | int | float | str) for item in items):
-        raise FewpixError(f"One of its layers has a {key} that is no plain number. {OWN_CODE}")
+        raise FewpixError(f"One of its layers has a {key} that is no plain number.")
     is_size = key in (*_SIZES, "normalized_shape", "num_parameters")
     if not is_size and any(isinstance(item, int) and abs(item) > _LARGEST_SETTING for item in items):
         raise FewpixError(f"One of its layers has a {key} past the limit of {_LARGEST_SETTING}.")

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
-from ..network import Weights
-from .unpacking import Loaded
+from fewpix import FewpixError
 
-OWN_CODE = "Build the network in your own code and name it as py:module:name."
+from ..graph import Weights
+from .unpacking import Loaded
 
 Tensors = dict[str, Weights]
 _LAYERS = "Sequential Conv2d Linear Flatten Identity Dropout Dropout2d AlphaDropout Softmax LogSoftmax"
@@ -16,6 +16,10 @@ _POOLS = "MaxPool2d AvgPool2d AdaptiveMaxPool2d AdaptiveAvgPool2d ZeroPad2d Refl
 _ACTIVATIONS = "ReLU ReLU6 LeakyReLU PReLU ELU CELU SELU GELU SiLU Mish Tanh Sigmoid Softplus Softsign Hardswish"
 
 REBUILT = frozenset(f"{_LAYERS} {_NORMS} {_POOLS} {_ACTIVATIONS}".split())  # classes of torch.nn
+
+
+class NotAChain(FewpixError):
+    """A saved network is more than a chain of the layers that the readers know."""
 
 
 @dataclass(frozen=True)

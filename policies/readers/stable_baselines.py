@@ -17,17 +17,17 @@ import numpy as np
 from fewpix import FewpixError
 from fewpix.plugin import Atari
 
+from ..checks import CONTINUOUS, OutOfScope, check_discrete
 from ..facts import Facts
-from ..network import Layer, Network, Weights, activation_of
-from .assemble import assemble, not_an_image_policy
-from .distributions import MAX_ATOMS, mean_of_quantiles
+from ..graph import Graph, Weights, activation_of
+from .assemble import Assembly, not_an_image_policy
+from .distributions import given_quantiles, mean_of_quantiles
 from .path import find_path
 from .saved import Saved
-from .stages import Mark, Part, Stage, check_no_skips, stages_of
+from .stages import Layer, Mark, Part, Stage, check_no_residual_names, stages_of
 from .torch_files import LEGACY_MAGIC, read_torch_archive, read_torch_legacy
 from .unpacking import Inert, Loaded, as_array, open_archive
 
-_WITH_SB3 = "Load it with SB3, and name its policy as py:module:name."
 _ACTOR = ("lstm_actor.", "mlp_extractor.shared_net.", "mlp_extractor.policy_net.", "action_net.")
 _ASIDE = r"(vf_)?features_extractor|(mlp_extractor\.)?value_net|(lstm_)?critic|\w+_target"
 _NATURE_CNN = "stable_baselines3.common.torch_layers.NatureCNN'"
@@ -39,17 +39,18 @@ def is_sb3(saved: Saved) -> bool:
     return bool(heads & saved.tensors.keys()) and any("features_extractor." in name for name in saved.tensors)
 
 
-def read_sb3_archive(archive: zipfile.ZipFile, facts: Facts) -> Network:
+def read_sb3_archive(archive: zipfile.ZipFile, facts: Facts) -> Graph:
     """Read the `.zip` that SB3's `model.save` writes."""
     content = archive.read("policy.pth")
     if LEGACY_MAGIC in content[:32]:
         saved = read_torch_legacy(content, facts)
     else:
         saved = read_torch_archive(open_archive(content), facts)
+    check_discrete(saved.tensors)
     return read_sb3(saved.unwrapped(), json.loads(archive.read("data")), facts)
 
 
-def read_sb3(saved: Saved, data: Loaded, facts: Facts) -> Network:
+def read_sb3(saved: Saved, data: Loaded, facts: Facts) -> Graph:
     """Read the network of an SB3 policy that chooses actions. `data` is the archive's description, or empty."""
     options = data.get("policy_kwargs") or {}
     owner = next((name for name in ("q_net", "quantile_net") if f"{name}.{name}.0.weight" in saved.tensors), None)
@@ -66,21 +67,23 @@ def read_sb3(saved: Saved, data: Loaded, facts: Facts) -> Network:
         extractor = "pi_features_extractor."
     for name in saved.tensors:
         if not name.startswith((extractor, *heads)) and not re.match(rf"({_ASIDE})\.", name):
-            raise FewpixError(f"Its tensor '{name}' is no part of SB3's own policies. {_WITH_SB3}")
+            raise FewpixError(f"Its tensor '{name}' is no part of SB3's own policies.")
     standard = data.get("policy_class", {}).get("__module__", "sb3_contrib").startswith(("stable_baselines3", "sb3_c"))
     trunk, loose, saved = _trunk(saved, extractor, options if data and standard else None, facts)
     head = [stage for prefix in heads for stage in _under(saved, prefix, facts)[0]]
     for stage in head:
         stage.before, stage.after, stage.sequence = [], [], None
+        stage.is_wired = standard
         if stage is not head[-1] and not stage.is_recurrent:
             stage.after = [_activation(options, "ReLU" if owner else "Tanh") if standard else Mark.UNKNOWN]
             stage.unsure = not standard  # a policy class of the user's own builds these layers as it likes
             if not data:
                 facts.assumed["net_arch_activation"] = stage.after[0]
-    network = assemble(trunk + head, loose, saved, facts)
+    assembly = Assembly(trunk + head, loose, saved, facts)
+    scores = assembly.outputs
     if owner == "quantile_net":
-        return mean_of_quantiles(network, _quantiles(network.actions, data, facts), actions_first=False)
-    return network
+        scores = mean_of_quantiles(scores, _quantiles(scores.size, data, facts), actions_first=False)
+    return assembly.graph(scores)
 
 
 def _under(saved: Saved, prefix: str, facts: Facts) -> tuple[list[Stage], list[Part]]:
@@ -92,12 +95,14 @@ def _trunk(saved: Saved, prefix: str, options: Loaded, facts: Facts) -> tuple[li
     """Read an SB3 policy's feature extractor. `options` is None if the file cannot be trusted to name it."""
     stages, loose = _under(saved, prefix, facts)
     if not stages:
-        raise FewpixError(f"It has no convolutions (an MlpPolicy). {_WITH_SB3}")
+        raise FewpixError("It has no convolutions (an MlpPolicy).")
     named = "" if options is None else str(options.get("features_extractor_class", _NATURE_CNN))
     if _NATURE_CNN in named:
         facts.stated |= {"strides": (4, 2, 1), "padding": (0, 0, 0), "activation": "relu"}
+        for stage in stages:
+            stage.is_wired = True
         return stages, loose, saved
-    check_no_skips(stages, saved.only(lambda name: name.startswith(prefix)))
+    check_no_residual_names(saved.only(lambda name: name.startswith(prefix)))
     if any(not stage.is_convolution for stage in stages):
         stages = find_path(stages, ordered=saved.ordered, branched=False)
     usual = [stage.name.removeprefix(prefix) for stage in stages] == ["cnn.0", "cnn.2", "cnn.4", "linear.0"]
@@ -134,7 +139,7 @@ def _read_spaces(data: Loaded, options: Loaded, facts: Facts) -> None:
     if len(shape) != 3:
         raise FewpixError("Its observations are not a single image.")
     if "discrete.Discrete" not in data["action_space"].get(":type:", "discrete.Discrete"):
-        raise FewpixError("Its actions are not discrete, so it has no action probabilities to attack.")
+        raise OutOfScope(CONTINUOUS)
     facts.stated["input_shape"] = shape
     low, high = (re.search(r"-?(inf|[\d.]+)", str(space.get(key, usual))) for key, usual in (("low", 0), ("high", 255)))
     bounds = (float(low[0]), float(high[0])) if low and high else (-math.inf, math.inf)
@@ -143,14 +148,14 @@ def _read_spaces(data: Loaded, options: Loaded, facts: Facts) -> None:
     elif bounds in ((0, 1), (0, 255)) and space.get("dtype") != "uint8":
         facts.conventions["scale"] = bounds[1] / 255  # a wrapper made floats of the frames, and this is how, it seems
     elif not facts.given("scale"):
-        raise FewpixError(f"Its observations lie in {bounds}, so a wrapper changed them in an unknown way. {_WITH_SB3}")
+        raise FewpixError(f"Its observations lie in {bounds}, so a wrapper changed them in an unknown way.")
 
 
 def _activation(options: Loaded, default: str) -> str:
     given = str(options.get("activation_fn", f"<class 'torch.nn.{default}'>"))
     kind = re.fullmatch(r"<class 'torch\.nn\.(?:\w+\.)*(\w+)'>", given)
     if kind is None or (activation := activation_of(kind[1], {})) is None:
-        raise FewpixError(f"Its net_arch layers use {kind[1] if kind else given}. {_WITH_SB3}")
+        raise FewpixError(f"Its net_arch layers use {kind[1] if kind else given}.")
     return activation
 
 
@@ -159,7 +164,7 @@ def _quantiles(outputs: int, data: Loaded, facts: Facts) -> int:
         facts.stated["quantiles"] = outputs // _numbers(data["action_space"]["n"])[-1]
     elif facts.game is not None and outputs == 200 * len(Atari(game=facts.game).action_names):
         facts.conventions["quantiles"] = 200
-    return facts.integers("quantiles", 1, 1, MAX_ATOMS)[0]
+    return given_quantiles(facts)
 
 
 def sb2_arrays(loaded: Loaded) -> list[Weights] | None:
@@ -174,7 +179,7 @@ def sb2_arrays(loaded: Loaded) -> list[Weights] | None:
     return None
 
 
-def read_sb2_archive(archive: zipfile.ZipFile, facts: Facts) -> Network:
+def read_sb2_archive(archive: zipfile.ZipFile, facts: Facts) -> Graph:
     """Read a Stable-Baselines 2 archive of `data`, `parameter_list` and `parameters`."""
     content = archive.read("parameters")
     open_archive(content)
@@ -182,7 +187,7 @@ def read_sb2_archive(archive: zipfile.ZipFile, facts: Facts) -> Network:
         return read_sb2([stored[name].astype(np.float32) for name in json.loads(archive.read("parameter_list"))], facts)
 
 
-def read_sb2(arrays: list[Weights], facts: Facts) -> Network:
+def read_sb2(arrays: list[Weights], facts: Facts) -> Graph:
     """Read a Stable-Baselines 2 policy from pairs of weight and bias: convolutions, the dense layer, then the heads.
 
     DQN leads with its exploration rate, and its first head is the advantage. The others have value, policy, Q.
@@ -203,14 +208,15 @@ def read_sb2(arrays: list[Weights], facts: Facts) -> Network:
         raise FewpixError("Its layers are not those of the standard CnnPolicy. Export it to ONNX instead.")
     chosen = arrays[:trunk] + (heads[:2] if dqn else heads[2:4])
     layers = [
-        Layer(weight.transpose(3, 2, 0, 1) if weight.ndim == 4 else weight.T, bias.ravel(), "identity")
+        Layer(weight.transpose(3, 2, 0, 1) if weight.ndim == 4 else weight.T, bias.ravel())
         for weight, bias in zip(chosen[::2], chosen[1::2], strict=True)
     ]
     first_dense = trunk // 2 - 1  # TensorFlow flattens channels last
     weight = layers[first_dense].weight
     by_position = weight.reshape(len(weight), -1, layers[first_dense - 1].outputs)
     layers[first_dense] = replace(layers[first_dense], weight=by_position.transpose(0, 2, 1).reshape(weight.shape))
-    return assemble([Stage(f"layer {i}", (layer,)) for i, layer in enumerate(layers)], [], Saved({}), facts)
+    assembly = Assembly([Stage(f"layer {i}", layer) for i, layer in enumerate(layers)], [], Saved({}), facts)
+    return assembly.graph(assembly.outputs)
 
 
 def _is_last_layer(heads: list[Weights]) -> bool:

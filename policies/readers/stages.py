@@ -1,17 +1,15 @@
 """Identifies a saved network's modules, and groups them into stages: a layer with the steps before and after it."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import Enum
-
-import numpy as np
 
 from fewpix import FewpixError
 
-from ..chain import Affine, NotAChain
 from ..facts import Facts
-from ..network import Cell, Layer, activation_of
-from .saved import OWN_CODE, Module, Saved, Tensors, is_under, parent, words
+from ..graph import Weights, activation_of
+from ..operations import Window, batch_norm
+from .saved import Module, NotAChain, Saved, Tensors, is_under, parent, words
 
 MAX_STRIDE = MAX_PADDING = 256
 _NO_EFFECT = r"Identity|(Alpha)?Dropout\w*|Flatten\w*|\w+Loss|Sequential|Module(List|Dict)"
@@ -30,8 +28,36 @@ class Mark(Enum):
     LOG_SOFTMAX = "a log-softmax"
 
 
-Recurrent = tuple[Layer | Cell, ...]  # for each of a recurrent module's layers: the input's share, then the Cell
-Step = Layer | Recurrent | Affine | str | Mark
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """A convolution (weight `[out, in, rows, columns]`), a dense layer (`[out, in]`), or a GRU or LSTM.
+
+    Attributes:
+        weight, bias: those of a recurrent module are from its input to its first gates.
+        window: a convolution's, if the file states it.
+        cells: for each layer of a recurrent module, the weights that `operations.cell` takes.
+    """
+
+    weight: Weights
+    bias: Weights | None
+    window: Window | None = None
+    cells: tuple[list[Weights | None], ...] = ()
+
+    @property
+    def outputs(self) -> int:
+        recalling = self.cells[-1][1] if self.cells else None
+        return len(self.weight) if recalling is None else recalling.shape[1]
+
+
+@dataclass(frozen=True, eq=False)
+class Affine:
+    """Batch normalisation in eval mode: a gain and an offset for each channel."""
+
+    gain: Weights
+    offset: Weights
+
+
+Step = Layer | Affine | str | Mark
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +87,7 @@ def _parts_of(saved: Saved, facts: Facts) -> list[Part]:
         for hook in module.hooks:
             owner = next(iter(getattr(hook, "arguments", ())), None)
             if not getattr(owner, "origin", "").endswith("KFACOptimizer"):  # whose hooks only watch
-                raise FewpixError(f"Its module '{name}' has a hook, which may change what it computes. {OWN_CODE}")
+                raise FewpixError(f"Its module '{name}' has a hook, which may change what it computes.")
         step = None
         if name in owned:
             step = _from_tensors(name, owned[name], module, facts)
@@ -109,7 +135,7 @@ def _from_class(module: Module, facts: Facts) -> Step | None:
             return activation
     elif facts.given("activation"):
         return Mark.UNKNOWN
-    raise NotAChain(f"It has a {module.kind} layer, whose work fewpix cannot tell from the file. {OWN_CODE}")
+    raise NotAChain(f"It has a {module.kind} layer, whose work fewpix cannot tell from the file.")
 
 
 def _from_tensors(name: str, tensors: Tensors, module: Module, facts: Facts) -> Step:
@@ -125,14 +151,12 @@ def _from_tensors(name: str, tensors: Tensors, module: Module, facts: Facts) -> 
     elif weight is not None and weight.ndim in (2, 4) and plain.keys() <= {"weight", "bias"}:
         is_noisy = plain.keys() != tensors.keys()
         if is_noisy or not module.origin or (module.is_torchs and module.kind in ("Conv2d", "Linear")):
-            layer = Layer(weight, plain.get("bias", np.zeros(len(weight), np.float32)), "identity")
-            step = _with_geometry(layer, module) if layer.is_convolution and "stride" in module.settings else layer
+            is_stated = weight.ndim == 4 and "stride" in module.settings
+            step = Layer(weight, plain.get("bias"), _window(weight, module) if is_stated else None)
     if step is not None:
         return step
     what = f"module '{name}' ({module.kind})" if module.origin else f"tensor '{f'{name}.{min(tensors)}'.lstrip('.')}'"
-    raise NotAChain(
-        f"Its {what} is no part of a plain convolution, dense layer, batch normalisation, GRU or LSTM. {OWN_CODE}"
-    )
+    raise NotAChain(f"Its {what} is no part of a plain convolution, dense layer, batch normalisation, GRU or LSTM.")
 
 
 def _without_noise(tensors: Tensors) -> Tensors:
@@ -155,35 +179,37 @@ def _batch_norm(tensors: Tensors, module: Module, facts: Facts) -> Affine:
     eps = module.settings.get("eps")
     if eps is None:
         eps = facts.assumed["batch_norm_eps"] = 1e-5
-    learnt = Affine.of(tensors.get("weight", 1.0), tensors.get("bias", 0.0))
-    return Affine.of_batch_norm(tensors["running_mean"], tensors["running_var"], float(eps), learnt)
+    mean, variance = tensors["running_mean"], tensors["running_var"]
+    return Affine(*batch_norm(mean, variance, float(eps), tensors.get("weight"), tensors.get("bias")))
 
 
-def _recurrent(tensors: Tensors) -> Recurrent | None:
-    parts: list[Layer | Cell] = []
+def _recurrent(tensors: Tensors) -> Layer | None:
     count = sum(key.startswith("weight_ih") for key in tensors)
-    for suffix in [""] if "weight_ih" in tensors else [f"_l{i}" for i in range(count)]:
-        weight = tensors[f"weight_hh{suffix}"]
-        if len(weight) not in (3 * weight.shape[1], 4 * weight.shape[1]):
-            return None
-        zeros = np.zeros(len(weight), np.float32)
-        parts.append(Layer(tensors[f"weight_ih{suffix}"], tensors.get(f"bias_ih{suffix}", zeros), "identity"))
-        parts.append(Cell(weight, tensors.get(f"bias_hh{suffix}", zeros)))
-    return tuple(parts)
+    suffixes = [""] if "weight_ih" in tensors else [f"_l{i}" for i in range(count)]
+    shapes = [tensors[f"weight_hh{suffix}"].shape for suffix in suffixes]
+    if any(gates not in (3 * size, 4 * size) for gates, size in shapes):
+        return None
+    cells = [
+        [tensors.get(key + suffix) for key in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")] for suffix in suffixes
+    ]
+    return Layer(tensors[f"weight_ih{suffixes[0]}"], None, cells=tuple(cells))
 
 
-def _with_geometry(layer: Layer, module: Module) -> Layer:
+def _window(weight: Weights, module: Module) -> Window:
     given = module.settings
-    stride, padding, overhang = tuple(given["stride"]), given["padding"], (0, 0)
-    if isinstance(padding, str):
-        rows, columns = layer.weight.shape[2:] if padding == "same" else (1, 1)
-        padding, overhang = ((rows - 1) // 2, (columns - 1) // 2), (1 - rows % 2, 1 - columns % 2)
+    stride, padding = tuple(given["stride"]), given["padding"]
+    if not isinstance(padding, str):
+        padding = (padding[0], padding[-1]) * 2
+    elif padding == "same":
+        padding = Window(weight.shape[2:]).same((1, 1)).padding
+    else:
+        padding = (0, 0, 0, 0)
     plain = tuple(given["dilation"]) == (1, 1) and given["groups"] == 1
-    if not plain or (given.get("padding_mode", "zeros") != "zeros" and any((*padding, *overhang))):
-        raise NotAChain(f"It has a dilated or grouped convolution, or one that pads with other than zeros. {OWN_CODE}")
+    if not plain or (given.get("padding_mode", "zeros") != "zeros" and any(padding)):
+        raise NotAChain("It has a dilated or grouped convolution, or one that pads with other than zeros.")
     if not all(type(n) is int and low <= n <= MAX_STRIDE for low, pair in ((1, stride), (0, padding)) for n in pair):
         raise FewpixError(f"It has a convolution whose stride or padding is past the limit of {MAX_STRIDE}.")
-    return replace(layer, stride=(stride[0], stride[-1]), padding=(padding[0], padding[-1]), overhang=overhang)
+    return Window(weight.shape[2:], (stride[0], stride[-1]), padding)
 
 
 Between = Affine | str | Mark
@@ -194,46 +220,43 @@ class Stage:
     """A convolution, a dense layer or a recurrent module.
 
     Attributes:
-        parts: the layer, or a recurrent module's layers and cells.
         sequence: the `nn.Sequential` that it is in, if any.
         unsure: what follows it is a guess that only the user may make.
+        is_wired: its library's code is known to give it the stage before, and to add nothing to its output.
     """
 
     name: str
-    parts: Recurrent
+    layer: Layer
     sequence: str | None = None
     before: list[Between] = field(default_factory=list)
     after: list[Between] = field(default_factory=list)
     unsure: bool = False
+    is_wired: bool = False
 
     @property
     def inputs(self) -> int:
-        return self.parts[0].weight.shape[1]
+        return self.layer.weight.shape[1]
 
     @property
     def outputs(self) -> int:
-        return self.parts[-1].outputs
+        return self.layer.outputs
 
     @property
     def is_convolution(self) -> bool:
-        return self.parts[0].weight.ndim == 4
+        return self.layer.weight.ndim == 4
 
     @property
     def is_recurrent(self) -> bool:
-        return len(self.parts) > 1
+        return bool(self.layer.cells)
 
 
 def stages_of(saved: Saved, facts: Facts) -> tuple[list[Stage], list[Part]]:
     """The stages in the order of definition, and the modules without tensors whose place the file does not give."""
     parts = _without_copies(_parts_of(saved, facts))
-    stages = {
-        part: Stage(part.name, (part.step,) if isinstance(part.step, Layer) else part.step, part.sequence)
-        for part in parts
-        if isinstance(part.step, Layer | tuple)
-    }
+    stages = {part: Stage(part.name, part.step, part.sequence) for part in parts if isinstance(part.step, Layer)}
     loose = []
     for i, part in enumerate(parts):
-        if isinstance(part.step, Layer | tuple):
+        if isinstance(part.step, Layer):
             continue
         siblings = [] if part.sequence is None else [other for other in stages if is_under(other.name, part.sequence)]
         if earlier := [other for other in parts[:i] if other in siblings]:
@@ -263,7 +286,7 @@ def _without_copies(parts: list[Part]) -> list[Part]:
             kept.append(part)
         elif part.sequence is not None:
             copied.add(part.sequence)
-    return [part for part in kept if part.sequence not in copied or isinstance(part.step, Layer | tuple)]
+    return [part for part in kept if part.sequence not in copied or isinstance(part.step, Layer)]
 
 
 def _is_copy(part: Part, other: Part) -> bool:
@@ -276,7 +299,7 @@ def _numbers(part: Part) -> list[bytes]:
         return [part.step.gain.tobytes(), part.step.offset.tobytes()]
     if isinstance(part.step, str | Mark):
         return []
-    return [layer.weight.tobytes() for layer in (part.step if isinstance(part.step, tuple) else [part.step])]
+    return [part.step.weight.tobytes()]
 
 
 def _owners(norms: list[Part], parts: list[Part], saved: Saved) -> list[Part]:
@@ -285,7 +308,9 @@ def _owners(norms: list[Part], parts: list[Part], saved: Saved) -> list[Part]:
     for norm in norms:
         assert isinstance(norm.step, Affine)
         size = len(norm.step.gain)
-        fitting = [part for part in parts if isinstance(part.step, Layer) and part.step.outputs == size]
+        fitting = [
+            part for part in parts if isinstance(part.step, Layer) and not part.step.cells and part.step.outputs == size
+        ]
         numbered = [part for part in fitting if _digits(part.name) == _digits(norm.name)]
         if len(numbered) > 1:
             numbered = [part for part in numbered if parent(part.name) == parent(norm.name) != ""]
@@ -294,33 +319,16 @@ def _owners(norms: list[Part], parts: list[Part], saved: Saved) -> list[Part]:
         previous = parts[: parts.index(norm)][-1:]
         by_order += [part for part in previous if saved.ordered and part in fitting]
         if previous and isinstance(previous[0].step, str | Mark) and previous[0].sequence is None:
-            raise FewpixError(f"It does not say whether '{norm.name}' comes before or after its activation. {OWN_CODE}")
+            raise FewpixError(f"It does not say whether '{norm.name}' comes before or after its activation.")
     readings = [owners for owners in (by_order, by_number) if len(set(owners)) == len(norms)]
     if not readings or readings[0] != readings[-1]:
-        raise FewpixError(f"It does not say which layer '{norms[0].name}' normalises. {OWN_CODE}")
+        raise FewpixError(f"It does not say which layer '{norms[0].name}' normalises.")
     return readings[0]
 
 
-def check_no_skips(stages: list[Stage], saved: Saved) -> None:
-    """Refuse a block whose output could be added to its input: the file would look the same either way."""
-    for block in {parent(stage.name) for stage in stages} | set(saved.modules):
-        inside = [stage for stage in stages if is_under(stage.name, block)]
-        if not inside or inside[0] is stages[0] or any(stage.is_recurrent for stage in inside):
-            continue
-        module = saved.modules.get(block)
-        named = f"{block} {module.kind if module else ''}"
-        says_so = re.search(r"resid|res_?(block|net|layer)", named.lower()) or words(block) & _SKIP_WORDS
-        fits = inside[0].inputs == inside[-1].outputs
-        if module is not None and module.origin:
-            could_be = fits and not module.is_torchs and all(map(_keeps_size, inside))
-        else:
-            own_forward = any(stage.sequence is None or is_under(stage.sequence, block) for stage in inside)
-            odd = all(stage.is_convolution and stage.parts[0].weight.shape[2] % 2 for stage in inside)
-            could_be = fits and own_forward and odd and len(inside) > 1
-        if says_so or could_be:
-            raise FewpixError(f"Its block '{block}' looks residual, and a file does not show a skip. {OWN_CODE}")
-
-
-def _keeps_size(stage: Stage) -> bool:
-    layer = stage.parts[0]
-    return isinstance(layer, Layer) and (not layer.is_convolution or layer.shape_after((1, 99, 99))[1:] == (99, 99))
+def check_no_residual_names(saved: Saved) -> None:
+    """Refuse a block that is named as a residual one, since the file does not show its skip connection."""
+    for block in {parent(parent(name)) for name in saved.tensors} - {""}:
+        named = f"{block} {saved.modules.get(block, Module()).kind}"
+        if re.search(r"resid|res_?(block|net|layer)", named.lower()) or words(block) & _SKIP_WORDS:
+            raise FewpixError(f"Its block '{block}' looks residual, and a file does not show a skip connection.")

@@ -3,14 +3,16 @@
 import re
 
 from fewpix import FewpixError
+from fewpix.plugin import check_choice
 
 from ..facts import Facts
-from ..network import Network
-from .assemble import assemble
-from .distributions import take_support, with_scores
+from ..graph import Graph, Weights
+from . import layouts
+from .assemble import Assembly, advising
+from .distributions import action_values, take_support
 from .path import POLICY_HEADS, find_path, split_branches
-from .saved import OWN_CODE, Module, Saved, Tensors, parent, words
-from .stages import Stage, check_no_skips, stages_of
+from .saved import Module, Saved, Tensors, parent, words
+from .stages import Stage, check_no_residual_names, stages_of
 
 _SA_DQN_CROPS = {"Pong": 10, "RoadRunner": 20, "Freeway": 0, "BankHeist": 0}
 _SA_DQN_DUELING = ["cnn.0", "cnn.2", "cnn.4", "advantage.0", "advantage.2"]
@@ -18,21 +20,37 @@ _SA_DQN_FILE = r"-(natural|pgd|convex)\b.*\.model$"
 _NUMBERED = ["0", "2", "4", "7", "9"]
 
 
-def read_saved(whole: Saved, facts: Facts) -> Network:
+def read_saved(whole: Saved, facts: Facts) -> Graph:
     """Read the network from frames to actions. Critics, target networks and copies of a shared trunk are left out."""
     whole, support = take_support(_with_own_biases(whole))
     saved, value_stream = split_branches(whole)
+    if graph := _by_layout(saved, value_stream, support, facts):
+        return graph
+    check_no_residual_names(saved)
     stages, loose = stages_of(saved, facts)
     if not stages:
         raise FewpixError("It holds no layer that gives a score for each action.")
-    check_no_skips(stages, saved)
     path = find_path(stages, ordered=saved.ordered, branched=len(saved.tensors) < len(whole.tensors))
     _check_ends_in_actions(path[-1], whole)
     recognise(path, whole, facts, distributional=support is not None)
     value_path = _value_path(path, value_stream, facts)
-    network = assemble(path, loose, saved, facts)
-    value = assemble(value_path, loose, saved, facts) if value_path else None
-    return with_scores(network, value, support, facts)
+    assembly = Assembly(path, loose, saved, facts)
+    value = assembly.follow(value_path) if value_path else None
+    return assembly.graph(action_values(assembly.outputs, value, support, facts))
+
+
+def _by_layout(saved: Saved, value_stream: Saved, support: Weights | None, facts: Facts) -> Graph | None:
+    """The graph of a known layout, if one matches. A value stream may only shift all actions alike."""
+    if value_stream.tensors and all(len(tensor) > 1 for tensor in value_stream.tensors.values()):
+        return None
+    with advising("Give its --assume input_shape=CHANNELS,HEIGHT,WIDTH."):
+        found = layouts.impala(saved, facts) or layouts.pqn(saved, facts)
+    if found is None:
+        return None
+    outputs, last = found
+    check_choice("topology of this network", facts.get("topology"), (facts.conventions["topology"],))
+    facts.conventions["outputs"] = "logits" if words(last) & POLICY_HEADS else "q-values"
+    return Graph(action_values(outputs, None, support, facts), None, facts.scale())
 
 
 def _check_ends_in_actions(last: Stage, whole: Saved) -> None:
@@ -43,7 +61,7 @@ def _check_ends_in_actions(last: Stage, whole: Saved) -> None:
         if tensor.shape == (1, last.outputs) and parent(name) != last.name:
             raise FewpixError(
                 f"It ends in the single unit '{parent(name)}', not in a score for each action. If that chooses "
-                "between two actions, wrap it to give both probabilities, and load it as py:module:name."
+                "between two actions, wrap it to give both probabilities."
             )
 
 
@@ -71,7 +89,7 @@ def _value_path(path: list[Stage], stream: Saved, facts: Facts) -> list[Stage] |
     stages = find_path(stages_of(stream, facts)[0], ordered=stream.ordered, branched=False)
     fork = len(path) - len(stages)
     if fork < 1 or path[fork].inputs != stages[0].inputs or stages[-1].outputs >= path[-1].outputs:
-        raise FewpixError(f"Its layer '{stages[-1].name}' is named as a value, but has several outputs. {OWN_CODE}")
+        raise FewpixError(f"Its layer '{stages[-1].name}' is named as a value, but has several outputs.")
     return path[:fork] + stages
 
 
@@ -146,10 +164,10 @@ def _rllib(path: list[Stage], facts: Facts) -> None:
     """Apply RLlib's conventions: TensorFlow's padding, except in the last convolution, which covers its whole input."""
     facts.format = "RLlib"
     if not path[-1].name.startswith("_logits."):
-        raise FewpixError(f"It is an RLlib network with more than the usual convolutions and logits. {OWN_CODE}")
+        raise FewpixError("It is an RLlib network with more than the usual convolutions and logits.")
     for stage in path:
         stage.before, stage.after, stage.sequence = [], [], None
-    kernels = tuple(stage.parts[0].weight.shape[2] for stage in path if stage.is_convolution)
+    kernels = tuple(stage.layer.weight.shape[2] for stage in path if stage.is_convolution)
     padded = len(path) - 2
     facts.conventions["padding"] = ("same",) * padded + (0,) * (len(kernels) - padded)
     facts.conventions["scale"] = None  # its wrappers have scaled frames in different ways over the years
@@ -166,5 +184,5 @@ def _rainbow(path: list[Stage], atoms: int, facts: Facts) -> None:
         "interpolation": "linear",
         "first_stack": "zeros",
     }
-    if [stage.parts[0].weight.shape[2] for stage in path if stage.is_convolution] == [5, 5]:
+    if [stage.layer.weight.shape[2] for stage in path if stage.is_convolution] == [5, 5]:
         facts.conventions["strides"] = (5, 5)

@@ -9,7 +9,7 @@ from fewpix import FewpixError
 from fewpix.plugin import unknown
 
 from ..facts import Facts
-from .saved import OWN_CODE, Module, Saved, Tensors, parent, words
+from .saved import Module, Saved, Tensors, parent, words
 from .unpacking import SIZE_LIMIT, Inert, InertUnpickler, Loaded, as_array, is_array, no_weights, storage_type
 
 LEGACY_MAGIC = b"\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"
@@ -25,8 +25,7 @@ def read_torch_archive(archive: zipfile.ZipFile, facts: Facts) -> Saved:
     names = archive.namelist()
     if any(name.endswith(("constants.pkl", "archive_format")) for name in names):
         raise FewpixError(
-            "It is TorchScript or torch.export, which run code as they load. "
-            "Save its state_dict() instead, or load it in your own code and name it as py:module:name."
+            "It is TorchScript or torch.export, which run code as they load. Save its state_dict() instead."
         )
     main = next(name for name in names if name.endswith("data.pkl"))
     folder = main.removesuffix("data.pkl")
@@ -60,7 +59,7 @@ def find_network(loaded: Loaded, named: list[str], storages: Storages, facts: Fa
     everything = dict(_contents(loaded, "", set()))
     for item in everything.values():
         if _is_image_statistics(item, storages):
-            raise FewpixError(f"It holds a running mean by which its frames were normalised. {OWN_CODE}")
+            raise FewpixError("It holds a running mean by which its frames were normalised.")
     found = {path: item for path, item in everything.items() if _is_module(item) or _is_state_dict(item)}
     if not found:
         raise no_weights(named)

@@ -13,7 +13,7 @@ import numpy as np
 
 from fewpix import FewpixError
 
-from ..network import Weights
+from ..graph import Weights
 
 SIZE_LIMIT = 1 << 30
 Loaded = Any  # whatever a pickle or a JSON text held

@@ -80,7 +80,7 @@ def test_successes_on_a_trained_policy_hold_frame_by_frame(breakout, frames):
 def test_a_module_that_blocks_gradients_is_refused():
     class Detached(nn.Module):
         def forward(self, frames):
-            return frames.detach()[:, 0, 0, :3]
+            return frames.detach()[:, 0, 0, :3].sin()  # with no graph, which would have gradients
 
     with pytest.raises(fewpix.FewpixError, match="C&W needs gradients"):
         fewpix.carlini_wagner(

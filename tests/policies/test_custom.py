@@ -23,7 +23,7 @@ def sequential(*extra):
 
 
 @pytest.mark.parametrize(
-    ("extra", "oracle"), [([], "incremental"), ([nn.BatchNorm2d(5)], "incremental"), ([nn.Sigmoid()], "dense")]
+    ("extra", "oracle"), [([], "incremental"), ([nn.BatchNorm2d(5)], "incremental"), ([nn.Hardshrink()], "dense")]
 )
 def test_a_module_is_copied_in_eval_mode(extra, oracle, frames):
     module = sequential(*extra)
@@ -97,8 +97,10 @@ def test_onnx(batch, channels_last, frames, tmp_path):
     policy = pickle.loads(pickle.dumps(fewpix.load_policy(tmp_path / "a.onnx", outputs="logits")))
     inputs = frames.transpose(0, 2, 3, 1) if channels_last else frames
     assert policy(frames) == pytest.approx(softmax(inputs.reshape(len(frames), -1) / 255 @ weight), abs=1e-5)
-    with pytest.raises(FewpixError, match="C&W needs gradients"):
-        fewpix.carlini_wagner(policy, frames)
+    given = torch.tensor(frames[:1] / 255, dtype=torch.float32, requires_grad=True)
+    policy.logits(given)[0, 0].backward()
+    gradient = given.grad[0].permute(1, 2, 0) if channels_last else given.grad[0]
+    assert gradient.flatten().numpy() == pytest.approx(weight[:, 0])
 
 
 def negative_in_the_dark(frames):

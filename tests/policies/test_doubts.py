@@ -1,7 +1,7 @@
 """A doubtful guess is refused, and the option that the refusal names gives the right policy."""
 
+import copy
 import itertools
-import pickle
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -21,10 +21,10 @@ SCALED = RAW / 255
 
 
 def test_a_module_that_was_trained_on_unscaled_frames(breakout, frames):
-    module = pickle.loads(pickle.dumps(breakout.dense.module.layers))
+    module = breakout.dense.module
     assert fewpix.load_policy(module, outputs="logits", game="Breakout").info.assumed["scale"] == 1 / 255
-    unscaled = pickle.loads(pickle.dumps(module))
-    unscaled[0].weight.data /= 255
+    unscaled = copy.deepcopy(module)
+    unscaled.steps["0"].weight /= 255
     for game in ("Breakout", None):
         with pytest.raises(FewpixError, match=r"hardly depend on real frames.*scale=1 "):
             fewpix.load_policy(unscaled, outputs="logits", game=game)

@@ -183,10 +183,10 @@ def test_a_whole_sequence_is_believed(tmp_path):
         load(network, tmp_path, activation="relu")
 
 
-def test_a_whole_sequence_that_pools_runs_dense(tmp_path):
+def test_a_whole_sequence_that_pools_is_rebuilt(tmp_path):
     network = enliven(nn.Sequential(nn.Conv2d(4, 2, 3), nn.MaxPool2d(9), nn.Sigmoid(), nn.Flatten(), nn.Linear(162, 4)))
     policy = load(network, tmp_path)
-    assert (policy.oracle_kind(1), len(policy.info.sha256)) == ("dense", 64)
+    assert (policy.oracle_kind(1), len(policy.info.sha256)) == ("incremental", 64)
     assert_scores(policy, network(SCALED))
 
 
@@ -226,7 +226,7 @@ def radial():
         (pooled, {}, "may pool"),
         (pooled, {"strides": 8}, "may pool"),
         (impala, {}, "looks residual"),
-        (lambda: impala().state_dict(), {"strides": (4, 1, 1), "padding": (0, 1, 1)}, "looks residual"),
+        (lambda: impala().state_dict(), {"strides": (4, 1, 1), "padding": (0, 1, 1), "activation": "relu"}, "skip"),
         (lambda: named(net=convolutions(), pool=nn.MaxPool2d(1), out=dense()).state_dict(), {}, "It pools"),
         (lambda: named(net=[*convolutions(), dense()[0]], out=nn.Linear(16, 4)), {}, r"relu,relu,relu,\?"),
         (lambda: named(net=[*convolutions(), *dense()[:2]], value=nn.Linear(16, 4)).state_dict(), {}, "as a value"),

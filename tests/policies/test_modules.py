@@ -11,7 +11,7 @@ from torch.nn import functional
 
 import fewpix
 from fewpix import FewpixError
-from tests.policies.architectures import Residual, enliven
+from tests.policies.architectures import enliven
 from tests.policies.nets import FEATURES, FRAMES, RAW, assert_scores, chain, convolutions, dense, named
 
 pytestmark = [pytest.mark.filterwarnings("ignore::DeprecationWarning"), pytest.mark.usefixtures("untrained")]
@@ -47,8 +47,8 @@ FORWARDS = {
     "newest first": (lambda net, x: net.out(net.features(x.flip(1))), "incremental"),
     "sliced": (lambda net, x: net.out(net.features(x))[:, 1:].log_softmax(1), "incremental"),
     "flattened last": (lambda net, x: net.out(net.hidden(net.trunk(x).permute(0, 2, 3, 1).flatten(1))), "incremental"),
-    "skip": (lambda net, x: net.out(net.features(x) + net.features(x).tanh()), "dense"),
-    "rarely clamped": (lambda net, x: net.out(net.features(x).clamp(max=1e3)), "dense"),
+    "skip": (lambda net, x: net.out(net.features(x) + net.features(x).tanh()), "incremental"),
+    "rarely clamped": (lambda net, x: net.out(net.features(x).clamp(max=1e3)), "incremental"),
     "branching": (lambda net, x: net.out(net.features(x / 255 if x.max() > 1 else x)), "dense"),
     "transposed": (lambda net, x: net.out(net.features(x.transpose(2, 3))), "dense"),
     "written in place": (shared_memory, "dense"),
@@ -57,14 +57,14 @@ FORWARDS = {
 
 
 @pytest.mark.parametrize("name", FORWARDS)
-def test_a_forward_gets_the_fast_path_only_if_it_is_a_chain(name):
+def test_a_forward_gets_the_fast_path_only_if_it_is_read_exactly(name):
     module = enliven(Own(FORWARDS[name][0]))
     policy = fewpix.load_policy(module, outputs="q-values")
     assert policy.oracle_kind(1) == FORWARDS[name][1]
     assert_scores(policy, module(RAW / 255))
 
 
-@pytest.mark.parametrize(("extra", "oracle"), [(nn.Identity(), "incremental"), (Residual(3), "dense")])
+@pytest.mark.parametrize(("extra", "oracle"), [(nn.Identity(), "incremental"), (nn.Upsample(7), "dense")])
 def test_torchscript_can_be_sent_to_a_worker(extra, oracle):
     module = enliven(nn.Sequential(*convolutions()[:-1], extra, nn.Flatten(), *dense()))
     policy = pickle.loads(pickle.dumps(fewpix.load_policy(torch.jit.trace(module, RAW), outputs="logits")))
@@ -74,7 +74,7 @@ def test_torchscript_can_be_sent_to_a_worker(extra, oracle):
 
 @pytest.mark.filterwarnings("error:.*not a leaf")
 def test_torchscript_is_copied_apart_from_the_users_weights():
-    module = enliven(nn.Sequential(*convolutions()[:-1], Residual(3), nn.Flatten(), *dense()))
+    module = enliven(nn.Sequential(*convolutions()[:-1], nn.Upsample(7), nn.Flatten(), *dense()))
     frames = (RAW / 255).requires_grad_()
     fewpix.load_policy(torch.jit.trace(module, RAW), outputs="logits").logits(frames).sum().backward()
     assert frames.grad.any()

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 import fewpix
 from fewpix import PixelSpace, PolicyInfo
 from fewpix.arrays import softmax
+from fewpix_policies import operations as ops
 from fewpix_policies.dense import DeviceOracle
+from fewpix_policies.graph import ACTIVATIONS, Graph
 from fewpix_policies.incremental.oracle import IncrementalOracle
-from fewpix_policies.network import ACTIVATIONS, Layer, Network
 from fewpix_policies.network_policy import NetworkPolicy
 from fewpix_policies.zoo import agents
 from tests import toys
@@ -58,36 +59,32 @@ def test_public_policies_reproduce_the_reference_and_bind_agrees(checkpoints, na
 
 
 def random_policy(rng, activations=ACTIVATIONS):
+    """A chain of any geometry, which may end in two streams and atoms."""
     shape = (int(rng.integers(1, 5)), int(rng.integers(14, 30)), int(rng.integers(14, 30)))
-    layers, size = [], np.array(shape)
 
-    def add(weight_shape, activation, **geometry):
-        weight = rng.normal(0, 2 / np.sqrt(np.prod(weight_shape[1:])), weight_shape).astype(np.float32)
-        layers.append(Layer(weight, rng.normal(0, 0.3, len(weight)).astype(np.float32), str(activation), **geometry))
+    def weights(*size):
+        weight = rng.normal(0, 2 / np.sqrt(np.prod(size[1:])), size)
+        return weight.astype(np.float32), rng.normal(0, 0.3, size[0]).astype(np.float32)
 
+    def stream(x, outputs):
+        for width in rng.choice([5, 64, 150], rng.integers(0, 3)):
+            x = ops.function(ops.dense(x, *weights(width, x.size)), rng.choice(activations))
+        return ops.dense(x, *weights(outputs, x.size))
+
+    x = ops.source("frame", shape)
     for _ in range(rng.integers(1, 4)):
-        kernel, stride, padding = (
-            np.minimum(rng.integers(1, 6, 2), size[1:]),
-            rng.integers(1, 4, 2),
-            rng.integers(0, 3, 2),
-        )
-        channels = rng.choice([3, 16, 40, 70])
-        add(
-            (channels, size[0], *kernel),
-            rng.choice(activations),
-            stride=tuple(stride.tolist()),
-            padding=tuple(padding.tolist()),
-        )
-        size = np.array([channels, *((size[1:] + 2 * padding - kernel) // stride + 1)])
-    inputs = size.prod()
-    for width in rng.choice([5, 64, 150], rng.integers(0, 3)):
-        add((width, inputs), rng.choice(activations))
-        inputs = width
-    atoms = np.linspace(-3, 3, 7, dtype=np.float32) if rng.random() < 0.3 else None
-    add((5 if atoms is None else 35, inputs), "identity")
-    return NetworkPolicy(
-        PolicyInfo(name="random", format="", input_shape=shape, actions=5), Network(shape, tuple(layers), atoms=atoms)
-    )
+        kernel = tuple(np.minimum(rng.integers(1, 6, 2), x.shape[1:]).tolist())
+        window = ops.Window(kernel, tuple(rng.integers(1, 4, 2).tolist()), tuple(rng.integers(0, 3, 4).tolist()))
+        x = ops.conv(x, *weights(rng.choice([3, 16, 40, 70]), x.shape[0], *kernel), window)
+        x = ops.function(x, rng.choice(activations))
+    x = ops.reshape(x, -1)
+    if rng.random() < 0.3:
+        atoms = ops.along(ops.combine("add", ops.reshape(stream(x, 35), 5, 7), stream(x, 7)), "softmax", [-1])
+        scores = ops.along(ops.affine(atoms, np.linspace(-3, 3, 7)), "sum", [-1])
+    else:
+        scores = stream(x, 5)
+    info = PolicyInfo(name="random", format="", input_shape=shape, actions=5)
+    return NetworkPolicy(info, Graph(scores, None, 1 / 255))
 
 
 @given(st.integers(0, 9999), st.integers(1, 10), threats)
@@ -108,7 +105,7 @@ def test_an_answer_does_not_depend_on_the_frames_bound_before_or_after(seed):
         frames.append(np.where(rng.random(space.shape) < share, levels, frames[-1]))
     oracles, candidates = [policy.bind(frame) for frame in frames], awkward(space, rng)
     for frame, oracle in zip(frames, oracles, strict=True):
-        alone = NetworkPolicy(policy.info, policy.network).bind(frame)
+        alone = NetworkPolicy(policy.info, policy.graph).bind(frame)
         assert oracle.clean == pytest.approx(policy(frame[None])[0], abs=1e-5)
         assert np.array_equal(oracle.clean, alone.clean)
         assert np.array_equal(oracle(candidates), alone(candidates))
@@ -178,7 +175,7 @@ def test_following_a_pixels_value_agrees_with_asking_for_each(seed, threat, ampl
 
 @pytest.mark.parametrize("objective", ["discrepancy", "faint"])
 def test_the_exact_scan_has_the_answers_of_asking_for_every_value(objective):
-    rng = np.random.default_rng(6)
+    rng = np.random.default_rng(2)
     policy = random_policy(rng, ["relu"])
     frame = rng.integers(0, 256, policy.info.input_shape, dtype=np.uint8)
     quick = fewpix.vulnerability_map(policy, frame, exact=True, objective=objective)

@@ -22,15 +22,15 @@ MEMORIES = {
 
 
 class Agent(nn.Module):
-    def __init__(self, memory, pool=False):
+    def __init__(self, memory, between=None):
         super().__init__()
         torch.manual_seed(0)
-        self.conv, self.memory, self.pool = nn.Conv2d(2, 3, 3, 2), MEMORIES[memory](), pool
+        self.conv, self.memory, self.between = nn.Conv2d(2, 3, 3, 2), MEMORIES[memory](), between
         self.critic, self.actor = nn.Linear(7, 1), nn.Sequential(nn.Linear(7, 9), nn.ELU(), nn.Linear(9, 4))
 
     def forward(self, frames, state):
         features = nn.functional.elu(self.conv(frames))
-        features = (nn.functional.max_pool2d(features, 3, 1, 1) if self.pool else features).flatten(1)
+        features = (self.between(features) if self.between else features).flatten(1)
         if isinstance(self.memory, nn.RNNBase):
             outputs, state = self.memory(features[None], state)
             return self.actor(outputs[0]), state
@@ -65,9 +65,9 @@ def test_a_saved_recurrent_network(memory, tmp_path):
 
 
 @pytest.mark.parametrize("memory", MEMORIES)
-@pytest.mark.parametrize(("pool", "oracle"), [(False, "incremental"), (True, "dense")])
-def test_a_live_recurrent_module(memory, pool, oracle):
-    agent = enliven(Agent(memory, pool))
+@pytest.mark.parametrize(("between", "oracle"), [(nn.MaxPool2d(3, 1, 1), "incremental"), (nn.Upsample(5), "dense")])
+def test_a_live_recurrent_module(memory, between, oracle):
+    agent = enliven(Agent(memory, between))
     policy = fewpix.load_policy(agent, outputs="logits", input_shape=SHAPE)
     assert (policy.recurrent, policy.oracle_kind(1)) == (True, oracle)
     assert_follows(policy, agent)
@@ -76,11 +76,24 @@ def test_a_live_recurrent_module(memory, pool, oracle):
 class Forgetful(Agent):
     def forward(self, frames, state):
         scores, state = super().forward(frames, state)
-        return scores, state.clamp(-0.999, 0.999)
+        return scores, state.clamp(-0.1, 0.1)
 
 
-def test_a_module_that_alters_its_state_runs_dense():
-    assert fewpix.load_policy(Forgetful("GRUCell"), outputs="logits", input_shape=SHAPE).oracle_kind(1) == "dense"
+def test_a_module_may_alter_its_state():
+    agent = enliven(Forgetful("GRUCell"))
+    policy = fewpix.load_policy(agent, outputs="logits", input_shape=SHAPE)
+    assert policy.oracle_kind(1) == "incremental"
+    assert_follows(policy, agent)
+
+
+def test_a_state_means_the_same_to_a_module_and_its_file_and_to_gradients(tmp_path):
+    agent = enliven(Agent("LSTM"))
+    live = fewpix.load_policy(agent, outputs="logits", input_shape=SHAPE)
+    saved = load(agent.state_dict(), tmp_path, strides=2, activation="elu", input_shape=SHAPE)
+    state = live.next_state(FRAMES[0], None)
+    assert saved.next_state(FRAMES[0], None) == pytest.approx(state, abs=1e-6)
+    found = saved.logits(torch.tensor(FRAMES) / 255, state).softmax(dim=1)
+    assert found.numpy() == pytest.approx(np.array([live.bind(f, state=state).clean for f in FRAMES]), abs=1e-5)
 
 
 def test_a_search_holds_the_state_and_answers_do_not_depend_on_their_batch():

@@ -167,7 +167,7 @@ def test_a_policys_tensors_alone_and_the_live_model(kind, tmp_path):
     assert_same(nets.load(compiled, tmp_path, **options), model)
     for live in (model, model.policy):
         policy = fewpix.load_policy(live)
-        assert policy.oracle_kind(1) == ("dense" if kind is QRDQN else "incremental")
+        assert policy.oracle_kind(1) == "incremental"
         assert_same(policy, model)
 
 
@@ -186,11 +186,11 @@ def test_recurrent_ppo(tmp_path):
 def test_trained_weights_padded_into_sb3_score_as_the_original(checkpoints, tmp_path):
     original, model = fewpix.load_policy(checkpoints / "breakout-ppo.pth", game="Breakout"), make(PPO)
     extractor = model.policy.features_extractor
+    layers = [node.attributes for node in original.graph.nodes if "weight" in node.attributes]
+    modules = [*extractor.cnn[0:5:2], extractor.linear[0], model.policy.action_net]
     with torch.no_grad():
-        for layer, module in zip(
-            original.network.layers, [*extractor.cnn[0:5:2], extractor.linear[0], model.policy.action_net], strict=True
-        ):
-            for values, parameter in ((layer.weight, module.weight), (layer.bias, module.bias)):
+        for layer, module in zip(layers, modules, strict=True):
+            for values, parameter in ((layer["weight"], module.weight), (layer["bias"], module.bias)):
                 parameter.zero_()[tuple(map(slice, values.shape))] = torch.tensor(values)
     padded = fewpix.load_policy(saved(model, tmp_path), game="Breakout")
     scores = [fewpix.inspect_policy(policy, episodes=1, max_steps=1500).scores for policy in (original, padded)]

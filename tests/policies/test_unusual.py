@@ -58,10 +58,14 @@ BATCH_NORMALISED = {
     "newest_first": True,
     "screen": screens.openai_pong_dqn,
 }
+PADDED = {"padding": (2, 1, 1), "topology": "chain", "screen": screens.interleaved_colour}
 AGENTS = {
     "spaceinvaders-dqn.ptm": (packt, {"strides": (4, 2, 1), "screen": screens.packt_space_invaders}),
     "pong-dqn-batchnorm.pkl": (batch_normalised, BATCH_NORMALISED),
-    "bankheist-dqn-rgb.pth": (padded, {"padding": (2, 1, 1), "screen": screens.interleaved_colour}),
+    "bankheist-dqn-rgb.pth": (
+        padded,
+        PADDED,
+    ),
     "pong-a3c-gru.tar": (recurrent, A3C),
     "spaceinvaders-a3c-gru.tar": (recurrent, A3C),
 }
