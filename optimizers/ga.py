@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewpix import Evaluations, FewpixError, Problem
-from fewpix.plugin import Floats, Ints, Steps, Stepwise, check_number
+from fewpix.plugin import Floats, Ints, Steps, Stepwise, check_number, compiled
 
 _DRAWN_AT_ONCE = 16  # generations: numpy's cost per call is that of a query
 
@@ -37,36 +37,57 @@ class GeneticAlgorithm(Stepwise):
         return round(self.population * self.selection)
 
     def run(self, problem: Problem, starts: Evaluations) -> Steps:
-        space, elites = problem.space, self.elites
+        """Lines 7 to 17. An individual is a candidate's 3n genes in 0..1, and a `yield` evaluates individuals."""
+        space = problem.space
+
+        # Initialize the population with lambda random individuals. The best starts take the first places.
         starts = starts.best(self.population)
-        genes, values = space.to_unit(starts.candidates), starts.values
-        if len(starts) < self.population:  # line 7
+        population, values = space.to_unit(starts.candidates), starts.values
+        if len(starts) < self.population:
             fresh = problem.rng.random((self.population - len(starts), 3 * space.pixels))
             told = yield space.from_unit(fresh)
-            genes, values = np.concatenate([genes, fresh]), np.concatenate([values, told.values])
-        for parents, noise in self._variations(problem):
+            population, values = np.concatenate([population, fresh]), np.concatenate([values, told.values])
+
+        # Repeat until the search has spent its budget. It also keeps the best candidate, which is returned.
+        elites = self.elites
+        for partners, cuts, noise in self._draws(problem.rng, 3 * space.pixels):
             order = (-values).argsort(kind="stable")
-            genes = genes.take(order, axis=0).take(parents)  # lines 10 and 12: elites, crossovers, mutants-to-be
-            genes += noise  # line 13
-            np.minimum(np.maximum(genes, 0, out=genes), 1, out=genes)
-            told = yield space.from_unit(genes[elites:])
+            population = _next_population(population.take(order, axis=0), elites, partners, cuts, noise)
+            told = yield space.from_unit(population[elites:])  # evaluate: the elites' values are known
             values = np.concatenate([values[order[:elites]], told.values])
 
-    def _variations(self, problem: Problem) -> Iterator[tuple[Ints, Floats]]:
-        """Per generation: where in the ranked, flattened population each new gene comes from, and its noise.
-
-        The j-th crossover joins the head of the j-th best to the tail of any other. The j-th mutant is the j-th best.
-        """
-        rng, size, length = problem.rng, self.population, 3 * problem.space.pixels
-        crossovers = (size - self.elites) // 2
-        mutants = size - self.elites - crossovers
-        crossed = slice(self.elites, self.elites + crossovers)
-        ranks = np.concatenate([np.arange(count) for count in (self.elites, crossovers, mutants)])[:, None]
-        shape, gene = (_DRAWN_AT_ONCE, crossovers, 1), np.arange(length)
+    def _draws(self, rng: np.random.Generator, genes: int) -> Iterator[tuple[Ints, Ints, Floats]]:
+        """Each generation's random numbers: every crossover's partner and cut, and every mutant's gamma * epsilon."""
+        crossovers = (self.population - self.elites) // 2
+        mutants = self.population - self.elites - crossovers
         while True:
-            parents = np.tile(ranks, (_DRAWN_AT_ONCE, 1, length))
-            partners = (ranks[crossed] + rng.integers(1, size, shape)) % size
-            parents[:, crossed] = np.where(gene < rng.integers(1, length, shape), ranks[crossed], partners)
-            noise = np.zeros(parents.shape)
-            noise[:, -mutants:] = rng.normal(0, self.step, (_DRAWN_AT_ONCE, mutants, length))
-            yield from zip(parents * length + gene, noise, strict=True)
+            offsets = rng.integers(1, self.population, (_DRAWN_AT_ONCE, crossovers))
+            partners = (np.arange(crossovers) + offsets) % self.population  # for the j-th best, any other rank
+            cuts = rng.integers(1, genes, (_DRAWN_AT_ONCE, crossovers))
+            noise = rng.normal(0, self.step, (_DRAWN_AT_ONCE, mutants, genes))
+            yield from zip(partners, cuts, noise, strict=True)
+
+
+@compiled()
+def _next_population(ranked: Floats, elites: int, partners: Ints, cuts: Ints, noise: Floats) -> Floats:
+    """The paper's pop', given pop `[lambda, 3n]` with the best first: the elites, the crossovers and the mutants."""
+    new = ranked.copy()  # line 10: the top lambda * beta individuals keep their places
+    for j in range(len(partners)):
+        _crossover(ranked[j], ranked[partners[j]], cuts[j], new[elites + j])  # line 12
+    for j in range(len(noise)):
+        _mutation(ranked[j], noise[j], new[elites + len(partners) + j])  # line 13
+    return new
+
+
+@compiled()
+def _crossover(first: Floats, second: Floats, cut: int, child: Floats) -> None:
+    """One-point crossover: the child gets the first parent's genes before the cut, and the second's from there on."""
+    for gene in range(len(child)):
+        child[gene] = first[gene] if gene < cut else second[gene]
+
+
+@compiled()
+def _mutation(parent: Floats, noise: Floats, child: Floats) -> None:
+    """The child is the parent plus the noise, clipped to 0..1."""
+    for gene in range(len(child)):
+        child[gene] = min(max(parent[gene] + noise[gene], 0.0), 1.0)

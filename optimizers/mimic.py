@@ -2,15 +2,15 @@
 
 import functools
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from fewpix import Evaluations, Problem, Repair, load_defence
-from fewpix.plugin import Frames, Ints, Steps, Stepwise, compiled
+from fewpix.plugin import Frames, Ints, Steps, Stepwise
 
 _BATCH = 50
-_BLOCK = 64
 _PARENTS = 5
 _PLACES, _RIVALS = 24, 8  # on each frame, and at each of those
 _STEPS = np.array([[0, 1], [1, 0], [0, -1], [-1, 0]])
@@ -89,7 +89,7 @@ def _forgeries(problem: Problem, moving: Ints, repair: Repair) -> Ints:
             screen = len(padded) - 1
             row, column = np.add((row, column), rng.integers(-5, 6, 2)).clip(0, space.high[:2])
         patch = padded[screen, row : row + side, column : column + side].ravel()
-        others = _rivals(repair).of(patch.tobytes(), space.pixels)
+        others = _rivals(repair)(patch.tobytes(), space.pixels)
         contrast = np.abs(others / 255 - patch / 255)
         order = np.argsort(2 * (others == patch) + rng.random(others.shape) - contrast, axis=1)
         cells = order[:, np.arange(space.pixels) % side**2]
@@ -98,47 +98,17 @@ def _forgeries(problem: Problem, moving: Ints, repair: Repair) -> Ints:
     return np.concatenate(found)
 
 
-class _Rivals:
-    """Finds known patches that a few pixels can bring nearer than a given one, and whose centres differ most.
+@functools.lru_cache(maxsize=1)  # one memory for all games behind the same filter
+def _rivals(repair: Repair) -> Callable[[bytes, int], Frames]:
+    """A function from a patch to the known ones `[K, 25]` that so many pixels can bring nearer than itself."""
+    side = 2 * repair.reach + 1
 
-    The patches are sorted into blocks. Most blocks can be passed over by their range of values in each cell.
-    """
+    @functools.lru_cache(maxsize=50_000)
+    def of(patch: bytes, pixels: int) -> Frames:
+        square = np.frombuffer(patch, np.uint8).reshape(side, side)
+        return repair.rivals(square, 2 * pixels - 1, _RIVALS).reshape(-1, side**2)
 
-    def __init__(self, repair: Repair) -> None:
-        self._patches = repair.patches.reshape(len(repair.patches), -1)
-        order = np.argsort(self._patches.view(f"V{self._patches.shape[1]}").ravel())
-        self._numbers = np.pad(order, (0, -len(order) % _BLOCK), "edge").reshape(-1, _BLOCK)
-        self._blocks = np.ascontiguousarray(self._patches[self._numbers].swapaxes(1, 2))  # `[blocks, cells, _BLOCK]`
-        self._low, self._high = self._blocks.min(axis=2).T.copy(), self._blocks.max(axis=2).T.copy()
-        self.of = functools.lru_cache(maxsize=50_000)(self._search)
-
-    def _search(self, patch: bytes, pixels: int) -> Frames:
-        values, centre = np.frombuffer(patch, np.uint8)[:, None], len(patch) // 2
-        outside = ((values < self._low) | (values > self._high)).sum(axis=0, dtype=np.uint8)
-        (blocks,) = np.nonzero(outside < 2 * pixels)
-        numbers = _near(self._blocks, self._numbers, blocks, values[:, 0], 2 * pixels)
-        apart = np.abs(self._patches[numbers, centre].astype(np.int64) - patch[centre])
-        return self._patches[np.unique(numbers - apart * len(self._patches))[:_RIVALS] % len(self._patches)]
-
-
-@compiled()
-def _near(blocks: Frames, numbers: Ints, chosen: Ints, patch: Frames, limit: int) -> Ints:
-    """The patches in the chosen blocks that have another centre, and differ in fewer than `limit` pixels."""
-    found, count, centre = np.empty(len(chosen) * _BLOCK, np.int64), 0, len(patch) // 2
-    distances = np.empty(_BLOCK, np.uint8)
-    for block in chosen:
-        for i in range(_BLOCK):
-            distances[i] = 0
-        for cell in range(len(patch)):
-            for i in range(_BLOCK):
-                distances[i] += blocks[block, cell, i] != patch[cell]
-        for i in range(_BLOCK):
-            if distances[i] < limit and blocks[block, centre, i] != patch[centre]:
-                found[count], count = numbers[block, i], count + 1
-    return found[:count]
-
-
-_rivals = functools.lru_cache(maxsize=1)(_Rivals)  # one for all games behind the same filter
+    return of
 
 
 def _varied(parents: Ints, donors: Ints, rng: np.random.Generator) -> Ints:

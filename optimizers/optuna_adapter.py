@@ -15,7 +15,15 @@ try:
 except ModuleNotFoundError as error:
     raise FewpixError("Optuna's samplers need an extra: pip install '.[optuna]' in fewpix's folder.") from error
 from optuna.distributions import BaseDistribution, IntDistribution
-from optuna.samplers import BaseSampler, CmaEsSampler, QMCSampler, TPESampler
+from optuna.samplers import (
+    BaseGASampler,
+    BaseSampler,
+    CmaEsSampler,
+    GridSampler,
+    PartialFixedSampler,
+    QMCSampler,
+    TPESampler,
+)
 from optuna.samplers._lazy_random_state import LazyRandomState
 from optuna.search_space import IntersectionSearchSpace
 from optuna.trial import FrozenTrial
@@ -50,6 +58,9 @@ class Optuna(OwnLoop):
                 "An Optuna sampler that is configured already takes no further hyper-parameters. Pass its class."
             )
         self.needs_rehearsal = self.sampler is not TPESampler or bool(parameters)
+        kind = self.sampler if inspect.isclass(self.sampler) else type(self.sampler)
+        if issubclass(kind, BaseGASampler | GridSampler | PartialFixedSampler):
+            self.revision = 2  # in 1 these took no notice of the starts, or of the run's seed
 
     def ask(self) -> Ints:
         verbosity = optuna.logging.get_verbosity()
@@ -73,22 +84,28 @@ class Optuna(OwnLoop):
             seed = {"seed": int(rng.integers(2**32))} if "seed" in inspect.signature(sampler).parameters else {}
             sampler = sampler(**self.parameters, **seed)
         sampler = reseeded_copy(sampler, rng, renewed)
-        if isinstance(sampler, QMCSampler):
-            sampler._seed = int(rng.integers(2**32))
+        inner = _innermost(sampler)
+        if isinstance(inner, QMCSampler):
+            inner._seed = int(rng.integers(2**32))
+        elif isinstance(inner, GridSampler):  # it has drawn the order of its grid already
+            inner._all_grids = [inner._all_grids[i] for i in rng.permutation(len(inner._all_grids))]
         return sampler
 
     def minimize(self, f: Loss, bounds: Floats, x0: Floats) -> None:
         space, sampler = f.problem.space, self.new_sampler(f)
         genes, objectives = distributions(space), f.problem.objectives
-        if isinstance(sampler, CmaEsSampler):
+        inner = _innermost(sampler)
+        if isinstance(inner, CmaEsSampler):
             objectives = 1
             # It takes no notice of finished trials, and would begin with every pixel at the centre.
-            if len(f.first) and sampler._x0 is None and sampler._source_trials is None:
-                sampler._x0 = dict(zip(genes, x0.tolist(), strict=True))
+            if len(f.first) and inner._x0 is None and inner._source_trials is None:
+                inner._x0 = dict(zip(genes, x0.tolist(), strict=True))
+        trials = finished_trials(space, zip(f.first.candidates, f.first.all_values[:, :objectives], strict=True))
+        if isinstance(inner, BaseGASampler):  # it breeds only from trials that belong to a generation
+            for trial in trials:
+                trial.system_attrs[inner._get_generation_key()] = 0
         study = optuna.create_study(study_name="fewpix", sampler=sampler, directions=["maximize"] * objectives)
-        study.add_trials(
-            finished_trials(space, zip(f.first.candidates, f.first.all_values[:, :objectives], strict=True))
-        )
+        study.add_trials(trials)
 
         def values(trial: optuna.Trial) -> Sequence[float]:
             vector = [
@@ -125,6 +142,11 @@ def finished_trials(space: PixelSpace, scored: Iterable[tuple[Ints, Floats]]) ->
         )
         for candidate, values in scored
     ]
+
+
+def _innermost(sampler: BaseSampler) -> BaseSampler:
+    """The sampler that does the search, which may be wrapped in one that fixes some parameters."""
+    return _innermost(sampler._base_sampler) if isinstance(sampler, PartialFixedSampler) else sampler
 
 
 def _find(name: str) -> object:

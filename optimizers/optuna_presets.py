@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass
+from typing import Any
 
 from fewpix import Evaluations, PixelSpace, Problem
 from fewpix.plugin import Floats, Ints, Loss, check_number
@@ -35,6 +36,13 @@ class MarginCMA(Optuna):
         self.needs_rehearsal = False
 
 
+class _WarmSampler(CmaEsSampler):
+    """Takes its parameters from its source trials. Optuna would spend a uniform query on finding out what they are."""
+
+    def infer_relative_search_space(self, study: object, trial: object) -> dict[str, Any]:
+        return dict(sorted((self._source_trials or [])[0].distributions.items()))
+
+
 @dataclass
 class WarmCMA(MarginCMA):
     """WS-CMA-ES (Nomura et al.): CMA-ES with margin from a Gaussian fitted to the best tenth of its earlier queries.
@@ -47,6 +55,8 @@ class WarmCMA(MarginCMA):
     """
 
     memory: int = 1000
+
+    revision = 2  # without starts, 1 spent its first query uniformly
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -76,7 +86,7 @@ class WarmCMA(MarginCMA):
             return super().new_sampler(f)
         self._warm = False
         self.samples = self._cold_samples
-        return CmaEsSampler(
+        return _WarmSampler(
             source_trials=finished_trials(f.problem.space, self._scored),
             with_margin=True,
             popsize=self.population,

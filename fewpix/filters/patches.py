@@ -23,9 +23,10 @@ _NUMBER_BITS = 20
 MOST_PATCHES = 2**_NUMBER_BITS  # their index takes 350 MB
 Words = NDArray[np.uint64]
 
-_SETS = np.array(sorted(range(1, 2**SIDE), key=int.bit_count, reverse=True))  # a bit for each word
+_SETS = np.array(sorted(range(1, 2**SIDE), key=int.bit_count, reverse=True))  # for each table, a bit for each word
 _LEFT_OUT = np.array([SIDE - int(words).bit_count() for words in _SETS])
-_BELOW_SHARED = (_SETS & -_SETS) ** (2 * SIDE) - 1  # the codes of the words before a set's first
+_FIRST_WORD = np.array([min(word for word in range(SIDE) if words >> word & 1) for words in _SETS])
+_CODE_BITS = 2 * SIDE  # of a word: two for each pixel
 _MOST_COUNTED = 4 * MOST_PATCHES
 NO_PATCH, _TOO_FAR = np.int64(-1), np.int64(SIDE)  # a plain number would have numba compile a function again
 _CENTRE_WORD, _CENTRE_SHIFT = 3, np.uint64(16)  # where `_read` puts a patch's centre
@@ -179,8 +180,16 @@ def _coded(index: Index, words: Words) -> np.int64:
 @compiled(_nrt=False, forceinline=True)
 def _sketch(coded: np.int64, table: int) -> np.int64:
     """The codes without those of one word that the table matches anyway, which makes room for a patch's number."""
-    below = _BELOW_SHARED[table]
-    return (coded & below | coded >> 2 * SIDE & ~below) << _NUMBER_BITS
+    start = _CODE_BITS * _FIRST_WORD[table]
+    before, after = coded & ((1 << start) - 1), coded >> (start + _CODE_BITS)
+    return (after << start | before) << _NUMBER_BITS
+
+
+@compiled(_nrt=False, forceinline=True)
+def _least_distance(member: np.int64, sketch: np.int64) -> int:
+    """In how many pixels, at least, a member of a table differs from the patch with this sketch."""
+    unlike = member ^ sketch
+    return _ones((unlike | unlike >> 1) & _SKETCH_PIXELS)
 
 
 @cast("Callable[..., Callable[[int], int]]", intrinsic)
@@ -240,16 +249,28 @@ def _threats(index: Index, known: np.int64) -> np.uint64:
     """One pixel can only lead to another centre through a patch that is one pixel away, or commoner and two away."""
     threats = _WORKED_OUT
     for table in range(len(_SETS)):
-        if _LEFT_OUT[table] > 2 or _SETS[table] >> _CENTRE_WORD & 1:
+        if _LEFT_OUT[table] <= 2 and not _has_centre(table):
+            threats |= _threats_in(index, known, table)
+    return threats
+
+
+@compiled(_nrt=False)
+def _threats_in(index: Index, known: np.int64, table: int) -> np.uint64:
+    """The threats to a known patch, which is `index.sought`, from its bucket in one table."""
+    threats = np.uint64(0)
+    start, stop = _bucket(index, table)
+    for member in index.members[table, start:stop]:
+        rival = member & _NUMBER
+        commoner = rival < known
+        if not commoner and _LEFT_OUT[table] == 2:  # nor are the rest, and those one pixel away are in another table
+            break
+        if index.centres[rival] == index.centres[known]:
             continue
-        start, stop = _bucket(index, table)
-        for member in index.members[table, start:stop]:
-            rival = member & _NUMBER
-            if rival >= known and _LEFT_OUT[table] == 2:
-                break
-            apart = _distance(index, rival)
-            if index.centres[rival] != index.centres[known] and apart <= 1 + (rival < known):
-                threats |= _marks_towards(index, rival) | _ANY_CENTRE * np.uint64(apart == 1 and rival < known)
+        apart = _distance(index, rival)
+        if apart == 1 or (apart == 2 and commoner):
+            threats |= _marks_towards(index, rival)
+        if apart == 1 and commoner:  # any third value at the centre makes a tie, which the commoner patch wins
+            threats |= _ANY_CENTRE
     return threats
 
 
@@ -294,11 +315,11 @@ def _search(index: Index, nearest: np.int64, fewest: np.int64, rivals_only: np.b
         if fewest < least:
             break
         for member in index.members[table, start:stop]:
-            known, unlike = member & _NUMBER, member ^ sketch
+            known = member & _NUMBER
             if fewest == least and known >= nearest:
                 break
             limit = fewest + (known < nearest)
-            if _ones((unlike | unlike >> 1) & _SKETCH_PIXELS) < limit and index.centres[known] != centre:
+            if _least_distance(member, sketch) < limit and index.centres[known] != centre:
                 apart = _distance(index, known)
                 if apart < limit:
                     nearest, fewest = known, apart
@@ -321,6 +342,55 @@ def _fetch_buckets(index: Index, fewest: np.int64, rivals_only: np.bool_) -> int
     for at in range(count):  # a prefetch: storing the first member keeps the compiler from dropping the load
         buckets[at, 3] = index.members[buckets[at, 0], min(buckets[at, 1], len(index.words) - 1)]
     return count
+
+
+@compiled()
+def rivals(index: Index, patch: Frames, most: int, count: int) -> Ints:
+    """Up to `count` known patches that have another centre than `patch` `[5, 5]`, and are within `most` pixels of it.
+
+    Those whose centres differ most come first, and of those the commonest.
+    """
+    _read(patch, 0, 0, index.sought)
+    centre, coded = _centre(index), _coded(index, index.sought)
+    ranks = np.zeros(count, np.int64)  # in order: a patch's number, less MOST_PATCHES times its centre's difference
+    for table in range(len(_SETS)):
+        if most >= SIDE and table == 0:  # such a patch need not share any word, so all are read
+            start, stop = 0, len(index.words)
+        elif _LEFT_OUT[table] == most and not _has_centre(table):
+            start, stop = _bucket(index, table)
+        else:
+            continue
+        for known in _not_ruled_out(index.members[table, start:stop], _sketch(coded, table), most):
+            rank = known - MOST_PATCHES * abs(index.centres[known] - centre)
+            if rank < ranks[-1] and _distance(index, known) <= most:
+                _insert(ranks, rank)
+    return ranks[ranks < 0] & _NUMBER
+
+
+@compiled()
+def _not_ruled_out(members: Ints, sketch: np.int64, most: int) -> NDArray[np.int32]:
+    """The numbers of the members that may be within `most` pixels of the patch with this sketch."""
+    numbers, count = np.empty(len(members), np.int32), 0
+    for member in members:
+        numbers[count] = member & _NUMBER
+        count += _least_distance(member, sketch) <= most  # an `if` is mispredicted so often that it takes twice as long
+    return numbers[:count]
+
+
+@compiled(_nrt=False)
+def _insert(ranks: Ints, rank: np.int64) -> None:
+    """Put a rank into its place in a rising array, unless it is there. The last one drops out."""
+    for place in range(len(ranks)):
+        if rank == ranks[place]:
+            return
+        if rank < ranks[place]:
+            ranks[place], rank = rank, ranks[place]
+
+
+@compiled(_nrt=False, forceinline=True)
+def _has_centre(table: int) -> bool:
+    """Whether the patches in a bucket of this table share the word that holds their centre."""
+    return bool(_SETS[table] >> _CENTRE_WORD & 1)
 
 
 @compiled(_nrt=False, forceinline=True)

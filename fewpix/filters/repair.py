@@ -42,6 +42,7 @@ from .patches import (
     recognised,
     replace_screen,
     restored,
+    rivals,
 )
 
 Env = TypeVar("Env", gymnasium.Env[Any, Any], gymnasium.vector.VectorEnv[Any, Any, Any])
@@ -203,6 +204,16 @@ class Repair:
         nearest, threats = np.empty(frame.shape, np.int64), np.zeros(frame.shape, np.uint64)
         arguments = self._index, screens, screens.copy(), nearest, threats, _frozen(filtered)
         return lambda edits: Edits(_repair_edits(*arguments, edits.table))
+
+    def rivals(self, patch: Frames, differing: int, count: int) -> Frames:
+        """Up to `count` known patches `[K, 5, 5]` that the filter could take for a painted copy of `patch` `[5, 5]`.
+
+        They have another centre, and differ from it in at most `differing` pixels. Those whose centres differ most come
+        first, and of those the commonest.
+        """
+        if patch.shape != (SIDE, SIDE) or patch.dtype != np.uint8 or count < 1:
+            raise FewpixError(f"rivals takes a uint8 patch of shape [{SIDE}, {SIDE}], and a count of at least 1.")
+        return self.patches[rivals(self._index, _frozen(patch), differing, count)]
 
     def _repaired(self, frame: Frames) -> Frames:
         return _repair(self._index, *self._last, _frozen(frame))

@@ -1,5 +1,6 @@
 """The repair filter and `harden`, against a search through every patch."""
 
+import itertools
 import json
 import pickle
 import shutil
@@ -77,7 +78,7 @@ def test_frames_and_queries_are_those_of_a_search_through_every_patch(seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_nearest_patch_is_found_among_many_that_differ_only_in_their_greys(seed):
+def test_the_nearest_patch_and_the_rivals_are_found_among_many_that_differ_only_in_their_greys(seed):
     rng = np.random.default_rng(seed)
     greys = rng.choice(256, 12, replace=False).astype(np.uint8)
     originals = rng.choice(greys, (3, 5, 5), p=[0.67, *[0.03] * 11])
@@ -95,6 +96,11 @@ def test_the_nearest_patch_is_found_among_many_that_differ_only_in_their_greys(s
             distances.add(apart.min())
             assert repair(patch[None])[0, 2, 2] == known[apart.argmin(), 2, 2]
     assert distances == {0, 1, 2, 3, 4}
+    for patch, differing in zip(varied(60, 0.15), itertools.cycle(range(10)), strict=False):
+        contrast = np.abs(known[:, 2, 2].astype(int) - patch[2, 2])
+        near = np.flatnonzero(((known != patch).sum(axis=(1, 2)) <= differing) & (contrast > 0))
+        expected = known[near[np.argsort(-contrast[near], kind="stable")[:8]]]
+        np.testing.assert_array_equal(repair.rivals(patch, differing, 8), expected)
 
 
 @pytest.mark.parametrize("seed", range(4))
