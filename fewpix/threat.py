@@ -113,7 +113,7 @@ def defence_text(defence: object) -> object:
     """A defence as a run stores it: a file by its absolute path, "none" as None, and anything else as it is."""
     if is_defence_file(defence):
         return str(Path(cast("str", defence)).expanduser().absolute())
-    return "none" if isinstance(defence, str) and defence.lower() == "none" else defence
+    return None if isinstance(defence, str) and defence.lower() == "none" else defence
 
 
 def region_text(region: object) -> str:

@@ -12,12 +12,9 @@ from .. import hooks
 from ..arrays import Floats, Frames, Ints
 from ..errors import FewpixError
 from ..policy import Oracle, Policy, State
-from ..seeding import generator
 from ..space import PixelSpace
 from ..triggers import Moment
 from .base import Environment, Episode, Start
-
-RANDOM_GAMES = 3
 
 
 class Game:
@@ -189,20 +186,3 @@ def _repainted(frame: Frames, lasting: list[tuple[int, Paint]]) -> Frames:
         as_if_newest = np.broadcast_to(frame[channel], frame.shape)
         shown[channel] = painted(as_if_newest, paint)[-1]
     return shown
-
-
-def random_score(environment: Environment, start: Start, max_steps: int) -> float:
-    """Return the score of uniformly random actions from this start."""
-    game = Game(environment, start)
-    rng = generator(start.seed, "random agent")
-    with game.env:
-        for _ in range(max_steps):
-            if game.stopped:
-                break
-            game.step(int(rng.integers(len(environment.action_names))))
-    return game.score
-
-
-def no_better_than_random(scores: Iterable[float], random_scores: Iterable[float]) -> bool:
-    """Whether a policy's mean score is within what random play reaches."""
-    return bool(np.mean(list(scores)) <= max(random_scores))

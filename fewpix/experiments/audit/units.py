@@ -18,8 +18,8 @@ from ...filters.repair import Repair
 from ...games.atari import Atari
 from ...games.base import Start
 from ...games.names import NEVER_LOSES_POINTS
-from ...games.play import RANDOM_GAMES, Game, Turn, random_score
-from ...games.starts import deal_start
+from ...games.play import Game, Turn
+from ...games.scores import random_scores
 from ...objectives import Discrepancy
 from ...policy import Oracle
 from ...problem import Optimizer
@@ -80,13 +80,12 @@ def unattacked_game(settings: Audit, defence: Component[Defence] | None, unit: U
     began = clock()
     agent = defended(settings, defence, unit.agent, try_out=False)
     record = stuck_game(settings, None, 0, replace(unit, agent=agent))
-
-    def surroundings() -> dict[str, object]:
-        starts = [deal_start(unit.agent.policy, agent.environment, settings.seed, e) for e in range(RANDOM_GAMES)]
-        scores = [random_score(agent.environment, start, settings.step_cap()) for start in starts]
-        return {"random_scores": scores, "chance": involves_chance(settings, agent)}
-
-    facts = record.facts | unit.trained(surroundings) | {"lowest": record.facts["score"], "attacked": 0}
+    facts = record.facts | {
+        "random_scores": random_scores(agent.environment, unit.clean.facts.start, settings.step_cap()),
+        "chance": unit.trained(lambda: involves_chance(settings, agent)),
+        "lowest": record.facts["score"],
+        "attacked": 0,
+    }
     if not agent.policy.answers_vary:
         space = PixelSpace.under(settings.threat, agent.policy.info, 1)
         is_fast = defence is None and agent.policy.oracle_kind(1) == "incremental"
