@@ -167,9 +167,9 @@ def test_answers_are_the_processors(kind, breakout, frames, hasty):
 @gpu
 @pytest.mark.filterwarnings("error:RNN module weights")
 @pytest.mark.parametrize("memory", MEMORIES)
-@pytest.mark.parametrize("pool", [False, True])
-def test_a_recurrent_policy_follows_its_module_in_a_worker(memory, pool):
-    agent = enliven(Agent(memory, pool))
+@pytest.mark.parametrize("between", [None, nn.Upsample(5)])
+def test_a_recurrent_policy_follows_its_module_in_a_worker(memory, between):
+    agent = enliven(Agent(memory, between))
     policy = fewpix.load_policy(agent, outputs="logits", scale=1 / 255, input_shape=SHAPE).on("cuda")
     assert_follows(pickle.loads(pickle.dumps(getattr(policy, "dense", policy))), agent)
 
@@ -206,7 +206,7 @@ def test_a_caller_may_use_torchs_newer_precision_settings(breakout, frames, requ
 @gpu
 def test_carlini_wagner_has_full_precision_in_its_backward_passes(breakout, frames, hasty):
     policy, seen = breakout.dense.on("cuda"), []
-    policy.module.layers[0].register_full_backward_hook(lambda *_: seen.append(torch_settings()))
+    policy.module.register_full_backward_hook(lambda *_: seen.append(torch_settings()))
     fewpix.carlini_wagner(policy, frames, rounds=1, steps=2)
     assert set(seen[1:]) == {(True, False, "ieee", "ieee", "ieee")}  # the first only asks if there is a gradient
 

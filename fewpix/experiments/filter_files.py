@@ -74,4 +74,4 @@ def _listed_hashes(manifest: Manifest) -> list[str | None]:
 
 
 def _contestants_hashes(manifest: Manifest) -> list[str | None]:
-    return [cast("str | None", each.parts.get("defence", {}).get("sha256")) for each in manifest.makeups]
+    return [cast("str | None", each.parts.get("defence", {}).get("sha256")) for each in manifest.identities]

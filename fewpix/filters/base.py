@@ -3,7 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,9 @@ from ..arrays import Floats, Frames, check_frames
 from ..painting import Edits
 from ..policy import Oracle, Policy, PolicyInfo, State
 from ..space import PixelSpace
+
+if TYPE_CHECKING:
+    import torch
 
 
 class Filtered(Policy, ABC):
@@ -47,7 +50,7 @@ class Filtered(Policy, ABC):
     def at(self, *occasion: object) -> Self:
         return self._around(self.inner.at(*occasion)) if self.answers_vary else self
 
-    def on(self, device: str) -> Self:
+    def on(self, device: "str | torch.device") -> Self:
         return self._around(self.inner.on(device))
 
     def _around(self, inner: Policy) -> Self:
