@@ -138,14 +138,16 @@ class Kind(ABC, Generic[KindSettings]):
         Args:
             keys: those of the runs that were merged.
         """
-        searches = [key for key in keys if key.get("access") == "black-box"]
-        controls = [key for key in keys if key.get("access") == "control" and key["pixels"]]
-        optimizers, inits = ({key[role]: None for key in searches} for role in ("optimizer", "init"))
-        variants = _distinct(key | {"pixels": None, "optimizer": None, "init": None} for key in searches)
+        sized = [key for key in keys if key.get("pixels") and key["access"] != "ceiling"]
+        controls = [key for key in sized if key["access"] == "control"]
+        searches = [key for key in sized if key["access"] != "control"]
+        optimizers = _distinct({"access": key["access"], "optimizer": key["optimizer"]} for key in searches)
+        inits = _distinct({"init": key["init"]} for key in searches)
+        variants = _distinct(key | dict.fromkeys(("access", "optimizer", "init", "pixels")) for key in searches)
         made = []
         for pixels in getattr(self.settings, "pixels", ()):
             for optimizer, init, variant in product(optimizers, inits, variants):
-                made.append(variant | {"pixels": pixels, "optimizer": optimizer, "init": init})
+                made.append(variant | optimizer | init | {"pixels": pixels})
             made += [control | {"pixels": pixels} for control in controls]
         return _distinct(made + sorted(keys, key=lambda key: key.get("access") == "ceiling"))
 

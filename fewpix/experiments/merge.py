@@ -72,13 +72,14 @@ def _identified(folder: StoredFolder, trust_code: bool) -> Manifest:
 
 def _identities(merged: Manifest, keys: list[Key]) -> list[ContestantIdentity]:
     """The identity of each key. A combination that no run had is made of the components that they do have."""
-    known = {(key.get("access"), role, key[role]): part for key, role, part in merged.components()}
+    known = {(role, key[role]): part for key, role, part in merged.components()}
     identities = []
     for key in keys:
         if key in merged.contestants:
             identities.append(merged.identities[merged.contestants.index(key)])
         else:
-            parts = {role: known[found] for role in key if (found := (key.get("access"), role, key[role])) in known}
+            roles = () if key["access"] == "control" else key  # a control only borrows an optimizer's name
+            parts = {role: known[role, key[role]] for role in roles if (role, key[role]) in known}
             identities.append(ContestantIdentity.of(key, parts))
     return identities
 
