@@ -37,9 +37,9 @@ def digest(root: object, *, package: str = "", ignore: tuple[type, ...] = ()) ->
     walk = _Walk(package.partition(".")[0], ignore)
     rest, plain = [walk.hash(root)], []
     statements = walk.statements()
-    removable = _plain_definitions(statements)
+    plain_definitions = _plain_definitions(statements)
     for module, statement in statements:
-        if statement in removable:
+        if statement in plain_definitions:
             plain.append(_hashed([module, len(rest), _text(statement)])[:8])
         else:
             rest.append(_text(statement))
@@ -179,31 +179,22 @@ def _run_on_import(source: bytes) -> list[ast.stmt]:
 def _plain_definitions(statements: list[tuple[str, ast.stmt]]) -> set[ast.stmt]:
     """The functions and classes that could be added to these modules without any effect on the rest of their code.
 
-    Defining one runs no code, and its name hides no other. A class may extend only a library's class, since one of the
-    user's may keep track of its subclasses.
+    Defining one runs no code, and its name hides no other. If any code looks at subclasses, no subclass is plain.
     """
-    own_packages = {module.partition(".")[0] for module, _ in statements}
-    from_libraries = set()
-    for module, statement in statements:
-        for alias in statement.names if isinstance(statement, ast.Import | ast.ImportFrom) else ():
-            if alias.name == "*":  # any new name might hide one of those
-                return set()
-            if not any(source.partition(".")[0] in own_packages for source in _imported(statement, module)):
-                from_libraries.add((module, alias.asname or alias.name.partition(".")[0]))
+    source = "\n".join(_text(statement) for _, statement in statements)
+    if "import *" in source:  # any new name might hide one of those
+        return set()
+    subclasses_matter = re.search("subclass(es)?__|metaclass", source)
+    definitions = Counter((module, part.name) for module, part in statements if isinstance(part, _Definition))
     candidates, taken = [], set(dir(builtins))
     for module, statement in statements:
-        bases = [_text(base).partition(".")[0] for base in getattr(statement, "bases", ())]
-        extends_own = any((module, base) not in from_libraries and base not in dir(builtins) for base in bases)
-        if isinstance(statement, _Definition) and _only_binds_a_name(statement) and not extends_own:
-            candidates.append((module, statement))
-        else:
-            taken.update(re.findall(r"\w+", _text(statement)))
-    uses = Counter((module, statement.name) for module, statement in candidates)
-    return {
-        statement
-        for module, statement in candidates
-        if uses[module, statement.name] == 1 and statement.name not in taken and not statement.name.startswith("__")
-    }
+        if isinstance(statement, _Definition) and definitions[module, statement.name] == 1:
+            is_noticed = subclasses_matter and isinstance(statement, ast.ClassDef) and statement.bases
+            if _only_binds_a_name(statement) and not is_noticed:
+                candidates.append(statement)
+                continue
+        taken.update(re.findall(r"\w+", _text(statement)))
+    return {part for part in candidates if part.name not in taken and not part.name.startswith("__")}
 
 
 def _only_binds_a_name(statement: ast.stmt) -> bool:

@@ -269,8 +269,11 @@ class SearchKind(Kind[SearchSettings]):
         )
 
     def notes(self, rows: list[Row]) -> Iterator[str]:
-        if any(row["access"] == "white-box" for row in rows):
+        white_box = [row for row in rows if row["access"] == "white-box"]
+        if not all(row["pixels"] for row in white_box):
             yield "cw, the white-box Carlini-Wagner attack, counts gradient steps and is not ranked."
+        if any(row["pixels"] for row in white_box):
+            yield "A white-box optimizer is not ranked. Each gradient, a forward and a backward pass, is one query."
         if self.settings.surrogates:
             yield "Every query went to a surrogate. Only the victim's answer to the best candidate counts as a success."
         if self.settings.feedback == "action":
@@ -393,8 +396,3 @@ def _headliners(group: list[Row]) -> list[Row]:
 
 def _distinct(keys: Iterable[Key]) -> list[Key]:
     return list({tuple(key.items()): key for key in keys}.values())
-
-
-def with_contestants(merged: Manifest, contestants: object) -> Manifest:
-    """Unused."""
-    return merged

@@ -114,7 +114,7 @@ def carry_over(source: RunFolder, target: RunFolder, policies: Sequence[int], co
     """Copy the units that the target lacks. The lists give the target's index for each of the source's."""
     names = {name: name for name in source.manifest.attachments}
     for p, new in enumerate(policies):
-        names.update(zip(source.training_names(p), target.training_names(new), strict=True))
+        names.update(zip(source.training_names(p), target.training_names(new), strict=False))
     for p, episode, attempt in np.ndindex(len(policies), source.manifest.episodes, ATTEMPTS):
         names[source.clean_name(p, episode, attempt)] = target.clean_name(policies[p], episode, attempt)
         for c, new in enumerate(contestants):

@@ -78,6 +78,9 @@ def _from_format3(stored: Json) -> None:
     if episodes := stored.pop("dealt_together"):
         stored["legacy"] = [{"format": 1, "episodes": episodes}]
     shared = stored["shared"]
+    for policy in stored["policies"]:
+        if policy["sha256"] and policy["layers"]:  # every file's layers were taken to form a chain
+            policy["assumed"]["topology"] = "chain"
     _mark_digests([shared, stored["policies"], stored["identities"]])
     if stored["command"] in _SEARCHING:
         common_seeds = stored["settings"].setdefault("common_seeds", False)

@@ -73,8 +73,6 @@ def test_another_process_gets_the_same_digest():
 
 MODULE = """
 import functools
-import numpy as np
-from collections import UserDict
 from edited_helpers import scale
 
 STEPS = []
@@ -111,7 +109,6 @@ def digest_of(tmp_path, monkeypatch):
         "# a comment",
         "def g(x, by=2): return h(x) * by\ndef h(x): return f(x)",
         "class Mine:\n    'Text.'\n    size: int = 3\n    def ask(self): return setup()",
-        "class Table(UserDict): pass\nclass Fault(ValueError): pass\nclass Array(np.ndarray): pass",
         "if __name__ == '__main__':\n    setup()",
     ],
 )
@@ -138,6 +135,14 @@ def test_a_new_plain_definition_is_no_change(added, digest_of):
 )
 def test_any_other_new_statement_is_a_change(added, digest_of):
     assert not is_same_code(digest_of(), digest_of(MODULE + added))
+
+
+def test_a_new_subclass_is_no_change_unless_code_can_notice_it(digest_of):
+    unaware, child = MODULE.replace("Base.__subclasses__()", "()"), "class Child(Base): pass"
+    assert is_same_code(digest_of(unaware), digest_of(unaware + child))
+    for base in ("class Base:\n    def __init_subclass__(cls): register(cls)", "class Base(metaclass=type): pass"):
+        aware = unaware.replace("class Base: pass", base)
+        assert not is_same_code(digest_of(aware), digest_of(aware + child))
 
 
 def test_every_existing_statement_counts_in_imported_modules_too(digest_of):

@@ -58,7 +58,7 @@ class AttackKind(SearchKind[Attack], GameKind[Attack]):
         paired = paired_games(results)
         made = []
         for row, games in results.by_contestant(paired):
-            row |= return_columns(results, games) | _counts(games, row["access"], self.settings)
+            row |= return_columns(results, games) | _counts(games, row, self.settings)
             row |= training_columns(games, self.settings.train_episodes)
             row |= {"simulator": bool(games.simulated_steps.any()), "simulated_steps": games.simulated_steps.mean()}
             made.append(row | provenance_columns(results, row))
@@ -114,12 +114,12 @@ def _frames(row: Row) -> str:
     return f"{tenths(row['attacked_frames'])} of {tenths(row['total_frames'])}"
 
 
-def _counts(games: pd.DataFrame, access: str, settings: Attack) -> Row:
+def _counts(games: pd.DataFrame, row: Row, settings: Attack) -> Row:
     attacked = games.attacked.sum()
     cap = settings.step_cap()
     most_attacked = cap if settings.max_attacks is None else settings.max_attacks
     flips = games.flipped - games.lingering
-    perturbed = 0 if access == "control" else attacked
+    perturbed = 0 if row["access"] == "control" else attacked
     distinct_queries = games.distinct_queries.astype(float).mean(skipna=False)
     return {
         **mean_columns("attacked_frames", games.attacked, 0, most_attacked),
@@ -133,7 +133,7 @@ def _counts(games: pd.DataFrame, access: str, settings: Attack) -> Row:
         "direction_flip_rate": ratio(games.direction_flipped.sum(), attacked),
         "success_rate": ratio(games.success.sum(), games.searches.sum()),
         **mean_columns("queries", games.queries, 0),
-        "distinct_queries": distinct_queries if access == "black-box" else np.nan,
+        "distinct_queries": distinct_queries if row["pixels"] else np.nan,
         **{key: ratio(games[key].sum(), perturbed) for key in ("l0", "l2", "linf")},
         **{key: games[key].sum() for key in ("seconds", "policy_seconds", "optimizer_seconds")},
     }

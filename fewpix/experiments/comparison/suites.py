@@ -110,6 +110,7 @@ class StoredResults:
     """One contestant's searches: all that a ranking needs.
 
     Attributes:
+        white_box: whether its optimizer asks for gradients.
         parts: the identity of its optimizer and initializer, which shows when it has gone stale.
         versions: of the packages that it ran with.
         games: by agent, a hash of the games and settings that it ran on.
@@ -121,6 +122,7 @@ class StoredResults:
     optimizer: str
     init: str | None
     train_episodes: int = 0
+    white_box: bool = False
     parts: dict[str, Identity]
     versions: dict[str, str]
     games: dict[str, str]
@@ -130,7 +132,10 @@ class StoredResults:
     @property
     def contestant(self) -> Contestant:
         """The contestant that these results are of, without a size."""
-        return Contestant(optimizer=self.optimizer, init=self.init, stored=True, train_episodes=self.train_episodes)
+        access = "white-box" if self.white_box else "black-box"
+        return Contestant(
+            access=access, optimizer=self.optimizer, init=self.init, stored=True, train_episodes=self.train_episodes
+        )
 
 
 def _read(kind: type[Data], path: Path) -> Data:
@@ -212,7 +217,7 @@ def snapshot(suite: Suite) -> Record:
     for stored in suite.stored_results():
         for pixels, by_agent in stored.costs.items():
             if by_agent.keys() >= set(suite.agents):
-                access = "black-box" if pixels else "white-box"
+                access = "black-box" if pixels and not stored.white_box else "white-box"
                 key = Contestant(access=access, optimizer=stored.optimizer, init=stored.init, pixels=pixels or None).key
                 rivals.append(Rival(key, stored.parts, stored.versions, stored.l2, stored.train_episodes))
                 costs.append([cost for name in suite.agents for episode in by_agent[name] for cost in episode])

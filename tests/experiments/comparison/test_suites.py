@@ -288,3 +288,25 @@ def test_a_default_is_not_a_choice_even_in_a_copy_of_the_settings():
     assert dataclasses.replace(fewpix.Comparison(), suite="quick") == fewpix.Comparison(suite="quick")
     with pytest.raises(fewpix.FewpixError, match="has episodes=6, not 10"):
         dataclasses.replace(fewpix.Comparison(episodes=10), suite="quick")
+
+
+@pytest.mark.usefixtures("toy")
+def test_runs_with_other_training_and_measurements_merge_and_keep_their_rows():
+    entry = {"suite": "quick", "optimizers": "ga(population=6)", "initializers": "archive", "pixels": 1}
+    parts = [
+        fewpix.Comparison(**entry, probes=1, repeats=2).run("untrained", **QUICK),
+        fewpix.Comparison(**entry, train_episodes=1, ceiling=True).run("trained", **QUICK),
+        fewpix.Comparison(**entry | {"optimizers": "ga(population=7)"}, train_episodes=1).run("third", **QUICK),
+    ]
+
+    def own_rows(*runs):
+        rows = [row for run in runs for row in run.rows if not row["stored"]]
+        return {(row["policy"], name_of(row)): (row["area"], row["ert"], row.get("train_queries")) for row in rows}
+
+    first = fewpix.merge(["untrained", "trained"], "first", report=False)
+    merged = fewpix.merge([first.path, "third"], "merged", report=False).write_report(figures=False)
+    assert own_rows(merged) == own_rows(*parts)
+    assert len(own_rows(merged)) == 3 * len(AGENTS)
+    assert merged.missing == 0
+    with pytest.raises(fewpix.FewpixError, match="joins runs with different training"):
+        fewpix.extend(merged.path, optimizers="ga", trust_code=True)
