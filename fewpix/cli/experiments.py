@@ -21,6 +21,7 @@ _OUT = click.Option(["--out"], metavar="DIR", help="A new folder for the run.  [
 _MOVED = [
     parameter(POLICIES.but(default=None, help="Where the run's policies are now, in order.")),
     parameter(WEIGHTS.but(help="Where their weights are now.")),
+    parameter(options_of(Audit)["defence"].but(default=None, help="Where the run's filters are now.")),
 ]
 _FOLDERS = click.Argument(["folders"], metavar="DIR DIR...", nargs=-1)
 _TRUST = options_of(Continuing)["trust_code"].but(

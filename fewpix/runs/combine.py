@@ -148,7 +148,8 @@ def _joined(merged: Manifest, other: Manifest, lists: Collection[str]) -> Manife
             policies[p] = replace(policies[p], oracles=policies[p].oracles | policy.oracles)
             continue
         for namesake in policies:
-            if (namesake.name, namesake.ref) == (policy.name, policy.ref):
+            same_weights = namesake.options.get("weights") == policy.options.get("weights")
+            if (namesake.name, namesake.ref) == (policy.name, policy.ref) and same_weights:
                 _refuse(f"the first run's policy {policy.label}", namesake.differences(policy))
         policies.append(policy)
         refs.append(ref)

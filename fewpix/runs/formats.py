@@ -167,7 +167,7 @@ class StoredFolder(RunFolder):
         steps, searches, starts = map(record.tables.get, ("steps", "searches", "starts"))
         if searches:
             searches.setdefault("distinct_queries", np.full(len(searches["step"]), np.nan))
-        if starts and _misplaced_starts(self.manifest.shared):
+        if starts and self.manifest.command in _SEARCHING and _misplaced_starts(self.manifest.shared):
             starts["age"] = starts["distance"] = np.full(len(starts["age"]), np.nan)
         if "start" in record.facts and steps:  # a clean game
             steps.setdefault("checksum", np.empty(0, np.int64))
@@ -195,9 +195,14 @@ class StoredFolder(RunFolder):
             for episode in waiting:
                 chosen[episode] = attempt
                 hashes = fingerprint(episode, attempt)
-                if hashes is not None and attempt + 1 < ATTEMPTS and mostly_repeats(hashes, accepted):
+                if hashes is None:
+                    continue
+                repeats = mostly_repeats(hashes, accepted)
+                if repeats and attempt + 1 < ATTEMPTS:
                     repeating.append(episode)
-                elif hashes is not None:
+                elif repeats and self.manifest.distinct_games:
+                    del chosen[episode]
+                else:
                     accepted.append(hashes)
             waiting = repeating
         return chosen | super().choose_games(fingerprint, accepted, count)

@@ -242,11 +242,6 @@ class Manifest:
         """The attachments that hold the games on which a defence was trained."""
         return [name for name in self.attachments if name.startswith(TRAINED_ON)]
 
-    @property
-    def makeups(self) -> list[ContestantIdentity]:
-        """The former name of `identities`."""
-        return self.identities
-
     def parts_of(self, key: Key) -> dict[str, Identity]:
         """The identities of a contestant's components; none if the run has no such contestant."""
         return self.identities[self.contestants.index(key)].parts if key in self.contestants else {}

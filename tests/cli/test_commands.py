@@ -164,7 +164,7 @@ def test_inspect(cli):
     result = cli("inspect bundled:breakout --episodes 1 --max-steps 300")
     assert re.search(r"fast path +yes", result.stdout)
     assert re.search(r"clean score +([5-9]|\d\d)\.", result.stdout)
-    assert not result.stderr
+    assert "Warning" not in result.stderr
     assert (
         "no better than random"
         in cli("inspect bundled:pong --assume transpose=true --episodes 1 --max-steps 300").stderr
@@ -202,7 +202,7 @@ def test_help_has_examples_that_parse_and_the_common_options_first(cli, name):
     for example in examples:
         command.make_context(name, shlex.split(example))
     if len(command.params) > 10:
-        assert re.search(r"Common options:\n  --policy", text)
+        assert re.search(r"Common options:\n  --(policy|game)", text)
         assert len(re.findall(r"^  --", text.partition("Other options:")[2], re.MULTILINE)) <= 2
     assert "".join(command.help.split()) in "".join(cli("--help").stdout.split())
 

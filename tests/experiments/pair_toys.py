@@ -104,6 +104,20 @@ GREY, COLOUR, RECURRENT = Catcher("victim", 2), Catcher("victim", 3), Catcher("v
 GREY_SURROGATE, COLOUR_SURROGATE = Catcher("surrogate", 2, seed=1), Catcher("surrogate", 3, seed=1)
 
 
+class Module(torch.nn.Sequential):
+    """A network for `weights`. As it is made, it has none."""
+
+    def __init__(self):
+        super().__init__(torch.nn.Flatten(), torch.nn.Linear(2 * HEIGHT * WIDTH, 3, bias=False))
+        torch.nn.init.zeros_(self[1].weight)
+
+
+def trained_module():
+    module = Module()
+    module[1].weight.data[:] = torch.tensor(GREY.sway.T)
+    return module
+
+
 def coarse(frame):
     UNFILTERED.append(frame)
     return frame | 15

@@ -2,11 +2,13 @@
 
 import os
 import random
+from dataclasses import replace
 from functools import cache, partial
 from itertools import combinations, product
 
 import numpy as np
 import pytest
+import torch
 
 import fewpix
 from fewpix import threat
@@ -91,7 +93,7 @@ IRRELEVANT = {
     "policies": "the agent decides it",
     "environment": "the agent decides it",
     "game": "it only loads a policy",
-    "weights": "it only loads a policy",
+    "weights": "it only loads a policy, which a test of its own shows with the other options",
     "assume": "it only loads a policy",
     "device": "it changes no result",
     "serve": "the toys have no FIRE",
@@ -113,6 +115,8 @@ def exclusions(case):
     """The rows of the table of exclusions that a case meets."""
     features = {
         threat.WHITE_BOX: case.get("baselines") == "cw",
+        threat.GRADIENTS: "gradient" in case.get("optimizers", ""),
+        threat.VICTIMS_GRADIENTS: "gradient" in case.get("optimizers", "") and not case.get("surrogates"),
         threat.LOOK_AHEAD: case.get("triggers") == "lookahead",
         threat.RANDOM_AGENT: case.get("defence") == "noisy",
         threat.RECURRENT_AGENT: case["agent"] == "RECURRENT",
@@ -307,6 +311,22 @@ def test_spectra_follow_from_the_records(kind, case, seed, noted, tmp_path):
             assert after.argmax() != before.argmax()
             assert case["target"] in (None, after.argmax())
     check_resume(run, seed)
+
+
+@pytest.mark.parametrize("kind", VARIED)
+def test_a_module_with_weights_from_a_file_gives_the_rows_of_one_that_has_them(kind, tmp_path):
+    case = next(case for case in covering_array(kind) if case["agent"] == "GREY")
+    torch.save(toys.trained_module().state_dict(), tmp_path / "weights.pt")
+    assume = {"name": "victim", "outputs": "logits", "input_shape": toys.GREY.info.input_shape}
+    sources = {"trained_module": (), "Module": tmp_path / "weights.pt"}
+    own, loaded = (
+        replace(settings_for(kind, case), policies=f"py:{TOYS}:{name}", weights=weights, assume=assume).run(
+            tmp_path / name, **QUICK
+        )
+        for name, weights in sources.items()
+    )
+    assert untimed(loaded.rows) == untimed(own.rows) != []
+    check_resume(loaded, 0)
 
 
 @pytest.mark.parametrize("kind", VARIED)

@@ -89,7 +89,7 @@ def test_a_stored_checkpoint_needs_no_confirmed_topology(tmp_path):
     layers |= {"fc2": torch.nn.Linear(8, 8), "head": torch.nn.Linear(8, 6)}
     torch.save(torch.nn.ModuleDict(layers).state_dict(), file := tmp_path / "square.pt")
     settings = {"policies": file, "game": "Pong", "episodes": 1, "max_steps": 3, "budget": 2, "common_seeds": False}
-    assume = {"scale": 1 / 255, "strides": (4,), "outputs": "logits"}
+    assume = {"scale": 1 / 255, "strides": (4,), "activation": "relu", "outputs": "logits"}
     with pytest.raises(FewpixError, match="topology=chain"):
         fewpix.Attack(**settings, assume=assume).run(tmp_path / "run", **QUICK)
     run = fewpix.Attack(**settings, assume=assume | {"topology": "chain"}).run(tmp_path / "run", **QUICK)
