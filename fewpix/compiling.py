@@ -25,7 +25,7 @@ def compiled(**options: object) -> Callable[[Function], Function]:
     """
 
     def decorate(function: Function) -> Function:
-        dispatcher: Any = njit(no_cfunc_wrapper=True, **options)(function)  # that wrapper is slow to compile
+        dispatcher = cast("Any", njit)(function, no_cfunc_wrapper=True, **options)  # that wrapper is slow to compile
         if dispatcher is not function:  # as it is under NUMBA_DISABLE_JIT
             with suppress(RuntimeError):  # a read-only install, and no writable home
                 dispatcher._cache = _DiskCache(function)
