@@ -102,10 +102,10 @@ class ThreatModel(PaintRules):
 
 
 def is_defence_file(defence: object) -> bool:
-    """Whether a defence is given as the file of a repair filter. No built-in's name has a dot or is a path."""
+    """Whether a defence is given as the file of a repair filter. A plain word is a built-in's name."""
     if not isinstance(defence, str):
         return isinstance(defence, os.PathLike)
-    exists = "." in defence and names_file(defence)
+    exists = ("." in defence or os.sep in defence) and names_file(defence)
     return exists or Path(defence).is_absolute() or defence.lower().endswith(DEFENCE_SUFFIX)
 
 

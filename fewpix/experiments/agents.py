@@ -80,15 +80,11 @@ class Agent(Travelling):
         return safe_log(np.concatenate([self.policy.bind(frame).clean for frame in frames])).round(6).tolist()
 
     def _probe_frames(self) -> list[Frames]:
+        actions = generator(0, "probe").integers(self.policy.info.actions, size=48).tolist()
         game = Game(self.environment, Start())
-        frames = []
         with game.env:
-            for actions in generator(0, "probe").integers(self.policy.info.actions, size=(4, 12)).tolist():
-                for action in actions:
-                    if not game.stopped:
-                        game.step(action)
-                frames.append(game.frame.copy())
-        return frames
+            frames = list(game.follow(actions))
+        return [frames[:steps][-1] for steps in (12, 24, 36, 48)]
 
     def features(self) -> set[str]:
         """The names by which the table of exclusions knows this agent."""
@@ -115,16 +111,13 @@ def load_agents(settings: Settings) -> list[Agent]:
         victim(settings, _verified(settings, on_device(load_policy(given, **options), settings.device)))
         for given, options in zip(settings.policies, settings.loading_options(), strict=True)
     ]
-    agents = [
-        Agent(
-            label, policy, environment_for(policy, settings.environment, serve=settings.serve), device=settings.device
-        )
-        for label, policy in zip(policy_labels([policy.info for policy in policies]), policies, strict=True)
-    ]
-    for agent in agents:
-        check_exclusions(settings.features() | agent.features(), agent.label)
+    agents = []
+    for label, policy in zip(policy_labels([policy.info for policy in policies]), policies, strict=True):
+        environment = environment_for(policy, settings.environment, serve=settings.serve)
+        agents.append(Agent(label, policy, environment, device=settings.device))
+        check_exclusions(settings.features() | agents[-1].features(), label)
         if settings.environment is not None and type(settings) is not Settings:  # with those, nothing is attacked
-            _refuse_filter_in(agent.environment)
+            _refuse_filter_in(environment)
     return agents
 
 
@@ -148,12 +141,9 @@ def _verified(settings: Settings, policy: Policy) -> Policy:
     if not may_be_colours or "colour" in info.options or info.preprocessing.colour:
         return policy
     game = Game(environment_for(policy, settings.environment), Start())
-    frames = [game.frame.copy()]
     with game.env:
-        while len(frames) < 32 and not game.stopped:
-            game.step(len(frames) % info.actions)
-            frames.append(game.frame.copy())
-    earlier, later = np.array(frames)[:-1], np.array(frames)[1:]
+        frames = np.array([game.frame.copy(), *game.follow(step % info.actions for step in range(1, 32))])
+    earlier, later = frames[:-1], frames[1:]
     shifts = np.array_equal(later[:, :-1], earlier[:, 1:]) or np.array_equal(later[:, 1:], earlier[:, :-1])
     verified = copy.copy(policy)
     if shifts and (later != earlier).any():

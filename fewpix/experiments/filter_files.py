@@ -51,11 +51,8 @@ def _placed(manifest: Manifest, places: Mapping[str, object]) -> Manifest:
 
 def _filters(manifest: Manifest) -> dict[str, object]:
     """From the hash of each of an audit's filters to its first item in the list of defences."""
-    filters: dict[str, object] = {}
-    for item, sha256 in zip(_listed(manifest), _listed_hashes(manifest), strict=True):
-        if sha256:
-            filters.setdefault(sha256, item)
-    return filters
+    hashes = _listed_hashes(manifest)
+    return {sha256: _listed(manifest)[hashes.index(sha256)] for sha256 in hashes if sha256}
 
 
 def _listed(manifest: Manifest) -> Sequence[object]:

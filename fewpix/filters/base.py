@@ -69,3 +69,10 @@ class _FilteredOracle(Oracle):
 
     def respond(self, edits: Edits) -> Floats:
         return self._behind.respond(self._passed(edits) if len(edits) else edits)
+
+
+def frozen(frame: Frames) -> Frames:
+    """A contiguous read-only view, which no filter can change. Kernels are then compiled for one type, too."""
+    view = np.ascontiguousarray(frame).view()
+    view.flags.writeable = False
+    return view

@@ -11,12 +11,13 @@ import numpy as np
 from .. import hooks
 from ..arrays import Frames
 from ..compiling import compiled
+from ..components.specs import described
 from ..errors import FewpixError, check_number
 from ..objectives import check_keywords, required_keywords
 from ..painting import Edits
 from ..policy import Policy
 from ..seeding import generator
-from .base import Filtered
+from .base import Filtered, frozen
 from .local import FRAMES_TO_CHECK, check_reach_everywhere, passed_and_checked, passed_locally
 from .repair import Repair, Repaired
 
@@ -187,12 +188,11 @@ class Defended(Filtered):
     def _draws(self, frame: Frames, purpose: str) -> dict[str, np.random.Generator]:
         if not self._random:
             return {}
-        return {"rng": generator(self._seed, "defence", purpose, zlib.crc32(frame.data), *self._occasion)}
+        occasion = [described(part) for part in self._occasion]
+        return {"rng": generator(self._seed, "defence", purpose, zlib.crc32(frame.data), *occasion)}
 
     def _defend(self, frame: Frames, draws: dict[str, np.random.Generator]) -> Frames:
-        given = frame.view()
-        given.flags.writeable = False
-        defended = np.ascontiguousarray(self._defence(given, **draws))
+        defended = np.ascontiguousarray(self._defence(frozen(frame), **draws))
         if defended.dtype != np.uint8 or defended.shape != frame.shape:
             raise FewpixError(
                 f"A defence must return uint8 of shape {list(frame.shape)}, "

@@ -28,7 +28,7 @@ from ..painting import Edits
 from ..policy import Policy, PolicyInfo
 from ..preprocessing import Preprocessing
 from ..threat import is_defence_file
-from .base import Filtered
+from .base import Filtered, frozen
 from .local import Table, padded
 from .patches import (
     MOST_PATCHES,
@@ -94,19 +94,14 @@ def _read(file: Path) -> "Repair":
         damaged = np.count_nonzero(~patches.any(axis=(1, 2))) > 1
     if damaged or trained_on.dtype != np.int64:
         raise FewpixError("it has been damaged since. Copy it again, or train a new one.")
-    return Repair(patches, purpose, _sha256(file), file.name, trained_on)
-
-
-def _sha256(file: Path) -> str:
-    with file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()
+    return Repair(patches, purpose, hashlib.sha256(file.read_bytes()).hexdigest(), file.name, trained_on)
 
 
 def filter_hash(defence: object) -> str | None:
     """The SHA-256 by which a filter or its file is known; None for any other defence, and for an unreadable file."""
-    if is_defence_file(defence):
+    if is_defence_file(defence) and names_file(str(defence)):
         with suppress(OSError):
-            return _sha256(Path(str(defence)))
+            return hashlib.sha256(Path(str(defence)).read_bytes()).hexdigest()
     return defence.sha256 if isinstance(defence, Repair) else None
 
 
@@ -202,7 +197,7 @@ class Repair:
         screens = np.zeros(np.add(frame.shape, (0, 2 * REACH, 2 * REACH)), np.uint8)
         screens[:, REACH:-REACH, REACH:-REACH] = frame
         nearest, threats = np.empty(frame.shape, np.int64), np.zeros(frame.shape, np.uint64)
-        arguments = self._index, screens, screens.copy(), nearest, threats, _frozen(filtered)
+        arguments = self._index, screens, screens.copy(), nearest, threats, frozen(filtered)
         return lambda edits: Edits(_repair_edits(*arguments, edits.table))
 
     def rivals(self, patch: Frames, differing: int, count: int) -> Frames:
@@ -213,10 +208,10 @@ class Repair:
         """
         if patch.shape != (SIDE, SIDE) or patch.dtype != np.uint8 or count < 1:
             raise FewpixError(f"rivals takes a uint8 patch of shape [{SIDE}, {SIDE}], and a count of at least 1.")
-        return self.patches[rivals(self._index, _frozen(patch), differing, count)]
+        return self.patches[rivals(self._index, frozen(patch), differing, count)]
 
     def _repaired(self, frame: Frames) -> Frames:
-        return _repair(self._index, *self._last, _frozen(frame))
+        return _repair(self._index, *self._last, frozen(frame))
 
     @cached_property
     def _index(self) -> Index:
@@ -247,13 +242,6 @@ class Repaired(Filtered):
 @lru_cache(maxsize=1)  # a worker gets a new copy of the filter with each game
 def _index_of(repair: Repair) -> Index:
     return indexed(repair.patches)
-
-
-def _frozen(frame: Frames) -> Frames:
-    """A contiguous read-only view, so that the kernels are compiled for one type."""
-    view = np.ascontiguousarray(frame).view()
-    view.flags.writeable = False
-    return view
 
 
 @compiled()

@@ -70,9 +70,4 @@ def check_copies(environment: Environment) -> None:
 
 
 def _frames(game: Game, actions: list[int]) -> list[bytes]:
-    frames = []
-    for action in actions:
-        if not game.stopped:
-            game.step(action)
-        frames.append(game.frame.tobytes())
-    return frames
+    return [frame.tobytes() for frame in game.follow(actions)]

@@ -56,6 +56,13 @@ class Game:
         self.over, self.stopped = bool(over), bool(over or cut_off)
         self.pushed, self.lives = info.get("pushed", 1), info.get("lives", 0)
 
+    def follow(self, actions: Iterable[int]) -> Iterator[Frames]:
+        """Take these actions until the game stops, and yield a copy of the frame after each."""
+        for action in actions:
+            if not self.stopped:
+                self.step(action)
+                yield self.frame.copy()
+
 
 @dataclass(frozen=True, eq=False)
 class Paint:

@@ -65,13 +65,8 @@ def involves_chance(settings: Audit, agent: Agent) -> bool:
     histories = set()
     for seed in range(4):
         game = Game(environment, Start(seed=seed))
-        history = []
         with game.env:
-            for action in actions:
-                if not game.stopped:
-                    game.step(action)
-                    history.append((game.frame.tobytes(), game.score))
-        histories.add(tuple(history))
+            histories.add(tuple((frame.tobytes(), game.score) for frame in game.follow(actions)))
     return len(histories) > 1
 
 
