@@ -43,7 +43,7 @@ def digest(root: object, *, package: str = "", ignore: tuple[type, ...] = ()) ->
             plain.append(_hashed([module, len(rest), _text(statement)])[:8])
         else:
             rest.append(_text(statement))
-    return " ".join([_hashed(rest)[:16], *sorted(plain)])
+    return " ".join([_hashed(rest)[:20], *sorted(plain)])
 
 
 def is_same_code(old: object, new: object) -> bool:

@@ -245,7 +245,7 @@ class SearchKind(Kind[SearchSettings]):
                 check_differentiable(agent.policy)
 
     def _check_components(self, agent: Agent) -> None:
-        """Making an attacker refuses a component that cannot work with this policy, size or feedback."""
+        """Refuse any component that cannot work with this policy, size or feedback, by making an attacker with it."""
         names = agent.environment.action_names
         one_pixel = PixelSpace.under(self.settings.threat, agent.policy.info, 1)
         search_rules(self.settings, names).checked_objective(one_pixel)

@@ -284,7 +284,7 @@ def spelled(value: object) -> str:
 
 
 def _limits(low: int, high: int) -> str:
-    """The range as the help gives it. A large bound only guards against slips, and its error states it."""
+    """A number's range, for the help. It is left out if the upper bound is large and only guards against slips."""
     return f"{low} to {high}" if high < 1000 else ""
 
 

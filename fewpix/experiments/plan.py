@@ -85,7 +85,10 @@ class EpisodePlan:
                 yield Job(folder.clean_name(p, episode, 0), f"{agent.label}, training episode {number}, clean", load)
 
     def _contest_jobs(self, folder: RunFolder, contestants: list[int], attempts: list[dict[int, int]]) -> Iterator[Job]:
-        """Yield the units by episode, so that a partial run covers every row; by contestant to reuse training."""
+        """Yield the jobs of these contestants in the order of episodes, so that a partial run covers every row.
+
+        With training they are in the order of contestants, so that a worker can reuse what it has just trained.
+        """
         indices = list(
             map(UnitIndex._make, product(range(len(self.agents)), range(self.settings.episodes), contestants))
         )
@@ -144,6 +147,7 @@ class EpisodePlan:
 
 
 def _plays_alike(agent: Agent, stored: CleanGame) -> bool:
+    """Whether the first actions of a stored game still give its frames, and the agent its answers on them."""
     if stored.facts.repeatable is False:
         return True
     victim = Player(agent.policy)

@@ -98,7 +98,7 @@ def _reloaded(source: object, entry: PolicyEntry, options: dict[str, Any]) -> Po
 
 
 def _with_new_policies(stored: Manifest, settings: Settings, loading: dict[str, object]) -> list[Policy]:
-    """A run's policies, and then those in `settings` that it lacks. One that it has takes the stored one's place."""
+    """A run's policies, and then the new ones in `settings`. One that is given again replaces the stored one."""
     if not stored.clean_games:
         raise FewpixError("This run plays no games, so it takes no more policies.")
     given = POLICIES.parse(settings.policies)

@@ -72,6 +72,7 @@ def extend(
 def _continue(
     path: PathLike, given: Mapping[str, object], how: Continuing, execution: Execution, *, grow: bool, progress: bool
 ) -> Run:
+    """Resume a run or, with `grow`, extend it. `given` holds the settings that the caller passed."""
     folder = open_folder(path)
     folder.manifest, given = with_moved_filters(folder.manifest, given)
     with working_elsewhere(execution.scheduler is not None):

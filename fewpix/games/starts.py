@@ -55,7 +55,7 @@ def _deal_noops(seed: int, openings: int) -> list[int]:
 
 
 def _draw_prefix(policy: Policy, game: Game, length: int, rng: np.random.Generator) -> tuple[tuple[int, ...], bool]:
-    """A prefix, and whether it has cost neither a life nor a point. It takes at most a quarter of a short game."""
+    """Play a prefix of at most a quarter of the game. Return its actions, and whether it cost no life or point."""
     actions: list[int] = []
     agent = Player(policy.at("prefix", game.seed))
     harmless = True

@@ -138,6 +138,7 @@ def united(runs: Sequence[tuple[Path, Manifest]], lists: Collection[str]) -> Man
 
 
 def _joined(merged: Manifest, other: Manifest, lists: Collection[str]) -> Manifest:
+    """One manifest for two runs. Raises if their rows cannot be compared."""
     if merged.command != other.command:
         raise FewpixError(f"one is a {merged.command} run, and the other a {other.command} run.")
     _refuse("the first run", _conflicts(merged.shared, other.shared))

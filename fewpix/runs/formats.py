@@ -21,7 +21,6 @@ from .manifest import FORMAT, ContestantIdentity, Manifest, UnitIndex, hashed
 
 Json = dict[str, Any]
 
-_OLD_DIGEST = "earlier:"  # marks a digest of code that cannot be compared with today's
 _SEARCHING = ("compare-optimizers", "attack")
 _SEARCH_REVISION = 5  # of those two experiments, when format 4 began
 _MAY_BE_DOUBTED = ("sticky", "scale", "colour", "activation", "outputs", "crop", "transpose", "topology")
@@ -81,7 +80,6 @@ def _from_format3(stored: Json) -> None:
     for policy in stored["policies"]:
         if policy["sha256"] and policy["layers"]:  # every file's layers were taken to form a chain
             policy["assumed"]["topology"] = "chain"
-    _mark_digests([shared, stored["policies"], stored["identities"]])
     if stored["command"] in _SEARCHING:
         common_seeds = stored["settings"].setdefault("common_seeds", False)
         if shared:
@@ -121,24 +119,18 @@ def _misplaced_starts(shared: Json) -> bool:
     return bool(borrows_history and shared["experiment"]["revision"] < _SEARCH_REVISION)
 
 
-def _mark_digests(identity: object) -> None:
-    if isinstance(identity, dict):
-        if identity.get("code"):
-            identity["code"] = _OLD_DIGEST + identity["code"]
-        identity = [value for key, value in identity.items() if key != "parameters"]
-    for inner in identity if isinstance(identity, list) else ():
-        _mark_digests(inner)
-
-
 def _with_new_digests(old: Any, new: Any) -> Any:
-    """A stored identity, in which each marked digest is replaced by the one at the same place in today's."""
-    if isinstance(old, str) and old.startswith(_OLD_DIGEST):
-        return new
+    """A stored identity, in which each digest of an earlier format is replaced by the one in today's identity."""
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         return list(map(_with_new_digests, old, new))
-    if isinstance(old, dict) and isinstance(new, dict):
-        return {key: _with_new_digests(value, new.get(key)) for key, value in old.items()}
-    return old
+    if not isinstance(old, dict) or not isinstance(new, dict):
+        return old
+    inner = {key: _with_new_digests(value, new.get(key)) for key, value in old.items() if key != "parameters"}
+    return old | inner | ({"code": new.get("code")} if _is_old_digest(old.get("code")) else {})
+
+
+def _is_old_digest(code: object) -> bool:
+    return isinstance(code, str) and len(code) <= 16  # today's are longer
 
 
 def settled_options(stored: Manifest) -> list[Json]:
@@ -213,7 +205,7 @@ class StoredFolder(RunFolder):
         An edit then shows only when stored units are rerun as a check.
         """
         policies = [
-            replace(old, code=_with_new_digests(old.code, new.code))
+            replace(old, code=new.code) if _is_old_digest(old.code) else old
             for old, new in zip(stored.policies, now.policies, strict=False)
         ]
         identities = [
@@ -231,6 +223,8 @@ class StoredFolder(RunFolder):
 
 
 class _Format1Folder(StoredFolder):
+    """A run whose units are named by their indices, until it is first continued."""
+
     has_identities = False
 
     def unit_name(self, index: UnitIndex, attempt: int) -> str:

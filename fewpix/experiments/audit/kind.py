@@ -67,12 +67,12 @@ class AuditKind(Kind[Audit]):
         return made
 
     def merged_contestants(self, keys: list[Key]) -> list[Key]:
-        """Every size against every defence."""
+        """The keys of a merged audit: the attacks of every size against every defence."""
         defences = dict.fromkeys(str(key["defence"]) for key in keys)
         return [key for defence in defences for key, _ in schedule(self.settings.pixels, defence)]
 
     def shared(self) -> Identity:
-        """Whether an attack is played depends on the others, so a correction of any reruns them all."""
+        """What every unit depends on. That includes all optimizers, since each attack can make a later one needless."""
         optimizers = {recipe.optimizer: Component.of("optimizer", recipe.optimizer).resolved for recipe in ATTACKS}
         procedure = {"revision": 2}  # it counts the corrections that leave the protocol's version as it is
         return super().shared() | {"train_episodes": TRAINING_GAMES, "optimizers": optimizers, "procedure": procedure}

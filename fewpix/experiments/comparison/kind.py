@@ -72,7 +72,7 @@ class ComparisonKind(SearchKind[Comparison]):
         return suites.reconciled(runs) if all(run.settings.get("suite") for run in runs) else runs
 
     def merged_contestants(self, keys: list[Key]) -> list[Key]:
-        """On a suite, one person's optimizer is not meant to be tried with another's initializer."""
+        """The keys of a merged run. On a suite, nobody's optimizer is combined with another's initializer."""
         return keys if self.settings.suite else super().merged_contestants(keys)
 
     def shared(self) -> Identity:

@@ -201,7 +201,7 @@ class Rival:
 
 @dataclass(frozen=True)
 class _Facts:
-    """A snapshot's facts. `tuning` says for each agent, by name, whether its game is a tuning game."""
+    """The facts of the record that `snapshot` makes. `tuning` says, by name, which agents play tuning games."""
 
     tuning: dict[str, bool]
     rivals: list[Rival]
