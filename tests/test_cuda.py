@@ -17,10 +17,10 @@ from torch import nn
 
 import fewpix
 from fewpix import FewpixError, PixelSpace
-from fewpix.devices import full_precision, working_elsewhere
-from fewpix.experiments.agents import load_agents
+from fewpix.devices import full_precision
 from fewpix.filters.defences import Defended, Median
 from fewpix.runs import workers
+from tests import toys
 from tests.policies.architectures import enliven
 from tests.policies.nets import RAW, assert_scores, chain, load
 from tests.policies.test_recurrent import MEMORIES, SHAPE, Agent, assert_follows
@@ -112,9 +112,13 @@ def test_torchs_old_and_new_flags_work_inside_and_are_left_as_found():
 
 
 class Movable(exact.Counter):
-    """It moves to a GPU only while the class says that this machine has one."""
+    """While the class says that this machine has a GPU it must answer there, and otherwise it cannot move."""
 
     has_gpu, device = False, "cpu"
+
+    def forward(self, frames):
+        assert (self.device == "cuda") == Movable.has_gpu
+        return super().forward(frames)
 
     def on(self, device):
         if device != "cpu" and not Movable.has_gpu:
@@ -124,14 +128,22 @@ class Movable(exact.Counter):
         return moved
 
 
-def test_only_the_workers_of_a_cluster_need_the_device(monkeypatch):
-    settings = fewpix.Attack(policies=Movable(), environment=exact.Drift, defence="median", device="cuda")
+def test_only_the_workers_of_a_cluster_need_the_device(monkeypatch, tmp_path):
+    def on_cluster(jobs):
+        for job in jobs:
+            sent = pickle.dumps(job.load())
+            with monkeypatch.context() as worker:
+                worker.setattr(Movable, "has_gpu", True)
+                outcome = workers.perform(job.description, pickle.loads(sent))
+            yield job, outcome
+
+    monkeypatch.setattr(workers, "_dask", lambda address: nullcontext(on_cluster))
+    own = {"policies": Movable(), "surrogates": Movable(), "environment": exact.Drift}
+    settings = fewpix.Attack(**own, defence="median", device="cuda", episodes=1, max_steps=3, budget=5)
     with pytest.raises(FewpixError, match="no GPU"):
-        load_agents(settings)
-    with working_elsewhere(True):
-        sent = pickle.dumps(load_agents(settings)[0])
-    monkeypatch.setattr(Movable, "has_gpu", True)
-    assert pickle.loads(sent).policy.inner.device == "cuda"
+        settings.run(tmp_path, **toys.QUICK)
+    assert settings.run(tmp_path, scheduler="mock", report=False).rows[0]["episodes"] == 1
+    assert fewpix.extend(tmp_path, **own, episodes=2, scheduler="mock", report=False).rows[0]["episodes"] == 2
 
 
 @pytest.mark.parametrize(("asked", "device", "count"), [(None, "cpu", 16), (None, "cuda", 4), (9, "cuda", 9)])
