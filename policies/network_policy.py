@@ -108,7 +108,7 @@ class _SwitchingOracle(IncrementalOracle):
     def respond(self, edits: Edits) -> Floats:
         if edits.table.shape[1] > self._policy.most_incremental_pixels:
             return self._dense.respond(edits)
-        return super().respond(edits)
+        return IncrementalOracle.respond(self, edits)  # super() would add 2% to a single query
 
 
 def as_graph(source: Policy, read: Callable[[], Graph]) -> Policy:

@@ -10,13 +10,11 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from .layout import CONV, DENSE, STRIP, Layout, aligned
 from .local import recompute
 from .vectors import (
     AVX512,
-    INNER,
     LANES,
     TILE,
     bit_adder,
@@ -237,7 +235,7 @@ def _list_edits(s: Any, frame: Any, edits: Any) -> int:
     return groups
 
 
-@njit(**INNER)
+@step
 def _renew(s: Any, network: Any, layer: Any, clean: Any, slot: int) -> int:
     """Push a change through a layer without weights. Returns how many of its positions have changed."""
     layers, reach, _ = network

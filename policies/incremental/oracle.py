@@ -1,6 +1,7 @@
 """The incremental oracle: a clean pass when it is bound, then a small share of the arithmetic per candidate."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numba
@@ -20,7 +21,6 @@ from .vectors import TILE
 _WORTH_SORTING = 64  # candidates
 _WORTH_TILING = 3  # edits, with which any two candidates need much the same weights
 _RESULTS_AT_ONCE = 2**21
-_MACHINE_CODE: dict[object, Callable[..., int]] = {}
 
 
 class Evaluator:
@@ -47,6 +47,26 @@ class Evaluator:
         self.memory = network, self.results, layout.biases, clean.make_memory(layout)
         self.lines = paths.make_lines(layout) if paths.has_lines(layout, self.results) else None
 
+    @cached_property
+    def clean_pass(self) -> Callable[..., None]:
+        """`clean.run`, as machine code."""
+        return _machine_code(clean.run, self.memory, _frame(1), np.empty(1, np.float32), True, np.empty(1))
+
+    @cached_property
+    def query(self) -> Callable[..., int]:
+        """`kernel.run`, as machine code."""
+        edits, out = np.empty((1, 1, 1), np.int32), np.empty((1, 1))
+        return _machine_code(kernel.run, self.arrays, _frame(1, 1, 1), np.empty(1, np.float32), edits, 1, True, out)
+
+
+def _frame(*shape: int) -> Frames:
+    return np.frombuffer(b"\0", np.uint8).reshape(shape)  # read-only, as an oracle's is
+
+
+def _machine_code(function: Any, *examples: object) -> Any:
+    """Compile for arguments like these. Numba's dispatch on their types would double the time of a query."""
+    return function.compile(tuple(map(numba.typeof, examples)))
+
 
 class IncrementalOracle(Oracle):
     """Keeps the value of every unit for the frame, and pushes only non-zero differences forward.
@@ -64,7 +84,7 @@ class IncrementalOracle(Oracle):
         self._results = len(evaluator.results)
         self.multiply_adds = 0
         self._clean = np.empty(self._results)
-        _call(clean.run, evaluator.memory, self.frame.ravel(), self._units, self._head is None, self._clean)
+        evaluator.clean_pass(evaluator.memory, self.frame.ravel(), self._units, self._head is None, self._clean)
         if self._head is not None:
             self._values = self._head.clean(self._clean[None], state)
             self._clean = checked_softmax(self._values[evaluator.graph.outputs[0]].astype(np.float64))[0]
@@ -81,7 +101,9 @@ class IncrementalOracle(Oracle):
         rows, columns = table[:, 0, 0], table[:, 0, 1]
         order = np.argsort((rows // 8 * self.frame.shape[2] + columns).astype(np.uint16), kind="stable")
         probabilities = np.empty((len(table), len(self._clean)))
-        probabilities[order] = self._run(table.take(order, axis=0), TILE)
+        at_once = max(_WORTH_SORTING, _RESULTS_AT_ONCE // self._results)
+        for i in range(0, len(order), at_once):
+            probabilities[order[i : i + at_once]] = self._run(table.take(order[i : i + at_once], axis=0), TILE)
         return probabilities
 
     def answer_levels(self, space: PixelSpace, candidates: Ints) -> Floats:
@@ -93,19 +115,10 @@ class IncrementalOracle(Oracle):
         return self._probabilities(out.reshape(-1, self._results))
 
     def _run(self, table: NDArray[np.int32], tile: int) -> Floats:
-        if len(table) * self._results > _RESULTS_AT_ONCE and len(table) > 1:
-            return np.concatenate([self._run(half, tile) for half in np.array_split(table, 2)])
         out, normalise = np.empty((len(table), self._results)), self._head is None
-        self.multiply_adds += _call(kernel.run, self._arrays, self.frame, self._units, table, tile, normalise, out)
+        self.multiply_adds += self._evaluator.query(self._arrays, self.frame, self._units, table, tile, normalise, out)
         return out if normalise else self._probabilities(out)
 
     def _probabilities(self, out: Floats) -> Floats:
         """Convert the kernel's output to probabilities, which it is already unless there is a head."""
         return out if self._head is None else checked_softmax(self._head.scores(out, self._values))
-
-
-def _call(function: Any, *arguments: object) -> int:
-    """Call a function's machine code. Numba's dispatch on the arguments' types would double the time of a query."""
-    if function not in _MACHINE_CODE:
-        _MACHINE_CODE[function] = function.compile(tuple(map(numba.typeof, arguments)))
-    return _MACHINE_CODE[function](*arguments)
