@@ -1,23 +1,31 @@
-"""The cost of a query, a search and a scan, against torch and onnxruntime at their best. One thread each."""
+"""The cost of a query, a search and a scan, against torch and onnxruntime at their best. One thread each.
+
+    python -m benchmarks.queries [nature] [impala] [others]
+
+`impala` takes under a minute. `others` has random weights: PQN, and a network that cannot gain.
+"""
 
 import copy
 import io
+import sys
 import time
 import warnings
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from functools import partial
+from importlib.resources import files
 from typing import Any
 
 import numpy as np
 import onnxruntime
 import pandas as pd
 import torch
+from safetensors.torch import load_file
+from torch import nn
 
 import fewpix
 from fewpix import PixelSpace
 from fewpix_policies.incremental.oracle import IncrementalOracle
-from fewpix_policies.network_policy import NetworkPolicy
+from fewpix_policies.training.impala import Impala
 
 from . import common
 from .common import SPEED_POLICIES, load, selected_frames, show
@@ -25,23 +33,43 @@ from .common import SPEED_POLICIES, load, selected_frames, show
 BATCHES = (1, 8, 32, 128)
 SIZES = (1, 4, 10)
 FRAMES = 4
+PEERS = ("torch", "onnxruntime")
 
 race = partial(common.race, clock=time.process_time)
 
 Entrants = dict[Any, tuple[Callable[[], object], int]]
 
 
-def widened(policy: Any) -> Any:
-    """The full-width Nature network, with a trained network's sparsity: every third-layer filter, twice."""
-    first, second, third, dense, head = policy.network.layers
-    third = replace(third, weight=np.concatenate([third.weight] * 2), bias=np.tile(third.bias, 2))
-    dense = replace(dense, weight=np.tile(dense.weight / 2, 2))
-    return NetworkPolicy(policy.info, replace(policy.network, layers=(first, second, third, dense, head)))
+def nature(policy: Any, copies: int = 1) -> nn.Sequential:
+    """A trained Nature network in plain torch. Copies of its third layer's filters widen it, and keep its sparsity."""
+    layers = [dict(node.attributes) for node in policy.graph.nodes if "weight" in node.attributes]
+    layers[2] |= {key: np.concatenate([layers[2][key]] * copies) for key in ("weight", "bias")}
+    layers[3]["weight"] = np.tile(layers[3]["weight"] / copies, copies)
+    modules: list[nn.Module] = []
+    for layer in layers:
+        outputs, inputs, *kernel = layer["weight"].shape
+        module = nn.Conv2d(inputs, outputs, kernel[0], layer["window"].stride) if kernel else nn.Linear(inputs, outputs)
+        module.load_state_dict({key: torch.tensor(layer[key]) for key in ("weight", "bias")})
+        modules += [module, nn.ReLU(inplace=True)]
+    return nn.Sequential(*modules[:6], nn.Flatten(), *modules[6:-1])
 
 
-def peers(policy: Any, frames: Any) -> Entrants:
+def normalised(norm: Callable[[list[int]], nn.Module]) -> nn.Sequential:
+    """An untrained Nature network with a normalisation, made for the shape of its input, before each ReLU."""
+    torch.manual_seed(0)
+    layers = nn.Sequential()
+    for layer in (nn.Conv2d(4, 32, 8, 4), nn.Conv2d(32, 64, 4, 2), nn.Conv2d(64, 64, 3), nn.Linear(3136, 512)):
+        layers.extend([nn.Flatten(), layer] if isinstance(layer, nn.Linear) else [layer])
+        layers.extend([norm(list(layers(torch.zeros(1, 4, 84, 84)).shape[1:])), nn.ReLU(inplace=True)])
+    return layers.append(nn.Linear(512, 4))
+
+
+def live(module: nn.Module) -> Any:
+    return fewpix.load_policy(module, outputs="logits", scale=1 / 255)
+
+
+def peers(plain: nn.Module, frames: Any, batches: tuple[int, ...]) -> Entrants:
     """The network alone, on inputs that are painted and scaled already."""
-    plain = policy.dense.module.layers
     last = copy.deepcopy(plain).to(memory_format=torch.channels_last)
     model, inputs = io.BytesIO(), torch.tensor(np.resize(frames, (max(BATCHES), *frames.shape[1:]))) / 255
     with warnings.catch_warnings():
@@ -52,7 +80,7 @@ def peers(policy: Any, frames: Any) -> Entrants:
     options.intra_op_num_threads = 1
     runtime = onnxruntime.InferenceSession(model.getvalue(), options)
     entrants: Entrants = {}
-    for size in BATCHES:
+    for size in batches:
         batch = inputs[:size]
         entrants["torch", "first", size] = partial(plain, batch), size
         entrants["torch", "last", size] = partial(last, batch.contiguous(memory_format=torch.channels_last)), size
@@ -61,35 +89,44 @@ def peers(policy: Any, frames: Any) -> Entrants:
     return entrants
 
 
-def measure(policy: Any, frames: Any) -> dict[str, float]:
-    """Microseconds per query."""
-    oracles, rng, entrants, row = (
-        [policy.bind(frame) for frame in frames],
-        np.random.default_rng(0),
-        peers(policy, frames),
-        {},
-    )
+def measure(policy: Any, plain: nn.Module, frames: Any, *, count: int = 1000, rounds: int = 12) -> dict[str, float]:
+    """Microseconds per query, alone, in batches of 10 and in one of `count`, and the multiply-adds that it needs."""
+    oracles, rng = [policy.bind(frame) for frame in frames], np.random.default_rng(0)
+    entrants, row = peers(plain, frames, BATCHES if count == 1000 else BATCHES[:-1]), {}
 
     def ask(batches: list[Any]) -> None:
         for oracle in oracles:
             for batch in batches:
                 oracle(batch)
 
+    def work() -> int:
+        return sum(getattr(oracle, "multiply_adds", 0) for oracle in oracles)
+
     for pixels in SIZES:
-        candidates, before = PixelSpace(pixels=pixels).sample(rng, 1000), sum(o.multiply_adds for o in oracles)
+        candidates, before = PixelSpace(pixels=pixels).sample(rng, count), work()
         ask([candidates])
-        row[f"adds n={pixels}"] = (sum(o.multiply_adds for o in oracles) - before) / (1000 * FRAMES)
-        for size, count in ((1, 200), (10, 500), (1000, 1000)):
-            entrants[f"n={pixels} B={size}", "", size] = (
-                partial(ask, np.split(candidates[:count], count // size)),
-                count * FRAMES,
-            )
+        row[f"adds n={pixels}"] = (work() - before) / (count * FRAMES) or policy.graph.multiply_adds
+        for name, size, asked in (("1", 1, count // 5), ("10", 10, count // 2), ("all", count, count)):
+            batches = np.split(candidates[:asked], asked // size)
+            entrants[f"n={pixels} B={name}", "", size] = partial(ask, batches), asked * FRAMES
+    in_a_row = fewpix.play_frames(load("breakout-ppo") if policy.game is None else policy, 150)[-50:]
+    entrants["bind", "", 1] = lambda: [policy.bind(frame).clean for frame in in_a_row], len(in_a_row)
     with torch.inference_mode():
-        return (
-            row
-            | (race(entrants).groupby(level=0, sort=False).min() * 1e6).to_dict()
-            | {"adds dense": policy.network.multiply_adds}
-        )
+        times = race(entrants, rounds) * 1e6
+    alone = {f"{peer} B=1": times[peer].xs(1, level=1).min() for peer in PEERS}
+    return row | times.groupby(level=0, sort=False).min().to_dict() | alone | {"adds dense": policy.graph.multiply_adds}
+
+
+def report(title: str, rows: dict[str, dict[str, float]], *, mean: bool = False) -> None:
+    """Print the times, the speed-ups, and the arithmetic."""
+    table, printed = pd.DataFrame(rows).T, partial(show, geometric_mean=mean)
+    printed(f"Microseconds per query, {title}", table.drop(columns=table.filter(like="adds")))
+    ratios = {f"{peer} n={n}": table[peer] / table[f"n={n} B=all"] for peer in PEERS for n in SIZES}
+    ratios |= {f"{peer} n=1, singly": table[f"{peer} B=1"] / table["n=1 B=1"] for peer in PEERS}
+    printed(f"Times faster than, {title}", pd.DataFrame(ratios))
+    rates = {f"G/s n={n}": table[f"adds n={n}"] / table[f"n={n} B=all"] / 1e3 for n in SIZES}
+    rates["G/s onnxruntime"] = table["adds dense"] / table["onnxruntime"] / 1e3
+    printed(f"Multiply-adds needed, and the rate, {title}", table.filter(like="adds").assign(**rates))
 
 
 def whole_jobs(policy: Any, frames: Any, torch_query: float) -> dict[str, float]:
@@ -115,36 +152,48 @@ def crossover(policy: Any, frame: Any) -> dict[int, float]:
     """The dense oracle's time over the incremental one's, for many pixels."""
     oracles = {"dense": policy.dense.bind(frame), "incremental": IncrementalOracle(policy.evaluator, frame)}
     ratios = {}
-    for pixels in (100, 1000, 3500, 7000):
+    for pixels in (30, 100, 1000, 3500, 7000):
         candidates = PixelSpace(pixels=pixels).sample(np.random.default_rng(0), 32)
         seconds = race({kind: (partial(oracle, candidates), 1) for kind, oracle in oracles.items()}, rounds=3)
         ratios[pixels] = seconds["dense"] / seconds["incremental"]
     return ratios
 
 
-def main() -> None:
-    torch.set_num_threads(1)
+def nature_agents() -> None:
     policies = {name: load(name) for name in SPEED_POLICIES}
     frames = {name: selected_frames(policy, FRAMES) for name, policy in policies.items()}
-    for title, change in (("full width", widened), ("as trained", lambda policy: policy)):
-        table = pd.DataFrame({name: measure(change(policy), frames[name]) for name, policy in policies.items()}).T
-        show(f"Microseconds per query, {title}", table.drop(columns=table.filter(like="adds")), geometric_mean=True)
-        ratios = {
-            f"{peer} n={n}": table[peer] / table[f"n={n} B=1000"] for peer in ("torch", "onnxruntime") for n in SIZES
-        }
-        show(f"Times faster than, {title}", pd.DataFrame(ratios), geometric_mean=True)
-        rates = {f"G/s n={n}": table[f"adds n={n}"] / table[f"n={n} B=1000"] / 1e3 for n in SIZES}
-        rates["G/s onnxruntime"] = table["adds dense"] / table["onnxruntime"] / 1e3
-        show(
-            f"Multiply-adds needed, and the rate, {title}",
-            table.filter(like="adds").assign(**rates),
-            geometric_mean=True,
-        )
-    jobs = {name: whole_jobs(policy, frames[name], table["torch"][name] / 1e6) for name, policy in policies.items()}
+    wide = {name: nature(policy, copies=2) for name, policy in policies.items()}
+    report("full width", {name: measure(live(wide[name]), wide[name], frames[name]) for name in wide}, mean=True)
+    rows = {name: measure(policy, nature(policy), frames[name]) for name, policy in policies.items()}
+    report("as trained", rows, mean=True)
+    jobs = {name: whole_jobs(policy, frames[name], rows[name]["torch"] / 1e6) for name, policy in policies.items()}
     show("A 400-query search at n=1, and the exact scan", pd.DataFrame(jobs).T, geometric_mean=True)
     many = {name: crossover(policy, frames[name][0]) for name, policy in policies.items()}
     show("Times faster than the dense oracle, by n", pd.DataFrame(many).T, geometric_mean=True)
 
 
+def impala_agent() -> None:
+    policy, plain = fewpix.load_policy("bundled:breakout-impala"), Impala()
+    plain.load_state_dict(load_file(str(files("fewpix_policies.bundled") / "breakout-impala.safetensors")))
+    frames = selected_frames(policy, FRAMES)
+    report("IMPALA", {"breakout-impala": measure(policy, plain, frames, count=100, rounds=8)})
+    show("Times faster than the dense oracle, by n", pd.DataFrame({"breakout-impala": crossover(policy, frames[0])}).T)
+
+
+def other_networks() -> None:
+    modules = {"LayerNorm": normalised(nn.LayerNorm), "GroupNorm": normalised(lambda shape: nn.GroupNorm(4, shape[0]))}
+    frames = selected_frames(load("breakout-ppo"), FRAMES)
+    report("untrained", {name: measure(live(plain), plain, frames, count=100) for name, plain in modules.items()})
+
+
+PARTS = {"nature": nature_agents, "impala": impala_agent, "others": other_networks}
+
+
+def main(parts: Sequence[str] = ()) -> None:
+    torch.set_num_threads(1)
+    for part in parts or PARTS:
+        PARTS[part]()
+
+
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

@@ -2,6 +2,7 @@
 
 import copy
 
+import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import nn
@@ -20,6 +21,9 @@ from fewpix.plugin import (
 )
 
 from .checks import check_probabilities, check_state
+from .graph import Weights
+
+_PROCESSOR_BATCH = 32  # larger batches leave the cache, and are slower
 
 
 def check_device(device: str) -> None:
@@ -38,6 +42,7 @@ class TorchPolicy(Policy):
         state_size: for a recurrent module, the length of its state. It takes the inputs and one state `[1, S]` or
             None, and gives its outputs and the next states `[B, S]`.
         gives_probabilities: its outputs are probabilities, not scores.
+        channels_last: give it torch's `channels_last` memory format, in which convolutions are faster.
     """
 
     def __init__(
@@ -48,13 +53,16 @@ class TorchPolicy(Policy):
         *,
         state_size: int = 0,
         gives_probabilities: bool = False,
+        channels_last: bool = False,
     ) -> None:
         super().__init__(info)
-        self.module, self.scale, self.device = module, scale, "cpu"
+        self.module, self.scale, self.device, self.channels_last = module, scale, "cpu", channels_last
         self.state_size, self.recurrent, self.gives_probabilities = state_size, state_size > 0, gives_probabilities
         self._state: torch.Tensor | None = None
 
     def _run(self, inputs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
+        if self.channels_last:
+            inputs = inputs.contiguous(memory_format=torch.channels_last)
         with full_precision(self.device):
             return self.module(inputs, self._state) if self.recurrent else (self.module(inputs), None)
 
@@ -76,12 +84,19 @@ class TorchPolicy(Policy):
 
     def forward_tensor(self, frames: torch.Tensor) -> Floats:
         """Probabilities for uint8 frames that are on the device already."""
+        return self.probabilities(self.scaled(frames))
+
+    def scaled(self, frames: torch.Tensor) -> torch.Tensor:
+        """The module's inputs for uint8 pixel values."""
+        return frames.float().div_(1 / self.scale)
+
+    def probabilities(self, inputs: torch.Tensor) -> Floats:
+        """Probabilities for inputs that are scaled as the module expects."""
         with torch.no_grad():
-            scores = self.scores(frames.float().div_(1 / self.scale))
-        return checked_softmax(scores.double().cpu().numpy())
+            return checked_softmax(self.scores(inputs).cpu().numpy().astype(np.float64))
 
     def bind(self, frame: ArrayLike, *, space: PixelSpace | None = None, state: State | None = None) -> Oracle:
-        oracle = DenseOracle if self.device == "cpu" else DeviceOracle
+        oracle = ProcessorOracle if self.device == "cpu" else DeviceOracle
         return oracle(self._holding(state), check_frames(frame, self.info.input_shape, batched=False), space)
 
     def next_state(self, frame: ArrayLike, state: State | None) -> State | None:
@@ -89,7 +104,7 @@ class TorchPolicy(Policy):
             return None
         frames = torch.tensor(check_frames(frame, self.info.input_shape, batched=False)[None], device=self.device)
         with torch.no_grad():
-            _, after = self._holding(state)._run(frames.float().div_(1 / self.scale))
+            _, after = self._holding(state)._run(self.scaled(frames))
         return None if after is None else after[0].cpu().numpy()
 
     def _holding(self, state: State | None) -> "TorchPolicy":
@@ -115,6 +130,27 @@ class TorchPolicy(Policy):
                 "buffers, or be made on its input's device."
             ) from error
         return moved
+
+
+class ProcessorOracle(DenseOracle):
+    """The dense oracle for the processor. It scales and lays out the frame once, and paints on copies of that."""
+
+    def __init__(self, policy: TorchPolicy, frame: Frames, space: PixelSpace | None = None) -> None:
+        super().__init__(policy, frame, space)
+        self._probabilities, self._channels_last = policy.probabilities, policy.channels_last
+        self._levels = policy.scaled(torch.arange(256)).numpy()
+        self._input = self._levels.take(frame.transpose(1, 2, 0) if policy.channels_last else frame)
+
+    def forward(self, edits: Edits) -> Floats:
+        tables = (edits.table[i : i + _PROCESSOR_BATCH] for i in range(0, len(edits), _PROCESSOR_BATCH))
+        return np.concatenate([self._probabilities(torch.from_numpy(self._painted(table))) for table in tables])
+
+    def _painted(self, table: np.ndarray) -> Weights:
+        inputs = self._input[None].repeat(len(table), axis=0)
+        inputs = inputs.transpose(0, 3, 1, 2) if self._channels_last else inputs
+        batch = np.arange(len(table))[:, None]
+        inputs[batch, :, table[:, :, 0], table[:, :, 1]] = self._levels[table[:, :, 2:]]  # NumPy lets the later win
+        return inputs
 
 
 class DeviceOracle(DenseOracle):

@@ -26,10 +26,16 @@ DENSE_SHARE = 0.5
 
 
 class NetworkPolicy(Policy):
-    """A differentiable policy that runs a graph. Torch is imported only when the dense network is needed."""
+    """A differentiable policy that runs a graph. Torch is imported only when the dense network is needed.
 
-    def __init__(self, info: PolicyInfo, graph: Graph, device: str = "cpu") -> None:
+    Args:
+        source: the module or ONNX model that the graph was read from. If the kernel cannot run the graph, that answers
+            on the processor, since it is the faster.
+    """
+
+    def __init__(self, info: PolicyInfo, graph: Graph, device: str = "cpu", source: Policy | None = None) -> None:
         super().__init__(info)
+        self._source = None
         self.graph, self.device, self.recurrent = graph, device, graph.state_size > 0
         _, height, width = info.input_shape
         self.most_incremental_pixels = max(10, DENSE_SHARE * height * width)
@@ -37,12 +43,13 @@ class NetworkPolicy(Policy):
             whole = [layer.attributes["node"] for layer in Trunk(graph).layers if layer.attributes.get("whole")]
         except Unsupported as reason:
             self.most_incremental_pixels, self.bottleneck = 0, f"The kernel cannot run {reason}."
+            self._source = source
         else:
             if whole:
                 self.bottleneck = f"Its {describe(whole[0])} spreads a pixel's effect over every later unit."
 
     def __reduce__(self) -> tuple[object, ...]:
-        return NetworkPolicy, (self.info, self.graph, self.device)  # without what is cached below
+        return NetworkPolicy, (self.info, self.graph, self.device, self._source)  # without what is cached below
 
     @cached_property
     def dense(self) -> "TorchPolicy":
@@ -50,8 +57,8 @@ class NetworkPolicy(Policy):
         from .dense import TorchPolicy
         from .graph_module import GraphModule
 
-        module = GraphModule(self.graph)
-        return TorchPolicy(self.info, module, self.graph.scale, state_size=self.graph.state_size).on(self.device)
+        module, size = GraphModule(self.graph), self.graph.state_size
+        return TorchPolicy(self.info, module, self.graph.scale, state_size=size, channels_last=True).on(self.device)
 
     @cached_property
     def evaluator(self) -> Evaluator:
@@ -59,7 +66,7 @@ class NetworkPolicy(Policy):
         return Evaluator(self.graph)
 
     def forward(self, frames: Frames) -> Floats:
-        return self.dense.forward(frames)
+        return (self._source or self.dense).forward(frames)
 
     def logits(self, frames: "torch.Tensor", state: State | None = None) -> "torch.Tensor":
         """Logits `[B, A]` for a float tensor `[B, C, H, W]` in 0..1, all from one recurrent state."""
@@ -67,7 +74,7 @@ class NetworkPolicy(Policy):
 
     def bind(self, frame: ArrayLike, *, space: PixelSpace | None = None, state: State | None = None) -> Oracle:
         if not self.most_incremental_pixels:
-            return self.dense.bind(frame, space=space, state=state)
+            return (self._source or self.dense).bind(frame, space=space, state=state)
         checked = check_frames(frame, self.info.input_shape, batched=False)
         return _SwitchingOracle(self, checked, space, check_state(state, self.graph.state_size))
 
@@ -75,7 +82,7 @@ class NetworkPolicy(Policy):
         if not self.recurrent:
             return None
         if not self.most_incremental_pixels:
-            return self.dense.next_state(frame, state)
+            return (self._source or self.dense).next_state(frame, state)
         # The kernel's sums, unlike torch's, do not depend on the number of threads: a replay gets the same state.
         checked = check_frames(frame, self.info.input_shape, batched=False)
         state = check_state(state, self.graph.state_size)
@@ -122,15 +129,15 @@ def as_graph(source: Policy, read: Callable[[], Graph]) -> Policy:
         what = f"has {reason}" if isinstance(reason, Unsupported) else f"is not a sound network ({reason})"
         source.bottleneck = f"It {what}, which fewpix cannot read into a graph."
         return source
-    policy = NetworkPolicy(replace(source.info, layers=graph.layers), graph)
+    info = replace(source.info, layers=graph.layers)
     shape = source.info.input_shape
     frames = np.concatenate([real_frames(source.game, shape), noise_frames(2, shape)])
-    theirs, ours = _answers(source, frames), _answers(policy, frames)
+    theirs, ours = _answers(source, frames), _answers(NetworkPolicy(info, graph), frames)
     # Probabilities hide a difference between saturated policies, and their logarithms do not.
     visible = theirs > 1e-30
     expected, found = safe_log(theirs[visible]), safe_log(ours[visible])
     if np.abs(theirs - ours).max() <= 1e-4 and np.abs(expected - found).max() <= 1e-4 * np.abs(expected).max():
-        return policy
+        return NetworkPolicy(info, graph, source=source)
     source.bottleneck = "The graph that was read from it answers differently, so it is not used."
     return source
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from fewpix import Policy
+from fewpix import FewpixError, Policy
 from fewpix.plugin import Floats, Frames
 
 from ..checks import check_discrete, count_actions, noise_frames
@@ -42,7 +42,19 @@ def from_module(source: nn.Module, facts: Facts, *, sha256: str | None = None) -
 
     info = facts.info(shape, count_actions(call, shape, outputs, facts.game), sha256=sha256)
     dense = TorchPolicy(info, module, scale, state_size=state_size, gives_probabilities=outputs == "probabilities")
+    dense = _channels_last(dense) or dense
     return as_graph(dense, partial(traced.graph, scale, gives_probabilities=dense.gives_probabilities))
+
+
+def _channels_last(policy: TorchPolicy) -> TorchPolicy | None:
+    """A copy in the memory format in which convolutions are faster, unless its code fails on that, as `view` does."""
+    frames, other = noise_frames(2, policy.info.input_shape), copy.copy(policy)
+    with suppress(RuntimeError, FewpixError):
+        other.module = copy.deepcopy(policy.module).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        other.channels_last = True
+        if all(np.allclose(other(batch), policy(batch), rtol=1e-3, atol=1e-6) for batch in (frames, frames[:1])):
+            return other
+    return None
 
 
 def _frozen_copy(module: nn.Module) -> nn.Module:
