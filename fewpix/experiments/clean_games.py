@@ -235,7 +235,7 @@ class CleanUnit:
     choose: FrameChooser | None
     cached_as: str | None
     script: Script | None
-    random_games: int
+    random_games: int = 0
 
     def __call__(self) -> Record:
         game, log = self._cached() or self._played()
