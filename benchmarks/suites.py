@@ -195,6 +195,7 @@ def with_run(stored: StoredResults | None, suite: Suite, run: fewpix.Run) -> Sto
             optimizer=optimizer,
             init=init,
             train_episodes=len(manifest.training),
+            white_box=key["access"] == "white-box" and init is not None,
             parts=manifest.identities[0].parts,
             versions={},
             games={},

@@ -75,6 +75,9 @@ close: Hook[Callable[[], object]] = Hook("close", ["optimizer"], _METHOD, lambda
 needs_rehearsal = Hook("needs_rehearsal", ["optimizer"], _FLAG, False)
 """The optimizer is tried on a made-up frame before a run, and refused if it fails there."""
 
+needs_gradients = Hook("needs_gradients", ["optimizer"], _FLAG, False)
+"""The optimizer is white-box: it may call `problem.gradient`, and is never ranked with black-box methods."""
+
 name_actions: Hook[Callable[[Sequence[str]], object]]
 name_actions = Hook("name_actions", ["objective", "trigger"], _METHOD, lambda names: None)
 """It is called first, with the name of each action."""

@@ -10,7 +10,7 @@ from .errors import check_choice, check_flag, check_number, one_line, unknown
 from .games.atari import Atari
 from .games.base import Start
 from .games.names import game_name
-from .objectives import best_other, evaluate, lead, rate_actions
+from .objectives import best_other, evaluate, lead, rate_actions, score_candidates
 from .painting import Edits
 from .policy import DenseOracle, State, checked_softmax
 from .preprocessing import SCREEN_SIZES

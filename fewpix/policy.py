@@ -172,12 +172,12 @@ class Policy(ABC):
 
 @runtime_checkable
 class Differentiable(Protocol):
-    """A policy that C&W can attack."""
+    """A policy that white-box methods can attack."""
 
     device: str
 
-    def logits(self, frames: "torch.Tensor") -> "torch.Tensor":
-        """Logits `[B, A]` for float frames `[B, C, H, W]` in 0..1, on `device`."""
+    def logits(self, frames: "torch.Tensor", state: State | None = None) -> "torch.Tensor":
+        """Logits `[B, A]` for float frames `[B, C, H, W]` in 0..1, on `device`. Only a recurrent one gets a state."""
 
 
 class DenseOracle(Oracle):

@@ -1,14 +1,22 @@
 """The black box: all that optimizers and initializers are ever shown, and the protocol that optimizers follow."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from .arrays import Bools, Floats, Frames, Ints
+from .errors import FewpixError
 from .objectives import Objective
 from .space import PixelSpace
+
+Differentiate = Callable[[Floats, Ints], Floats]
+
+
+def no_gradient(weights: Floats, pixels: Ints) -> Floats:
+    """What a black-box component has in place of `Problem.gradient`."""
+    raise FewpixError("Only an optimizer with the attribute `needs_gradients = True` may take gradients.")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -23,6 +31,9 @@ class Problem:
         step: the frame's number in its episode.
         objectives: m, how many values the objective gives each candidate.
         feedback: what a query shows: "probabilities", or only the "action".
+        gradient: for a white-box optimizer, `gradient(weights, pixels)` is the gradient `[C, H, W]`, per grey level,
+            of the log-probabilities times `weights` `[A]`, on the frame painted with any number of pixels `[k, 3]`.
+            Each call costs a query. The budget's last query is kept for a candidate, so such a call gives zeros.
     """
 
     frame: Frames
@@ -34,6 +45,7 @@ class Problem:
     step: int = 0
     objectives: int = 1
     feedback: str = "probabilities"
+    gradient: Differentiate = no_gradient
 
 
 @dataclass(frozen=True, eq=False, slots=True)

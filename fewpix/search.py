@@ -15,7 +15,7 @@ from .arrays import Floats, Frames, Ints, newest_screen
 from .compiling import clock, compiled
 from .errors import FewpixError
 from .objectives import FrameObjective, Objective, check_values, evaluate, on_frame, score_candidates
-from .problem import Evaluations, Optimizer, Problem
+from .problem import Differentiate, Evaluations, Optimizer, Problem
 from .space import PixelSpace
 
 if TYPE_CHECKING:
@@ -36,7 +36,8 @@ class SearchResult:
         already_met: the frame met the objective's condition as it was shown, so nothing was searched.
         start_succeeded: one of the initializer's starts succeeded.
         queries: all that were made (for C&W, gradient steps).
-        distinct_queries: how many of them were different. The same pixels in another order count once.
+        gradients: how many of them were a white-box optimizer's gradients, each a forward and a backward pass.
+        distinct_queries: how many were different candidates. The same pixels in another order count once.
         first_success: the number of the first successful query, counted from 1; 0 if there was none.
         candidate: the best one `[n, 3]`; None if no pixels were searched for.
         changes: what it adds to each channel at each of its pixels, `[n, C]`.
@@ -60,6 +61,7 @@ class SearchResult:
     already_met: bool = False
     start_succeeded: bool = False
     queries: int = 0
+    gradients: int = 0
     distinct_queries: int = 0
     first_success: int = 0
     candidate: Ints | None = None
@@ -151,13 +153,15 @@ def search(
     *,
     early_stop: bool = True,
     preparation: float = 0.0,
+    gradient: Differentiate | None = None,
 ) -> SearchResult:
     """Run one optimizer on one frame.
 
     Every candidate costs a query, starts and repeats included. The budget is hard. The search ends at the first
     success in asked order, and the rest of that batch is neither charged nor shown to the optimizer. It goes on to the
     end of the budget without `early_stop`, with several objectives, and if the objective asks for that.
-    `preparation` is the time that the starts took to propose, which counts as the optimizer's.
+    `preparation` is the time that the starts took to propose, which counts as the optimizer's. A white-box
+    optimizer is given `gradient`, at a query a call.
     """
     began = clock() - preparation
     objective = on_frame(problem.objective, problem.space, problem.frame, problem.step)
@@ -176,6 +180,8 @@ def search(
         told = no_starts(problem.space.pixels, len(problem.clean))
     start_succeeded = account.first_success > 0
     thinking = preparation
+    if gradient is not None and hooks.needs_gradients(optimizer):
+        problem = replace(problem, gradient=functools.partial(account.charge_gradient, gradient))
 
     resumed = clock()
     try:
@@ -203,6 +209,7 @@ def search(
         value=account.best[1],
         start_succeeded=start_succeeded,
         queries=account.spent,
+        gradients=account.gradients,
         distinct_queries=account.distinct(),
         first_success=account.first_success,
         candidate=account.candidate,
@@ -213,14 +220,14 @@ def search(
         improved_at=np.array(account.improved_at, np.int64),
         improved_to=np.array(account.improved_to, float),
         starts=scored_starts,
-        evaluations=Evaluations.join(account.log)[np.arange(min(account.spent, account.capacity))],
+        evaluations=Evaluations.join(account.log)[np.arange(min(account.spent - account.gradients, account.capacity))],
         frame=oracle.frame,
         space=problem.space,
         front=front,
         hypervolume=None if front is None else hypervolume(front.all_values, reference_point(problem)),
         seconds=clock() - began,
-        policy_seconds=account.policy_seconds,
-        optimizer_seconds=thinking,
+        policy_seconds=account.policy_seconds + account.gradient_seconds,
+        optimizer_seconds=thinking - account.gradient_seconds,
     )
 
 
@@ -249,9 +256,9 @@ class QueryAccount:
 
     def __init__(self, oracle: BlackBox, problem: Problem, early_stop: bool) -> None:
         self.oracle, self.problem, self.early_stop = oracle, problem, early_stop
-        self.spent = self.first_success = 0
+        self.spent = self.gradients = self.first_success = 0
         self.finished = False
-        self.policy_seconds = 0.0
+        self.policy_seconds = self.gradient_seconds = 0.0
         self.improved_at: list[int] = []
         self.improved_to: list[float] = []
         self.best = (False, -math.inf)  # success, then value: the order in which candidates rank
@@ -288,7 +295,7 @@ class QueryAccount:
             if len(self.front_candidates) == _BATCHES_PER_FRONT:
                 self.front_candidates = [pareto_front(Evaluations.join(self.front_candidates))]
         self.latest = batch
-        if self.spent < self.capacity:
+        if self.spent - self.gradients < self.capacity:
             self.log.append(batch if len(batch) <= self.capacity else batch[np.arange(self.capacity)])
         verdicts, numbers = success.tolist(), batch.values.tolist()
         if self.improved_to and max(numbers) <= self.improved_to[-1] and True not in verdicts:  # as most batches are
@@ -311,12 +318,28 @@ class QueryAccount:
         self.finished = self.spent == problem.budget
         return batch
 
+    def charge_gradient(self, gradient: Differentiate, weights: ArrayLike, pixels: ArrayLike) -> Floats:
+        """Take a gradient for one query, unless the search is over or that query is its last."""
+        space, weights = self.problem.space, np.array(weights, np.float64)
+        if weights.shape != self.problem.clean.shape or not np.isfinite(weights).all():
+            raise FewpixError(f"A gradient needs a finite weight for each of the {len(self.problem.clean)} actions.")
+        listed = np.reshape(pixels, (-1, 1, 3)) if np.size(pixels) else np.empty((0, 1, 3), np.int64)
+        checked = replace(space, pixels=1).check(listed, confine=True)[:, 0]
+        if self.finished or self.spent + 1 == self.problem.budget:
+            return np.zeros(space.shape)
+        self.spent += 1
+        self.gradients += 1
+        began = clock()
+        slopes = gradient(weights, checked)
+        self.gradient_seconds += clock() - began
+        return slopes
+
     def distinct(self) -> int:
         """How many of the charged candidates were different."""
         if self.spent == 1:
             return 1
         self._digest()
-        charged = memoryview(self._fingerprints).cast("Q")[: self.spent]
+        charged = memoryview(self._fingerprints).cast("Q")[: self.spent - self.gradients]
         return len(set(charged) if self.spent < 100_000 else np.unique(charged))  # a set is quicker, but larger
 
     def _digest(self) -> None:

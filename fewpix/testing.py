@@ -6,7 +6,7 @@ import random
 import threading
 from collections.abc import Generator, Iterator, Sequence, Sized
 from contextlib import closing, contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from itertools import islice
 from typing import TypeVar
 
@@ -22,8 +22,8 @@ from .errors import FewpixError, check_number
 from .initializers import Initializer, PastSearch
 from .objectives import Discrepancy, Objective, evaluate, on_frame, rate_actions, score_candidates
 from .painting import palette
-from .problem import Evaluations, Optimizer, Problem
-from .search import search
+from .problem import Evaluations, Optimizer, Problem, no_gradient
+from .search import SearchResult, search
 from .space import PixelSpace
 
 __all__ = ["check_initializer", "check_objective", "check_optimizer"]
@@ -70,6 +70,15 @@ class _Planted:
     def answer(self, space: PixelSpace, candidates: Ints) -> Floats:
         self.asked.append(candidates)
         return self._probabilities(candidates)
+
+    def gradient(self, weights: Floats, pixels: Ints) -> Floats:
+        """Up to a factor, the slope of the first pixel that is painted, whichever are there already."""
+        apart = np.linalg.norm(np.moveaxis(np.indices(self.space.shape[1:]), 0, -1)[:, :, None] - self.spots, axis=-1)
+        pull = np.resize([3, -3, -3] if self.space.colour else [1], len(self.frame)) / (255 * len(self.frame))
+        return weights[1] * pull[:, None, None] * np.exp(-((apart / self.radius) ** 2)).sum(axis=-1)
+
+    def search(self, optimizer: Optimizer, budget: int, seed: int, starts: Sequence[Ints] | Ints = ()) -> SearchResult:
+        return search(self, self.problem(budget, seed), optimizer, starts, gradient=self.gradient)
 
     def _probabilities(self, candidates: Ints) -> Floats:
         raised = self.reached(candidates) - self.needed
@@ -124,6 +133,7 @@ class _Unaided:
         self._optimizer, self._space = optimizer, space
         self.start, self.tell = optimizer.start, optimizer.tell
         self.close = hooks.close(optimizer)
+        self.needs_gradients = hooks.needs_gradients(optimizer)
 
     def ask(self) -> Ints:
         return self._space.check(self._optimizer.ask())
@@ -136,8 +146,9 @@ def _check_any_problem(recipe: Component[Optimizer], strict: bool) -> None:
         for budget in (1, 7, 83 if space == PixelSpace() else 33):  # one instance, as in an episode
             flat = _Planted(space, _SPOTS[:0], 1, needed=1)
             with _case(space, f"a flat objective and a budget of {budget}"):
-                result = search(flat, flat.problem(budget, seed=0), optimizer)
-                _require(result.queries == sum(map(len, flat.asked)) == budget, "it did not spend exactly its budget")
+                result = flat.search(optimizer, budget, 0)
+                spent = sum(map(len, flat.asked)) + result.gradients
+                _require(result.queries == spent == budget, "it did not spend exactly its budget")
 
 
 def _check_finds(
@@ -145,7 +156,7 @@ def _check_finds(
 ) -> None:
     planted = _Planted(space, np.array([spot]), 16, needed=0.6)
     with _case(space, f"an optimum at {spot} and a budget of 1000"):
-        _require(search(planted, planted.problem(1000, seed), recipe.make()).success, complaint)
+        _require(planted.search(recipe.make(), 1000, seed).success, complaint)
 
 
 def _check_starts(recipe: Component[Optimizer]) -> None:
@@ -153,10 +164,10 @@ def _check_starts(recipe: Component[Optimizer]) -> None:
     for count in (1, 3, 45):
         planted, starts = _Planted(space, _SPOTS[:1], 1, needed=2), space.sample(np.random.default_rng(count), count)
         starts[-1] = starts[0]
-        search(planted, planted.problem(count + 25, seed=0), optimizer, starts)
+        planted.search(optimizer, count + 25, 0, starts)
         _require(np.array_equal(planted.asked[0], starts), "the starts were not evaluated first")
     planted = _Planted(space, _SPOTS[:1], 1, needed=0.5)
-    result = search(planted, planted.problem(80, seed=0), optimizer, np.array([[[*_SPOTS[0], 255]]]))
+    result = planted.search(optimizer, 80, 0, np.array([[[*_SPOTS[0], 255]]]))
     _require(result.start_succeeded and result.queries == 1, "a winning start did not end the search")
 
 
@@ -171,7 +182,8 @@ def _check_interleaving(recipe: Component[Optimizer]) -> None:
 def _asks(recipe: Component[Optimizer], seed: int) -> Generator[Ints, None, None]:
     """An optimizer's batches, one at a time, so that two can take turns."""
     planted = _Planted(PixelSpace(pixels=3), _SPOTS, 20, needed=9)
-    return ask_and_tell(recipe.make(), planted.problem(400, seed), planted.judge)
+    problem = replace(planted.problem(400, seed), gradient=planted.gradient if recipe.is_white_box else no_gradient)
+    return ask_and_tell(recipe.make(), problem, planted.judge)
 
 
 def _check_steering(recipe: Component[Optimizer], repeats: int) -> None:
@@ -182,7 +194,7 @@ def _check_steering(recipe: Component[Optimizer], repeats: int) -> None:
         reached = []
         for starts in (near_miss, near_miss[:0]):
             planted = _Planted(PixelSpace(pixels=4), _SPOTS, 7, needed=9)
-            search(planted, planted.problem(120, seed), recipe.make(), starts)
+            planted.search(recipe.make(), 120, seed, starts)
             asked = np.concatenate(planted.asked)
             reached.append(planted.reached(asked[(asked != near_miss).any(axis=(1, 2))]).max())
         gains.append(reached[0] - reached[1])

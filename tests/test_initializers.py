@@ -68,7 +68,7 @@ def test_every_initializer_works_with_every_optimizer(catcher):
     oracles = [catcher.bind(frame) for frame in fewpix.play_frames(catcher, 3, environment=toys.Catch)[1:]]
     threats = [{}, {"values": "extreme", "paint": "add"}, {"region": "2:,3:", "patch": 2}]
     spaces = [PixelSpace(pixels=2, shape=toys.SHAPE, **threat) for threat in threats]
-    for i, optimizer in enumerate(fewpix.available()["optimizers"]):
+    for i, optimizer in enumerate(name for name in fewpix.available()["optimizers"] if name != "gradient"):
         for j, init in enumerate(fewpix.available()["initializers"]):
             space = spaces[(i + j) % len(spaces)]  # so that each optimizer and each initializer meets every space
             attacker = toys.attacker(optimizer, init, space=space, objective=toys.impossible, budget=24, starts=4)

@@ -1,6 +1,7 @@
 """The few-pixel search over an episode: an optimizer, an initializer, and what they remember."""
 
 import copy
+import functools
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,7 +18,7 @@ from ..components.component import Component
 from ..errors import FewpixError, one_line
 from ..initializers import HISTORY, Initializer, PastSearch
 from ..objectives import check_values, on_frame, score_candidates
-from ..policy import Oracle, Policy
+from ..policy import Differentiable, Oracle, Policy
 from ..problem import Optimizer, Problem
 from ..search import SearchResult, search, unperturbed
 from ..space import PixelSpace
@@ -34,6 +35,7 @@ class PixelAttacker:
 
     A `surrogate` is searched in the victim's place. A `random_victim` may answer the same frame differently each time.
     If `starts_rng` is set, the initializer draws on it, and not on `rng` as the optimizer does.
+    A white-box optimizer needs the `white_box` policy that it searches, whose gradients nothing else can reach.
     With `keeps_details`, results keep their frame and their scored queries.
     """
 
@@ -47,8 +49,9 @@ class PixelAttacker:
         *,
         surrogate: Policy | None = None,
         random_victim: bool = False,
+        white_box: Differentiable | None = None,
     ) -> None:
-        self._surrogate = surrogate
+        self._surrogate, self._white_box = surrogate, white_box
         self._judges_again = surrogate is not None or random_victim
         self.rules, self.space, self.rng = rules, space, rng
         self.keeps_details = False
@@ -60,7 +63,7 @@ class PixelAttacker:
         check_feedback(rules.feedback, "initializer", init.label, self._initializer)
         if self._judges_again and self._count_objectives() > 1:
             check_exclusions({SEVERAL_OBJECTIVES, RANDOM_AGENT if surrogate is None else "--surrogate"})
-        if hooks.needs_rehearsal(self._optimizer):
+        if hooks.needs_rehearsal(self._optimizer) and white_box is None:  # a made-up frame has no gradients
             rehearse(optimizer, space, rules.budget, self._count_objectives(), flat=rules.feedback == "action")
 
     def __call__(self, oracle: Oracle, moment: Moment) -> SearchResult:
@@ -110,7 +113,20 @@ class PixelAttacker:
             raise FewpixError(f"An initializer must return candidates or an empty list, not {type(proposed).__name__}.")
         starts = cast("Sequence[ArrayLike]", proposed)[: rules.starts]
         preparation = clock() - began
-        return search(oracle, problem, self._optimizer, starts, early_stop=rules.early_stop, preparation=preparation)
+        gradient = None
+        if self._white_box is not None:
+            from . import gradients  # it imports torch
+
+            gradient = functools.partial(gradients.gradient, self._white_box, self.space, oracle.frame, moment.state)
+        return search(
+            oracle,
+            problem,
+            self._optimizer,
+            starts,
+            early_stop=rules.early_stop,
+            preparation=preparation,
+            gradient=gradient,
+        )
 
     def _on_victim(self, result: SearchResult, oracle: Oracle, moment: Moment) -> SearchResult:
         """The result as the victim's fresh answer to the best candidate makes it, whatever the search saw.

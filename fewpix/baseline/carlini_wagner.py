@@ -14,8 +14,9 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 
 from ..arrays import Bools, Floats, check_frames, softmax
+from ..attackers.gradients import differentiable
 from ..devices import full_precision
-from ..errors import FewpixError, check_number, one_line, suggests_keywords
+from ..errors import FewpixError, check_number, suggests_keywords
 from ..policy import Differentiable, Policy
 
 BATCH = 32
@@ -58,16 +59,7 @@ def check_differentiable(policy: Policy) -> Differentiable:
     """Return the policy if gradients reach its input, and otherwise raise a FewpixError that says why not."""
     if policy.recurrent:
         raise FewpixError(f"C&W attacks single frames, and {policy.info.name} is recurrent. Use a pixel search.")
-    refusal = f"C&W needs gradients, and {policy.info.name} ({policy.info.format}) gives none"
-    if not isinstance(policy, Differentiable):
-        raise FewpixError(f"{refusal}. Load it as a checkpoint or a torch module.")
-    frame = torch.zeros(1, *policy.info.input_shape, device=policy.device, requires_grad=True)
-    try:
-        with torch.enable_grad():
-            torch.autograd.grad(policy.logits(frame)[0, 0], frame)
-    except RuntimeError as error:
-        raise FewpixError(f"{refusal} ({one_line(error)}). Remove no_grad, detach and numpy from forward.") from None
-    return policy
+    return differentiable(policy, "C&W")
 
 
 @suggests_keywords()

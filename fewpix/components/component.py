@@ -80,6 +80,11 @@ class Component(Generic[Made]):
         """The component's `identity`, with no hyper-parameters beyond those that the user gave."""
         return self.identity()
 
+    @functools.cached_property
+    def is_white_box(self) -> bool:
+        """Whether it is an optimizer that takes gradients."""
+        return hooks.needs_gradients(self.make())
+
     def identity(self, **extra: object) -> dict[str, object]:
         """All that decides the component's results, as JSON: parameters, revision, and a digest of a user's code."""
         target, settings = self._target()

@@ -19,12 +19,13 @@ from ..components.specs import distinct, label_of, object_label, split_label
 from ..errors import FewpixError
 from ..initializers import Initializer
 from ..loading import load_policy
-from ..policy import Policy
+from ..policy import Differentiable, Policy
 from ..problem import Optimizer
 from ..runs.folder import Record
 from ..runs.manifest import Identity, Key, Manifest
 from ..seeding import generator
 from ..space import PixelSpace
+from ..threat import GRADIENTS, VICTIMS_GRADIENTS, ThreatModel, check_exclusions
 from ..triggers import Threshold, Trigger
 from .agents import Agent, Travelling, code_of, on_device, on_surface
 from .clean_games import CleanGame
@@ -38,7 +39,7 @@ class Contestant:
     """The description of the method that a row of results is about. Each field is the column of that name.
 
     Attributes:
-        access: "black-box" for a few-pixel search. A baseline is "white-box", a "control" or the "ceiling".
+        access: "black-box" for a search that is ranked. The others are "white-box", a "control" or the "ceiling".
         optimizer, init, surrogate, trigger: the components' labels.
         label, init_label: the user's own names for the first two.
         own: its optimizer or initializer is the user's code, or it is new to a suite.
@@ -80,7 +81,7 @@ class Contestant:
 
     @property
     def is_ranked(self) -> bool:
-        """Whether the contestant is a few-pixel search. Baselines stand beside the ranking."""
+        """Whether the contestant is a black-box search. All others stand beside the ranking."""
         return self.access == "black-box"
 
     @property
@@ -96,6 +97,8 @@ class Contestant:
         text, init = self.label or self.optimizer, self.init_label or self.init
         if init not in (None, "random"):
             text += f" + {init}"
+        if self.access == "white-box" and self.pixels:  # all sizes share one table
+            text += f" (white-box, {self.pixels} {'pixel' if self.pixels == 1 else 'pixels'})"
         if self.stored is not None and self.train_episodes:
             text += f" (trained on {self.train_episodes})"
         if self.surrogate:
@@ -135,6 +138,22 @@ def surrogates(settings: SearchExperiment) -> list[Surrogate]:
     return [Surrogate(label, policy, device=settings.device) for label, policy in zip(labels, policies, strict=True)]
 
 
+def access_of(optimizer: Component[Optimizer]) -> str:
+    """The column `access` of a contestant with this optimizer."""
+    return "white-box" if optimizer.is_white_box else "black-box"
+
+
+def white_box(optimizer: Component[Optimizer], threat: ThreatModel, searched: Policy) -> Differentiable | None:
+    """The searched policy if the optimizer takes gradients, and otherwise None. It refuses where there are none."""
+    if not optimizer.is_white_box:
+        return None
+    from ..attackers.gradients import differentiable  # it imports torch
+
+    features = threat.features() | {GRADIENTS: True, VICTIMS_GRADIENTS: not threat.surrogates}
+    check_exclusions([feature for feature, in_use in features.items() if in_use], optimizer.label)
+    return differentiable(searched, f"The optimizer {optimizer.label}")
+
+
 @dataclass(frozen=True)
 class PixelSearch:
     """A few-pixel method: an optimizer, an initializer, a number of pixels and perhaps a surrogate."""
@@ -147,6 +166,7 @@ class PixelSearch:
     @property
     def contestant(self) -> Contestant:
         return Contestant(
+            access=access_of(self.optimizer),
             optimizer=self.optimizer.label,
             init=self.init.label,
             pixels=self.pixels,
@@ -225,7 +245,14 @@ def pixel_attacker(
     rules = search_rules(settings, action_names)
     surrogate = method.surrogate.policy if method.surrogate else None
     return PixelAttacker(
-        rules, space, method.optimizer, method.init, rng, surrogate=surrogate, random_victim=policy.answers_vary
+        rules,
+        space,
+        method.optimizer,
+        method.init,
+        rng,
+        surrogate=surrogate,
+        random_victim=policy.answers_vary,
+        white_box=white_box(method.optimizer, settings.threat, surrogate or policy),
     )
 
 
@@ -342,7 +369,7 @@ def check_distinct(manifest: Manifest) -> None:
     labelled = (
         replace(each, label=labels.get(each.optimizer), init_label=init_labels.get(each.init))
         for each in map(Contestant.of, manifest.contestants)
-        if each.is_ranked
+        if each.init
     )
     names = Counter((each.name, each.pixels, each.train_episodes) for each in labelled)
     if repeated := [name for (name, *_), count in names.items() if count > 1]:

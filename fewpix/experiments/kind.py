@@ -251,7 +251,7 @@ class SearchKind(Kind[SearchSettings]):
         search_rules(self.settings, names).checked_objective(one_pixel)
         tried: set[object] = set()
         for method in pixel_searches(self.settings):
-            if untried := {(method.optimizer.label, method.pixels), method.init.label} - tried:
+            if untried := {(method.optimizer.label, method.pixels, id(method.surrogate)), method.init.label} - tried:
                 pixel_attacker(self.settings, method, agent.policy, names, np.random.default_rng(0))
                 tried |= untried
 

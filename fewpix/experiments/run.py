@@ -235,9 +235,9 @@ def _names(row: Row) -> tuple[str, str, str]:
     """What a row is about: its policy, its contestant or an audit's defence, and its size."""
     policy = row["policy"] if "policy" in row else f"over {row['agents']} agents"
     who = Contestant.of(row).name if "optimizer" in row else f"defence: {row['defence']}"
-    if row.get("access") == "white-box":
-        who += " (white-box)"
     pixels = row.get("pixels")
+    if row.get("access") == "white-box" and not pixels:  # an optimizer's name says so already
+        who += " (white-box)"
     return policy, who, f"{pixels} pixel{'s' * (pixels > 1)}" if pixels else ""
 
 

@@ -24,6 +24,8 @@ def scalar_table(results: Sequence[SearchResult]) -> Table:
     table: Table = {key: np.array([getattr(result, key) for result in results], kind) for key, kind in _SCALARS.items()}
     if any(result.front is not None for result in results):
         table["hypervolume"] = np.array([result.hypervolume for result in results], np.float64)
+    if any(result.gradients for result in results):
+        table["gradients"] = np.array([result.gradients for result in results], np.int64)
     return table
 
 

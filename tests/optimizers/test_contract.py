@@ -19,7 +19,8 @@ SLOW = ("optuna", "nevergrad")
 @pytest.mark.parametrize("name", fewpix.available()["optimizers"] + VARIANTS)
 def test_contract(name, capfd, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    steers = not name.startswith(("random", "greedy", "scan", "adjacent", "mimic", "scipy"))  # annealing begins too hot
+    # These ignore their starts, except scipy, whose annealing begins too hot.
+    steers = not name.startswith(("random", "greedy", "gradient", "scan", "adjacent", "mimic", "scipy"))
     check_optimizer(name, steers=steers, strict=True, repeats=1 if name.startswith(SLOW) else 3)
     assert capfd.readouterr().out == ""
     assert not list(tmp_path.iterdir())

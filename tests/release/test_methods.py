@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import fewpix
 from fewpix.components.component import Component
@@ -16,10 +17,20 @@ LATER = json.loads(Path(__file__).with_name("revisions.json").read_text())
 REVISIONS = {f"{name}@1": results for name, results in pinned("optimizers").items()} | LATER
 
 
+class Sloped(toys.Counter):
+    """Its slopes are whole numbers, so a white-box optimizer too searches alike on every processor."""
+
+    device = "cpu"
+
+    def logits(self, frames):
+        return torch.einsum("bchw,achw->ba", frames, torch.tensor(toys.WEIGHTS).float())
+
+
 @pytest.mark.parametrize("name", fewpix.available()["optimizers"])
 def test_seeded_optimizers_change_only_with_their_revision(name):
-    revision = getattr(Component.of("optimizer", name).make(), "revision", 1)
-    assert [searches(name, pixels=pixels) for pixels in (1, 3)] == REVISIONS[f"{name}@{revision}"]
+    recipe = Component.of("optimizer", name)
+    revision, policy = getattr(recipe.make(), "revision", 1), Sloped if recipe.is_white_box else toys.Counter
+    assert [searches(name, policy=policy, pixels=pixels) for pixels in (1, 3)] == REVISIONS[f"{name}@{revision}"]
     assert f"{name}@{revision + 1}" not in REVISIONS
 
 
