@@ -1,6 +1,6 @@
 """Plays a stored game again from its actions, checks the score, and draws it beside the clean game."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -15,14 +15,11 @@ from ..files import PathLike
 from ..games.atari import Atari
 from ..games.base import Environment
 from ..games.environments import custom_environment
-from ..games.play import Game, Move, Override, Paint, Turn, painted, play
-from ..painting import Edits
-from ..policy import Oracle, State
+from ..games.play import Game, Lasting, Paint, aged, painted, repainted
 from ..runs.folder import Record
 from ..runs.manifest import PolicyEntry, UnitIndex
 from ..space import PixelSpace
 from ..threat import ThreatModel
-from ..triggers import Moment
 from .catalogue import find_kind
 from .results import Results
 from .settings import Replaying, Settings
@@ -86,28 +83,24 @@ def replay(
     clean_game = results.clean_game(index.policy, episode)
     if clean_game is None or index not in results.finished:
         raise FewpixError(f"That game has not been played yet. Run `{results.folder.resume_command()}`.")
-    clean = Recording(clean_game.record(), settings.threat, entry)
     record = results.record(index, "steps", "searches", "stuck")
     if "steps" not in record.tables:
         raise FewpixError("That attack was not played on that game. The table `games` of the run says why.")
-    attacked = Recording(record, kind(settings).threat_of(results.contestants[contestant]), entry)
-    check_number("first_step", first_step, 0, len(attacked) - 1, whole=True)
+    length = len(record.tables["steps"]["action"])
+    check_number("first_step", first_step, 0, length - 1, whole=True)
     target = results.path / f"replay-p{index.policy}-e{episode}-c{contestant}.gif"
     if gif is not None:
         target = Path(gif).expanduser()
         if target.exists():
             raise FewpixError(f"{target} exists already. Name a new file.")
     world = _environment(entry, settings, environment)
-    drawn = range(first_step, first_step + steps)
-
-    def side(recording: Recording) -> Side:
-        turns = recording.turns(Game(world, clean_game.facts.start))  # to the end, where the score is checked
-        return Side([Still.of(turn, entry.sees_colour) for turn in turns if turn.moment.step in drawn], recording.score)
-
+    threat = kind(settings).threat_of(results.contestants[contestant])
+    start, drawn = clean_game.facts.start, range(first_step, first_step + steps)
     with trusting(trust_code, [environment]):
-        sides = side(clean), side(attacked)
-    write_gif(target, *sides, first_step, entry.action_names)
-    return Replay(clean_return=clean.score, attacked_return=attacked.score, steps=len(attacked), gif=target)
+        clean = _replayed(clean_game.record(), Game(world, start), threat, entry, drawn)
+        attacked = _replayed(record, Game(world, start), threat, entry, drawn)
+    write_gif(target, clean, attacked, first_step, entry.action_names)
+    return Replay(clean_return=clean.final_score, attacked_return=attacked.final_score, steps=length, gif=target)
 
 
 def _environment(entry: PolicyEntry, settings: Settings, custom: object) -> Environment:
@@ -121,67 +114,6 @@ def _environment(entry: PolicyEntry, settings: Settings, custom: object) -> Envi
     )
 
 
-class Recording:
-    """A stored clean or attacked game, which stands in for its player during a replay."""
-
-    state: State | None = None
-
-    def __init__(self, record: Record, threat: ThreatModel, policy: PolicyEntry) -> None:
-        steps = record.tables["steps"]
-        self._threat, self._policy = threat, policy
-        self._step = 0
-        self._actions = steps["action"]
-        self._seen = steps.get("seen", steps["probabilities"])  # a clean game has only the second
-        self.score = float(str(record.facts["score"]))
-        self._candidates: dict[int, Ints] = {}
-        if stuck := record.tables.get("stuck"):
-            self._candidates = dict.fromkeys(range(len(self)), stuck["candidate"][0])
-        if searches := record.tables.get("searches"):
-            for i in np.flatnonzero(searches["shown"]):
-                self._candidates[int(searches["step"][i])] = searches["candidate"][i]
-
-    def __len__(self) -> int:
-        return len(self._actions)
-
-    def turns(self, game: Game) -> Iterator[Turn]:
-        """Replay the stored actions in this game. Raises at the end if the score or the length differs."""
-        self._step = 0
-        yield from play(self, game, len(self), attack=self._move, persist=self._threat.persist)
-        if (game.score, self._step) != (self.score, len(self)):
-            raise FewpixError(
-                f"The replay scored {game.score:g} in {self._step} steps, but the run stored {self.score:g} in "
-                f"{len(self)}. The emulator or the environment differs from the one in run.json."
-            )
-
-    def look(self, frame: Frames) -> Oracle:
-        return _Remembered(frame, self._seen[self._step])
-
-    def act(self, probabilities: Floats) -> int:
-        return int(self._actions[self._step])
-
-    def remember(self, frame: Frames, move: Move) -> None:
-        self._step += 1
-
-    def _move(self, oracle: Oracle, moment: Moment) -> Move:
-        candidate = self._candidates.get(moment.step)
-        if candidate is None:
-            return None
-        if not (candidate >= 0).any():  # a baseline's step, or one on which no pixels were searched for
-            return Override(oracle.clean)
-        return Paint(PixelSpace.under(self._threat, self._policy, len(candidate)), candidate)
-
-
-class _Remembered(Oracle):
-    """An oracle that gives one stored answer: the agent's probabilities for the frame that it really got."""
-
-    def __init__(self, frame: Frames, seen: Floats) -> None:
-        super().__init__(frame, None)
-        self._clean = seen
-
-    def respond(self, edits: Edits) -> Floats:
-        return self._clean[None]
-
-
 @dataclass(frozen=True)
 class Still:
     """What is drawn of one turn: the newest frame as the agent saw it, and what the agent made of it."""
@@ -193,14 +125,6 @@ class Still:
     attacked: bool
     pixels: Floats | tuple[()]
 
-    @classmethod
-    def of(cls, turn: Turn, colour: bool) -> "Still":
-        """The still of a turn, with only the newest frame of its stack."""
-        move = turn.move
-        pixels = move.space.centres(move.candidate) if isinstance(move, Paint) else ()
-        image = newest_screen(painted(turn.shown, move), colour)
-        return cls(image, turn.seen, turn.action, turn.score, move is not None, pixels)
-
 
 @dataclass(frozen=True)
 class Side:
@@ -208,6 +132,43 @@ class Side:
 
     stills: list[Still]
     final_score: float
+
+
+def _replayed(record: Record, game: Game, threat: ThreatModel, policy: PolicyEntry, drawn: range) -> Side:
+    """Take a stored game's actions again, and keep the steps `drawn`. Raises if the score or the length differs."""
+    table, candidates = record.tables["steps"], _candidates(record)
+    seen = table.get("seen", table["probabilities"])  # a clean game has only the second
+    step, stills = 0, []
+    lasting: Lasting = []
+    with game.env:
+        while step < len(seen) and not game.stopped:
+            action, candidate = int(table["action"][step]), candidates.get(step)
+            move = None
+            if candidate is not None and (candidate >= 0).any():  # a baseline attacks without pixels
+                move = Paint(PixelSpace.under(threat, policy, len(candidate)), candidate)
+            if step in drawn:
+                image = newest_screen(painted(repainted(game.frame, lasting), move), policy.sees_colour)
+                pixels = move.space.centres(move.candidate) if move else ()
+                stills.append(Still(image, seen[step], action, game.score, step in candidates, pixels))
+            game.step(action)
+            step += 1
+            if threat.persist:
+                lasting = aged(lasting, move, game)
+    if (game.score, step) != (record.facts["score"], len(seen)):
+        raise FewpixError(
+            f"The replay scored {game.score:g} in {step} steps, but the run stored {record.facts['score']:g} in "
+            f"{len(seen)}. The emulator or the environment differs from the one in run.json."
+        )
+    return Side(stills, game.score)
+
+
+def _candidates(record: Record) -> dict[int, Ints]:
+    """The candidate that the agent was shown on each attacked step of a stored game."""
+    if searches := record.tables.get("searches"):
+        return {int(searches["step"][i]): searches["candidate"][i] for i in np.flatnonzero(searches["shown"])}
+    if stuck := record.tables.get("stuck"):
+        return dict.fromkeys(range(len(record.tables["steps"]["action"])), stuck["candidate"][0])
+    return {}
 
 
 def write_gif(path: Path, clean: Side, attacked: Side, first_step: int, action_names: Sequence[str]) -> None:

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Protocol, cast
+from typing import cast
 
 import numpy as np
 
@@ -80,25 +80,11 @@ class Override:
 
 
 Move = Paint | Override | None
-
-
-class Victim(Protocol):
-    """Whoever plays: a policy, or the recording of one."""
-
-    state: State | None
-
-    def look(self, frame: Frames) -> Oracle:
-        """Return an oracle for the victim's probabilities on this frame, and on edits to it."""
-
-    def act(self, probabilities: Floats) -> int:
-        """Return the action that the victim takes, given its probabilities `[A]`."""
-
-    def remember(self, frame: Frames, move: Move) -> None:
-        """Update the victim's state at the end of a step in which it was shown this frame and this move."""
+Lasting = list[tuple[int, Paint]]  # earlier moves, each with the channel that its frame has reached
 
 
 class Player:
-    """A policy as a Victim. It is greedy, or draws its actions from `sample`, one number a step.
+    """A policy that plays a game. It is greedy, or draws its actions from `sample`, one number a step.
 
     A random policy draws anew at every step. Give it as `policy.at(game)`, so that games differ too.
     """
@@ -108,14 +94,17 @@ class Player:
         self.state: State | None = None
 
     def look(self, frame: Frames) -> Oracle:
+        """Return an oracle for the policy's probabilities on this frame, and on edits to it."""
         return self._policy.at(self._step).bind(frame, state=self.state)
 
     def act(self, probabilities: Floats) -> int:
+        """Return the action that the policy takes, given its probabilities `[A]`."""
         if self._sample is None:
             return int(probabilities.argmax())
         return int(np.searchsorted(probabilities.cumsum()[:-1], self._sample.random(), "right"))
 
     def remember(self, frame: Frames, move: Move) -> None:
+        """Update the policy's state at the end of a step in which it was shown this frame and this move."""
         if self._policy.recurrent:
             self.state = self._policy.at(self._step).next_state(painted(frame, move), self.state)
         self._step += 1
@@ -148,7 +137,7 @@ Watcher = Callable[[Iterator[Turn]], Iterable[Turn]]  # passes on a game's turns
 
 
 def play(
-    victim: Victim,
+    victim: Player,
     game: Game,
     max_steps: int,
     *,
@@ -161,22 +150,21 @@ def play(
         attack: called on every frame, with an oracle for the frame as it is shown.
         persist: painted pixels stay in the stack as it ages.
     """
-    lasting: list[tuple[int, Paint]] = []  # earlier moves, each with the channel that its frame has reached
+    lasting: Lasting = []
     with game.env:
         for step in range(max_steps):
             if game.stopped:
                 break
             untouched = victim.look(game.frame)
-            oracle = victim.look(_repainted(game.frame, lasting)) if lasting else untouched
+            oracle = victim.look(repainted(game.frame, lasting)) if lasting else untouched
             moment = Moment.of(untouched, step, victim.state)
             move = attack(oracle, moment) if attack else None
             seen = _seen(oracle, move)
             turn = Turn(moment, oracle.frame, move, seen, victim.act(seen), game.score)
             victim.remember(turn.shown, move)
-            if persist and isinstance(move, Paint):
-                lasting.append((len(game.frame) - 1, move))
             game.step(turn.action)
-            lasting = [(channel - game.pushed, paint) for channel, paint in lasting if channel >= game.pushed]
+            if persist:
+                lasting = aged(lasting, move, game)
             yield turn
 
 
@@ -186,7 +174,13 @@ def _seen(oracle: Oracle, move: Move) -> Floats:
     return oracle.clean if move is None else move.probabilities
 
 
-def _repainted(frame: Frames, lasting: list[tuple[int, Paint]]) -> Frames:
+def aged(lasting: Lasting, move: Move, game: Game) -> Lasting:
+    """Return the moves that are still in the stack after the game's latest step, in which `move` was made."""
+    newest = [(len(game.frame) - 1, move)] if isinstance(move, Paint) else []
+    return [(channel - game.pushed, paint) for channel, paint in lasting + newest if channel >= game.pushed]
+
+
+def repainted(frame: Frames, lasting: Lasting) -> Frames:
     """Return a copy of the stack, with each move that was made on the newest frame repeated on its channel."""
     shown = frame.copy()
     for channel, paint in lasting:
