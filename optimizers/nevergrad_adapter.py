@@ -1,7 +1,7 @@
 """Any of nevergrad's optimizers, through its ask-and-tell interface.
 
-Some of them run SciPy or another library in a thread, which they never end. Within `Threads`, a greenlet stands in for
-each such thread. It takes turns with the search, so that the seed decides the result.
+Some of them run SciPy or another library in a thread, which they never end. Within an adapter's `ask`, a greenlet stands
+in for each such thread. It takes turns with the search, so that the seed decides the result.
 """
 
 import functools
@@ -18,7 +18,7 @@ import numpy as np
 from greenlet import getcurrent, greenlet
 
 from fewpix import Evaluations, FewpixError, Problem
-from fewpix.plugin import Adapter, Floats, PrivateRandom, Steps, check_number, gene_bounds, one_line, unknown
+from fewpix.plugin import Adapter, Floats, Ints, PrivateRandom, Steps, check_number, gene_bounds, one_line, unknown
 
 # nevergrad draws some of its settings as it is imported. SciPy comes first, to keep the global generator.
 importlib.import_module("scipy.stats")
@@ -31,6 +31,7 @@ with PrivateRandom(0), warnings.catch_warnings(action="ignore"):
 _FREE_ASKS = 100  # an optimizer that asks for its initial point this often in a row has nothing else to ask
 _ADAPTER_PARAMETERS = ("algorithm", "samples", "batch", "spread", "patience")
 _SET_HERE = {"self", "parametrization", "budget", "num_workers"}
+_ASKING = threading.local()  # its `adapter` is the one whose `ask` this thread is in
 
 Maker = Callable[..., Optimizer]
 
@@ -79,20 +80,21 @@ class Nevergrad(Adapter):
         if self.is_cma:
             self.revision = 2  # in 1 its first step was 0.3 or 0.15 of `spread`
 
-    def attempt(self, problem: Problem, first: Evaluations) -> Steps:
-        threads = Threads()
-        steps = self._ask_and_tell(problem, first)
+    def ask(self) -> Ints:
+        _ASKING.adapter = self
         try:
-            with threads:
-                candidates = next(steps, None)
-            while candidates is not None:
-                told = yield candidates
-                with threads:
-                    candidates = steps.send(told)
-        except StopIteration:
-            return
+            return super().ask()
         finally:
-            threads.end()
+            _ASKING.adapter = None
+
+    def attempt(self, problem: Problem, first: Evaluations) -> Steps:
+        started: list[_StandIn] = []
+        self._stand_ins = started
+        try:
+            yield from self._ask_and_tell(problem, first)
+        finally:
+            while started:
+                started.pop(0).unwind()
 
     def _ask_and_tell(self, problem: Problem, first: Evaluations) -> Steps:
         space, best = problem.space, first.best(1)
@@ -211,42 +213,20 @@ class _StandIn(_MessagingThread):
         return not self.loop.dead
 
     def stop(self) -> None:
-        """Do nothing, since the garbage collector may call this at any time. `Threads.end` stops the loop."""
+        """Do nothing, since the garbage collector may call this at any time. `unwind` stops the loop."""
 
-
-class _Owner(threading.local):
-    threads: "Threads | None" = None
-
-
-_OWNER = _Owner()
-
-
-class Threads:
-    """A context, to be entered any number of times, that keeps the loops which nevergrad starts within it."""
-
-    def __init__(self) -> None:
-        self.started: list[_StandIn] = []
-
-    def __enter__(self) -> None:
-        _OWNER.threads = self
-
-    def __exit__(self, *_: object) -> None:
-        _OWNER.threads = None
-
-    def end(self) -> None:
-        """Unwind every loop that was started in this context."""
-        for thread in self.started:
-            while not thread.loop.dead:
-                thread.loop.parent = getcurrent()
-                thread.loop.throw()
+    def unwind(self) -> None:
+        while not self.loop.dead:
+            self.loop.parent = getcurrent()
+            self.loop.throw()
 
 
 def _new_thread(caller: Callable[..., object], *arguments: object, **options: object) -> _MessagingThread:
-    """Make a greenlet stand-in within `Threads`, and a real thread for any other use of nevergrad in this process."""
-    if _OWNER.threads is None:
+    """Make a greenlet stand-in for an adapter, and a real thread for any other use of nevergrad in this process."""
+    if (adapter := getattr(_ASKING, "adapter", None)) is None:
         return _MessagingThread(caller, *arguments, **options)
-    _OWNER.threads.started.append(_StandIn(caller, *arguments, **options))
-    return _OWNER.threads.started[-1]
+    adapter._stand_ins.append(_StandIn(caller, *arguments, **options))
+    return adapter._stand_ins[-1]
 
 
 vars(recaster)["_MessagingThread"] = _new_thread
