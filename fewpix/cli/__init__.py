@@ -10,13 +10,6 @@ from ..errors import FewpixError, unknown
 from . import experiments, tools
 
 
-class _Echo(logging.Handler):
-    """Prints the library's log, such as its word that it is compiling, on stderr."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        click.echo(record.getMessage(), err=True)
-
-
 class _Commands(cloup.Group):
     """Turns a user's mistake into a line or two, with no traceback."""
 
@@ -58,4 +51,4 @@ def main() -> None:
     """Find the few pixels, on the few frames, that make a trained Atari policy fail."""
     log = logging.getLogger("fewpix")
     log.setLevel(logging.INFO)
-    log.handlers = [_Echo()]
+    log.handlers = [logging.StreamHandler()]

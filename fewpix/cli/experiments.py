@@ -2,8 +2,8 @@
 
 import inspect
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable
+from contextlib import redirect_stdout
 
 import click
 
@@ -29,17 +29,17 @@ _TRUST = options_of(Continuing)["trust_code"].but(
 )
 
 
-@contextmanager
-def _working(as_json: bool) -> Iterator[None]:
-    """Keeps what plug-ins print out of the results. If some units fail, it prints the results of the others."""
+def _do_and_print(work: Callable[[], "fewpix.Run"], as_json: bool) -> None:
+    """Do the work with plug-ins' output on stderr, and print the run's results, even if some units failed."""
     try:
         with redirect_stdout(sys.stderr):
-            yield
+            run = work()
     except fewpix.IncompleteRun as error:
         print_run(error.run, as_json)
         raise
     except SystemExit as error:
         raise fewpix.FewpixError(f"A plug-in or a policy called sys.exit({error.code!r}).") from error
+    print_run(run, as_json)
 
 
 def command_for(settings_class: type[Runnable]) -> click.Command:
@@ -50,9 +50,7 @@ def command_for(settings_class: type[Runnable]) -> click.Command:
         execution = {name: chosen.pop(name) for name in options_of(Execution) if name in chosen}
         chosen = with_outputs(chosen, len(chosen.get("policies", settings_class.policies)))
         experiment = settings_class.preset(preset, **chosen) if preset else settings_class(**chosen)
-        with _working(as_json):
-            run = experiment.run(out, progress=True, **execution)
-        print_run(run, as_json)
+        _do_and_print(lambda: experiment.run(out, progress=True, **execution), as_json)
 
     options = [*parameters(settings_class), OUTPUTS]
     if presets := "|".join(settings_class.presets):
@@ -71,9 +69,7 @@ def command_for(settings_class: type[Runnable]) -> click.Command:
 @click.command(cls=Command, params=[_FOLDER, *parameters(Continuing), *_MOVED, *parameters(Execution), JSON])
 def resume(folder: str, as_json: bool, **options: object) -> None:
     """Do the work that a run still lacks."""
-    with _working(as_json):
-        run = fewpix.resume(folder, progress=True, **given(options))
-    print_run(run, as_json)
+    _do_and_print(lambda: fewpix.resume(folder, progress=True, **given(options)), as_json)
 
 
 def _growing() -> list[click.Parameter]:
@@ -92,9 +88,7 @@ def extend(folder: str, as_json: bool, **options: object) -> None:
     """Add optimizers, initializers, sizes, defences, policies or episodes to a run, and do only the new work."""
     chosen = given(options)
     chosen = with_outputs(chosen, len(chosen.get("policies", ())))
-    with _working(as_json):
-        run = fewpix.extend(folder, progress=True, **chosen)
-    print_run(run, as_json)
+    _do_and_print(lambda: fewpix.extend(folder, progress=True, **chosen), as_json)
 
 
 @click.command(
@@ -102,9 +96,7 @@ def extend(folder: str, as_json: bool, **options: object) -> None:
 )
 def merge(folders: tuple[str, ...], as_json: bool, **options: object) -> None:
     """Join runs whose rows can be compared, for instance from several machines."""
-    with _working(as_json):
-        run = fewpix.merge(folders, **given(options))
-    print_run(run, as_json)
+    _do_and_print(lambda: fewpix.merge(folders, **given(options)), as_json)
 
 
 @click.command(
@@ -113,9 +105,7 @@ def merge(folders: tuple[str, ...], as_json: bool, **options: object) -> None:
 )
 def report(folder: str, figures: bool, as_json: bool) -> None:
     """Rebuild a run's tables, figures and report.html from its records."""
-    with _working(as_json):
-        run = fewpix.load_run(folder).write_report(figures=figures)
-    print_run(run, as_json)
+    _do_and_print(lambda: fewpix.load_run(folder).write_report(figures=figures), as_json)
 
 
 COMMANDS = [command_for(settings_class) for settings_class in EXPERIMENTS]
