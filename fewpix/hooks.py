@@ -53,8 +53,10 @@ class Hook(Generic[Value]):
 
     def __call__(self, owner: object) -> Value:
         """The owner's value, or the default. A value of another type is refused."""
-        value = _attribute(owner, self.name)
-        if value is None:
+        for layer in _layers(owner):
+            if (value := getattr(layer, self.name, None)) is not None:
+                break
+        else:
             return self.default
         if not self.type.fits(value):
             slips = [hook for hook in HOOKS if hook.type.fits(value) and _is_slip(self.name, hook.name)]
@@ -157,13 +159,6 @@ def _is_slip(name: str, right: str) -> bool:
     if "_" in right and [word[:4] for word in name.split("_")] == [word[:4] for word in right.split("_")]:
         return True
     return sorted(typed) == sorted(meant) or SequenceMatcher(None, typed, meant).ratio() >= 0.85
-
-
-def _attribute(owner: object, name: str) -> object:
-    for layer in _layers(owner):
-        if (value := getattr(layer, name, None)) is not None:
-            return value
-    return None
 
 
 def _layers(owner: object) -> list[object]:

@@ -6,7 +6,6 @@ It also makes the toolkit import whatever it imports lazily, which no contestant
 import io
 from collections.abc import Callable, Generator
 from contextlib import closing, redirect_stdout
-from dataclasses import dataclass, field
 from time import process_time
 
 import numpy as np
@@ -24,17 +23,7 @@ from .base import Adapter
 _SECONDS = 5.0  # of CPU for each search, for algorithms that think long about every query
 _JUDGED = 100  # of an algorithm's own queries. Later it may rightly have converged
 _PASSED: set[object] = set()
-
-
-@dataclass
-class _Trace:
-    """The batches of a search, and for each query that the algorithm chose after an answer, whether it was new."""
-
-    batches: list[Ints] = field(default_factory=list)
-    new: list[bool] = field(default_factory=list)
-
-    def agrees_with(self, other: "_Trace") -> bool:
-        return all(map(np.array_equal, self.batches, other.batches))
+_Trace = tuple[list[Ints], list[bool]]  # the batches, and whether each query that was chosen after an answer was new
 
 
 def rehearse(recipe: Component[Optimizer], space: PixelSpace, budget: int, objectives: int, *, flat: bool) -> None:
@@ -44,9 +33,10 @@ def rehearse(recipe: Component[Optimizer], space: PixelSpace, budget: int, objec
         return
     try:
         with redirect_stdout(io.StringIO()):
-            first, second = (_search(recipe.make(), space, budget, objectives, flat) for _ in range(2))
-            if not first.agrees_with(second):  # a module that is imported late may draw numbers, once
-                first = _search(recipe.make(), space, budget, objectives, flat)
+            first, new = _search(recipe.make(), space, budget, objectives, flat)
+            second, _ = _search(recipe.make(), space, budget, objectives, flat)
+            if not all(map(np.array_equal, first, second)):  # a module that is imported late may draw numbers, once
+                first, new = _search(recipe.make(), space, budget, objectives, flat)
     except Exception as error:
         size = f"{space.pixels} pixel{'s' * (space.pixels > 1)} and {objectives} objective{'s' * (objectives > 1)}"
         failure = error.__cause__ or error
@@ -55,12 +45,12 @@ def rehearse(recipe: Component[Optimizer], space: PixelSpace, budget: int, objec
             fix = "Install that package" if isinstance(failure, ImportError) else "Check its hyper-parameters"
             reason = f"{reason.rstrip('.')}. {fix}, or choose another algorithm."
         raise FewpixError(f"The optimizer {recipe.label} cannot run with {size}: {reason}") from error
-    if not first.agrees_with(second):
+    if not all(map(np.array_equal, first, second)):
         raise FewpixError(
             f"The optimizer {recipe.label} cannot be seeded: two searches from one seed differ. Make its state anew "
             "for each search, not in a closure or a global, and draw from problem.rng, random or numpy.random."
         )
-    judged = first.new[:_JUDGED]
+    judged = new[:_JUDGED]
     if sum(judged) < len(judged) // 10 and not _is_small(space):
         cause = "the values are flat under hard-label feedback" if flat else "its steps are lost in rounding"
         fix = (
@@ -94,21 +84,21 @@ def _search(optimizer: Optimizer, space: PixelSpace, budget: int, objectives: in
         probabilities = np.tile(clean, (len(values), 1))
         return Evaluations(candidates, values[:, 0], probabilities, np.zeros(len(values), bool), further)
 
-    trace = _Trace()
+    asked, new = [], []
     seen: set[bytes] = set()
     deadline = np.inf
     with closing(ask_and_tell(optimizer, problem, judge)) as batches:
         while process_time() < deadline and (batch := next(batches, None)) is not None:
-            trace.batches.append(batch)
+            asked.append(batch)
             # An adapter's samples and an algorithm's first batch are new even if it never moves.
-            chosen = (optimizer.attempt_batches if isinstance(optimizer, Adapter) else len(trace.batches)) > 1
+            chosen = (optimizer.attempt_batches if isinstance(optimizer, Adapter) else len(asked)) > 1
             for candidate in batch:
                 if chosen:
-                    trace.new.append(candidate.tobytes() not in seen)
+                    new.append(candidate.tobytes() not in seen)
                 seen.add(candidate.tobytes())
-            if len(trace.batches) == 2:  # the clock starts once the toolkit is loaded
+            if len(asked) == 2:  # the clock starts once the toolkit is loaded
                 deadline = process_time() + _SECONDS
-    return trace
+    return asked, new
 
 
 def ask_and_tell(

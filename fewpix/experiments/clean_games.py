@@ -274,11 +274,6 @@ class CleanUnit:
     def _is_repeatable(self, first: CleanGame) -> bool:
         """Whether the same start and actions give the same frames and score."""
         again = Game(self.agent.environment, first.facts.start)
-        checksums = []
         with again.env:
-            for action in first.actions.tolist():
-                if again.stopped:
-                    return False
-                checksums.append(checksum(again.frame))
-                again.step(action)
-        return again.score == first.facts.score and np.array_equal(fingerprint(checksums), first.fingerprint)
+            checksums = [checksum(again.frame), *map(checksum, again.follow(first.actions.tolist()))]
+        return again.score == first.facts.score and np.array_equal(checksums[:-1], first.checksums)

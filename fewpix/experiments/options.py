@@ -9,6 +9,7 @@ import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from itertools import islice
 from typing import Any, Generic, Self, TypeVar, cast, dataclass_transform
 
 import numpy as np
@@ -137,11 +138,9 @@ class Listed(Option[tuple[Value, ...]]):
             value = split_list(value)
         elif not isinstance(value, Iterable) or callable(value):
             value = [] if value is None else [value]
-        items = []
-        for item in cast("Iterable[object]", value):
-            items.append(_plain(item))
-            self._check_length(len(items))
-        return tuple(items)
+        items = tuple(map(_plain, islice(cast("Iterable[object]", value), LONGEST_LIST + 1)))
+        self._check_length(len(items))
+        return items
 
     def _check_length(self, length: int) -> None:
         if length > LONGEST_LIST:

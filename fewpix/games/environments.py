@@ -87,14 +87,10 @@ class Custom:
         return gymnasium.wrappers.TransformObservation(env, self._as_frame, space)
 
     def _as_frame(self, observation: object) -> Frames:
-        if isinstance(observation, Mapping):
+        if isinstance(observation, Mapping | tuple):
+            kind = f"dict ({', '.join(map(str, observation))})" if isinstance(observation, Mapping) else "tuple"
             raise FewpixError(
-                f"The environment's observations are a dict ({', '.join(map(str, observation))}), not an image. "
-                "Select the image with gymnasium.wrappers.TransformObservation."
-            )
-        if isinstance(observation, tuple):
-            raise FewpixError(
-                "The environment's observations are a tuple, not an image. "
+                f"The environment's observations are a {kind}, not an image. "
                 "Select the image with gymnasium.wrappers.TransformObservation."
             )
         frame = np.asarray(observation)

@@ -47,9 +47,6 @@ def render(picture: Picture, folder: Path) -> Rendered:
     """Crop a figure to its content, save it in the folder as PNG and PDF, and return what the page needs of it."""
     figure = picture.figure
     figure.set_dpi(_DPI)
-    if engine := figure.get_layout_engine():
-        engine.execute(figure)
-        figure.set_layout_engine(None)
     crop = figure.get_tightbbox(FigureCanvasAgg(figure).get_renderer()).padded(0.08)
     png, pdf, svg = io.BytesIO(), io.BytesIO(), io.StringIO()
     figure.savefig(png, format="png", dpi=_DPI, bbox_inches=crop, pil_kwargs={"compress_level": 3})
