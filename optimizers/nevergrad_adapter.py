@@ -1,7 +1,7 @@
 """Any of nevergrad's optimizers, through its ask-and-tell interface.
 
-Some of them run SciPy or another library in a thread, which they never end. Within an adapter's `ask`, a greenlet stands
-in for each such thread. It takes turns with the search, so that the seed decides the result.
+Some of them run SciPy or another library in a thread, which they never end. Within an adapter's `ask`, a greenlet
+stands in for each such thread. It takes turns with the search, so that the seed decides the result.
 """
 
 import functools

@@ -80,9 +80,8 @@ def carlini_wagner(
     if target is not None:
         for action in np.ravel(target).tolist():
             check_number("The target action", action, 0, policy.info.actions - 1, whole=True)
-        targets = torch.tensor(np.broadcast_to(target, len(inputs)), dtype=torch.int64, device=network.device).split(
-            BATCH
-        )
+        actions = torch.tensor(np.broadcast_to(target, len(inputs)), dtype=torch.int64, device=network.device)
+        targets = actions.split(BATCH)
     batches = []
     for batch, wanted in zip(inputs.split(BATCH), targets, strict=True):
         with full_precision(network.device):
@@ -127,9 +126,8 @@ class _Attack:
         with torch.enable_grad():
             logits = network.logits(inputs)
             self.pivot = (logits.argmax(dim=1) if target is None else target)[:, None]
-            self.confidence = _CONFIDENCE * logits.detach().nan_to_num(neginf=0).abs().amax(dim=1, keepdim=True).clamp(
-                min=1
-            )
+            largest = logits.detach().nan_to_num(neginf=0).abs().amax(dim=1, keepdim=True)
+            self.confidence = _CONFIDENCE * largest.clamp(min=1)
             slopes, steepness = [], []
             for gap in self._gaps(logits).T:
                 descent = -torch.autograd.grad(gap.sum(), inputs, retain_graph=True)[0]

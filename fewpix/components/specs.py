@@ -91,9 +91,8 @@ def toolkit_of(source: object) -> str | None:
     """The package that a class, function or object comes from, if it needs and has an adapter."""
     if hasattr(source, "start"):
         return None
-    origins = (
-        [source] if inspect.isfunction(source) else inspect.getmro(source if inspect.isclass(source) else type(source))
-    )
+    kind = source if inspect.isclass(source) else type(source)
+    origins = [source] if inspect.isfunction(source) else inspect.getmro(kind)
     packages = (str(origin.__module__).partition(".")[0] for origin in origins)
     return next((package for package in packages if package in registered("adapters")), None)
 

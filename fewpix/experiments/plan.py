@@ -89,9 +89,8 @@ class EpisodePlan:
 
         With training they are in the order of contestants, so that a worker can reuse what it has just trained.
         """
-        indices = list(
-            map(UnitIndex._make, product(range(len(self.agents)), range(self.settings.episodes), contestants))
-        )
+        ranges = range(len(self.agents)), range(self.settings.episodes), contestants
+        indices = [UnitIndex(*index) for index in product(*ranges)]
         indices.sort(key=attrgetter("policy", "contestant") if self.manifest.training else attrgetter("episode"))
         for index in indices:
             attempt = attempts[folder.manifest.games_of(index.policy)].get(index.episode)
@@ -110,11 +109,9 @@ class EpisodePlan:
         earlier = [folder.unit_name(index._replace(contestant=keys.index(key)), attempt) for key in contestant.after]
         if not all(map(folder.has, games + earlier)):
             return None
-        description = (
-            f"{self.agents[index.policy].label}, episode {index.episode}, {Contestant.of(contestant.key).name}"
-        )
+        agent, name = self.agents[index.policy], Contestant.of(contestant.key).name
         load = partial(self._contest_task, index, contestant, folder, games, earlier)
-        return Job(folder.unit_name(index, attempt), description, load)
+        return Job(folder.unit_name(index, attempt), f"{agent.label}, episode {index.episode}, {name}", load)
 
     def _clean_task(self, p: int, episode: int, attempt: int) -> Task:
         choose = self.kind.frame_chooser(episode, generator(self.settings.seed, "frames", episode))
@@ -132,10 +129,8 @@ class EpisodePlan:
             for episode, game in zip([index.episode, *self.manifest.training], games, strict=True)
         )
         training_id = f"{self._token}-{index.policy}-{contestant.key}"
-        records = tuple(map(folder.content, earlier))
-        return partial(
-            contestant.work, replace(unit, training=tuple(training), training_id=training_id, earlier=records)
-        )
+        unit = replace(unit, training=tuple(training), training_id=training_id)
+        return partial(contestant.work, replace(unit, earlier=tuple(map(folder.content, earlier))))
 
     def changed_policies(self, folder: RunFolder) -> list[int]:
         """The indices of the agents whose first stored game now begins with other frames or other answers."""

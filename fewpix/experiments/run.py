@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -20,7 +21,7 @@ from ..preprocessing import applied
 from ..report.drawing import floats, spanned
 from ..report.styles import ContestantStyles
 from ..report.tables import TextTable, csv, markdown
-from ..report.writer import Animation, Report, write_report
+from ..report.writer import Report, write_report
 from ..runs.manifest import Manifest, PolicyEntry
 from .catalogue import find_kind
 from .contestants import Contestant
@@ -70,10 +71,8 @@ class Run(Results):
         parts = [f"<p>{html.escape(sentence)}</p>" for sentence in sentences]
         for table in self.text_tables:
             if not table.folded:
-                parts += [
-                    f"<b>{html.escape(table.title)}</b>",
-                    pd.DataFrame(table.rows).to_html(index=False, na_rep=""),
-                ]
+                parts.append(f"<b>{html.escape(table.title)}</b>")
+                parts.append(pd.DataFrame(table.rows).to_html(index=False, na_rep=""))
         notes = [self.kind.protocol(self), *self.notes, f"The run is in {self.path}."]
         parts += [f"<p><small>{html.escape(note)}</small></p>" for note in notes]
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
@@ -186,15 +185,13 @@ class Run(Results):
             yield "overall.md", markdown([*findings, self.kind.protocol(self)], tables)
         yield from self.kind.files(self, self.rows)
 
-    def _animation(self) -> Animation | None:
+    def _animation(self) -> tuple[Path, str] | None:
         """A replay of the featured game. A game that needs the user's code has none, since a report imports nothing."""
         if (featured := self.kind.featured_game(self, self.rows)) is None:
             return None
         (p, episode, contestant), caption = featured
         with suppress(FewpixError):
-            return Animation(
-                replay(self.path, policy=self.labels[p], episode=episode, contestant=contestant).gif, caption
-            )
+            return replay(self.path, policy=self.labels[p], episode=episode, contestant=contestant).gif, caption
         return None
 
     def write_report(self, *, figures: bool = True) -> "Run":

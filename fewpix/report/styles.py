@@ -108,7 +108,7 @@ class ContestantStyles:
         tag(axes.add_line(Line2D(span, [y] * 3, in_layout=False, **style)), name)
 
     def roster(self, axes: Axes, names: Sequence[str], labels: Sequence[str] | None = None) -> None:
-        """Names to the left of the rows 0, 1, 2... They are plain text, since ticks take far longer to draw."""
+        """Write names to the left of the rows 0, 1, 2... They are plain text, since ticks take far longer to draw."""
         for y, (name, label) in enumerate(zip(names, labels or map(self.label, names), strict=True)):
             shade = "black" if name in self.featured else "0.35"
             at = axes.get_yaxis_transform()
@@ -119,7 +119,7 @@ class ContestantStyles:
         return f"{name} (baseline)" if name == self.baseline else name
 
     def legend(self, figure: Figure, shown: Collection[str], *, faint: bool = False, **more: object) -> None:
-        """Of the featured among the contestants that a figure shows, with one entry for all the faint ones."""
+        """Add a legend of the featured contestants among those `shown`, with one entry for all the faint ones."""
         named = [name for name in self.featured if name in shown]
         entries = {self.label(name): Line2D([], [], **self.style(name, **more)) for name in named}
         if faint and (others := len(shown) - len(named)):

@@ -16,14 +16,6 @@ from .styles import ContestantStyles, key
 from .tables import TextTable, brackets, csv, explained, latex, names_in, slug
 
 
-@dataclass(frozen=True)
-class Animation:
-    """A GIF in the run's folder, and its caption."""
-
-    path: Path
-    caption: str
-
-
 @dataclass(frozen=True, kw_only=True)
 class Report:
     """Everything that is derived from a run's records.
@@ -32,6 +24,7 @@ class Report:
         folded_findings, details: sentences and tables that the page folds away.
         protocol: how the numbers were measured. Every exported table states it.
         pictures: drawn one at a time, as they are written.
+        animation: a GIF in the run's folder, and its caption.
         files: the other files to write, as relative paths and their text.
         command, inputs, settings, versions: what it takes to repeat the run.
     """
@@ -46,7 +39,7 @@ class Report:
     protocol: str
     details: list[TextTable]
     pictures: Iterable[Picture]
-    animation: Animation | None = None
+    animation: tuple[Path, str] | None = None
     model_card: Sequence[str] = ()
     files: Iterable[tuple[str, str]]
     command: str

@@ -157,7 +157,8 @@ class Curves:
             _as_rates(ax, view.title)
             log_axis(ax, "x")
         label_edges(axes, "queries", "frames with a success" if len(views) <= 24 else "success")
-        return self._with_legend(figure, views, faint=few)
+        self._styles.legend(figure, {label for view in views for label in view.names.values()}, faint=few)
+        return figure
 
     def history(self, views: list[View]) -> Iterator[Picture]:
         """Plot success against earlier attacks; also within 10 queries, where the full budget hides no gain."""
@@ -246,18 +247,15 @@ class Curves:
         if not shown:
             return
         caption += " A bin is shown only if every agent has it, in two episodes."
-        many = len(shown) > 4
-        figure, axes = panels(
-            len(shown), columns=4 if many else 2, size=(2.7, 2.6) if many else (3.7, 3.0), gap=(0.75, 1.0)
-        )
+        columns, size = (4, (2.7, 2.6)) if len(shown) > 4 else (2, (3.7, 3.0))
+        figure, axes = panels(len(shown), columns=columns, size=size, gap=(0.75, 1.0))
         for ax, panel in zip(axes, shown, strict=True):
             self._binned(ax, panel)
-        yield Picture(
-            file, caption, self._with_legend(figure, [panel.view for panel in shown], faint=False), pickable=True
-        )
+        self._styles.legend(figure, {label for panel in shown for label in panel.view.names.values()})
+        yield Picture(file, caption, figure, pickable=True)
 
     def _binned(self, ax: Axes, panel: _Binned) -> None:
-        """A point for each bin. Bands around so few frames would hide each other."""
+        """Draw each bin's rate as a point with a bar. Bands around so few frames would hide each other."""
         _as_rates(ax, panel.view.title)
         used, edges = panel.used, panel.edges
         won = panel.won.to_numpy(np.float64)
@@ -292,7 +290,3 @@ class Curves:
         for label, (low, _, high) in curves.items():
             self._styles.band(ax, label, x, low, high)
         self._styles.lines(ax, {label: (x, curve[1]) for label, curve in curves.items()}, faint=faint)
-
-    def _with_legend(self, figure: Figure, views: list[View], *, faint: bool) -> Figure:
-        self._styles.legend(figure, {label for view in views for label in view.names.values()}, faint=faint)
-        return figure

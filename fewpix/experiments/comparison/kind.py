@@ -131,13 +131,10 @@ class ComparisonKind(SearchKind[Comparison]):
             yield "In an overall ERT, a policy with no success counts as one success, with every budget spent."
         if self.settings.train_episodes and any(row.get("seen_in_training") for row in rows):
             yield "Test frames that also occurred in training were not searched. seen_in_training counts them."
-        trained = self.settings.train_episodes
-        if (
-            self.settings.suite
-            and trained
-            and not any(row["stored"] and row.get("train_episodes") == trained for row in rows)
-        ):
-            yield f"No stored rival had {trained} training episodes. Enter one as a contestant to train it too."
+        if self.settings.suite and (trained := self.settings.train_episodes):
+            stored_trainings = {row.get("train_episodes") for row in rows if row["stored"]}
+            if trained not in stored_trainings:
+                yield f"No stored rival had {trained} training episodes. Enter one as a contestant to train it too."
         yield from super().notes(rows)
 
     def policy_notes(self, rows: list[Row]) -> Iterator[str]:

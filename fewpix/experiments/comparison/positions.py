@@ -28,9 +28,8 @@ def positions(
     results: Results, threat: ThreatModel, parts: dict[str, pd.DataFrame], names: dict[int, str]
 ) -> Iterator[Picture]:
     """A panel for each title's searches, which are of one policy. A suite's stored rivals have no positions."""
-    won = {
-        title: table[table.success & table.candidate.notna()] for title, table in parts.items() if "candidate" in table
-    }
+    placed = {title: table for title, table in parts.items() if "candidate" in table}
+    won = {title: table[table.success & table.candidate.notna()] for title, table in placed.items()}
     shown = [(title, table) for title, table in won.items() if len(table)][:MOST_PANELS]
     if not shown:
         return
@@ -41,9 +40,8 @@ def positions(
         space = PixelSpace.under(threat, results.policy(table.policy.iloc[0]), 1)
         counts = counted(table, space)
         heat = shades.to_rgba(counts / counts.max())[..., :3]
-        ax.imshow(
-            np.where(counts[..., None] > 0, heat, _pale(_screen(results, table), counts.shape)), interpolation="none"
-        )
+        background = _pale(_screen(results, table), counts.shape)
+        ax.imshow(np.where(counts[..., None] > 0, heat, background), interpolation="none")
         _box_when_picked(ax, {name: counted(part, space) for name, part in table.groupby(table.contestant.map(names))})
         entitle(ax, title, size=9 if side > 2 else 7.5)
         ax.set_xlabel(f"most at one position: {counts.max()}", fontsize=7.5, labelpad=2)

@@ -75,16 +75,13 @@ def _own_rows(results: Results, settings: Comparison, table: pd.DataFrame, total
             continue
         key = row["policy"], row["contestant"]
         row |= _headline(row, totals) | {"episodes": len(games[key]), "already_met": set_apart.get(key, 0)}
-        row |= _measures(part, is_dense(row)) | training_columns(
-            games[key], row.get("train_episodes", settings.train_episodes)
-        )
+        row |= _measures(part, is_dense(row))
+        row |= training_columns(games[key], row.get("train_episodes", settings.train_episodes))
         row |= provenance_columns(results, row)
         row["own"] |= settings.suite is not None
-        made.append(
-            row | _against_ceiling(settings, row, part, results.policy(row["policy"]).sees_colour)
-            if settings.ceiling
-            else row
-        )
+        if settings.ceiling:
+            row |= _against_ceiling(settings, row, part, results.policy(row["policy"]).sees_colour)
+        made.append(row)
     return made
 
 

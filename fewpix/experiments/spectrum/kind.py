@@ -123,10 +123,8 @@ class StoredPlan:
         self.chosen = [c for c, key in enumerate(self.source.contestants) if is_ranked(key)]
         if source.command == settings.command or not self.chosen:
             raise FewpixError(f"{self.source.path} holds no few-pixel searches to analyse.")
-        if (
-            self.source.finished
-            and len(self.source.clean) + len(self.source.left_out) < len(self.source.labels) * source.episodes
-        ):
+        played = len(self.source.clean) + len(self.source.left_out)
+        if self.source.finished and played < len(self.source.labels) * source.episodes:
             raise FewpixError(f"{self.source.path} still lacks clean games. Finish it first, with `fewpix resume`.")
         inherited = {"source": str(self.source.path.absolute()), "episodes": source.episodes, "policies": []}
         manifest = Manifest.now(
