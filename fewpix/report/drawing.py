@@ -57,7 +57,7 @@ def panels(
     rows = math.ceil(count / columns)
     width, height = size or ((6.0, 3.9) if count == 1 else (3.7, 3.0))
     across, down = gap
-    figure = Figure(figsize=(width * columns - across, height * rows - down), layout="none")
+    figure = Figure(figsize=(width * columns - across, height * rows - down))
     grid = figure.add_gridspec(
         rows, columns, left=0, right=1, bottom=0, top=1, wspace=across / (width - across), hspace=down / (height - down)
     )

@@ -13,6 +13,8 @@ from .styles import inline, reveal
 
 _DPI = 130
 HOUSE_STYLE: Style = {  # figures are both made and rendered with these settings
+    "figure.autolayout": False,  # panels lie at fixed distances, whatever the user's style says
+    "figure.constrained_layout.use": False,
     "font.family": "DejaVu Sans",
     "font.size": 9,
     "axes.titlesize": 9,
