@@ -19,7 +19,7 @@ from fewpix.plugin import Atari, game_name, one_line
 
 from .dqn import Recipe, Trainer
 from .games import Teacher
-from .network import export, read_agent
+from .network import LAYERS, read_agent, write_agent
 
 STATE = "state.pt"
 _MAY_CHANGE = ("steps", "anneal_steps")
@@ -115,16 +115,11 @@ def main(
         trainer = Trainer(atari, recipe, guide)
         about = {"game": atari.game, "actions": atari.actions, "teacher_sha256": guide and guide.policy.info.sha256}
         for seconds in train(trainer, folder, about, save_every=save_every, start_from=start_from):
-            export(
-                trainer.network.plain(),
-                folder / AGENT,
-                game=atari.game,
-                shape=atari.shape,
-                preprocessing=atari.preprocessing,
-                outputs="q-values",
-                origin={"training": asdict(recipe) | about | {"steps": trainer.step}},
-                half=True,
-            )
+            tensors = trainer.network.plain().state_dict()
+            tensors["7.weight"] = tensors["7.weight"].half()  # the hidden dense layer is 93% of the weights
+            training = asdict(recipe) | about | {"steps": trainer.step}
+            facts = {"game": atari.game, "training": training, "outputs": "q-values", **LAYERS}
+            write_agent(tensors, folder / AGENT, atari.shape, atari.preprocessing, facts)
             click.echo(_progress(trainer, seconds))
     except (FewpixError, OSError) as error:
         raise click.ClickException(str(error)) from error

@@ -120,29 +120,6 @@ class QNetwork(nn.Module):
         return weight[0] + weight[1:] - weight[1:].mean(dim=0), bias[0] + bias[1:] - bias[1:].mean()
 
 
-def export(
-    network: nn.Sequential,
-    path: Path,
-    *,
-    game: str,
-    shape: tuple[int, int, int],
-    preprocessing: Preprocessing,
-    outputs: str,
-    origin: Mapping[str, object],
-    half: bool = False,
-) -> None:
-    """Write a network with the layers of `make_network`.
-
-    Args:
-        origin: how it was made, for the metadata.
-        half: store the hidden dense layer, which is 93% of the weights, in half precision.
-    """
-    tensors = network.state_dict()
-    if half:
-        tensors["7.weight"] = tensors["7.weight"].to(torch.float16)
-    write_agent(tensors, path, shape, preprocessing, {"game": game, **origin, "outputs": outputs, **LAYERS})
-
-
 def write_agent(
     tensors: Mapping[str, Tensor],
     path: Path,
@@ -157,7 +134,7 @@ def write_agent(
 
 
 def read_agent(path: Path, shape: tuple[int, int, int], actions: int) -> nn.Sequential:
-    """Read a network that `export` wrote."""
+    """Read a network with the layers of `make_network`, as `write_agent` wrote it."""
     network = make_network(shape, actions)
     try:
         network.load_state_dict(load_file(path))

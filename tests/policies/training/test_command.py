@@ -21,6 +21,7 @@ def test_it_writes_an_agent_that_loads_with_nothing_assumed(tmp_path):
     policy = fewpix.load_policy(tmp_path / "agent.safetensors")
     assert (policy.game, policy.info.actions, policy.info.outputs, policy.info.assumed) == ("Pong", 4, "q-values", {})
     assert len(fewpix.play_frames(policy, 5)) == 5
+    assert (tmp_path / "agent.safetensors").stat().st_size < 1_000_000
 
 
 @pytest.mark.parametrize(

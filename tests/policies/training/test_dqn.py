@@ -9,7 +9,7 @@ import fewpix
 from fewpix_policies.training.command import train
 from fewpix_policies.training.dqn import Recipe, Trainer
 from fewpix_policies.training.games import Teacher
-from fewpix_policies.training.network import export
+from fewpix_policies.training.network import write_agent
 
 SHAPE, DOORS, ROOMS = (1, 36, 36), 3, 4
 QUICK = Recipe(
@@ -100,8 +100,7 @@ def test_the_hinge_certifies_an_agent_that_plain_training_does_not(tmp_path):
 
 def test_a_run_may_start_from_an_agents_file(tmp_path):
     path, earlier = tmp_path / "agent.safetensors", trained(replace(QUICK, steps=320))
-    how = {"game": "Toy", "preprocessing": fewpix.Preprocessing(), "outputs": "q-values", "origin": {}}
-    export(earlier.network.plain(), path, shape=SHAPE, **how)
+    write_agent(earlier.network.plain().state_dict(), path, SHAPE, fewpix.Preprocessing(), {})
     trainer = Trainer(Toy(), replace(QUICK, seed=1))
     next(train(trainer, tmp_path / "run", {}, save_every=80, start_from=path))
     assert torch.allclose(trainer.target(ALL_ROOMS), earlier.network(ALL_ROOMS), atol=1e-5)
