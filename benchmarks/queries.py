@@ -70,7 +70,7 @@ def live(module: nn.Module) -> Any:
 
 def peers(plain: nn.Module, frames: Any, batches: tuple[int, ...]) -> Entrants:
     """The network alone, on inputs that are painted and scaled already."""
-    last = copy.deepcopy(plain).to(memory_format=torch.channels_last)
+    last = copy.deepcopy(plain).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     model, inputs = io.BytesIO(), torch.tensor(np.resize(frames, (max(BATCHES), *frames.shape[1:]))) / 255
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -92,6 +92,7 @@ def peers(plain: nn.Module, frames: Any, batches: tuple[int, ...]) -> Entrants:
 def measure(policy: Any, plain: nn.Module, frames: Any, *, count: int = 1000, rounds: int = 12) -> dict[str, float]:
     """Microseconds per query, alone, in batches of 10 and in one of `count`, and the multiply-adds that it needs."""
     oracles, rng = [policy.bind(frame) for frame in frames], np.random.default_rng(0)
+    dense = sum(n.size * n.attributes["weight"][0].size for n in policy.graph.nodes if "weight" in n.attributes)
     entrants, row = peers(plain, frames, BATCHES if count == 1000 else BATCHES[:-1]), {}
 
     def ask(batches: list[Any]) -> None:
@@ -105,7 +106,7 @@ def measure(policy: Any, plain: nn.Module, frames: Any, *, count: int = 1000, ro
     for pixels in SIZES:
         candidates, before = PixelSpace(pixels=pixels).sample(rng, count), work()
         ask([candidates])
-        row[f"adds n={pixels}"] = (work() - before) / (count * FRAMES) or policy.graph.multiply_adds
+        row[f"adds n={pixels}"] = (work() - before) / (count * FRAMES) or dense
         for name, size, asked in (("1", 1, count // 5), ("10", 10, count // 2), ("all", count, count)):
             batches = np.split(candidates[:asked], asked // size)
             entrants[f"n={pixels} B={name}", "", size] = partial(ask, batches), asked * FRAMES
@@ -114,7 +115,7 @@ def measure(policy: Any, plain: nn.Module, frames: Any, *, count: int = 1000, ro
     with torch.inference_mode():
         times = race(entrants, rounds) * 1e6
     alone = {f"{peer} B=1": times[peer].xs(1, level=1).min() for peer in PEERS}
-    return row | times.groupby(level=0, sort=False).min().to_dict() | alone | {"adds dense": policy.graph.multiply_adds}
+    return row | times.groupby(level=0, sort=False).min().to_dict() | alone | {"adds dense": dense}
 
 
 def report(title: str, rows: dict[str, dict[str, float]], *, mean: bool = False) -> None:

@@ -11,7 +11,6 @@ from fewpix.plugin import Atari, Floats, Frames, Start, State, one_line, safe_lo
 
 from .facts import GIVE_SCALE
 
-GIVE_DISTRIBUTION = "Give --assume support=LOW,HIGH,ATOMS for C51, or quantiles=N for a quantile network"
 CONTINUOUS = "Its actions are not discrete, so it has no action probabilities to attack."
 FLAT = 0.1  # less than any zoo agent varies over real frames, and more than any does if it is scaled twice
 _FRAMES, _APART = 8, 24
@@ -24,7 +23,7 @@ class OutOfScope(FewpixError):
 
 def check_discrete(names: Iterable[str]) -> None:
     """Refuse a network whose tensors are named as those of a Gaussian or deterministic continuous policy."""
-    if any(re.search(r"(^|\.)(actor_|dist\.)?log_?std(\.|$)|^actor\.mu\.", name) for name in names):
+    if any(re.search(r"(^|\.)(actor_|dist\.)?log_?std(\.|$)|^actor\.mu\.|^fc_logstd\.", name) for name in names):
         raise OutOfScope(CONTINUOUS)
 
 

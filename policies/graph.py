@@ -152,8 +152,3 @@ class Graph:
             elif node.label and node.op not in FUNCTIONS:
                 listed[node], last[node] = node.label, node
         return tuple(listed.values())
-
-    @property
-    def multiply_adds(self) -> int:
-        """The number of multiply-adds in one dense forward pass."""
-        return sum(node.size * node.attributes["weight"][0].size for node in self.nodes if "weight" in node.attributes)

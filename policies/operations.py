@@ -151,11 +151,11 @@ def affine(x: Node, gain: ArrayLike = 1.0, offset: ArrayLike = 0.0) -> Node:
     return Node("affine", (x,), x.shape, {"gain": gains, "offset": offsets})
 
 
-def input_gain(x: Node) -> float | None:
-    """If x is the whole frame, scaled, the largest factor by which it was multiplied."""
-    if x.op == "affine" and (frame := unmoved(x.inputs[0])[0]).op == "frame" and x.size == frame.size:
-        return float(np.abs(x.attributes["gain"]).max())
-    return None
+def input_gain(x: Node) -> float:
+    """If x is most of the frame, scaled, the largest factor by which it was multiplied. Otherwise 1."""
+    if x.op == "affine" and (frame := unmoved(x.inputs[0])[0]).op == "frame" and 2 * x.size > frame.size:
+        return float(np.abs(x.attributes["gain"]).max()) or 1.0
+    return 1.0
 
 
 def batch_norm(

@@ -133,7 +133,7 @@ def from_import(ref: str, options: dict[str, Value]) -> Policy:
 
 def from_object(source: object, options: dict[str, Value], name: str | None = None) -> Policy:
     """Make a policy from a torch module or its class, an SB3 model, a function of frames or another Policy."""
-    weights = _weights_file(options)
+    weights = Path(options["weights"]) if "weights" in options else None
     may_be_factory = callable(source) and not _is_module(source) and not isinstance(source, Policy)
     if inspect.isclass(source) or (weights and may_be_factory):  # a function of frames takes no weights
         source = call_for_game(source, options)
@@ -179,13 +179,6 @@ def _renamed(policy: Policy, options: dict[str, Value]) -> Policy:
     named = copy.copy(policy)
     named.info = replace(policy.info, **options)
     return named
-
-
-def _weights_file(options: dict[str, Value]) -> Path | None:
-    weights = options.get("weights")
-    if weights is not None and not isinstance(weights, str):
-        raise FewpixError(f"weights must be the path of a file, not {type(weights).__name__}.")
-    return None if weights is None else Path(weights)
 
 
 def _is_module(source: object) -> TypeGuard["nn.Module"]:

@@ -9,6 +9,8 @@ from torch import nn
 
 from fewpix import FewpixError
 
+from .readers.saved import unwrap
+
 
 @torch.no_grad()
 def with_weights(module: nn.Module, arrays: Mapping[str, np.ndarray]) -> nn.Module:
@@ -36,17 +38,12 @@ def with_weights(module: nn.Module, arrays: Mapping[str, np.ndarray]) -> nn.Modu
 
 def _own_names(saved: list[str], own: Iterable[str]) -> list[str]:
     """The module's name for each saved one, which may begin with a prefix that all share, or have wrappers' levels."""
-    by_levels = {_levels(name): name for name in own}
-    levels = [_levels(name) for name in saved]
-    while not by_levels.keys() & levels and len({name[:1] for name in levels}) == 1 and all(levels):
-        levels = [name[1:] for name in levels]
-    renamed = [by_levels.get(key, name) for key, name in zip(levels, saved, strict=True)]
+    own_name = {unwrap(name): name for name in own}
+    names = [unwrap(name) for name in saved]
+    while not own_name.keys() & names and len({name.partition(".")[0] for name in names}) == 1 and all(names):
+        names = [name.partition(".")[2] for name in names]
+    renamed = [own_name.get(name, original) for name, original in zip(names, saved, strict=True)]
     return renamed if len(set(renamed)) == len(saved) else saved
-
-
-def _levels(name: str) -> tuple[str, ...]:
-    """The parts of a tensor's name, without those that DataParallel and torch.compile add."""
-    return tuple(part for part in name.split(".") if part not in ("module", "_orig_mod"))
 
 
 def _some(names: list[str]) -> str:

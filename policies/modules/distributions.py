@@ -10,11 +10,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from fewpix import FewpixError
 
-from ..checks import GIVE_DISTRIBUTION
 from ..facts import Facts
 from ..functions import SEVERAL_OUTPUTS
-from ..readers.distributions import given_quantiles, given_support, take_support
-from ..readers.saved import Saved
+from ..returns import GIVE_DISTRIBUTION, given_quantiles, given_support, stored_supports
 
 _UNIFORM = ("aten::rand", "aten::rand_like", "aten::uniform_")
 
@@ -32,7 +30,7 @@ def with_action_values(module: nn.Module, frame: Tensor, facts: Facts) -> nn.Mod
         return _MeanQuantile(module, _axis_of(first, given_quantiles(facts), "quantiles"), given_quantiles(facts))
     vectors = {name: tensor.numpy() for name, tensor in module.state_dict().items() if tensor.squeeze().ndim == 1}
     is_distribution = isinstance(first, Tensor) and first.ndim == 3
-    support = given_support(take_support(Saved(vectors))[1] if is_distribution else None, facts)
+    support = given_support(stored_supports(vectors) if is_distribution else {}, facts)
     if support is not None:
         facts.conventions["outputs"] = "q-values"
         return _Expectation(module, _axis_of(first, len(support), "atoms"), torch.tensor(support), first)

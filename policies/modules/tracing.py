@@ -5,13 +5,14 @@ listed here matters only if the module's outputs depend on it.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch._ops import OpOverload
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from fewpix import FewpixError
@@ -45,7 +46,7 @@ class Trace(TorchDispatchMode):
     """One forward pass on a frame `[1, C, H, W]` and, if the module is recurrent, a state `[1, S]`.
 
     Attributes:
-        input_gain: what the module is seen to multiply its input by.
+        input_gain: the least factor by which the module is seen to multiply its input.
     """
 
     def __init__(self, module: nn.Module, frame: Tensor, state: Tensor | None) -> None:
@@ -59,7 +60,7 @@ class Trace(TorchDispatchMode):
             for name, tensor in zip(("frame", "state"), inputs, strict=False):
                 self._keep(tensor, ops.source(name, tensor.shape[1:]))
             try:
-                with self:
+                with self, _Exports(self._note_export):
                     self._outputs = list(_tensors(module(*inputs)))
             except Exception as error:  # if it cannot run at all, `count_actions` says why
                 self._fault = Unsupported(f"code that fails when it is watched ({type(error).__name__})")
@@ -75,6 +76,10 @@ class Trace(TorchDispatchMode):
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # skipping it imports it, which takes more than a second
+
+    def _note_export(self, tensor: Tensor) -> None:
+        if id(tensor) in self._known:
+            self._fault = Unsupported("values that leave torch for NumPy or Python")
 
     def _keep(self, tensor: Tensor, holds: Node | FewpixError) -> None:
         self._known[id(tensor)] = tensor, holds
@@ -116,8 +121,7 @@ class Trace(TorchDispatchMode):
                     self._keep(tensor, Unsupported(f"the operation '{name}_' on memory that another tensor shares"))
         for i, tensor in enumerate(results):
             self._keep(tensor, nodes[i] if i < len(nodes) else unknown)
-        if nodes and (gain := ops.input_gain(nodes[0])) is not None:
-            self.input_gain = gain
+        self.input_gain = min([self.input_gain, *map(ops.input_gain, nodes)])
         return result
 
     def _follow(self, func: OpOverload, name: str, given: Arguments, results: list[Tensor]) -> list[Node]:
@@ -139,6 +143,19 @@ class Trace(TorchDispatchMode):
             return _moved(func, first, list(given.values()))
         node = _layer(name, first, operands, shape) or _arithmetic(name, first, operands, given)
         return [] if node is None else [node]
+
+
+class _Exports(TorchFunctionMode):
+    """Reports each tensor whose values are read out of torch, where code can branch on them or alter them unseen."""
+
+    def __init__(self, report: Callable[[Tensor], None]) -> None:
+        super().__init__()
+        self._report = report
+
+    def __torch_function__(self, func: Any, types: object, args: Sequence[Any] = (), kwargs: Any = None) -> object:
+        if func in (Tensor.numpy, Tensor.tolist, Tensor.__array__, Tensor.__dlpack__, Tensor.data_ptr):
+            self._report(args[0])
+        return func(*args, **(kwargs or {}))
 
 
 def _flat(item: object) -> Iterator[Any]:

@@ -6,11 +6,12 @@ The agents of Stable-Baselines3, Tianshou and CleanRL are recognised by their cl
 import inspect
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from fewpix import FewpixError
 from fewpix.plugin import one_line
@@ -95,9 +96,7 @@ class FlatState(nn.Module):
             raise FewpixError(f"{_RECURRENT_CALL} ({one_line(error)}).") from error
         self.size = sum(map(math.prod, self.shapes))
         is_layered = set(self.axes) == {1} and len(set(self.shapes)) == 1  # as the state of nn.LSTM is
-        self.layers = (
-            self.shapes[0][0] if is_layered else 1
-        )  # the flat state goes layer by layer, as a checkpoint's does
+        self.layers = self.shapes[0][0] if is_layered else 1  # the flat state goes layer by layer
 
     def __setstate__(self, state: dict[str, object]) -> None:
         super().__setstate__(state)
@@ -148,6 +147,17 @@ def acting_part(module: Foreign, facts: Facts) -> nn.Module:
     return module
 
 
+class _Acting(nn.Module):
+    """A library's agent, and the function that scores its actions, given the agent, the frames and any state."""
+
+    def __init__(self, agent: Foreign, score: Callable[..., object]) -> None:
+        super().__init__()
+        self.agent, self.score = agent, score
+
+    def forward(self, frames: Tensor, *state: Memory) -> object:
+        return self.score(self.agent, frames, *state)
+
+
 def _from_cleanrl(agent: Foreign, facts: Facts) -> nn.Module:
     """Wrap one of CleanRL's PPO or C51 agents, which have no forward method."""
     facts.format = "CleanRL module"
@@ -156,51 +166,48 @@ def _from_cleanrl(agent: Foreign, facts: Facts) -> nn.Module:
         facts.conventions["input_shape"] = (first.in_channels, *USUAL_INPUT[1:])
     if not hasattr(agent, "actor") and not hasattr(agent, "atoms"):
         raise FewpixError("It has no forward method, and neither the actor nor the atoms of CleanRL's agents.")
-    return _CleanRlRecurrent(agent) if hasattr(agent, "lstm") else _CleanRl(agent)
+    return _Acting(agent, _cleanrl_recurrent if hasattr(agent, "lstm") else _cleanrl)
 
 
-class _CleanRl(nn.Module):
-    def __init__(self, agent: Foreign) -> None:
-        super().__init__()
-        self.agent = agent
-
-    def forward(self, frames: Tensor) -> Tensor:
-        if hasattr(self.agent, "get_action_and_value") and hasattr(self.agent, "actor"):
-            return _actors_output(self.agent, frames)
-        features = self.agent.network(frames / 255)
-        return (
-            self.agent.actor(features)
-            if hasattr(self.agent, "actor")
-            else features.unflatten(1, (-1, len(self.agent.atoms)))
-        )
+def _cleanrl(agent: Foreign, frames: Tensor) -> Tensor:
+    if hasattr(agent, "get_action_and_value"):
+        return _own_logits(agent, frames)
+    features = agent.network(frames / 255)
+    return agent.actor(features) if hasattr(agent, "actor") else features.unflatten(1, (-1, len(agent.atoms)))
 
 
-class _Acted(Exception):
-    """Carries the actor's output out of the agent's own method, before that samples an action."""
+def _cleanrl_recurrent(agent: Foreign, frames: Tensor, state: Memory) -> tuple[Tensor, Memory]:
+    if not hasattr(agent, "get_action_and_value"):
+        hidden, state = agent.lstm(agent.network(frames / 255)[None], state)
+        return agent.actor(hidden[0]), state
+    states, done = [], frames.new_zeros(len(frames))
+    with agent.lstm.register_forward_hook(lambda lstm, inputs, outputs: states.append(outputs[1])):
+        return _own_logits(agent, frames, state, done), states[-1]
 
 
-def _actors_output(agent: Foreign, *arguments: object) -> Tensor:
-    """The logits that `get_action_and_value` computes, however it scales and arranges the frames."""
-
-    def stop(actor: nn.Module, inputs: object, output: Tensor) -> None:
-        raise _Acted(output)
-
+def _own_logits(agent: Foreign, *arguments: object) -> Tensor:
+    """The logits that `get_action_and_value` samples from, however it scales the frames and the actor's outputs."""
     try:
-        with agent.actor.register_forward_hook(stop):
+        with _UntilSampling():
             agent.get_action_and_value(*arguments)
-    except _Acted as acted:
-        return acted.args[0]
-    raise FewpixError("Its get_action_and_value does not call its actor.")
+    except _Logits as found:
+        return found.args[0]
+    raise FewpixError("Its get_action_and_value samples from no Categorical. Give it a forward method.")
 
 
-class _CleanRlRecurrent(nn.Module):
-    def __init__(self, agent: Foreign) -> None:
-        super().__init__()
-        self.agent = agent
+class _Logits(Exception):
+    """Carries the logits out of an agent's own method."""
 
-    def forward(self, frames: Tensor, state: Memory) -> tuple[Tensor, Memory]:
-        hidden, state = self.agent.lstm(self.agent.network(frames / 255)[None], state)
-        return self.agent.actor(hidden[0]), state
+
+class _UntilSampling(TorchFunctionMode):
+    """Stops where torch's Categorical normalises its logits or, if it was given probabilities, samples from them."""
+
+    def __torch_function__(self, func: Any, types: object, args: Sequence[Any] = (), kwargs: Any = None) -> object:
+        if func is Tensor.logsumexp:
+            raise _Logits(args[0])
+        if func in (torch.multinomial, Tensor.multinomial):
+            raise _Logits(args[0].log())
+        return func(*args, **(kwargs or {}))
 
 
 def _from_sb3(module: Foreign, facts: Facts) -> nn.Module:
@@ -218,46 +225,23 @@ def _from_sb3(module: Foreign, facts: Facts) -> nn.Module:
         facts.conventions["scale"] = float(module.observation_space.high.max()) / 255
     if hasattr(module, "action_net"):
         facts.stated["outputs"] = "logits"
-        return _Sb3Recurrent(module) if hasattr(module, "lstm_actor") else _Sb3Actor(module)
+        return _Acting(module, _sb3_actor)
     facts.stated["outputs"] = "q-values"
     for name in ("q_net", "quantile_net"):
         if hasattr(module, f"{name}_target"):
             module = getattr(module, name)
-    return _MeanQuantile(module) if hasattr(module, "n_quantiles") else module
+    return _Acting(module, _sb3_quantiles) if hasattr(module, "n_quantiles") else module
 
 
-class _Sb3Actor(nn.Module):
-    def __init__(self, policy: Foreign) -> None:
-        super().__init__()
-        self.policy = policy
-
-    def forward(self, frames: Tensor) -> Tensor:
-        return _sb3_logits(self.policy, _sb3_features(self.policy, frames))
-
-
-class _Sb3Recurrent(nn.Module):
-    def __init__(self, policy: Foreign) -> None:
-        super().__init__()
-        self.policy = policy
-
-    def forward(self, frames: Tensor, state: Memory) -> tuple[Tensor, Memory]:
-        hidden, state = self.policy.lstm_actor(_sb3_features(self.policy, frames)[None], state)
-        return _sb3_logits(self.policy, hidden[0]), state
-
-
-def _sb3_features(policy: Foreign, frames: Tensor) -> Tensor:
+def _sb3_actor(policy: Foreign, frames: Tensor, state: Memory = None) -> Tensor | tuple[Tensor, Memory]:
     features = policy.extract_features(frames)
-    return features[0] if isinstance(features, tuple) else features  # the actor's, then the critic's
+    if isinstance(features, tuple):  # the actor's, then the critic's
+        features = features[0]
+    if not hasattr(policy, "lstm_actor"):
+        return policy.action_net(policy.mlp_extractor.forward_actor(features))
+    hidden, state = policy.lstm_actor(features[None], state)
+    return policy.action_net(policy.mlp_extractor.forward_actor(hidden[0])), state
 
 
-def _sb3_logits(policy: Foreign, features: Tensor) -> Tensor:
-    return policy.action_net(policy.mlp_extractor.forward_actor(features))
-
-
-class _MeanQuantile(nn.Module):
-    def __init__(self, network: nn.Module) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, frames: Tensor) -> Tensor:
-        return self.network(frames).mean(dim=1)
+def _sb3_quantiles(network: nn.Module, frames: Tensor) -> Tensor:
+    return network(frames).mean(dim=1)

@@ -12,11 +12,10 @@ from ..checks import OutOfScope
 from ..facts import GIVE_SCALE, Facts
 from ..graph import Graph, Node, Shape, SizeMismatch, Weights
 from .gaps import fill_gaps, read_gap
-from .saved import NotAChain, Saved, parent
+from .saved import NotAChain, Saved, is_under, parent
 from .stages import MAX_PADDING, MAX_STRIDE, Affine, Between, Mark, Part, Stage
 
 _USUAL_STRIDES = {(8, 4, 3): (4, 2, 1), (8, 4): (4, 2)}  # by kernel sizes: the Nature and the 2013 networks
-_DEEPEST_CHAIN = 5  # a network with more convolutions nearly always has skip connections
 
 
 def not_an_image_policy(facts: Facts, inputs: int) -> FewpixError:
@@ -71,7 +70,7 @@ class Assembly:
             check_choice("value of unnamed", facts.get("unnamed", "dropout"), ("dropout",))
         may_pool = any(stage.is_convolution for stage in crowded) and not facts.given("unnamed")
         convolutions = [stage for stage in path if stage.is_convolution]
-        advice = _advice(len(convolutions), stated=saved.is_whole, may_pool=may_pool)
+        advice = _advice(stated=saved.is_whole, may_pool=may_pool)
         windows = _windows(convolutions, self._frame.shape, facts, advice)
         if may_pool:
             raise FewpixError(advice)
@@ -127,8 +126,9 @@ def _is_closed(stage: Stage, following: Stage, saved: Saved) -> bool:
         return True
     if stage.sequence is None or stage.sequence != following.sequence:
         return False
-    if saved.is_whole:
-        return True
+    if saved.is_whole:  # a subclass of Sequential that begins or ends between the two may add its input
+        between = [name for name in saved.modules if is_under(stage.name, name) != is_under(following.name, name)]
+        return all(saved.modules[name].is_torchs for name in between)
     has_modules = any(not isinstance(step, Affine) for step in stage.after)  # which a ModuleList of layers lacks
     return parent(stage.name) == parent(following.name) and has_modules
 
@@ -205,7 +205,7 @@ def _whole(pad: int | str) -> int:
     return int(size)
 
 
-def _advice(count: int, *, stated: bool, may_pool: bool) -> str:
+def _advice(*, stated: bool, may_pool: bool) -> str:
     """Advice for layer sizes that are unknown or do not fit. It names no option that would load another network."""
     if may_pool:
         return (
@@ -214,8 +214,6 @@ def _advice(count: int, *, stated: bool, may_pool: bool) -> str:
         )
     if stated:
         return "Give its --assume input_shape=CHANNELS,HEIGHT,WIDTH, unless its forward pools."
-    if count > _DEEPEST_CHAIN:
-        return "So deep a network is likely to have skip connections, which a file does not show."
     return (
         "Look at its source. If it is a plain chain of layers, give --assume strides=, and padding=, input_shape= and "
         "activation= where they are unusual. Those options cannot stand for pooling or skip connections."

@@ -43,7 +43,7 @@ class OnnxGraph:
     """The nodes that a model computes from its input, as far as they can be read.
 
     Attributes:
-        input_gain: what the model is seen to multiply its input by.
+        input_gain: the least factor by which the model is seen to multiply its input.
     """
 
     def __init__(self, model: Loaded, port: str, shape: Shape, *, channels_last: bool, newest_first: bool) -> None:
@@ -63,11 +63,10 @@ class OnnxGraph:
             except Exception:  # an unusual use of a known operation, which onnxruntime will run
                 found = []
             unknown = Unsupported(f"the operation '{node.op_type}'")
-            self._values |= dict.fromkeys(filter(None, node.output), unknown) | dict(
-                zip(node.output, found, strict=False)
-            )
+            self._values.update(dict.fromkeys(filter(None, node.output), unknown))
+            self._values.update(zip(node.output, found, strict=False))
             if found and isinstance(found[0], Node):
-                self.input_gain = ops.input_gain(found[0]) or self.input_gain
+                self.input_gain = min(self.input_gain, ops.input_gain(found[0]))
 
     def graph(self, scale: float, *, gives_probabilities: bool) -> Graph:
         """The graph of the model's first output. Raises Unsupported if it has none."""

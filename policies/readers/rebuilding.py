@@ -7,7 +7,7 @@ from torch import nn
 
 from fewpix import FewpixError
 
-from .saved import REBUILT, Saved, parent
+from .saved import Saved, is_plain_sequence, parent
 from .unpacking import Loaded
 
 _LARGEST_SETTING = 1024
@@ -16,12 +16,10 @@ _SIZES = ("in_features", "out_features", "in_channels", "out_channels", "num_fea
 
 def rebuild(saved: Saved) -> nn.Module:
     """Rebuild a module from allow-listed classes and plain numbers. Nothing that the file names is imported."""
+    assert is_plain_sequence(saved)
     built: dict[str, nn.Module] = {}
     for name, module in saved.modules.items():
-        kind = getattr(nn, module.kind) if module.kind in REBUILT else None
-        if kind is None:
-            raise FewpixError(f"It has a {module.kind} layer.")
-        settings = {}
+        kind, settings = getattr(nn, module.kind), {}
         for key in inspect.signature(kind).parameters.keys() & module.settings.keys():
             settings[key] = _checked(key, module.settings[key])
         if "bias" in inspect.signature(kind).parameters:

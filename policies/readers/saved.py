@@ -74,16 +74,17 @@ class Saved:
     def unwrapped(self) -> "Saved":
         """Remove the levels that DataParallel, torch.compile and K-FAC's SplitBias put into the names."""
         tensors = {
-            re.sub(r"add_bias\._bias$", "bias", _unwrap(name)): tensor.ravel() if name.endswith("._bias") else tensor
+            re.sub(r"add_bias\._bias$", "bias", unwrap(name)): tensor.ravel() if name.endswith("._bias") else tensor
             for name, tensor in self.tensors.items()
         }
-        modules = {_unwrap(name): module for name, module in self.modules.items() if not name.endswith(".add_bias")}
+        modules = {unwrap(name): module for name, module in self.modules.items() if not name.endswith(".add_bias")}
         if len(tensors) < len(self.tensors):  # here `module` is a name like any other
             return self
         return replace(self, tensors=tensors, modules=modules)
 
 
-def _unwrap(name: str) -> str:
+def unwrap(name: str) -> str:
+    """A name without the levels that DataParallel and torch.compile add."""
     return ".".join(part for part in name.split(".") if part not in ("module", "_orig_mod"))
 
 

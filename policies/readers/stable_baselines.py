@@ -3,11 +3,9 @@
 Version 3: PPO, A2C, RecurrentPPO, DQN and QR-DQN. Version 2: DQN, PPO2, A2C and ACKTR with the standard CnnPolicy.
 """
 
-import base64
 import io
 import json
 import math
-import pickletools
 import re
 import zipfile
 from dataclasses import replace
@@ -20,8 +18,8 @@ from fewpix.plugin import Atari
 from ..checks import CONTINUOUS, OutOfScope, check_discrete
 from ..facts import Facts
 from ..graph import Graph, Weights, activation_of
+from ..returns import given_quantiles, mean_of_quantiles
 from .assemble import Assembly, not_an_image_policy
-from .distributions import given_quantiles, mean_of_quantiles
 from .path import find_path
 from .saved import Saved
 from .stages import Layer, Mark, Part, Stage, check_no_residual_names, stages_of
@@ -69,7 +67,7 @@ def read_sb3(saved: Saved, data: Loaded, facts: Facts) -> Graph:
         if not name.startswith((extractor, *heads)) and not re.match(rf"({_ASIDE})\.", name):
             raise FewpixError(f"Its tensor '{name}' is no part of SB3's own policies.")
     standard = data.get("policy_class", {}).get("__module__", "sb3_contrib").startswith(("stable_baselines3", "sb3_c"))
-    trunk, loose, saved = _trunk(saved, extractor, options if data and standard else None, facts)
+    trunk, loose = _trunk(saved, extractor, options if data and standard else None, facts)
     head = [stage for prefix in heads for stage in _under(saved, prefix, facts)[0]]
     for stage in head:
         stage.before, stage.after, stage.sequence = [], [], None
@@ -91,7 +89,7 @@ def _under(saved: Saved, prefix: str, facts: Facts) -> tuple[list[Stage], list[P
     return stages_of(selected, facts) if selected.tensors else ([], [])
 
 
-def _trunk(saved: Saved, prefix: str, options: Loaded, facts: Facts) -> tuple[list[Stage], list[Part], Saved]:
+def _trunk(saved: Saved, prefix: str, options: Loaded, facts: Facts) -> tuple[list[Stage], list[Part]]:
     """Read an SB3 policy's feature extractor. `options` is None if the file cannot be trusted to name it."""
     stages, loose = _under(saved, prefix, facts)
     if not stages:
@@ -101,29 +99,15 @@ def _trunk(saved: Saved, prefix: str, options: Loaded, facts: Facts) -> tuple[li
         facts.stated |= {"strides": (4, 2, 1), "padding": (0, 0, 0), "activation": "relu"}
         for stage in stages:
             stage.is_wired = True
-        return stages, loose, saved
+        return stages, loose
     check_no_residual_names(saved.only(lambda name: name.startswith(prefix)))
     if any(not stage.is_convolution for stage in stages):
         stages = find_path(stages, ordered=saved.ordered, branched=False)
     usual = [stage.name.removeprefix(prefix) for stage in stages] == ["cnn.0", "cnn.2", "cnn.4", "linear.0"]
     has_activation = any(isinstance(step, str | Mark) for step in stages[-1].after)
     stages[-1].unsure = not has_activation and not (usual and not saved.modules) and not stages[-1].is_convolution
-    if not named:
-        return stages, loose, saved
-    stages[-1].unsure = True  # the archive does not show the forward of the user's own extractor
-    return stages, loose, replace(saved, code=_words_in_pickle(options))
-
-
-def _words_in_pickle(options: Loaded) -> frozenset[str]:
-    """The names in the extractor's code, which SB3 pickles whole if it was defined in the training script."""
-    try:
-        operations = list(pickletools.genops(base64.b64decode(options.get(":serialized:", ""))))
-    except ValueError:
-        return frozenset()
-    found = {word for _, word, _ in operations if isinstance(word, str) and word.isidentifier()}
-    if "CodeType" not in found:
-        return frozenset(re.findall(r"\w+", str(options.get("features_extractor_kwargs", ""))))
-    return frozenset(found)
+    stages[-1].unsure |= bool(named)  # the archive does not show the forward of the user's own extractor
+    return stages, loose
 
 
 def _numbers(value: object) -> list[int]:

@@ -6,10 +6,10 @@ from fewpix import FewpixError
 from fewpix.plugin import check_choice
 
 from ..facts import Facts
-from ..graph import Graph, Weights
+from ..graph import Graph
+from ..returns import action_values, stored_supports
 from . import layouts
 from .assemble import Assembly, advising
-from .distributions import action_values, take_support
 from .path import POLICY_HEADS, find_path, split_branches
 from .saved import Module, Saved, Tensors, parent, words
 from .stages import Stage, check_no_residual_names, stages_of
@@ -22,9 +22,10 @@ _NUMBERED = ["0", "2", "4", "7", "9"]
 
 def read_saved(whole: Saved, facts: Facts) -> Graph:
     """Read the network from frames to actions. Critics, target networks and copies of a shared trunk are left out."""
-    whole, support = take_support(_with_own_biases(whole))
+    supports = stored_supports(whole.tensors)
+    whole = _with_own_biases(whole).only(lambda name: name not in supports)
     saved, value_stream = split_branches(whole)
-    if graph := _by_layout(saved, value_stream, support, facts):
+    if graph := _by_layout(saved, value_stream, supports, facts):
         return graph
     check_no_residual_names(saved)
     stages, loose = stages_of(saved, facts)
@@ -32,14 +33,14 @@ def read_saved(whole: Saved, facts: Facts) -> Graph:
         raise FewpixError("It holds no layer that gives a score for each action.")
     path = find_path(stages, ordered=saved.ordered, branched=len(saved.tensors) < len(whole.tensors))
     _check_ends_in_actions(path[-1], whole)
-    recognise(path, whole, facts, distributional=support is not None)
+    recognise(path, whole, facts, distributional=bool(supports))
     value_path = _value_path(path, value_stream, facts)
     assembly = Assembly(path, loose, saved, facts)
     value = assembly.follow(value_path) if value_path else None
-    return assembly.graph(action_values(assembly.outputs, value, support, facts))
+    return assembly.graph(action_values(assembly.outputs, value, supports, facts))
 
 
-def _by_layout(saved: Saved, value_stream: Saved, support: Weights | None, facts: Facts) -> Graph | None:
+def _by_layout(saved: Saved, value_stream: Saved, supports: Tensors, facts: Facts) -> Graph | None:
     """The graph of a known layout, if one matches. A value stream may only shift all actions alike."""
     if value_stream.tensors and all(len(tensor) > 1 for tensor in value_stream.tensors.values()):
         return None
@@ -50,7 +51,7 @@ def _by_layout(saved: Saved, value_stream: Saved, support: Weights | None, facts
     outputs, last = found
     check_choice("topology of this network", facts.get("topology"), (facts.conventions["topology"],))
     facts.conventions["outputs"] = "logits" if words(last) & POLICY_HEADS else "q-values"
-    return Graph(action_values(outputs, None, support, facts), None, facts.scale())
+    return Graph(action_values(outputs, None, supports, facts), None, facts.scale())
 
 
 def _check_ends_in_actions(last: Stage, whole: Saved) -> None:

@@ -7,6 +7,7 @@ import torch
 from safetensors.torch import save_file
 from stable_baselines3 import PPO
 from torch import nn
+from torch.distributions import Categorical
 from torch.nn import functional
 
 import fewpix
@@ -104,6 +105,17 @@ def test_where_a_skip_would_fit_the_chain_must_be_confirmed(parts, options, tmp_
     assert_scores(load(state, tmp_path, topology="chain", **options), x)
 
 
+class Adding(nn.Sequential):
+    def forward(self, x):
+        return x + super().forward(x)
+
+
+def test_a_subclass_of_sequential_may_hide_a_skip(tmp_path):
+    block = Adding(nn.Linear(16, 16), nn.ReLU())
+    with pytest.raises(FewpixError, match=r"skip connection from '7' to after '9\.0'"):
+        load(nn.Sequential(*convolutions(), *dense()[:2], block, nn.Linear(16, 4)), tmp_path)
+
+
 def test_no_skip_fits_inside_a_sequence(tmp_path):
     network = enliven(nn.Sequential(*convolutions(), *dense(16), nn.ReLU(), nn.Linear(16, 4)))
     assert load(network.state_dict(), tmp_path).info.assumed["topology"] == "chain"
@@ -163,21 +175,49 @@ def test_sampled_quantiles_are_evenly_spaced(draw):
 
 
 class Agent(nn.Module):
-    """It has CleanRL's names and no forward, and centres its frames as CleanRL's do not."""
+    """It has CleanRL's names and no forward. Unlike CleanRL's, it centres its frames and has a temperature."""
 
-    def __init__(self):
+    def __init__(self, distribution=lambda logits: Categorical(logits=logits)):
         super().__init__()
         self.network, self.actor = nn.Sequential(*convolutions(), *dense()[:2]), nn.Linear(16, 4)
+        self.distribution = distribution
 
     def get_action_and_value(self, x, action=None):
-        return torch.distributions.Categorical(logits=self.actor(self.network(x / 127.5 - 1))).sample()
+        return self.distribution(self.actor(self.network(x / 127.5 - 1)) / 0.5).sample()
 
 
 def test_an_agent_without_forward_is_run_by_its_own_method():
     agent = enliven(Agent())
-    policy = fewpix.load_policy(agent)
+    policy, logits = fewpix.load_policy(agent), 2 * agent.actor(agent.network(RAW / 127.5 - 1))
     assert policy.oracle_kind(1) == "incremental"
-    assert_scores(policy, agent.actor(agent.network(RAW / 127.5 - 1)))
+    assert_scores(policy, logits)
+    agent.distribution = lambda logits: Categorical(0.8 * logits.softmax(1) + 0.05)
+    assert_scores(fewpix.load_policy(agent), (0.8 * logits.softmax(1) + 0.05).log())
+
+
+class Remembering(Agent):
+    def __init__(self):
+        super().__init__()
+        self.lstm = nn.LSTM(16, 16)
+
+    def logits(self, x, state, done):
+        state = [(1 - done).view(1, -1, 1) * part for part in state]
+        hidden, state = self.lstm(self.network(x / 127.5 - 1).view(1, state[0].shape[1], 16), state)
+        return 2 * self.actor(hidden[0]), state
+
+    def get_action_and_value(self, x, state, done, action=None):
+        logits, state = self.logits(x, state, done)
+        return Categorical(logits=logits).sample(), state
+
+
+def test_a_recurrent_agent_without_forward_is_run_by_its_own_method():
+    agent = enliven(Remembering())
+    policy, ours, theirs = fewpix.load_policy(agent), None, torch.zeros(2, 1, 1, 16)
+    assert policy.oracle_kind(1) == "incremental"
+    for frame, raw in zip(FRAMES, RAW, strict=True):
+        logits, theirs = agent.logits(raw[None], theirs, torch.zeros(1))
+        assert policy.bind(frame, state=ours).clean == pytest.approx(logits[0].detach().softmax(0).numpy(), abs=2e-5)
+        ours = policy.next_state(frame, ours)
 
 
 def test_an_agent_without_forward_that_remembers_single_frames():

@@ -50,6 +50,8 @@ FORWARDS = {
     "skip": (lambda net, x: net.out(net.features(x) + net.features(x).tanh()), "incremental"),
     "rarely clamped": (lambda net, x: net.out(net.features(x).clamp(max=1e3)), "incremental"),
     "branching": (lambda net, x: net.out(net.features(x / 255 if x.max() > 1 else x)), "dense"),
+    "branching in numpy": (lambda net, x: net.out(net.features(x)) + bool(x.numpy().max() > 1), "dense"),
+    "branching on a list": (lambda net, x: net.out(net.features(x)) + (x.max().tolist() > 1), "dense"),
     "transposed": (lambda net, x: net.out(net.features(x.transpose(2, 3))), "dense"),
     "written in place": (shared_memory, "dense"),
     "through numpy": (lambda net, x: net.out(torch.tensor(net.features(x).detach().numpy())), "dense"),
@@ -87,6 +89,14 @@ def test_a_module_that_divides_by_255_is_not_scaled_twice(end):
     policy = fewpix.load_policy(module, outputs="logits")
     assert policy.info.assumed["scale"] == 1
     assert_scores(policy, module(RAW))
+
+
+@pytest.mark.parametrize(
+    "prepare", [lambda x: (x / 255 - 0.45) / 0.225, lambda x: functional.pad(x[..., 2:] / 255, (1, 1))]
+)
+def test_a_division_by_255_is_seen_before_standardising_and_after_cropping(prepare):
+    module = enliven(Own(lambda net, x: net.out(net.features(prepare(x)))))
+    assert_scores(fewpix.load_policy(module, outputs="logits"), module(RAW))
 
 
 def test_cleanrls_agent_has_no_forward():

@@ -1,35 +1,37 @@
 """Last layers that give a distribution of returns for each action: C51, Rainbow and quantile networks."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from fewpix import FewpixError
 from fewpix.plugin import check_number
 
-from .. import operations as ops
-from ..checks import GIVE_DISTRIBUTION
-from ..facts import Facts
-from ..graph import Node, Weights
-from .saved import Saved
+from . import operations as ops
+from .facts import Facts
+from .graph import Node, Weights
 
 MAX_ATOMS = 10_000
+GIVE_DISTRIBUTION = "Give --assume support=LOW,HIGH,ATOMS for C51, or quantiles=N for a quantile network"
 _SUPPORT_NAMES = {"atoms", "support", "supports", "z", "z_atoms"}
 
 
-def take_support(saved: Saved) -> tuple[Saved, Weights | None]:
-    """Split off C51's support. Returns the network without that tensor, and the tensor or None."""
-    names = [
-        name
-        for name, tensor in saved.tensors.items()
+def stored_supports(tensors: Mapping[str, Weights]) -> dict[str, Weights]:
+    """Those of a network's tensors that are named as C51's support, and rise as one does."""
+    return {
+        name: tensor.ravel()
+        for name, tensor in tensors.items()
         if name.rpartition(".")[2].strip("_") in _SUPPORT_NAMES
         and 1 < tensor.size == max(tensor.shape)
         and (np.diff(tensor.ravel()) > 0).all()
-    ]
-    return saved.only(lambda name: name not in names), saved.tensors[names[0]].ravel() if names else None
+    }
 
 
-def given_support(stored: Weights | None, facts: Facts) -> Weights | None:
+def given_support(stored: Mapping[str, Weights], facts: Facts) -> Weights | None:
     """C51's support: the user's, or else the one that is stored with the weights, or else the format's, or None."""
-    return _support(facts) if facts.given("support") or (stored is None and facts.has("support")) else stored
+    if stored and not facts.given("support"):
+        return next(iter(stored.values()))
+    return _support(facts) if facts.has("support") else None
 
 
 def given_quantiles(facts: Facts) -> int:
@@ -37,15 +39,16 @@ def given_quantiles(facts: Facts) -> int:
     return facts.integers("quantiles", 1, 1, MAX_ATOMS)[0]
 
 
-def action_values(outputs: Node, value: Node | None, support: Weights | None, facts: Facts) -> Node:
+def action_values(outputs: Node, value: Node | None, stored: Mapping[str, Weights], facts: Facts) -> Node:
     """Reduce a last layer to one score for each action, if it gives a distribution for each.
 
     Args:
         value: the outputs of a dueling value stream, if it has several.
+        stored: what `stored_supports` found.
     """
     if facts.given("quantiles"):  # their mean is linear, so a value stream shifts all actions alike
         return mean_of_quantiles(outputs, given_quantiles(facts), actions_first=True)
-    support = given_support(support, facts)
+    support = given_support(stored, facts)
     if support is None:
         if value is not None:
             raise FewpixError(
