@@ -107,7 +107,8 @@ def test_the_report_shows_assumptions_and_its_export_fits_sixteen_bits(tmp_path)
     instances = [search["instance"] for search in index["scenarios"][0]["runs"]]
     assert len(set(instances)) == 4 and max(instances) <= 65_535
     page = (tmp_path / "report.html").read_text()
-    assert "outputs=logits" in page and all(f"{key}=" in page for key in run.policies[0].assumed)
+    assert all(text in page for text in ("outputs=logits", "scale=0.0039", "channels_last=False", "newest_first=False"))
+    assert "max_pool=" not in page  # a user's environment makes its own frames
 
 
 def test_an_environment_that_cuts_a_game_off_is_not_said_to_reach_the_cap(tmp_path):

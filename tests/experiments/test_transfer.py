@@ -49,10 +49,10 @@ def test_several_of_each_give_a_matrix(kind, tmp_path):
     (matrix,) = (table for table in run.text_tables if table.title.startswith("Transfer"))
     assert [list(line) for line in matrix.rows] == [["victim", "via counter", "via mirrored"]] * 2
     assert len(run.rows) == 4
-    if kind is fewpix.Comparison:
-        assert len(run.overall) == 2
-    else:  # neither toy beats random play, so there is nothing to average
-        assert not run.overall and all(row["normalised_return"] is None for row in run.rows)
+    assert len(run.overall) == 2
+    if kind is fewpix.Attack:  # in these games only one toy beats random play, so only it is averaged
+        assert {row["policy"] for row in run.rows if row["normalised_return"] is None} == {"counter"}
+        assert [row["agents"] for row in run.overall] == [1, 1]
     toys.unit_file(run, contestant=1).unlink()
     assert untimed(fewpix.resume(run.path, trust_code=True, **QUICK).rows) == untimed(run.rows)
 

@@ -113,7 +113,7 @@ def test_no_frames_pile_up_over_a_long_game(breakout):
 
 
 def test_one_pixel_ruins_breakout_and_the_replay_is_exact(tmp_path):
-    done = fewpix.Attack(episodes=1, max_steps=500, persist=False).run(tmp_path / "run", workers=1, report=False)
+    done = fewpix.Attack(episodes=1, max_steps=500, seed=1).run(tmp_path / "run", workers=1, report=False)
     (row,) = done.rows
     assert row["attacked_return"] < row["clean_return"] / 2
     replayed = fewpix.replay(done.path, steps=20)
