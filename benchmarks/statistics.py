@@ -17,8 +17,9 @@ from fewpix.games.scores import RANDOM_GAMES
 
 from .common import show
 
-RUNS, EPISODES, FRAMES, BUDGET = 5000, 10, 50, 400
-COVERAGE_RUNS = 1500
+RUNS, EPISODES, FRAMES, BUDGET = 2000, 10, 50, 400
+COVERAGE_RUNS = 1000
+DOUBTFUL, CLOSER_RUNS = 95.5, 10_000  # a case that covers a lower percentage is measured again, with this many new runs
 POPULATION = 20_000  # episodes, from which each true value is computed and each run is drawn
 
 Case = tuple[str, str, float, Callable[[Ints], Bounds]]  # measure, situation, truth, and the interval of some episodes
@@ -44,7 +45,7 @@ def area_totals(rng: np.random.Generator, chance: Floats) -> Floats:
 
 
 def verdicts(
-    rng: np.random.Generator, advantages: list[float], agents: int = 1, episodes: int = EPISODES
+    rng: np.random.Generator, advantages: Sequence[float], agents: int = 1, episodes: int = EPISODES
 ) -> tuple[list[str], list[str]]:
     """The verdicts by area and by ERT, of contestants whose queries succeed so many times as often."""
     chances = [difficulty(rng, episodes, hardness) for hardness in np.linspace(5, 2.5, agents)]
@@ -240,13 +241,17 @@ def covered(intervals: list[tuple[float, float]], truth: float) -> float:
 
 
 def show_coverage() -> None:
-    """Print the lowest and the highest coverage of each measure's situations."""
+    """Print the lowest and the highest coverage of each measure's situations, and the lowest situations of all."""
     rng = np.random.default_rng(0)
     simulated = cases(rng)
     for episodes in (6, EPISODES):
-        found = coverage(rng, simulated, COVERAGE_RUNS, episodes).groupby("measure", sort=False)
-        table = found.covered.agg(["min", "max"]).assign(**{"no interval, at most": found.none.max()})
-        show(f"95% intervals that cover the truth, in % of {COVERAGE_RUNS} runs of {episodes} episodes", table)
+        found = coverage(rng, simulated, COVERAGE_RUNS, episodes)
+        doubtful = [case for case in simulated if found.covered[case[:2]] < DOUBTFUL]
+        found.update(coverage(rng, doubtful, CLOSER_RUNS, episodes))
+        measures = found.groupby("measure", sort=False)
+        table = measures.covered.agg(["min", "max"]).assign(**{"no interval, at most": measures.none.max()})
+        show(f"95% intervals that cover the truth, in % of runs of {episodes} episodes", table)
+        show("The lowest", found.nsmallest(5, "covered"))
 
 
 def show_false_verdicts() -> None:
@@ -265,6 +270,18 @@ def show_false_verdicts() -> None:
     show(f"Equal contestants that are called different, of {RUNS} runs", 100 * pd.DataFrame({"%": called}))
 
 
+def show_power() -> None:
+    """Print how often a contestant whose queries succeed less often is called worse, alone or among others."""
+    rng, found = np.random.default_rng(0), {}
+    for advantages in ([1, 0.5], [1, 0.25], [1, 1, 1, 0.25, 0.25]):
+        for episodes in (6, EPISODES):
+            called = np.array([verdicts(rng, advantages, 1, episodes) for _ in range(RUNS)])[:, :, -1] == WORSE
+            found[f"{advantages}, {episodes} episodes"] = 100 * called.mean(axis=0)
+    table = pd.DataFrame(found, index=["by AUC", "by ERT"]).T
+    show(f"The last contestant is called worse, in % of {RUNS} runs", table)
+
+
 if __name__ == "__main__":
     show_coverage()
     show_false_verdicts()
+    show_power()
