@@ -115,7 +115,7 @@ def save(student: nn.Module, teacher: Policy, path: Path) -> None:
     facts: dict[str, object] = {"game": teacher.game, "teacher_sha256": teacher.info.sha256, "outputs": "logits"}
     if isinstance(student, ImpalaStudent):
         tensors = {name: tensor.half() for name, tensor in student.plain_weights().items()}
-        facts["topology"] = "impala"
+        facts |= {"topology": "impala", "activation": "relu"}
     else:
         tensors = student.state_dict()
         facts |= LAYERS

@@ -263,12 +263,42 @@ def combine(op: str, first: Operand, second: Operand) -> Node:
             return affine(a, offset=value if op == "add" else -value)
         if op == "multiply" or (op == "divide" and value.all()):
             return affine(a, value if op == "multiply" else 1 / value)
+        if op == "pow" and (value == 2).all():
+            return combine("multiply", a, a)
         if op == "maximum" and not value.any():
             return function(a, "relu")
     if op == "multiply" and b.op == "sigmoid" and b.inputs == (a,):  # as ONNX spells it
         return function(a, "silu")
+    if op == "divide" and (normalised := _spelt_out_norm(a, b)):
+        return normalised
     label = "add" if op == "add" and a.shape == b.shape and len(shape) == 3 else ""
     return Node(op, (_with_axes(a, len(shape)), _with_axes(b, len(shape))), shape, label=label)
+
+
+def _spelt_out_norm(centred: Node, deviation: Node) -> Node | None:
+    """The node of `centred / deviation`, if that is layer normalisation along the last axis, as Flax exports it."""
+    match centred, deviation:
+        case Node("subtract", (x, mean)), Node("sqrt", (Node("affine", (variance,), attributes=added),)):
+            variance = variance.inputs[0] if variance.op == "relu" else variance
+        case _:
+            return None
+    if variance.op == "subtract":  # the mean of the squares, less the square of the mean
+        is_variance = _squared(_averaged(variance.inputs[0])) is x and _squared(variance.inputs[1]) is mean
+    else:
+        is_variance = _squared(_averaged(variance)) is centred
+    if is_variance and _averaged(mean) is x and (added["gain"] == 1).all() and added["offset"].size == 1:
+        return normalise(x, x.shape[-1], added["offset"].item(), None, None)
+    return None
+
+
+def _averaged(x: Node) -> Node | None:
+    """The node of which this is the mean along the last axis, if any."""
+    return x.inputs[0] if x.op == "mean" and x.attributes["axis"] == (-1,) else None
+
+
+def _squared(x: Node | None) -> Node | None:
+    """The node of which this is the square, if any."""
+    return x.inputs[0] if x is not None and x.op == "multiply" and x.inputs[0] is x.inputs[1] else None
 
 
 def along(x: Node, op: str, axes: Sequence[int], *, keep: bool = False) -> Node:

@@ -40,6 +40,21 @@ class Centre(nn.Module):
         return 2 * x - 1
 
 
+class SpeltOutNorm(nn.Module):
+    """Layer normalisation along the last axis, with the variance as Flax computes it or by its definition."""
+
+    def __init__(self, as_flax):
+        super().__init__()
+        self.as_flax = as_flax
+
+    def forward(self, x):
+        mean = x.mean(-1, keepdim=True)
+        centred = x - mean
+        if self.as_flax:
+            return centred / (((x * x).mean(-1, keepdim=True) - mean * mean).clamp(min=0) + 1e-2).sqrt()
+        return centred / (centred.pow(2).mean(-1, keepdim=True) + 1e-2).sqrt()
+
+
 class Atoms(nn.Module):
     def __init__(self, inputs):
         super().__init__()
@@ -177,3 +192,21 @@ def test_a_network_that_cannot_gain_runs_densely_and_says_why(between, named, ha
     assert isinstance(policy, fewpix.Differentiable) == (has_graph or way == "live")
     assert policy.bind(frames[0]).clean == pytest.approx(probabilities(module, frames)[0], abs=1e-5)
     assert policy.on(torch.device("cpu"))(frames) == pytest.approx(probabilities(module, frames), abs=1e-5)
+
+
+@pytest.mark.parametrize("way", ["live", "onnx"])
+@pytest.mark.parametrize("as_flax", [True, False])
+def test_a_normalisation_that_is_spelt_out_runs_in_the_kernel(as_flax, way, tmp_path):
+    torch.manual_seed(0)
+    norm = Permute(0, 2, 3, 1), SpeltOutNorm(as_flax), Permute(0, 3, 1, 2)
+    module = enliven(nn.Sequential(nn.Conv2d(1, 4, 3), *norm, nn.Conv2d(4, 2, 3), nn.Flatten(), nn.Linear(128, 3)))
+    source, frame = module, np.random.default_rng(0).integers(0, 256, (1, 12, 12), dtype=np.uint8)
+    if way == "onnx":
+        torch.onnx.export(module, (torch.zeros(1, 1, 12, 12),), source := tmp_path / "agent.onnx", dynamo=False)
+    policy = fewpix.load_policy(source, outputs="logits", input_shape=(1, 12, 12), scale=1 / 255)
+    assert (policy.oracle_kind(1), policy.bottleneck) == ("incremental", None)
+    space = PixelSpace(shape=frame.shape)
+    candidates = space.sample(np.random.default_rng(0), 9)
+    assert policy.bind(frame)(candidates) == pytest.approx(
+        probabilities(module, space.apply(frame, candidates)), abs=1e-4
+    )
