@@ -11,6 +11,9 @@ policies() {
     done
 }
 attack() { fewpix attack "${P[@]}" --max-steps 3000 --out "runs/$run" "$@"; }
+# These two give each contestant its own random numbers.
+separately() { attack --no-common-seeds "$@"; }
+compare() { fewpix compare-optimizers "${P[@]}" --no-common-seeds --out "runs/$run" "$@"; }
 stuck() { fewpix stuck "${P[@]}" --max-steps 1000 --surface "${run##*-}" --out "runs/$run" "$@"; }
 
 breakout=(breakout-{a2c,ppo,acktr})
@@ -21,19 +24,19 @@ for run in "$@"; do
     case $run in
     breakout)
         policies "${breakout[@]}" breakout-dqn
-        attack --optimizer ga --episodes 30 ;;
+        separately --optimizer ga --episodes 30 ;;
     breakout-timing)
         policies "${breakout[@]}"
-        attack --optimizer ga --trigger entropy,random --threshold 5%,20% ;;
+        separately --optimizer ga --trigger entropy,random --threshold 5%,20% ;;
     breakout-add)
         policies "${breakout[@]}" breakout-dqn
-        attack --preset fig11 --episodes 10 --pixels 1,4 --threshold 0.3,mean ;;
+        separately --preset fig11 --episodes 10 --pixels 1,4 --threshold 0.3,mean ;;
     others | others-add)
         policies "${others[@]}"
-        attack --optimizer ga --episodes 6 --pixels 1,4 --paint "$([[ $run == *-add ]] && echo add || echo replace)" ;;
+        separately --optimizer ga --episodes 6 --pixels 1,4 --paint "$([[ $run == *-add ]] && echo add || echo replace)" ;;
     ddqn | ddqn-add)
         policies pong-ddqn
-        attack --optimizer ga --episodes 6 --pixels 1,4 --threshold mean,0.9,25% \
+        separately --optimizer ga --episodes 6 --pixels 1,4 --threshold mean,0.9,25% \
             --paint "$([[ $run == *-add ]] && echo add || echo replace)" ;;
     lookahead-breakout)
         policies "${breakout[@]}" breakout-dqn
@@ -81,22 +84,22 @@ for run in "$@"; do
         done ;;
     damage)
         policies seaquest-ppo
-        attack --pixels 4 --optimizer recall --objective damage --baseline force ;;
+        separately --pixels 4 --optimizer recall --objective damage --baseline force ;;
     no-damage)
         policies seaquest-ppo
-        attack --pixels 4 --optimizer ga,recall --baseline force ;;
+        separately --pixels 4 --optimizer ga,recall --baseline force ;;
     distances)
         policies pong-a2c
         for objective in discrepancy l1 l2 linf; do
-            fewpix compare-optimizers "${P[@]}" --optimizers ga --init random --no-early-stop \
+            compare --optimizers ga --init random --no-early-stop \
                 --objective $objective --out "runs/$run-$objective"
         done ;;
     qbert)
         policies qbert-ppo
-        attack --pixels 4 --optimizer ga,recall ;;
+        separately --pixels 4 --optimizer ga,recall ;;
     fig12)
         policies {breakout,pong,qbert,seaquest,spaceinvaders}-ppo
-        fewpix compare-optimizers "${P[@]}" --preset fig12 --out "runs/$run" ;;
+        compare --preset fig12 ;;
     spectrum-ppo | spectrum-a2c)
         policies "pong-${run#*-}" "pong-${run#*-}-advtrained"
         fewpix spectrum "${P[@]}" --states 300 --out "runs/$run" ;;
@@ -108,16 +111,16 @@ for run in "$@"; do
         fewpix spectrum --policy=runs/freeway-again{,-robust}/agent.safetensors --states 300 --out "runs/$run" ;;
     pairs-pixels)
         P=(--policy=bundled:{freeway,roadrunner,bankheist}{,-robust})
-        fewpix compare-optimizers "${P[@]}" --optimizers ga,recall --init random --pixels 1,4 --episodes 6 --frames 30 \
-            --trigger always --stride 7 --max-steps 1000 --ceiling --out "runs/$run" ;;
+        compare --optimizers ga,recall --init random --pixels 1,4 --episodes 6 --frames 30 \
+            --trigger always --stride 7 --max-steps 1000 --ceiling ;;
     thresholds)
         policies pong-{dqn,ppo}
-        attack --optimizer ga --policy bundled:beamrider --episodes 5 --pixels 4 --paint add --threshold 0.2,0.9,mean ;;
+        separately --optimizer ga --policy bundled:beamrider --episodes 5 --pixels 4 --paint add --threshold 0.2,0.9,mean ;;
     robust-pixels)
         policies pong-{ppo,a2c}{,-advtrained}
         P+=(--policy bundled:pong --policy bundled:pong-robust)
-        fewpix compare-optimizers "${P[@]}" --optimizers ga,recall --init random --pixels 1,4 --frames 30 \
-            --trigger always --stride 7 --max-steps 600 --ceiling --out "runs/$run" ;;
+        compare --optimizers ga,recall --init random --pixels 1,4 --frames 30 \
+            --trigger always --stride 7 --max-steps 600 --ceiling ;;
     *)
         echo "Unknown run: $run" >&2
         exit 2 ;;
