@@ -290,7 +290,8 @@ def shortened(ranking: str) -> str:
 def page() -> None:
     """Write the top of the full suite's ranking into its page of the docs, beneath the heading "The ranking"."""
     with tempfile.TemporaryDirectory() as folder:
-        ranking = fewpix.Comparison(suite="full").run(folder, progress=True).path / "overall.md"
+        run = fewpix.Comparison(suite="full").run(folder, report=False)
+        ranking = run.write_report(figures=False).path / "overall.md"
         above, heading, _ = PAGE.read_text(encoding="utf-8").partition("## The ranking\n")
         PAGE.write_text(f"{above}{heading}\n{shortened(ranking.read_text(encoding='utf-8'))}", encoding="utf-8")
 
