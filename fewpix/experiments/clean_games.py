@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable, Container
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import cast
 
 import cv2
 import numpy as np
@@ -241,12 +242,14 @@ class CleanUnit:
         game, log = self._cached() or self._played()
         if self.script:
             return game.keeping(np.array(list(self.script.frames), np.int64), log).record()
+        if self.episode < self.settings.episodes:
+            game = replace(game, facts=replace(game.facts, random_score=self._random_score(game.facts.start)))
         return (game.keeping(self.choose(game.probabilities), log) if self.choose else game).record()
 
     def _name(self, with_frames: bool) -> str:
         if self.script:
             return f"{self.cached_as}-{hashed(asdict(self.script))}"
-        return f"{self.cached_as}-e{self.episode}-{self.attempt}-r{self.random_games}{'-frames' if with_frames else ''}"
+        return f"{self.cached_as}-e{self.episode}-{self.attempt}{'-frames' if with_frames else ''}"
 
     def _cached(self) -> tuple[CleanGame, FrameLog] | None:
         for with_frames in [True] if self.choose else [False, True]:
@@ -255,21 +258,27 @@ class CleanUnit:
         return None
 
     def _played(self) -> tuple[CleanGame, FrameLog]:
-        environment, script = self.agent.environment, self.script
+        script = self.script
         log = FrameLog(self.agent.policy.info.input_shape, only=script.frames if script else None)
         kept_log = log if self.choose or script else None
         game = play_clean(self.settings, self.agent, self.episode, self.attempt, kept_log, script)
-        facts = game.facts
-        if self.episode < self.settings.episodes and not script:
-            random = random_scores(environment, facts.start, self.settings.step_cap(), self.random_games)
-            facts = replace(facts, random_score=float(np.mean(random)))
-            if self.settings.environment is not None and self.episode < _REPLAYED:  # the emulator always is repeatable
-                facts = replace(facts, repeatable=self._is_repeatable(game))
-        game = replace(game, facts=facts)
+        if self.settings.environment is not None and self.episode < _REPLAYED and not script:  # the emulator repeats
+            game = replace(game, facts=replace(game.facts, repeatable=self._is_repeatable(game)))
         if self.cached_as:
             record = game.record()
             Cache().put(self._name(self.choose is not None), Record(record.facts, record.tables | log.tables()))
         return game, log
+
+    def _random_score(self, start: Start) -> float:
+        """The mean score of random play. It is cached apart, so that the clean game serves every kind of run."""
+        name = f"{self._name(with_frames=False)}-random{self.random_games}"
+        if self.cached_as and (record := Cache().get(name)):
+            return cast("float", record.facts["score"])
+        scores = random_scores(self.agent.environment, start, self.settings.step_cap(), self.random_games)
+        score = float(np.mean(scores))
+        if self.cached_as:
+            Cache().put(name, Record({"score": score}))
+        return score
 
     def _is_repeatable(self, first: CleanGame) -> bool:
         """Whether the same start and actions give the same frames and score."""

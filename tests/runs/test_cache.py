@@ -18,7 +18,9 @@ def played(tmp_path, monkeypatch):
     """The episodes that are really played, with a cache of the test's own."""
     monkeypatch.setenv("FEWPIX_CACHE", str(tmp_path / "cache"))
     episodes, play = [], clean_games.play_clean
-    monkeypatch.setattr(clean_games, "play_clean", lambda *given: episodes.append(given[2]) or play(*given))
+    monkeypatch.setattr(
+        clean_games, "play_clean", lambda *given, **more: episodes.append(given[2]) or play(*given, **more)
+    )
     return episodes
 
 
@@ -33,8 +35,10 @@ def compare(tmp_path_factory):
 def test_a_game_serves_other_frames_and_other_kinds(played, compare, tmp_path):
     compare()
     cached = compare(stride=2, trigger="gap", optimizers="random")
-    fewpix.Attack(episodes=1, max_steps=30, budget=1).run(tmp_path / "attack", **QUICK)
+    attack = fewpix.Attack(episodes=1, max_steps=30, budget=1).run(tmp_path / "attack", **QUICK)
     assert played == [0]
+    assert len(list(tmp_path.glob("cache/games/*-random*"))) == 2  # an attack needs more random games
+    assert attack.rows[0]["random_return"] is not None
     shutil.rmtree(tmp_path / "cache")
     assert compare(stride=2, trigger="gap", optimizers="random") == cached
     assert played == [0, 0]
@@ -49,7 +53,7 @@ def test_whatever_changes_a_game_is_played_anew(played, compare):
 
 def test_a_damaged_entry_is_played_again(played, compare, tmp_path):
     rows = compare()
-    (entry,) = tmp_path.glob("cache/games/*")
+    (entry,) = tmp_path.glob("cache/games/*-frames.game")
     entry.write_bytes(entry.read_bytes()[:-100])
     assert compare() == compare() == rows
     assert played == [0, 0]
@@ -57,11 +61,11 @@ def test_a_damaged_entry_is_played_again(played, compare, tmp_path):
 
 def test_the_oldest_entries_make_room(played, compare, tmp_path, monkeypatch):
     compare()
-    (first,) = tmp_path.glob("cache/games/*")
+    (first,) = tmp_path.glob("cache/games/*-frames.game")
     monkeypatch.setenv("FEWPIX_CACHE_MB", str(2.5e-6 * first.stat().st_size))
     compare(episodes=3)
     assert not first.exists()
-    assert len(list(tmp_path.glob("cache/games/*"))) == 2
+    assert len(list(tmp_path.glob("cache/games/*-frames.game"))) == 2
 
 
 def test_a_users_code_is_never_taken_from_the_cache(played, tmp_path):
