@@ -82,6 +82,10 @@ VARIED = {
         "bound": (0.3, 1.0),
     },
 }
+WITHOUT_GRADIENTS = [
+    {"optimizers": "gradient", name: value}
+    for name, value in {"surface": "screen", "feedback": "action", "defence": "coarse"}.items()
+]
 COSTLY = {"ceiling", "baselines", "train_episodes", "defence"}  # these take their first value unless a pair needs more
 FIXED = {
     fewpix.Comparison: {"budget": checks.BUDGET, "frames": 3, "repeats": 2},
@@ -341,11 +345,19 @@ def test_every_pair_is_either_run_or_refused_with_its_reason(kind, tmp_path):
         assert any(reason in str(refusal.value) for reason in reasons), (dict(pair), refusal.value)
 
 
+@pytest.mark.parametrize("kind", [fewpix.Comparison, fewpix.Attack])
+@pytest.mark.parametrize("pair", WITHOUT_GRADIENTS, ids=lambda pair: list(pair)[1])
+def test_a_white_box_optimizer_is_refused_with_its_reason(kind, pair, tmp_path):
+    case = min(completions(kind, pair), key=lambda case: len(misfits(case)))
+    with pytest.raises(fewpix.FewpixError) as refusal:
+        settings_for(kind, case).run(tmp_path, **QUICK)
+    assert any(row.reason in str(refusal.value) for row in exclusions(case))
+
+
 def test_every_exclusion_is_met_by_a_pair():
-    met = {
-        row for kind in VARIED for pair in all_pairs(kind) for row in exclusions(next(completions(kind, dict(pair))))
-    }
-    assert met == set(threat.EXCLUSIONS)
+    pairs = [(kind, dict(pair)) for kind in VARIED for pair in all_pairs(kind)]
+    pairs += [(fewpix.Comparison, pair) for pair in WITHOUT_GRADIENTS]
+    assert {row for kind, pair in pairs for row in exclusions(next(completions(kind, pair)))} == set(threat.EXCLUSIONS)
 
 
 @pytest.mark.parametrize("kind", VARIED)
