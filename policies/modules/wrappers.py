@@ -213,7 +213,7 @@ class _UntilSampling(TorchFunctionMode):
 def _from_sb3(module: Foreign, facts: Facts) -> nn.Module:
     if not hasattr(module, "observation_space"):  # an extractor, which gets frames that are scaled already
         return module
-    if not hasattr(module.action_space, "n"):
+    if type(module.action_space).__name__ != "Discrete":
         raise OutOfScope(CONTINUOUS)
     if len(module.observation_space.shape or ()) != 3:
         raise OutOfScope("Its observations are not a single image.")

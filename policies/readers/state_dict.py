@@ -51,6 +51,8 @@ def _by_layout(saved: Saved, value_stream: Saved, supports: Tensors, facts: Fact
     outputs, last = found
     check_choice("topology of this network", facts.get("topology"), (facts.conventions["topology"],))
     facts.conventions["outputs"] = "logits" if words(last) & POLICY_HEADS else "q-values"
+    if last == "actor" and any(name.startswith("network.") for name in saved.tensors):
+        facts.conventions["order"] = "max-resize-grey"  # CleanRL's names, with which the live agent gets this too
     return Graph(action_values(outputs, None, supports, facts), None, facts.scale())
 
 

@@ -36,7 +36,7 @@ for name in "$@"; do
         branch roadrunner-2 "$name" ;;
     bankheist) # docs/results/checkpoints.md says where the teacher comes from
         first --steps 300000 --explore-steps 10000 --teacher bankheist-dqn-rgb.pth --teacher-steps 250000 \
-            --assume 'padding=[2,1,1]' --assume outputs=q-values \
+            --assume 'padding=[2,1,1]' --assume topology=chain --assume outputs=q-values \
             --assume screen=fewpix_policies.screens:interleaved_colour
         second --steps 220000 --anneal-steps 110000
         branch bankheist-2 "$name-branch"

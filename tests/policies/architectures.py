@@ -190,7 +190,8 @@ def verdict(made: Made, way: str, path: Path) -> Literal["refused"] | tuple[floa
         warnings.simplefilter("ignore")
         source, options = WAYS[way](made, path)
         try:
-            policy = fewpix.load_policy(source, outputs=made.outputs, input_shape=made.frames.shape[1:], **options)
+            known = {"outputs": made.outputs, "input_shape": made.frames.shape[1:], "scale": 1 / 255}
+            policy = fewpix.load_policy(source, **known | options)
         except fewpix.FewpixError as error:
             assert "damaged" not in str(error), error
             return "refused"

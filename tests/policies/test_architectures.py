@@ -7,7 +7,6 @@ from tests.policies import architectures
 
 
 @pytest.mark.parametrize("way", architectures.WAYS)
-@pytest.mark.usefixtures("untrained")
 def test_a_random_network_is_read_rightly_or_not_at_all(way, tmp_path):
     first = 100 * list(architectures.WAYS).index(way)
     made = [architectures.make(np.random.default_rng(seed)) for seed in range(first, first + 10)]

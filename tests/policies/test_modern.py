@@ -53,6 +53,7 @@ def test_an_impala_state_dict_needs_no_options(style, side, save, tmp_path):
     save(state, tmp_path / "agent")
     policy = fewpix.load_policy(tmp_path / "agent")
     assert (policy.info.assumed["topology"], policy.info.outputs, policy.bottleneck) == ("impala", "logits", None)
+    assert policy.preprocessing.order == {"cleanrl": "max-resize-grey", "procgen": "max-grey-resize"}[style]
     assert_scores(policy, logits, frames)
 
 
@@ -242,3 +243,10 @@ def test_continuous_actions_get_one_refusal_and_no_advice(tmp_path):
     for source in (model, model.policy, agent, *tmp_path.iterdir()):
         with pytest.raises(FewpixError, match=r"^Cannot use \S+ Its actions are not discrete[^.]*\.$"):
             fewpix.load_policy(source)
+
+
+def test_buttons_that_are_pressed_independently_are_no_discrete_actions():
+    env = Steering()
+    env.action_space = gymnasium.spaces.MultiBinary(3)
+    with pytest.raises(FewpixError, match="Its actions are not discrete"):
+        fewpix.load_policy(PPO("CnnPolicy", env, n_steps=64, device="cpu"))
