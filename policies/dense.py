@@ -21,9 +21,6 @@ from fewpix.plugin import (
 )
 
 from .checks import check_probabilities, check_state
-from .graph import Weights
-
-_PROCESSOR_BATCH = 32  # larger batches leave the cache, and are slower
 
 
 def check_device(device: str) -> None:
@@ -142,15 +139,11 @@ class ProcessorOracle(DenseOracle):
         self._input = self._levels.take(frame.transpose(1, 2, 0) if policy.channels_last else frame)
 
     def forward(self, edits: Edits) -> Floats:
-        tables = (edits.table[i : i + _PROCESSOR_BATCH] for i in range(0, len(edits), _PROCESSOR_BATCH))
-        return np.concatenate([self._probabilities(torch.from_numpy(self._painted(table))) for table in tables])
-
-    def _painted(self, table: np.ndarray) -> Weights:
-        inputs = self._input[None].repeat(len(table), axis=0)
+        table, batch = edits.table, np.arange(len(edits))[:, None]
+        inputs = self._input[None].repeat(len(edits), axis=0)
         inputs = inputs.transpose(0, 3, 1, 2) if self._channels_last else inputs
-        batch = np.arange(len(table))[:, None]
         inputs[batch, :, table[:, :, 0], table[:, :, 1]] = self._levels[table[:, :, 2:]]  # NumPy lets the later win
-        return inputs
+        return self._probabilities(torch.from_numpy(inputs))
 
 
 class DeviceOracle(DenseOracle):
