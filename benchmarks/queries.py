@@ -68,6 +68,11 @@ def live(module: nn.Module) -> Any:
     return fewpix.load_policy(module, outputs="logits", scale=1 / 255)
 
 
+def repeat(call: Callable[[], object], times: int) -> None:
+    for _ in range(times):
+        call()
+
+
 def peers(plain: nn.Module, frames: Any, batches: tuple[int, ...]) -> Entrants:
     """The network alone, on inputs that are painted and scaled already."""
     last = copy.deepcopy(plain).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -82,10 +87,14 @@ def peers(plain: nn.Module, frames: Any, batches: tuple[int, ...]) -> Entrants:
     entrants: Entrants = {}
     for size in batches:
         batch = inputs[:size]
-        entrants["torch", "first", size] = partial(plain, batch), size
-        entrants["torch", "last", size] = partial(last, batch.contiguous(memory_format=torch.channels_last)), size
-        entrants["torch", "frozen", size] = partial(frozen, batch), size
-        entrants["onnxruntime", "", size] = partial(runtime.run, None, {"x": batch.numpy()}), size
+        calls: dict[tuple[str, str], Callable[[], object]] = {
+            ("torch", "first"): partial(plain, batch),
+            ("torch", "last"): partial(last, batch.contiguous(memory_format=torch.channels_last)),
+            ("torch", "frozen"): partial(frozen, batch),
+            ("onnxruntime", ""): partial(runtime.run, None, {"x": batch.numpy()}),
+        }
+        times = max(1, 32 // size)  # one small batch would find its weights out of the cache
+        entrants |= {(*key, size): (partial(repeat, call, times), times * size) for key, call in calls.items()}
     return entrants
 
 
