@@ -10,7 +10,8 @@ import numpy as np
 from fewpix import Evaluations, Problem
 from fewpix.plugin import Floats, Ints, Steps, Stepwise, evaluate, rate_actions, safe_log, score_candidates, softmax
 
-_TRIALS = (2, 3, 4, 6, 10, 16)  # pixels that are queried after each gradient; the last number holds from then on
+_TRIALS = (2, 3, 4, 6, 10, 16)  # pixels that are queried after each gradient
+_GROWTH = 1 / 6  # later rounds query this share of all the pixels before them, if that is more
 _SHORTLIST = 256  # pixels with the largest effects, among which the objective chooses
 _NOISE = 1 / 220  # of the frame is painted at random when a gradient is taken again
 _NEAR = 1 / 21  # of the frame's height: this far around a pixel, its shortfall lowers the estimates
@@ -44,9 +45,10 @@ class Gradient(Stepwise):
     def run(self, problem: Problem, starts: Evaluations) -> Steps:
         space = problem.space
         replays = self._replays(problem, starts)
-        ranking = _Ranking(problem)
+        ranking, so_far = _Ranking(problem), 0
         for number, action in enumerate(itertools.cycle(_wanted_actions(problem))):
-            trials = _TRIALS[min(number, len(_TRIALS) - 1)]
+            trials = max(_TRIALS[min(number, len(_TRIALS) - 1)], int(_GROWTH * so_far))
+            so_far += trials
             for _ in range(min(len(replays), 1 + trials // 4)):
                 yield replays.pop(0)[None]
             ranking.differentiate(action)
@@ -89,13 +91,13 @@ class _Ranking:
         contrast = space.contrast(problem.frame)[rows, columns, extremes]
         order = np.argsort(-contrast * problem.rng.random(len(rows)))  # it decides ties, as where the gradient is zero
         self._pixels = np.column_stack([rows, columns, space.extremes[extremes]])[order]
-        self._trust, self._gradient = np.ones(len(order)), np.zeros(space.shape)
+        self._gradient = np.zeros(space.shape)
         self._begin(self._pixels[:0], problem.clean, -np.inf)
 
     def _begin(self, kept: Ints, probabilities: Floats, value: float) -> None:
         self.kept, self._scores, self._value = kept, safe_log(probabilities), value
         self._painted = self._problem.space.edits(self._problem.frame, kept[None]).apply(self._problem.frame)[0]
-        self._untried = np.ones(len(self._pixels), bool)
+        self._untried, self._trust = np.ones(len(self._pixels), bool), np.ones(len(self._pixels))
 
     def differentiate(self, action: int) -> None:
         """Take the gradient of an action's lead over its strongest rival."""
