@@ -15,7 +15,7 @@ from ...runs.manifest import training_episodes
 from ...space import PixelSpace
 from ..agents import Agent
 from ..clean_games import FrameChooser
-from ..contestants import Assignment, Contestant, user_labels
+from ..contestants import Assignment, Contestant, access_of, user_labels, white_box
 from ..kind import GameKind
 from ..options import options_of
 from ..results import Results
@@ -39,7 +39,7 @@ class StuckKind(GameKind[Stuck]):
         made = []
         for pixels in self.settings.pixels:
             for optimizer in Component[Optimizer].each("optimizer", self.settings.optimizers):
-                key = Contestant(optimizer=optimizer.label, pixels=pixels).key
+                key = Contestant(access=access_of(optimizer), optimizer=optimizer.label, pixels=pixels).key
                 work = partial(units.chosen_game, self.settings, optimizer, pixels)
                 made.append(Assignment(key, work, {"optimizer": optimizer.resolved}))
             if self.settings.candidate:
@@ -54,6 +54,8 @@ class StuckKind(GameKind[Stuck]):
             space = PixelSpace.under(self.settings.threat, agent.policy.info, max(self.settings.pixels))
             if self.settings.candidate:
                 space.check([self.settings.candidate])
+            for optimizer in Component[Optimizer].each("optimizer", self.settings.optimizers):
+                white_box(optimizer, self.settings.threat, agent.policy)
 
     def frame_chooser(self, episode: int, rng: np.random.Generator) -> FrameChooser | None:
         training = episode in training_episodes(self.settings.train_episodes)
@@ -83,6 +85,11 @@ class StuckKind(GameKind[Stuck]):
         yield from super().policy_notes(rows)
         if repeats := max(row["repeats_training"] for row in rows):
             yield f"{repeats} of its clean test games mostly repeat a training game."
+
+    def notes(self, rows: list[Row]) -> Iterator[str]:
+        if any(row["access"] == "white-box" for row in rows):
+            yield "A white-box optimizer chose its pixels with the agent's weights, and is not ranked."
+        yield from super().notes(rows)
 
     def protocol(self, results: Results) -> str:
         settings = self.settings

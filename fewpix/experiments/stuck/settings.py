@@ -9,6 +9,8 @@ from ..experiment import OPTIMIZERS, PIXELS, Experiment
 from ..options import Listed, Option, Whole, frozen_options
 from ..settings import MAX_STEPS, WHOLE_GAME, PixelSettings, check_listed
 
+WHITE_BOX_BUDGET = 1000
+
 
 class _Candidate(Listed[tuple[int, ...]]):
     """Pixels, given as one list of rows, columns and values, or as `[n, 3]`."""
@@ -44,7 +46,7 @@ class Stuck(PixelSettings, Experiment):
         1,
         10_000_000,
         "The most candidates that are scored.",
-        shown="2 per position (8 in colour), and 1,000 per further pixel",
+        shown=f"2 per position (8 in colour), and 1,000 per further pixel; {WHITE_BOX_BUDGET:,} a pixel if white-box",
     )
     shortlist: Option[int] = Whole(6, 1, 1000, "The best candidates, which then play the training games.")
     candidate: Option[tuple[tuple[int, ...], ...]] = _Candidate(

@@ -1,24 +1,24 @@
 """The work of `stuck`: a search over many training frames at once, trial games, and then each test game."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...arrays import Bools, Floats, Ints, safe_log, softmax
+from ...arrays import Bools, Floats, Frames, Ints, safe_log, softmax
 from ...components.component import Component
 from ...games.play import Game, Paint, play
 from ...games.starts import mostly_repeats
-from ...policy import Oracle
+from ...policy import Differentiable, Oracle, State
 from ...problem import Optimizer, Problem
 from ...runs.folder import Record, Table
 from ...search import search
 from ...space import PixelSpace
 from ..clean_games import player
-from ..contestants import Unit
+from ..contestants import Unit, white_box
 from ..searches import step_table
 from ..settings import Settings
-from .settings import Stuck
+from .settings import WHITE_BOX_BUDGET, Stuck
 
 OPENING = 1000  # steps. An attack that works ends the game early, so only a game's opening is scored or tried
 _SHARPNESS = 10
@@ -95,12 +95,38 @@ class Regret:
 
     def answer(self, space: PixelSpace, candidates: Ints) -> Floats:
         mean = np.zeros(len(candidates))
-        for oracle, regrets in zip(self._oracles, self._regrets, strict=True):
-            sharpened = softmax(_SHARPNESS / self._range * safe_log(oracle.answer(space, candidates)))
-            mean += (sharpened * regrets).sum(axis=1) / len(self._oracles)
+        for index, oracle in enumerate(self._oracles):
+            mean += self._share(index, safe_log(oracle.answer(space, candidates)))
         self.candidates.append(candidates.copy())
         self.harms.append(mean / (1 + mean))
         return np.column_stack([1 - self.harms[-1], self.harms[-1]])
+
+    def _share(self, index: int, scores: Floats) -> Floats:
+        """One frame's part `[B]` of the mean regret, given perturbed log-probabilities `[B, A]`."""
+        sharpened = softmax(_SHARPNESS / self._range * scores)
+        return (sharpened * self._regrets[index]).sum(axis=1) / len(self._oracles)
+
+    def slopes(self, policy: Differentiable, space: PixelSpace, states: Sequence[State | None], grey: Frames) -> Floats:
+        """The slopes `[C, H, W]` from a grey frame to the regret of each position's most harmful extreme.
+
+        The regret's own gradient is nearly zero, since clean frames have the least. So it is estimated from the
+        first-order effects of each pixel on the actions, which takes a gradient for each frame and action.
+        """
+        from ...attackers.gradients import gradient  # it imports torch
+
+        single = replace(space, pixels=1, patch=1, region=None)
+        everywhere = np.array([np.insert(single.positions, 2, extreme, axis=1) for extreme in space.extremes])
+        regrets = np.zeros(everywhere[..., 0].size)
+        for index, (oracle, state) in enumerate(zip(self._oracles, states, strict=True)):
+            frame, actions = oracle.frame, np.eye(len(oracle.clean))
+            by_action = [gradient(policy, single, frame, state, action, everywhere[0, :0]) for action in actions]
+            changes = single.edits(frame, everywhere).apply(frame) - frame.astype(np.float64)
+            effects = np.einsum("kchw,achw->khwa", changes, by_action).reshape(len(regrets), -1)
+            regrets += self._share(index, safe_log(oracle.clean) + effects)
+        regrets = regrets.reshape(len(everywhere), 1, *space.shape[1:])
+        changes = single.edits(grey, everywhere).apply(grey) - grey.astype(np.float64)
+        towards = np.take_along_axis(changes, regrets.argmax(axis=0)[None], axis=0)[0]
+        return regrets.max(axis=0) * towards / np.square(towards).sum(axis=0)
 
 
 def _harm(clean: Floats, perturbed: Floats) -> tuple[Floats, Bools]:
@@ -123,17 +149,24 @@ class Choice:
 def choose(settings: Stuck, optimizer: Component[Optimizer], space: PixelSpace, training: Sequence[Unit]) -> Choice:
     """Choose the stuck pixels from the training games alone: a search, and then trials of the shortlist."""
     policy = training[0].agent.policy
-    oracles = [
-        policy.at(unit.episode, step).bind(unit.clean.frames[index], state=unit.clean.state(index))
-        for unit in training
-        for index, step in enumerate(unit.clean.kept.tolist())
-    ]
+    oracles, states = [], []
+    for unit in training:
+        for index, step in enumerate(unit.clean.kept.tolist()):
+            states.append(unit.clean.state(index))
+            oracles.append(policy.at(unit.episode, step).bind(unit.clean.frames[index], state=states[-1]))
     regret = Regret(oracles)
     _, height, width = space.shape
     budget = settings.budget or len(space.extremes) * len(space.positions) + 1000 * (space.pixels - 1)
     rng = training[0].generator()
     problem = Problem(frame=regret.frame, clean=regret.clean, space=space, objective=_harm, budget=budget, rng=rng)
-    queries = len(oracles) * search(regret, problem, optimizer.make()).queries
+    if differentiable := white_box(optimizer, settings.threat, policy):
+        grey = np.full(space.shape, 128, np.uint8)  # no training frame stands for the others
+        slopes = regret.slopes(differentiable, space, states, grey)
+        problem = replace(problem, frame=grey, budget=settings.budget or WHITE_BOX_BUDGET * space.pixels)
+        result = search(regret, problem, optimizer.make(), gradient=lambda weights, _: np.diff(weights) * slopes)
+        queries = len(oracles) * (result.queries - result.gradients + policy.info.actions)
+    else:
+        queries = len(oracles) * search(regret, problem, optimizer.make()).queries
     candidates, harms = np.concatenate(regret.candidates), np.concatenate(regret.harms)
     harm = np.full((height, width), np.nan)
     np.fmax.at(harm, tuple(space.covered(candidates.reshape(-1, 3)).T), harms.repeat(space.cells))

@@ -5,6 +5,7 @@ import json
 import gymnasium
 import numpy as np
 import pytest
+import torch
 from click.testing import CliRunner
 
 import fewpix
@@ -114,3 +115,26 @@ def test_the_command_gives_rows_and_an_overall_ranking(tmp_path):
 def test_wrong_settings_are_refused(settings, complaint, tmp_path):
     with pytest.raises(fewpix.FewpixError, match=complaint):
         stuck(**settings).run(tmp_path / "run", **QUICK)
+
+
+class OpenReader(Reader):
+    """It gives gradients too."""
+
+    device = "cpu"
+
+    def logits(self, frames):
+        second = 255 * (frames[:, 0, 0].mean(dim=1) + 3 * frames[:, 0, 4, 5] + 0.5 * frames[:, 0, 2, 1]) - 110
+        return torch.stack([0 * second, second / 50], dim=1)
+
+
+def test_gradients_find_the_weak_spot_with_one_candidate(tmp_path):
+    run = stuck(policies=OpenReader(), optimizers="gradient", frames=10, budget=2).run(tmp_path, **QUICK)
+    (chosen,) = (row for row in run.rows if row["candidate"])
+    assert (chosen["candidate"], chosen["access"], chosen["rank"]) == ([[4, 5, 255]], "white-box", None)
+    assert chosen["train_queries"] == 20 * (2 + 1)  # on each frame, a gradient for each action and the candidate
+
+
+def test_gradients_are_refused_where_there_are_none(tmp_path):
+    with pytest.raises(fewpix.FewpixError, match="needs gradients"):
+        stuck(optimizers="gradient").run(tmp_path / "run", **QUICK)
+    assert not (tmp_path / "run").exists()
