@@ -184,3 +184,14 @@ def test_random_play_has_several_games_from_each_episodes_own_start(tmp_path):
     assert run.clean.prefix_score.max() > 0
     assert (run.clean.random_score >= run.clean.prefix_score).all()
     assert run.rows[0]["random_return"] == pytest.approx(run.clean.random_score.mean(skipna=False))
+
+
+def test_the_error_of_random_play_falls_with_more_episodes(tmp_path):
+    def interval_width(episodes):
+        run = toys.attack(optimizers=[], baselines="force", triggers="always", episodes=episodes)
+        run = run.run(tmp_path / str(episodes), **QUICK)
+        assert run.clean.random_score.notna().all()
+        assert (run.clean.random_score % 1 > 0).any()  # each is a mean of several whole scores
+        return run.rows[0]["normalised_return_high"] - run.rows[0]["normalised_return_low"]
+
+    assert interval_width(16) < interval_width(4) / 2

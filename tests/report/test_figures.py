@@ -11,6 +11,7 @@ from fewpix.experiments.comparison.positions import positions
 from fewpix.experiments.summaries.contestants import styles_of
 from fewpix.report.styles import key
 from tests import toys
+from tests.runs.test_earlier_formats import as_format3
 from tests.toys import QUICK
 
 TWO = {"policies": ["py:tests.release.toys:Counter", "py:tests.toys:Mirrored"], "assume": {}}
@@ -105,6 +106,22 @@ def test_a_crowd_gives_way_to_the_leaders_the_baseline_and_the_users_own():
     assert styles.names[:2] == ["o29", "o28"]
     assert styles.featured == ["o29", "o28", "o27", "o9", "o4"]
     assert len(set(styles.colours.values())) == 5 + 1
+
+
+def newest_and_oldest(problem, history, count):
+    return [past.candidate for past in [*history[:1], *history[-3:]]]
+
+
+@pytest.mark.filterwarnings("error")
+def test_starts_without_an_age_or_a_distance_are_drawn_by_position(tmp_path):
+    def panels(run):
+        return [ax.get_xlabel() for ax in figures(run)["starts"].axes]
+
+    searching = {"optimizers": "random", "initializers": newest_and_oldest, "trigger": "always", "early_stop": False}
+    run = toys.comparison(**searching, train_episodes=1, frames=12).run(tmp_path, **QUICK)
+    assert 0 < run.table("starts").age.isna().mean() < 1  # a source in a training game has none
+    assert panels(run) == ["position in the list", "age of the source, in steps"]
+    assert panels(fewpix.load_run(as_format3(run, revision=3))) == ["position in the list"]  # its starts were misplaced
 
 
 @pytest.mark.parametrize(
