@@ -132,7 +132,8 @@ def united(runs: Sequence[tuple[Path, Manifest]], lists: Collection[str]) -> Man
         try:
             merged = _joined(merged, other, lists)
         except FewpixError as error:
-            advice = " `fewpix extend` brings an older run up to date." if merged.format != other.format else ""
+            upgrade = " `fewpix extend` brings an older run up to date in its digests and revisions, not its settings."
+            advice = upgrade if merged.format != other.format else ""
             raise FewpixError(f"{first_path} and {path} cannot be merged: {error}{advice}") from None
     return merged
 
