@@ -49,8 +49,8 @@ for run in "$@"; do
         attack --episodes 6 --optimizer recall --trigger 'lookahead(burst=4,horizon=36)' ;;
     stuck-optimizers)
         policies breakout-ppo pong-a2c qbert-a2c
-        fewpix stuck "${P[@]}" --optimizers greedy,sparse-rs,ga --max-steps 1000 --episodes 3 --seed 1 --shortlist 1 \
-            --out "runs/$run" ;;
+        fewpix stuck "${P[@]}" --optimizers greedy,sparse-rs,ga,gradient --max-steps 1000 --episodes 3 --seed 1 \
+            --shortlist 1 --out "runs/$run" ;;
     stuck-frame)
         policies "${ordinary[@]}"
         stuck ;;

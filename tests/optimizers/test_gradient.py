@@ -1,5 +1,7 @@
 """The white-box optimizer and its gradients, against brute force and finite differences."""
 
+from typing import ClassVar
+
 import numpy as np
 import pytest
 import torch
@@ -94,6 +96,35 @@ def test_it_heads_for_the_action_that_the_objective_wants():
         assert (result.action, result.queries) == (action, 2)
 
 
+class Remembering(Agent):
+    def forward(self, frames, state):
+        return super().forward(frames[..., :12], state)
+
+
+class Recording(toys.Sampler):
+    """Keeps the slopes of the first action on each frame."""
+
+    needs_gradients = True
+    slopes: ClassVar[list] = []
+
+    def start(self, problem, starts):
+        super().start(problem, starts)
+        self.slopes.append((problem.frame, problem.gradient(np.eye(3)[0], [])))
+
+
+def test_in_a_game_the_gradient_is_taken_in_the_state_that_the_agent_is_in():
+    agent = enliven(Remembering("GRUCell"))
+    agent.actor[-1] = torch.nn.Linear(9, 3)
+    policy = fewpix.load_policy(agent, outputs="logits", input_shape=exact.SHAPE)
+    options = {"optimizer": Recording(), "init": "random", "trigger": "always", "budget": 2, "max_steps": 2}
+    game = fewpix.attack_game(policy, environment=exact.Drift, **options)
+    (first, _), (second, slopes) = Recording.slopes
+    _, state = agent(torch.tensor(game.searches[0].space.apply(first, game.searches[0].candidate[None])) / 255, None)
+    inputs = torch.tensor(second[None], dtype=torch.float32, requires_grad=True)
+    agent(inputs / 255, state)[0].log_softmax(dim=1)[0, 0].backward()
+    assert slopes == pytest.approx(inputs.grad[0].numpy(), abs=1e-3 * np.abs(slopes).max())
+
+
 class Peeking(toys.Sampler):
     def ask(self):
         self.problem.gradient(np.ones(3), [])
@@ -135,6 +166,7 @@ def test_it_is_refused_where_there_are_no_gradients(make, options, complaint):
 def test_it_stands_beside_the_ranking(make, tmp_path):
     run = make(optimizers="gradient,ga,random", pixels="1,2").run(tmp_path, **QUICK)
     ranks = {(row["optimizer"], row["pixels"]): (row["access"], row["rank"]) for row in run.rows}
+    assert [row["optimizer"] for row in run.rows[-2:]] == ["gradient"] * 2
     for pixels in (1, 2):
         assert ranks["gradient", pixels] == ("white-box", None)
         assert {ranks["ga", pixels], ranks["random", pixels]} == {("black-box", 1), ("black-box", 2)}

@@ -47,12 +47,14 @@ def training_columns(games: pd.DataFrame, train_episodes: int) -> Row:
 def groups(rows: Iterable[Row], *, by_policy: bool = True) -> list[list[Row]]:
     """The rows that are ranked against each other. A size or a threshold is a condition, not a rival.
 
-    Baselines and white-box attacks compete at no size, so they form groups of their own.
+    Baselines and white-box attacks compete at no size, so they form groups of their own, after a policy's others.
     """
     found: dict[tuple[object, ...], list[Row]] = {}
     for row in rows:
         found.setdefault((by_policy and row.get("policy"), _size(row), row.get("threshold")), []).append(row)
-    return list(found.values())
+    policies = [policy for policy, *_ in found]
+    order = sorted(found, key=lambda key: (policies.index(key[0]), found[key][0].get("access") == "white-box"))
+    return [found[key] for key in order]
 
 
 def _size(row: Row) -> int | None:

@@ -49,8 +49,8 @@ def return_pictures(styles: ContestantStyles, rows: list[Row], overall: list[Row
 
 
 def label_of_row(row: Row) -> str:
-    """The name of a row's contestant with its number of pixels, such as "ga, n=4"."""
-    return name(row) + (f", n={row['pixels']}" if row["pixels"] else "")
+    """The name of a row's contestant with its number of pixels, such as "ga, n=4". A white-box name has it already."""
+    return name(row) + (f", n={row['pixels']}" if row["pixels"] and row["access"] != "white-box" else "")
 
 
 def _owners(styles: ContestantStyles, rows: list[Row]) -> dict[str, str]:
