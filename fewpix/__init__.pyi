@@ -10,6 +10,7 @@ from .api import attack_game as attack_game
 from .api import fewest_pixels as fewest_pixels
 from .api import inspect_policy as inspect_policy
 from .api import play_frames as play_frames
+from .api import reachable_actions as reachable_actions
 from .api import to_frame as to_frame
 from .api import vulnerability_map as vulnerability_map
 from .attackers.scan import VulnerabilityMap as VulnerabilityMap

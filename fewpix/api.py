@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from .arrays import Floats, Frames, Ints
 from .attackers.pixels import as_past
+from .attackers.reachable import every_action
 from .attackers.scan import VulnerabilityMap, scan
 from .errors import FewpixError, check_number, suggests_keywords
 from .experiments.agents import action_names, load_agents, victim
@@ -129,6 +130,22 @@ def vulnerability_map(
     objective = search_rules(settings, action_names(policy)).make_objective()
     space = PixelSpace.under(settings.threat, policy.info, 1)
     return scan(policy.bind(frame), space, objective, exact=exact, track=_bar("Scanning", "batch", progress))
+
+
+@suggests_keywords(*PAINT_RULES)
+def reachable_actions(
+    policy: Policy | str, frame: ArrayLike, *, defence: object = Attack.defence, **painting: object
+) -> dict[int, Ints | None]:
+    """Every action that one pixel of any value can cause on a frame, each with a candidate `[1, 3]` that causes it.
+
+    The clean action has None. Behind a defence with a `reach`, only the pixels that get through it are queried.
+    `painting` holds the rules of a `PixelSpace`, as for `attack_frame`.
+    """
+    settings = Attack.of(painting | {"defence": defence})
+    policy = victim(settings, load_policy(policy))
+    if policy.answers_vary:
+        raise FewpixError(f"{policy.info.name} answers at random, so no pixel causes an action for certain.")
+    return every_action(policy, policy.bind(frame), PixelSpace.under(settings.threat, policy.info, 1)).actions
 
 
 @suggests_keywords()

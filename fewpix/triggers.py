@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from .arrays import Bools, Floats, Frames, safe_log
+from .arrays import Bools, Floats, Frames, Ints, safe_log
 from .errors import FewpixError, check_number
 
 if TYPE_CHECKING:  # `--help` imports this module, and must not load numba
@@ -19,18 +19,59 @@ Threshold = float | str
 _TIE = 1e-14  # equal probabilities in another order give entropies that differ by rounding
 
 
-class Fork(Protocol):
-    """A copy of the game, which is good until the next one is made. Its steps are counted as simulated.
+@dataclass(frozen=True, eq=False)
+class Reachable:
+    """The actions that an attacker can cause on one frame.
 
-    Once the game has ended, `stopped` is set and further steps do nothing.
+    Attributes:
+        actions: for each, a candidate `[n, 3]` that causes it, or None if it takes no pixels.
+        ties: other actions that some candidate misses by no more than rounding.
+        exact: no candidate was left out, so no other action can be caused.
     """
 
+    actions: dict[int, Ints | None]
+    ties: frozenset[int] = frozenset()
+    exact: bool = False
+
+
+class Fork(Protocol):
+    """A copy of the game. Its steps are counted as simulated, and its queries as the attacker's.
+
+    Attributes:
+        stopped: the game has ended, so further steps do nothing.
+        steps_left: until the run's cap.
+        attacks_left: the frames that could still be attacked when the real game was forked.
+        lucky: it has drawn random numbers since `forget_dice`.
+    """
+
+    frame: Frames
     score: float
     lives: int
     stopped: bool
+    steps_left: int
+    attacks_left: float
 
-    def step(self, action: int | None = None) -> None:
-        """Take this action, or by default the policy's greedy one."""
+    @property
+    def probabilities(self) -> Floats:
+        """The policy's `[A]` for the frame."""
+
+    @property
+    def lucky(self) -> bool: ...
+
+    def step(self, action: int | None = None, candidate: Ints | None = None) -> None:
+        """Take this action, or by default the policy's greedy one. A recurrent policy remembers the `candidate`."""
+
+    def fork(self) -> "Fork":
+        """Return a copy of this copy."""
+
+    def reachable(self, search: bool = True) -> Reachable:
+        """Return the actions that pixels can cause now. Without `search`, the run's optimizer is not asked."""
+
+    def identity(self) -> object:
+        """Return a value that two forks share only if their games, frames and policies' memories are all the same."""
+
+    def forget_dice(self, rng: np.random.Generator) -> None:
+        """Reseed a user's environment, whose copy would otherwise foretell the real game's random numbers."""
 
 
 def _no_fork() -> Fork:
@@ -48,6 +89,7 @@ class Moment:
         state: a recurrent policy's, before this frame. It comes from what the agent really saw.
         fork: makes a copy of the game as it stands.
         aims: the actions of which the trigger wants one taken. If there are any, they take the objective's place.
+        hints: candidates that the trigger expects to cause those actions. They are a search's first starts.
     """
 
     step: int
@@ -56,6 +98,7 @@ class Moment:
     state: "State | None" = None
     fork: Callable[[], Fork] = _no_fork
     aims: frozenset[int] = frozenset()
+    hints: tuple[Ints, ...] = ()
 
     @classmethod
     def of(cls, oracle: "Oracle", step: int = 0, state: "State | None" = None) -> "Moment":
@@ -68,7 +111,8 @@ class Trigger(Protocol):
 
     If it has a method `calibrate(clean, rng)`, that is called first with the clean game's probabilities `[T, A]`.
     In `attack`, a method `name_actions(names)` is called too, and it may name `moment` as a keyword-only parameter,
-    to fork the game. If it sets `names_actions`, it returns the set of actions to aim at, which may be empty.
+    to fork the game. If it sets `names_actions`, it returns the set of actions to aim at, which may be empty, or
+    a dict from each to a candidate to try first.
     """
 
     def __call__(self, probabilities: Floats) -> bool:

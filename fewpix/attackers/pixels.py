@@ -112,6 +112,8 @@ class PixelAttacker:
         if not hasattr(proposed, "__len__"):
             raise FewpixError(f"An initializer must return candidates or an empty list, not {type(proposed).__name__}.")
         starts = cast("Sequence[ArrayLike]", proposed)[: rules.starts]
+        if moment.hints:
+            starts = [*moment.hints, *starts]
         preparation = clock() - began
         gradient = None
         if self._white_box is not None:

@@ -115,17 +115,17 @@ def scan(
         chosen, flips = _best(values, success), np.asarray(success.any(axis=1))
         enough = values[np.arange(len(values)), chosen] - _ROUNDING * np.ptp(values, axis=1)
         first_as_good = ((values >= enough[:, None]) & (success == flips[:, None])).argmax(axis=1)  # ties go to it
-        best, paint, confirmed = best_of(_candidates(candidates[:, 0, :2], np.column_stack([first_as_good, chosen])))
+        best, paint, confirmed = best_of(single_pixels(candidates[:, 0, :2], np.column_stack([first_as_good, chosen])))
         if (unsure := flips & ~confirmed).any():
             best[unsure], paint[unsure], confirmed[unsure] = best_of(candidates[unsure])
         return best, paint, confirmed
 
     all_levels = exact and space.values == "any"
     levels = np.arange(256) if all_levels else space.extremes
-    rate = best_of_all_levels if all_levels and space.patch == 1 and not space.colour else best_of
+    rate = best_of_all_levels if exact and has_levels(space) else best_of
     chunks = math.ceil(len(space.positions) * len(levels) * space.patch**2 / _CANDIDATES_AT_ONCE)
     positions = np.array_split(space.positions, min(chunks, len(space.positions)))
-    parts = [rate(_candidates(chunk, levels)) for chunk in track(positions)]
+    parts = [rate(single_pixels(chunk, levels)) for chunk in track(positions)]
     size = space.shape[1:]
     best, paint, success = np.full(size, np.nan), np.zeros(size, np.int64), np.zeros(size, bool)
     best[space.allowed], paint[space.allowed], success[space.allowed] = map(np.concatenate, zip(*parts, strict=True))
@@ -135,7 +135,12 @@ def scan(
     )
 
 
-def _candidates(positions: Ints, levels: Ints) -> Ints:
+def has_levels(space: PixelSpace) -> bool:
+    """Whether a position's candidates are the rising grey levels that `Oracle.answer_levels` takes."""
+    return space.values == "any" and space.patch == 1 and not space.colour
+
+
+def single_pixels(positions: Ints, levels: Ints) -> Ints:
     """Single pixels `[P, V, 3]` at positions `[P, 2]`, with levels `[V]` or `[P, V]`."""
     candidates = np.empty((len(positions), levels.shape[-1], 3), np.int64)
     candidates[:, :, 0], candidates[:, :, 1], candidates[:, :, 2] = positions[:, :1], positions[:, 1:], levels

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -18,7 +18,15 @@ if TYPE_CHECKING:
 
 
 class Filtered(Policy, ABC):
-    """A policy behind a filter of its frames. It keeps the inner policy's name, preprocessing and state."""
+    """A policy behind a filter of its frames. It keeps the inner policy's name, preprocessing and state.
+
+    Attributes:
+        reach: how many pixels away a change can alter the filter's output, if that is known.
+        screen_filter: the filter, if it treats each channel alone and in the same way. Equal ones filter alike.
+    """
+
+    reach: int | None = None
+    screen_filter: Hashable | None = None
 
     def __init__(self, inner: Policy, info: PolicyInfo) -> None:
         super().__init__(info)

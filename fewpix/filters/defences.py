@@ -139,9 +139,10 @@ class Defended(Filtered):
         self._defence, self._seed, self._random = defence, seed, is_random(defence)
         self._occasion: tuple[object, ...] = ()
         self.answers_vary |= self._random
-        self._reach = None if self._random else hooks.reach(defence)
-        if self._reach is not None:
-            check_number("A defence's reach", self._reach, 0, whole=True)
+        self.reach = None if self._random else hooks.reach(defence)
+        self.screen_filter = defence if type(defence) in _KNOWN_REACH else None
+        if self.reach is not None:
+            check_number("A defence's reach", self.reach, 0, whole=True)
 
     def try_out(self) -> None:
         """Refuse a defence that keeps a state, or whose reach already fails on noise."""
@@ -151,9 +152,9 @@ class Defended(Filtered):
                 "The defence gives one frame different results, so no run could be repeated. "
                 "Keep no state in it, and draw its random numbers from a keyword-only parameter `rng`."
             )
-        if self._reach is not None and type(self._defence) not in _KNOWN_REACH:
+        if self.reach is not None and type(self._defence) not in _KNOWN_REACH:
             for frame in (noise, noise // 128 * 100):
-                check_reach_everywhere(self.filter, self._reach, frame)
+                check_reach_everywhere(self.filter, self.reach, frame)
 
     def at(self, *occasion: object) -> Self:
         defended = super().at(*occasion)
@@ -165,7 +166,7 @@ class Defended(Filtered):
         return self._defend(frame, self._draws(frame, "clean"))
 
     def passing(self, frame: Frames, filtered: Frames) -> Callable[[Edits], Edits]:
-        draws, reach = self._draws(frame, "queries"), self._reach
+        draws, reach = self._draws(frame, "queries"), self.reach
         known = type(self._defence) in _KNOWN_REACH
 
         def defended(edited: Frames) -> Frames:

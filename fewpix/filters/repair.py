@@ -164,7 +164,7 @@ class Repair:
         depth, *size = self.shape
         if array.dtype == np.uint8:
             if array.shape[-3:] == self.shape or array.shape[-4:] == (*self.shape, 1):
-                repaired = [self._repaired(frame) for frame in array.reshape(-1, *self.shape)]
+                repaired = [self.repaired(frame) for frame in array.reshape(-1, *self.shape)]
                 return np.array(repaired, np.uint8).reshape(array.shape)
             if array.shape[-3:] == (*size, depth):
                 return np.ascontiguousarray(np.moveaxis(self(np.moveaxis(array, -1, -3)), -3, -1))
@@ -210,7 +210,8 @@ class Repair:
             raise FewpixError(f"rivals takes a uint8 patch of shape [{SIDE}, {SIDE}], and a count of at least 1.")
         return self.patches[rivals(self._index, frozen(patch), differing, count)]
 
-    def _repaired(self, frame: Frames) -> Frames:
+    def repaired(self, frame: Frames) -> Frames:
+        """A repaired copy of any number of screens `[C, H, W]`, which are not checked."""
         return _repair(self._index, *self._last, frozen(frame))
 
     @cached_property
@@ -227,13 +228,15 @@ class Repair:
 class Repaired(Filtered):
     """A policy behind a repair filter."""
 
+    reach = REACH
+
     def __init__(self, inner: Policy, repair: Repair) -> None:
         super().__init__(inner, inner.info)
         repair.check(inner.info)
-        self._repair = repair
+        self._repair = self.screen_filter = repair
 
     def filter(self, frame: Frames) -> Frames:
-        return self._repair(frame)
+        return self._repair.repaired(frame)
 
     def passing(self, frame: Frames, filtered: Frames) -> Callable[[Edits], Edits]:
         return self._repair.passing(frame, filtered)

@@ -3,9 +3,10 @@
 import copy
 import functools
 import math
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import ale_py
 import cv2
@@ -120,6 +121,14 @@ def game_facts(game: str) -> Cartridge:
     return Cartridge(minimal, legal, (rows, columns))
 
 
+@dataclass
+class _Spare:
+    """The emulator that a game's forks share, and a weak reference to the fork whose state it holds."""
+
+    ale: ale_py.ALEInterface
+    holder: Callable[[], "AtariEpisode | None"] = lambda: None
+
+
 class AtariEpisode(gymnasium.Env[Frames, int]):
     """Drives the emulator directly, so that only the screens that the policy will see are fetched."""
 
@@ -128,7 +137,7 @@ class AtariEpisode(gymnasium.Env[Frames, int]):
         self._how = atari.preprocessing
         self._rom = rom_id(atari.game)
         self._borrowed: list[_Loaded] = []
-        self._spare: ale_py.ALEInterface | None = None
+        self._spare: _Spare | None = None
         self._shrinker = _shrinker(atari)
         self._pair: dict[int, Frames] = {}
         self._noops = noops * self._how.noop_frames
@@ -146,7 +155,8 @@ class AtariEpisode(gymnasium.Env[Frames, int]):
         else:
             self.ale = self._borrow()
         self.ale.reset_game()
-        self._is_fork = False
+        self._is_fork, self.is_sticky = False, self._how.sticky > 0
+        self._saved: ale_py.ALEState | None = None  # the emulator's state, once it has been asked for
         self._fork_rng = generator(seed or 0, "forks")
         self._held = ale_py.Action.NOOP
         self._unpaid = float(sum(self.ale.act(ale_py.Action.NOOP) for _ in range(self._noops)))
@@ -162,6 +172,9 @@ class AtariEpisode(gymnasium.Env[Frames, int]):
         return self._stack, {"lives": self._lives}
 
     def step(self, action: int) -> tuple[Frames, float, bool, bool, dict[str, int]]:
+        if self._is_fork:
+            self._take_over()
+        self._saved = None
         reward = self._unpaid + self._advance(self._actions[action])
         self._unpaid = 0.0
         serve = self._atari.serve and self._fire and self.ale.lives() < self._lives and not self.ale.game_over()
@@ -173,23 +186,40 @@ class AtariEpisode(gymnasium.Env[Frames, int]):
         return self._stack, reward, over, self.ale.game_truncated(), info
 
     def fork(self) -> "AtariEpisode":
-        """Return a copy of the game on a second emulator, which the previous copy may then no longer use.
+        """Return a copy of the game on a second emulator, which all copies use in turn.
 
         The real emulator is only read, since restoring a state does not restore its screen. Nor does it restore the
         action that sticks, so a fork draws its sticky actions itself, starting from the real game's last action. Its
         random numbers are its own: it does not know which of the real game's actions will stick.
         """
         if self._spare is None:
-            self._spare = self._borrow()
+            self._spare = _Spare(self._borrow())
             for _ in range(_WARM_UP_FRAMES):  # Qbert and Tetris load in mid-frame, and a restored state keeps that flag
-                self._spare.act(ale_py.Action.NOOP)
-        self._spare.restoreState(self.ale.cloneState())
+                self._spare.ale.act(ale_py.Action.NOOP)
+        self._save()
         forked = copy.copy(self)
-        forked.ale = self._spare
-        forked._spare = None
+        forked.ale = self._spare.ale
         forked._borrowed = []
         forked._is_fork = True
         return forked
+
+    def state(self) -> tuple[object, ...]:
+        """Return all that decides how the game goes on, apart from its frames and any sticky actions."""
+        return self._save().serialize(), self._lives, self._unpaid
+
+    def _save(self) -> ale_py.ALEState:
+        if self._saved is None:
+            self._saved = self.ale.cloneState()
+        return self._saved
+
+    def _take_over(self) -> None:
+        """Put this fork's state into the shared emulator, once the fork that was there has saved its own."""
+        spare = cast("_Spare", self._spare)
+        if (holder := spare.holder()) is not self:
+            if holder is not None:
+                holder._save()
+            self.ale.restoreState(self._save())
+            spare.holder = weakref.ref(self)
 
     def close(self) -> None:
         """Leave the emulators to later games. Neither this game nor its forks may be played on."""

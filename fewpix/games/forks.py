@@ -1,55 +1,114 @@
 """Copies of a game in progress, for an attacker who looks ahead. Nothing that happens in one reaches the real game."""
 
+import copy
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import numpy as np
 
+from ..arrays import Floats, Ints
 from ..errors import FewpixError, one_line
-from ..policy import Policy, State
+from ..policy import Oracle, Policy
+from ..space import PixelSpace
+from ..triggers import Moment, Reachable
+from .atari import AtariEpisode
 from .base import Environment, Start
-from .play import Game, Player
+from .contents import Contents, reseed
+from .play import Game, Paint, painted
 
 _TRIAL_STEPS = 8
+_COPIES = "Looking ahead takes a copy.deepcopy of the environment, but"
+_OWN_FORK = "If its copies start afresh, as with gymnasium's EzPickle, give it a __deepcopy__ that keeps its state."
 
 
+@dataclass
 class Simulator:
-    """Makes the forks of one game.
+    """Makes the forks of one game of at most `max_steps` steps.
 
     Attributes:
+        space, reach: the attacker's candidates, and what finds the actions that they cause. Without them, as for an
+            attacker that needs no pixels, every action can be caused.
         steps: how many steps all of its forks have taken.
-        latest: the one fork that may still be played.
     """
 
-    def __init__(self, game: Game, policy: Policy) -> None:
-        self._game, self._policy = game, policy
-        self.steps = 0
-        self.latest: GameFork | None = None
+    game: Game
+    policy: Policy
+    max_steps: int
+    space: PixelSpace | None = None
+    reach: Callable[[Oracle, Moment, bool], Reachable] | None = None
+    steps: int = 0
 
-    def fork(self, state: State | None) -> "GameFork":
-        """The game as it stands, played on by the greedy policy from this state."""
-        agent = Player(self._policy.at("fork", self.steps))
-        agent.state = state
-        self.latest = GameFork(self, self._game.fork(), agent)
-        return self.latest
+    def fork(self, moment: Moment, attacks_left: float = math.inf) -> "GameFork":
+        """The game as it stands at this moment, played on by the greedy policy."""
+        return GameFork(self, moment, attacks_left)
 
 
 class GameFork:
-    """A copy of a game that the greedy policy plays on. It can be played until its simulator makes the next one."""
+    """The `Fork` of a simulator."""
 
-    def __init__(self, simulator: Simulator, game: Game, agent: Player) -> None:
-        self._simulator, self._game, self._agent = simulator, game, agent
-        self.score, self.lives, self.stopped = game.score, game.lives, game.stopped
+    def __init__(self, simulator: Simulator, moment: Moment, attacks_left: float) -> None:
+        self._simulator, self._game, self._state = simulator, simulator.game.fork(), moment.state
+        self.steps_left, self.attacks_left = simulator.max_steps - moment.step, attacks_left
+        self._dice: list[object] | None = None  # the states of a user's generators when they were reseeded
+        self._arrive()
 
-    def step(self, action: int | None = None) -> None:
+    def _arrive(self) -> None:
         game = self._game
-        if self._simulator.latest is not self:
-            raise FewpixError("A fork of the game ends when the next one is made.")
-        if game.stopped:
+        self.frame, self.score, self.lives, self.stopped = game.frame, game.score, game.lives, game.stopped
+        self._bound: Oracle | None = None
+
+    def _look(self) -> Oracle:
+        if self._bound is None:
+            self._bound = self._simulator.policy.at("fork", self._simulator.steps).bind(self.frame, state=self._state)
+        return self._bound
+
+    @property
+    def probabilities(self) -> Floats:
+        return self._look().clean
+
+    @property
+    def lucky(self) -> bool:
+        env = self._game.env
+        if isinstance(env, AtariEpisode):
+            return env.is_sticky
+        contents = Contents(env)
+        return contents.state is None or contents.throws() != self._dice  # what cannot be seen into may hold dice
+
+    def step(self, action: int | None = None, candidate: Ints | None = None) -> None:
+        simulator = self._simulator
+        if self.stopped:
             return
         if action is None:
-            action = self._agent.act(self._agent.look(game.frame).clean)
-        self._agent.remember(game.frame, None)
-        game.step(action)
-        self._simulator.steps += 1
-        self.score, self.lives, self.stopped = game.score, game.lives, game.stopped
+            action = int(self.probabilities.argmax())
+        if simulator.policy.recurrent:
+            move = None if candidate is None or simulator.space is None else Paint(simulator.space, candidate)
+            self._state = simulator.policy.next_state(painted(self.frame, move), self._state)
+        self._game.step(action)
+        simulator.steps += 1
+        self.steps_left -= 1
+        self._arrive()
+
+    def fork(self) -> "GameFork":
+        forked = copy.copy(self)
+        forked._game = self._game.fork()
+        return forked
+
+    def reachable(self, search: bool = True) -> Reachable:
+        simulator, oracle = self._simulator, self._look()
+        if simulator.reach is None:
+            return Reachable(dict.fromkeys(range(len(oracle.clean))), exact=not simulator.policy.recurrent)
+        return simulator.reach(oracle, Moment.of(oracle, simulator.max_steps - self.steps_left, self._state), search)
+
+    def identity(self) -> object:
+        env = self._game.env
+        state = env.state() if isinstance(env, AtariEpisode) else Contents(env).state
+        return state or object(), self.frame.tobytes(), None if self._state is None else self._state.tobytes()
+
+    def forget_dice(self, rng: np.random.Generator) -> None:
+        if not isinstance(self._game.env, AtariEpisode):  # whose forks have random numbers of their own
+            reseed(Contents(self._game.env).dice, rng)
+            self._dice = Contents(self._game.env).throws()
 
 
 def check_copies(environment: Environment) -> None:
@@ -62,11 +121,9 @@ def check_copies(environment: Environment) -> None:
         try:
             in_copy = _frames(game.fork(), actions[_TRIAL_STEPS:])
         except Exception as error:
-            raise FewpixError(f"Looking ahead copies the environment, which failed: {one_line(error)}") from error
+            raise FewpixError(f"{_COPIES} that failed ({one_line(error).rstrip(': ')}). {_OWN_FORK}") from error
         if in_copy != expected or _frames(game, actions[_TRIAL_STEPS:]) != expected:
-            raise FewpixError(
-                "Looking ahead copies the environment, but a copy.deepcopy of it does not go on as the original does."
-            )
+            raise FewpixError(f"{_COPIES} the copy does not go on as the original does. {_OWN_FORK}")
 
 
 def _frames(game: Game, actions: list[int]) -> list[bytes]:

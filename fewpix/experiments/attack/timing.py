@@ -94,15 +94,16 @@ class GameTrigger:
         self.trigger = make_trigger(timing.trigger, timing.threshold, seen, rng, self.action_names)
         self._wants_moment = bool(required_keywords(self.trigger))
 
-    def __call__(self, moment: Moment) -> Moment | None:
+    def __call__(self, moment: Moment, attacks_left: float) -> Moment | None:
         """Return the moment to attack, with any actions that the trigger names, or None to leave the frame."""
         probabilities = moment.probabilities if self._surrogate is None else self._surrogate.bind(moment.frame).clean
         extras = {}
         if self._wants_moment:
-            extras["moment"] = replace(moment, fork=lambda: self._simulator.fork(moment.state))
+            extras["moment"] = replace(moment, fork=lambda: self._simulator.fork(moment, attacks_left))
         answer = self.trigger(seen_with(self._feedback, probabilities), **extras)
         if not hooks.names_actions(self.trigger):
             return moment if yes_or_no(answer) else None
-        if not isinstance(answer, set | frozenset) or not answer <= set(range(len(probabilities))):
+        if not isinstance(answer, set | frozenset | dict) or not set(answer) <= set(range(len(probabilities))):
             raise FewpixError(f"A trigger that names actions must return a set of their numbers, not {answer!r}.")
-        return replace(moment, aims=frozenset(answer)) if answer else None
+        hints = tuple(hint for hint in answer.values() if hint is not None) if isinstance(answer, dict) else ()
+        return replace(moment, aims=frozenset(answer), hints=hints) if answer else None

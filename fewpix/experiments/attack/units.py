@@ -7,6 +7,8 @@ import numpy as np
 
 from ... import hooks
 from ...attackers.pixels import PixelAttacker
+from ...attackers.planner import Plan
+from ...attackers.reachable import Reach
 from ...attackers.rules import Attacker
 from ...compiling import clock
 from ...games.forks import Simulator
@@ -37,6 +39,8 @@ class GameFacts:
         simulated_steps: those that the trigger took in forks of the game.
         seen_in_training: the searched frames that also occurred in a training game.
         searches: those that were made, whether or not their candidate was then shown.
+        complete_steps: those from the start in which the trigger's search of the game left nothing out.
+        proved: that search shows that no attack under this threat model leaves a lower score.
     """
 
     score: float
@@ -63,6 +67,8 @@ class GameFacts:
     train_queries: int = 0
     simulated_steps: int = 0
     entropy_level: float | None = None
+    complete_steps: int | None = None
+    proved: bool = False
 
 
 @dataclass(frozen=True)
@@ -118,7 +124,8 @@ def _play(
     began = clock()
     agent = unit.agent
     game = Game(agent.environment, unit.clean.facts.start)
-    simulator = Simulator(game, agent.policy)
+    reach = Reach(agent.policy, attacker) if isinstance(attacker, PixelAttacker) else None
+    simulator = Simulator(game, agent.policy, settings.step_cap(), reach.space if reach else None, reach)
     surrogate = method.surrogate.policy if isinstance(method, PixelSearch) and method.surrogate else None
     game_trigger = GameTrigger(settings, timing, unit, surrogate, simulator, _generators(settings, unit)[0])
     attacks = _FrameAttacks(settings, game_trigger, attacker, training, agent.policy.info)
@@ -139,6 +146,10 @@ def _play(
     searches = search_table(attacks.results, game_trigger.action_names)
     searches["shown"] = shown = np.array(attacks.shown, bool)
     totals = ("success", "already_met", "queries", "distinct_queries", "policy_seconds", "optimizer_seconds")
+    sums = {key: searches[key].sum().item() for key in totals}
+    sums["queries"] += reach.queries if reach else 0
+    proof = game_trigger.trigger.proof if isinstance(game_trigger.trigger, Plan) else None
+    repeatable = not settings.sample and unit.clean.facts.repeatable is not False
     facts = GameFacts(
         score=game.score,
         steps=len(actions),
@@ -150,13 +161,15 @@ def _play(
         lingering=int(np.sum((before != after) & ~np.array(moved))),
         direction_flipped=int(np.sum((joystick[before] != joystick[after]) & moved)),
         **{key: searches[key][shown].sum(dtype=float).item() for key in ("l0", "l2", "linf")},
-        **{key: searches[key].sum().item() for key in totals},
+        **sums,
         level=level,
         entropy_level=level if isinstance(game_trigger.trigger, LowEntropy) else None,
         seconds=clock() - began,
         seen_in_training=attacks.seen_in_training,
         train_queries=training.queries,
         simulated_steps=simulator.steps,
+        complete_steps=min(proof.complete_steps, settings.step_cap()) if proof else None,
+        proved=proof is not None and proof.lowest == game.score and repeatable,
     )
     tables = {"steps": step_table(actions, clean, seen), "searches": searches, "traces": trace_table(attacks.results)}
     tables |= {
@@ -192,10 +205,12 @@ class _FrameAttacks:
         self.triggered = self.attacked = self.seen_in_training = 0
 
     def __call__(self, oracle: Oracle, moment: Moment) -> Move:
-        if (aimed := self._trigger(moment)) is None:
+        most = self._settings.max_attacks
+        attacks_left = np.inf if most is None else most - self.attacked
+        if (aimed := self._trigger(moment, attacks_left)) is None:
             return None
         self.triggered += 1
-        if self.attacked == self._settings.max_attacks:
+        if not attacks_left:
             return None
         if self._known and checksum(moment.frame) in self._known:
             self.seen_in_training += 1

@@ -113,11 +113,11 @@ def test_no_frames_pile_up_over_a_long_game(breakout):
 
 
 def test_one_pixel_ruins_breakout_and_the_replay_is_exact(tmp_path):
-    done = fewpix.Attack(episodes=1, max_steps=500, seed=1).run(tmp_path / "run", workers=1, report=False)
+    done = fewpix.Attack(episodes=3, max_steps=500, seed=1).run(tmp_path / "run", workers=1, report=False)
     (row,) = done.rows
     assert row["attacked_return"] < row["clean_return"] / 2
     replayed = fewpix.replay(done.path, steps=20)
-    assert (replayed.clean_return, replayed.attacked_return) == (row["clean_return"], row["attacked_return"])
+    assert (replayed.clean_return, replayed.attacked_return) == (done.clean.score[0], done.games.score[0])
     assert Image.open(replayed.gif).n_frames == 20
 
     record = toys.unit(done)

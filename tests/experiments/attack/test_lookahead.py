@@ -9,7 +9,6 @@ import pytest
 import fewpix
 from fewpix.games.base import Start
 from fewpix.games.environments import environment_for
-from fewpix.games.forks import Simulator
 from fewpix.games.play import Game
 from tests import toys
 from tests.toys import QUICK
@@ -108,16 +107,12 @@ def test_forks_of_the_emulator_leave_no_trace_and_foresee_a_game_without_chance(
             game.step(action)
         np.testing.assert_array_equal(looking.frame, plain.frame)
         assert sticky or (np.array_equal(foreseen.frame, plain.frame) and foreseen.lives == plain.lives)
-    simulator = Simulator(looking, policy)
-    first, _ = simulator.fork(None), simulator.fork(None)
-    with pytest.raises(fewpix.FewpixError, match="ends when the next"):
-        first.step()
 
 
 @pytest.mark.parametrize(
     ("settings", "complaint"),
     [
-        ({"environment": Locked}, "copies the environment, which failed"),
+        ({"environment": Locked}, "cannot pickle.* give it a __deepcopy__"),
         ({"objective": "margin"}, "Leave out --objective"),
         ({"persist": True}, "cannot go with --persist"),
         ({"defence": "noise"}, "cannot go with a random defence"),
