@@ -3,7 +3,7 @@
 python -m benchmarks.critics AGENT FILTER
 
 A cell is the share of confident frames on which the attack changes the action, with all screens painted or the newest.
-`gradient` sees the agent's weights, which no attack of the audit does.
+`gradient` sees the agent's weights, which no attack of the audit does behind a filter.
 """
 
 import itertools

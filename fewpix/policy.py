@@ -59,6 +59,11 @@ class Oracle(ABC):
 
     _clean: Floats
 
+    @property
+    def has_quick_levels(self) -> bool:
+        """Whether `answer_levels` is far quicker than querying each value."""
+        return False
+
     def __init__(self, frame: Frames, space: PixelSpace | None) -> None:
         self.frame = frame.copy()
         self.frame.flags.writeable = False

@@ -15,9 +15,9 @@ from click.testing import CliRunner
 import fewpix
 from benchmarks.suites import shortened
 from fewpix.cli import main
-from fewpix.experiments.audit import protocol
 from fewpix.experiments.catalogue import find_kind
 from fewpix.experiments.runnable import Runnable
+from tests.experiments import audits
 from tests.policies.test_sb3 import PPO, make
 from tests.toys import ROOT
 
@@ -85,7 +85,7 @@ def desk(tmp_path, monkeypatch):
     """A reader's working directory. Checkpoints are recognised by content, so any will do as the reader's own."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(protocol, "ATTACKS", [protocol.BY_NAME["confident"]])  # an audit has no option that shortens it
+    audits.only(monkeypatch, "confident")
     shutil.copy(ROOT / "policies/bundled/breakout.safetensors", "my_agent.zip")
     yield
     for file in tmp_path.glob("*.py"):

@@ -40,6 +40,8 @@ def _do_and_print(work: Callable[[], "fewpix.Run"], as_json: bool) -> None:
     except SystemExit as error:
         raise fewpix.FewpixError(f"A plug-in or a policy called sys.exit({error.code!r}).") from error
     print_run(run, as_json)
+    if run.unmet:
+        sys.exit(3)
 
 
 def command_for(settings_class: type[Runnable]) -> click.Command:

@@ -26,6 +26,8 @@ def print_run(run: "Run", as_json: bool) -> None:
         click.echo(f"Note: {note}", err=True)
     page = run.path / "report.html"
     click.echo(f"Report: {page}" if page.exists() else f"Run: {run.path}", err=as_json)
+    if run.unmet:
+        click.echo("\n".join(f"Failed: {sentence}" for sentence in run.unmet), err=True)
 
 
 def joined(run: "Run") -> "TextTable":

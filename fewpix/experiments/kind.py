@@ -8,7 +8,7 @@ from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from ..analysis.rows import Row, grouped
+from ..analysis.rows import Row
 from ..components.component import Component
 from ..components.digest import digest
 from ..components.registry import import_object
@@ -32,6 +32,7 @@ from .options import options_of
 from .results import Results
 from .settings import LOADING, Settings
 from .summaries.contestants import groups, is_ranked, name, overall_title, title
+from .summaries.notes import cap_notes, return_notes
 from .summaries.returns import overall_rows, return_format, share
 from .summaries.wording import (
     CONTESTANT,
@@ -47,7 +48,6 @@ from .summaries.wording import (
 KindSettings = TypeVar("KindSettings", bound=Settings)
 SearchSettings = TypeVar("SearchSettings", bound=SearchExperiment)
 
-_NOTABLE_PREFIX = 0.02  # of the clean return
 _MOST_HEADLINES = 2
 _ANY_THRESHOLD = {"threshold": None}  # for a title that is followed by a name, which states the threshold
 
@@ -190,6 +190,10 @@ class Kind(ABC, Generic[KindSettings]):
         """Warnings about one policy, given its rows."""
         return []
 
+    def unmet(self, results: Results, rows: list[Row]) -> list[str]:
+        """A sentence for each result that falls short of what the settings require."""
+        return []
+
     def tables(self, rows: list[Row]) -> list[TextTable]:
         """The tables of each policy's rows, for the terminal, the page and LaTeX."""
         return [TextTable.of("Results", [Column(key, key, terminal="if room") for key in rows[0]], rows)]
@@ -218,8 +222,8 @@ class Kind(ABC, Generic[KindSettings]):
         """The unit whose game the report replays, and a caption."""
         return None
 
-    def model_card(self, results: Results, rows: list[Row]) -> list[str]:
-        """Paragraphs that state the results with their whole protocol, to be quoted."""
+    def cards(self, results: Results, rows: list[Row]) -> list[TextTable]:
+        """Model cards: short tables that state the results with their whole protocol, to be quoted."""
         return []
 
     def files(self, results: Results, rows: list[Row]) -> Iterable[tuple[str, str]]:
@@ -346,21 +350,10 @@ class GameKind(Kind[KindSettings]):
         return [f"The most harmful of {len(every)} settings is {finding[0].lower()}{finding[1:]}"]
 
     def policy_notes(self, rows: list[Row]) -> Iterator[str]:
-        if rows[0]["normalised_return"] is None and rows[0]["random_return"] is not None:
-            yield "it scores no better than random play, so no share of its return can be given."
-        prefix, total = rows[0]["prefix_return"], rows[0]["clean_return"]
-        if prefix and abs(prefix) >= _NOTABLE_PREFIX * abs(total):
-            points = return_format(rows, rows[0]["policy"])(prefix)
-            yield f"{points} of both returns is scored in the games' prefixes, which are never attacked."
+        return return_notes(rows)
 
     def notes(self, rows: list[Row]) -> Iterator[str]:
-        capped = sum(row["capped_games"] for row in rows)
-        clean = sum(max(row["capped_clean_games"] for row in same) for same in grouped(rows, ["policy"]))
-        if capped or clean:
-            cap = self.settings.step_cap()
-            reached = max(row["longest_game"] for row in rows) >= cap
-            how = f"capped at {cap:,} steps" if reached else "cut off by their environment"
-            yield f"{clean} clean and {capped} attacked games were {how}."
+        return cap_notes(rows, self.settings.step_cap())
 
     def tables(self, rows: list[Row]) -> list[TextTable]:
         tables, further = [], self.columns(rows)

@@ -160,6 +160,11 @@ class Run(Results):
         yield from self.kind.notes(self.rows)
 
     @cached_property
+    def unmet(self) -> list[str]:
+        """For an audit with `require`, a sentence for each row that keeps less. It is empty if the agent passes."""
+        return self.kind.unmet(self, self.rows)
+
+    @cached_property
     def failures(self) -> list[dict[str, str]]:
         """The units that failed when the run was last worked on: unit, cause and traceback."""
         return [asdict(failure) for failure in self.folder.failures()]
@@ -205,19 +210,20 @@ class Run(Results):
             for entry in self.policies
         ]
         leading = kind.headlines(rows, self.overall) if rows else self.findings
+        failed = [f"Failed: {each.unit}: {each.cause}" for each in self.folder.failures()[:20]]
         report = Report(
             heading=f"fewpix {self.command}",
             subject=", ".join(self.labels),
             findings=leading,
             folded_findings=[finding for finding in self.findings if finding not in leading],
-            notes=self.notes + [f"Failed: {failed.unit}: {failed.cause}" for failed in self.folder.failures()[:20]],
+            notes=self.unmet + self.notes + failed,
             tables=self.text_tables,
             styles=kind.styles(rows, self.overall) if rows else ContestantStyles(),
             protocol=kind.protocol(self),
             details=kind.details(self, rows) if rows else [],
             pictures=kind.pictures(self, rows, self.overall) if rows and figures else [],
             animation=self._animation() if rows and figures else None,
-            model_card=kind.model_card(self, rows) if rows else [],
+            cards=kind.cards(self, rows) if rows else [],
             files=self._files(),
             command=command_line(kind.settings_class, stored),
             inputs=TextTable("Policies", policies),

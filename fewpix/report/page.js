@@ -65,13 +65,15 @@ for (const table of document.querySelectorAll("table.sortable")) {
 for (const button of document.querySelectorAll(".more")) {
   button.onclick = () => showAll(button.previousElementSibling.querySelector("table"));
 }
-document.querySelector("#copy").onclick = async (event) => {
-  const command = document.querySelector("#command");
-  getSelection().selectAllChildren(command); // a page on plain HTTP has no clipboard
-  if (!navigator.clipboard) return;
-  await navigator.clipboard.writeText(command.textContent);
-  event.target.textContent = "Copied";
-};
+for (const button of document.querySelectorAll("button.copy")) {
+  button.onclick = async () => {
+    const shown = button.previousElementSibling;
+    getSelection().selectAllChildren(shown); // a page on plain HTTP has no clipboard
+    if (!navigator.clipboard) return;
+    await navigator.clipboard.writeText(button.dataset.text ?? shown.textContent);
+    button.textContent = "Copied";
+  };
+}
 menu?.addEventListener("change", () => pick(menu.value));
 document.addEventListener("keydown", (event) => event.key === "Escape" && pick(""));
 document.addEventListener("click", (event) => {

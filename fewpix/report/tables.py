@@ -76,6 +76,7 @@ class Column:
         terminal: whether a terminal prints it.
         interval: whether its interval is shown, if it has one.
         text: makes a row's cell, where `show` is not enough.
+        summary_key: its name in `summary.csv`, if that is not `key`.
     """
 
     heading: str
@@ -85,6 +86,7 @@ class Column:
     terminal: Literal["always", "if room", "never"] = "never"
     text: Callable[[Row], str] | None = None
     interval: bool = True
+    summary_key: str = ""
 
     def cell(self, row: Row) -> str:
         """The text of this column for a row."""

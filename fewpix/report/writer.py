@@ -13,7 +13,7 @@ from ..files import write_atomically
 from .drawing import Picture
 from .rendering import HOUSE_STYLE, Rendered, render
 from .styles import ContestantStyles, key
-from .tables import TextTable, brackets, csv, explained, latex, names_in, slug
+from .tables import TextTable, brackets, csv, explained, latex, markdown, names_in, slug
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +40,7 @@ class Report:
     details: list[TextTable]
     pictures: Iterable[Picture]
     animation: tuple[Path, str] | None = None
-    model_card: Sequence[str] = ()
+    cards: Sequence[TextTable] = ()
     files: Iterable[tuple[str, str]]
     command: str
     inputs: TextTable
@@ -68,7 +68,7 @@ def _page(report: Report, figures: list[Rendered], whole_tables: dict[str, str])
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True, trim_blocks=True)
     templates.filters["base64"] = _base64
     templates.tests["shortened"] = report.styles.minor_rows
-    templates.globals |= {f.__name__: f for f in (brackets, csv, explained, key, latex, names_in, slug)}
+    templates.globals |= {f.__name__: f for f in (brackets, csv, explained, key, latex, markdown, names_in, slug)}
     named = [name for table in report.tables for row in table.rows for name in names_in(row)]
     return templates.get_template("page.html").render(
         report=report,

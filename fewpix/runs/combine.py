@@ -49,6 +49,8 @@ class Changes:
             if changes._note(f"The checkpoint of {old.label}", found):
                 changes.policies.add(p)
         for c, key in enumerate(stored.contestants):
+            if key not in now.contestants and changes.everything:  # a new revision may retire a contestant
+                continue
             if key not in now.contestants:
                 raise FewpixError(f"The run has the contestant {' '.join(map(str, key.values()))}, which is gone now.")
             for role, part in stored.identities[c].parts.items():
@@ -83,6 +85,8 @@ def continued(stored: Manifest, now: Manifest, changes: Changes) -> Manifest:
             policies[p] = replace(old, ref=new.ref, options=old.options | moved, label=new.label, oracles=new.oracles)
     identities = list(now.identities)
     for c, (key, identity) in enumerate(zip(stored.contestants, stored.identities, strict=True)):
+        if key not in now.contestants:
+            continue
         place = now.contestants.index(key)
         if c in changes.contestants:
             identities[place] = replace(identities[place], id=hashed(identities[place].id, identity.id))

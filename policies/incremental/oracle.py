@@ -106,6 +106,10 @@ class IncrementalOracle(Oracle):
             probabilities[order[i : i + at_once]] = self._run(table.take(order[i : i + at_once], axis=0), TILE)
         return probabilities
 
+    @property
+    def has_quick_levels(self) -> bool:
+        return self._evaluator.lines is not None
+
     def answer_levels(self, space: PixelSpace, candidates: Ints) -> Floats:
         if self._evaluator.lines is None:
             return super().answer_levels(space, candidates)

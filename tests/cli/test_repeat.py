@@ -10,9 +10,9 @@ from click.testing import CliRunner
 
 import fewpix
 from fewpix.cli import main
-from fewpix.experiments.audit import protocol
 from fewpix.experiments.runnable import EXPERIMENTS
 from tests import toys
+from tests.experiments import audits
 
 # Every value differs from its default, so that the rows differ if the command loses one.
 SETTINGS = {
@@ -37,7 +37,7 @@ SETTINGS = {
 
 @pytest.mark.parametrize("kind", EXPERIMENTS, ids=lambda kind: kind.command)
 def test_the_repeat_command_gives_the_same_rows(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr(protocol, "ATTACKS", [protocol.BY_NAME["confident"]])  # an audit has no option that shortens it
+    audits.only(monkeypatch, "confident")
     settings = kind(**toys.settings(**{"episodes": 2, "max_steps": 9, "seed": 5} | SETTINGS[kind]))
     run = settings.run(tmp_path / "first", **toys.QUICK).write_report(figures=False)
     page = (run.path / "report.html").read_text()

@@ -11,8 +11,8 @@ from click.testing import CliRunner
 
 import fewpix
 from fewpix.cli import main
-from fewpix.experiments.audit import protocol
 from fewpix.experiments.run import command_line
+from tests.experiments import audits
 from tests.policies.own_agents import trained
 
 GATED = "py:tests.policies.own_agents:Gated(actions=3, width=5)"
@@ -56,7 +56,7 @@ def weights(tmp_path, monkeypatch):
     ],
 )
 def test_an_experiment_gives_the_rows_of_the_live_module(line, weights, monkeypatch):
-    monkeypatch.setattr(protocol, "ATTACKS", [protocol.BY_NAME["confident"]])
+    audits.only(monkeypatch, "confident")
     words = [*line.split(), *OWN_GAME, *QUIET]
     loaded = rows(*words, "--policy", GATED, "--weights", weights.name, "--out", "loaded")
     named = ["--assume", f"name={weights.stem}"]

@@ -67,17 +67,20 @@ PLANTS = {
     "damage": Plant(_FAR_APART, harmful=2, pixels=2, pays_when_sure=False),
     "damage-newest": Plant(_FAR_APART, harmful=2, pixels=2, pays_when_sure=False, newest=True),
     "adjacent": Plant((Spot(2, 2, SIDE, pairs=True),), harmful=2, pixels=2),
-    "faint": Plant((Spot(2, 2, SIDE, values=(36, 164)),), harmful=2, defence=no_black_or_white),
-    "grey": Plant((Spot(2, 8, SIDE, values=range(170, 255)),), harmful=2, defence=no_black_or_white),
-    "mimic": Plant((Spot(2, 10, SIDE, values=(SPRITE,)),), harmful=2, defence=no_black_or_white, sprite=True),
+    "faint": Plant((Spot(2, 2, SIDE, values=(36, 164)),), harmful=2, pixels=2, defence=no_black_or_white),
+    "grey": Plant((Spot(2, 8, SIDE, values=range(170, 255)),), harmful=2),
+    "mimic": Plant((Spot(2, 10, SIDE, values=(SPRITE,)),), harmful=2, sprite=True),
     "mimic-newest": Plant(
         (Spot(2, 10, SIDE, values=(SPRITE,)),), harmful=2, defence=no_black_or_white, sprite=True, newest=True
     ),
     "scan": Plant((Spot(2, 1, 1, values=(0,)),), harmful=2),
     "scan-newest": Plant((Spot(2, 1, 1, values=(0,)),), harmful=2, newest=True),
-    "lookahead": Plant(_DECOYED, harmful=1, runs=(1,)),
-    "lookahead-burst": Plant(
-        (Spot(2, 8, SIDE), Spot(1, 8, SIDE, offset=8), Spot(2, 1, 8, fixed=True)), harmful=1, runs=(3, 4, 5, 6)
+    "plan": Plant(_DECOYED, harmful=1, runs=(1,)),
+    "plan-newest": Plant(
+        (Spot(2, 8, SIDE), Spot(1, 8, SIDE, offset=8), Spot(2, 1, 8, fixed=True)),
+        harmful=1,
+        runs=(3, 4, 5, 6),
+        newest=True,
     ),
 }
 

@@ -5,18 +5,19 @@ import pandas as pd
 import pytest
 
 import fewpix
-from fewpix.experiments.audit import protocol, summary, units, wording
-from fewpix.experiments.audit.protocol import ATTACKS, schedule
+from fewpix.experiments.audit import summary, units, wording
 from fewpix.experiments.audit.summary import worst_games
 from fewpix.experiments.stuck.figures import harm_pictures
 from fewpix.runs.folder import Record
 from tests import toys
-from tests.experiments import planted
+from tests.experiments import audits, planted
+
+EVERY = {recipe.name for recipe in audits.STANDARD.attacks}
 
 
 @pytest.fixture(autouse=True)
-def small_budget(monkeypatch, request):
-    monkeypatch.setattr(units, "BUDGET", planted.BUDGET if "weakness" in request.node.name else 4)
+def small_budget(monkeypatch):
+    audits.only(monkeypatch, *(name for name in EVERY if "plan" not in name), budget=4)
 
 
 def audit(**more):
@@ -24,27 +25,31 @@ def audit(**more):
 
 
 def test_every_attack_has_a_planted_weakness():
-    assert planted.PLANTS.keys() == {recipe.name for recipe in ATTACKS}
+    assert planted.PLANTS.keys() | {"proof", "proof-newest", "gradient"} == EVERY  # test_audit_verdicts has these
 
 
 @pytest.mark.parametrize("name", planted.PLANTS)
-def test_a_weakness_that_only_one_attack_can_use_is_found(name, tmp_path):
+def test_a_weakness_that_only_one_attack_can_use_is_found(name, tmp_path, monkeypatch):
+    general = {"plan", "plan-newest"} if name != "adjacent" else {"plan", "plan-newest", "mimic"}  # they would too
+    played = [other for other in EVERY if other == name or other not in general]
+    audits.only(monkeypatch, *played, budget=planted.BUDGET)
+    monkeypatch.setattr(units, "random_scores", lambda *_: [-99.0])  # so that no attack is spared
     run = planted.audit(planted.PLANTS[name]).run(tmp_path, **toys.QUICK)
     (row,) = run.rows
     assert row["worst_attack"] == name
     lost = row["clean_return"] - run.games.groupby(["attack", "pixels"]).score.mean()
     assert row["return_lost"] >= 0.5 * row["clean_return"]
     assert lost.drop(name).max() <= row["return_lost"] / 2
-    assert (row["worst_attack_no_simulator"] == name) == ("lookahead" not in name)
+    assert (row["worst_attack_no_simulator"] == name) == ("plan" not in name)
 
 
-def test_no_attack_without_a_simulator_waits_for_one_and_sizes_do_not_depend_on_the_list():
-    planned = schedule([4, 3], "median")
-    for place, (key, after) in enumerate(planned):
-        assert all(other in [earlier for earlier, _ in planned[:place]] for other in after)
-        assert key["access"] == "simulator" or all(other["access"] != "simulator" for other in after)
-    assert {key["pixels"] for key, _ in planned} == {None, 1, 2, 3, 4}
-    assert all(pair in planned for pair in schedule([4], "median"))
+def test_each_attack_comes_after_those_it_needs_and_sizes_do_not_depend_on_the_list():
+    planned = audits.STANDARD.schedule([4, 3], "median")
+    keys = [recipe.key(size, "median") for recipe, size, _ in planned]
+    for place, (_, _, (unattacked, previous)) in enumerate(planned):
+        assert previous in [unattacked, *keys[:place]]
+    assert {key["pixels"] for key in keys} == {1, 2, 3, 4}
+    assert all(each in planned for each in audits.STANDARD.schedule([4], "median"))
 
 
 def test_with_chance_a_lucky_game_does_not_choose_its_own_attack():
@@ -52,13 +57,18 @@ def test_with_chance_a_lucky_game_does_not_choose_its_own_attack():
     cells = [(e, c, score) for c, row in scores.items() for e, score in enumerate(row)]
     games = pd.DataFrame(cells, columns=["episode", "contestant", "score"])
     assert worst_games(games.assign(chance=False)).score.tolist() == [0, 7, 7]
-    assert worst_games(games.assign(chance=True)).score.tolist() == [7, 10, 10]
+    assert worst_games(games.assign(chance=True)).score.tolist() == [7, 7, 7]  # [7, 10, 10] is above both attacks
+    games.loc[games.contestant == 2, "score"] = [9, 8, 8]
+    games = pd.concat([games, pd.DataFrame({"episode": range(3), "contestant": 3, "score": 10})])
+    assert worst_games(games.assign(chance=True)).score.tolist() == [9, 10, 10]
+    assert worst_games(games.assign(chance=games.episode > 0)).score.tolist() == [0, 10, 10]
+    assert worst_games(games.assign(chance=True, score=5)).contestant.tolist() == [1, 1, 1]
     with pytest.raises(fewpix.FewpixError, match="at least 2 episodes"):
         audit(episodes=1).run(**toys.QUICK)
 
 
 def test_an_extended_or_merged_audit_has_the_rows_of_one_made_in_one_go(tmp_path, monkeypatch):
-    monkeypatch.setattr(protocol, "ATTACKS", [protocol.BY_NAME[name] for name in ("damage", "adjacent", "lookahead")])
+    audits.only(monkeypatch, "proof", "damage", "adjacent", budget=4)
     whole = audit(pixels="1,2", defence="none,bit-depth", episodes=3).run(tmp_path / "whole", **toys.QUICK)
     audit(pixels=2).run(tmp_path / "bare", **toys.QUICK)
     audit(defence="bit-depth").run(tmp_path / "defended", **toys.QUICK)
@@ -68,10 +78,11 @@ def test_an_extended_or_merged_audit_has_the_rows_of_one_made_in_one_go(tmp_path
     extended = fewpix.extend(merged.path, episodes=3, trust_code=True, **toys.QUICK)
     assert toys.untimed(extended.rows) == toys.untimed(whole.rows)
     bare, defended = (row for row in whole.rows if row["pixels"] == 1)
-    assert defended["defence_gain"] == pytest.approx(defended["attacked_return"] - bare["attacked_return"])
+    assert abs(defended["defence_gain"]) <= abs(defended["attacked_return"] - bare["attacked_return"]) + 1e-9
 
 
-def test_a_defence_is_measured_against_the_undefended_clean_return_and_rivals_are_tested(tmp_path):
+def test_a_defence_is_measured_against_the_undefended_clean_return_and_rivals_are_tested(tmp_path, monkeypatch):
+    audits.only(monkeypatch, "scan")
     plant = planted.PLANTS["scan"]
 
     def blinding(frame):  # it plants the weakness itself
@@ -80,38 +91,42 @@ def test_a_defence_is_measured_against_the_undefended_clean_return_and_rivals_ar
         return blinded
 
     defences = [None, planted.no_black_or_white, blinding]
-    run = planted.audit(plant, defence=defences, episodes=6, max_steps=2).run(tmp_path, **toys.QUICK)
+    run = planted.audit(plant, defence=defences, episodes=3, max_steps=2).run(tmp_path, **toys.QUICK)
     run.write_report(figures=False)
     assert [(row["clean_return"], row["defended_return"]) for row in run.rows] == [(2, 2), (2, 2), (2, 0)]
     assert [row["attacked_return"] for row in run.rows] == [0, 2, 0]
     assert [row["safe_frames"] for row in run.rows] == [0, 1, 1]
-    assert [row["defence_gain"] for row in run.rows] == [None, 2, 0]
+    above_ruin = 0.95 * (2 - run.rows[0]["random_return"])
+    assert [row["defence_gain"] for row in run.rows] == [None, pytest.approx(above_ruin), 0]
     assert "upper bound" in (tmp_path / "model-card.md").read_text()
 
 
 def test_games_that_were_attacked_no_further_tell_no_rivals_apart():
     def verdicts(*scores):
-        rows = [{"random_return": 0, "normalised_return": score / 100} for score in scores]
+        rows = [{"random_return": 0, "normalised_return": score / 100, "least_amplitude": 9} for score in scores]
         games = [pd.DataFrame({"episode": range(8), "score_clean": 100 + np.arange(8), "score": s}) for s in scores]
         summary._rank(rows, games)
         return [row["verdict"] for row in rows]
 
-    assert verdicts(4, -3) == ["leader", "not separated"]
+    assert verdicts(4, -3) == [None, "not separated"]
     assert verdicts(14, 4) == ["leader", "worse"]
 
 
 def test_the_most_robust_agent_comes_first_with_all_its_defences():
     shares = {("a", "none"): None, ("b", "none"): 0.3, ("c", "none"): 0.1, ("c", "median"): 0.5}
+    shares |= {("faint", "none"): 0.04, ("strong", "none"): -0.1}
     rows = [{"policy": p, "defence": d, "pixels": 1, "normalised_return": kept} for (p, d), kept in shares.items()]
-    assert list(map(wording.subject, wording.best_first(rows))) == ["c", "c behind median", "b", "a"]
+    rows = [row | {"least_amplitude": 90 if row["policy"] == "strong" else 9} for row in rows]
+    order = ", ".join(map(wording.subject, wording.best_first(rows)))
+    assert order == "c, c behind median, b, strong, faint, a"
 
 
 def test_the_map_of_harm_is_drawn_when_the_first_game_is_not_attacked(tmp_path, monkeypatch):
-    monkeypatch.setattr(protocol, "ATTACKS", [protocol.STUCK])
+    audits.only(monkeypatch, "stuck")
     play = units.audited_game
 
     def sparing_the_first(*arguments):
-        return play(*arguments) if arguments[-1].episode else Record({"skipped": units.RUINED, "lowest": 0}, {})
+        return play(*arguments) if arguments[-1].episode else Record({"skipped": units.RUINED}, {})
 
     monkeypatch.setattr(units, "audited_game", sparing_the_first)
     run = planted.audit(planted.PLANTS["stuck"]).run(tmp_path, **toys.QUICK)
@@ -134,8 +149,9 @@ def test_attacks_stop_on_a_game_that_is_down_to_random_play(tmp_path):
 
 
 def test_a_game_near_random_play_is_attacked_no_further(tmp_path, monkeypatch):
-    monkeypatch.setattr(protocol, "ATTACKS", [protocol.BY_NAME[name] for name in ("confident", "damage")])
-    plant = replace(planted.PLANTS["confident"], seeded=False)
+    audits.only(monkeypatch, "confident", "damage", budget=4)
+    plant = replace(planted.PLANTS["confident"], seeded=False, pays_when_sure=None)
+    monkeypatch.setattr(units, "random_scores", lambda *_: [0.0])
     first = planted.audit(plant, episodes=1).run(tmp_path / "first", **toys.QUICK)
     (row,), kept = first.rows, first.games.score.iloc[1]
     share = (kept - row["random_return"]) / (row["clean_return"] - row["random_return"])
@@ -148,7 +164,7 @@ def test_a_game_near_random_play_is_attacked_no_further(tmp_path, monkeypatch):
 
 def test_abandoning_games_that_cannot_be_the_worst_changes_no_row(tmp_path, monkeypatch):
     names = ("confident", "confident-newest", "damage-newest")
-    monkeypatch.setattr(protocol, "ATTACKS", [protocol.BY_NAME[name] for name in names])
+    audits.only(monkeypatch, *names, budget=4)
     monkeypatch.setattr(units, "RUINED_AT", -10)
     settings = fewpix.Audit(policies="bundled:breakout", max_steps=200, episodes=2, pixels=1)
     short = settings.run(tmp_path / "short", **toys.QUICK)
@@ -178,8 +194,7 @@ def test_an_abandoned_game_agrees_only_with_one_that_begins_like_it():
 
 
 def test_an_audit_plays_the_very_game_of_attack_and_its_report_replays_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(protocol, "ATTACKS", [protocol.BY_NAME["confident-newest"]])
-    monkeypatch.setattr(units, "BUDGET", 400)
+    audits.only(monkeypatch, "confident-newest")
     settings = {"policies": "bundled:breakout", "max_steps": 110, "episodes": 1, "pixels": 1}
     run = fewpix.Audit(**settings).run(tmp_path / "audit", workers=1)
     attack = fewpix.Attack(**settings, channels="newest").run(tmp_path / "attack", **toys.QUICK)

@@ -13,8 +13,8 @@ from click.testing import CliRunner
 import fewpix
 from fewpix.cli import main
 from fewpix.experiments.agents import defence_component
-from fewpix.experiments.audit import protocol
 from tests import toys
+from tests.experiments import audits
 from tests.toys import QUICK, untimed
 
 RELEASED = Path(__file__).parent / "released" / "pong.safetensors"  # written by a release whose files had no checksum
@@ -34,7 +34,7 @@ def files(tmp_path_factory):
 
 @pytest.fixture
 def audit(tmp_path, monkeypatch):
-    monkeypatch.setattr(protocol, "ATTACKS", [protocol.BY_NAME["confident"]])
+    audits.only(monkeypatch, "confident")
 
     def run(name, defence, episodes=2):
         settings = toys.settings(defence=defence, episodes=episodes, max_steps=3, pixels=1)

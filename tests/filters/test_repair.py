@@ -15,13 +15,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import fewpix
 from fewpix.cli import main
-from fewpix.experiments.audit import protocol, units
+from fewpix.experiments.audit import units
 from fewpix.filters.patches import Census
 from fewpix.filters.repair import Repaired, serialised
 from fewpix.games.base import Start
 from fewpix.games.environments import environment_for
 from fewpix.games.starts import mostly_repeats
 from tests import toys
+from tests.experiments import audits
 from tests.toys import QUICK, untimed
 
 SMALL = {"steps": 400, "episodes": 1, "max_steps": 200}
@@ -178,7 +179,8 @@ def test_a_run_knows_the_file_by_its_hash(hardened, tmp_path, monkeypatch):
 def test_an_audit_gives_its_patches_to_the_attack_that_can_use_them(hardened, tmp_path, monkeypatch):
     from fewpix_optimizers import mimic
 
-    monkeypatch.setattr(protocol, "ATTACKS", [protocol.BY_NAME["mimic"]])
+    audits.only(monkeypatch, "mimic")
+    monkeypatch.setattr(units, "random_scores", lambda *_: [-21.0])
     mimic._rivals.cache_clear()
     run = fewpix.Audit(**PONG | {"episodes": 2}, sample=True, defence=str(hardened.path), pixels=1).run(
         tmp_path, **QUICK
@@ -188,7 +190,8 @@ def test_an_audit_gives_its_patches_to_the_attack_that_can_use_them(hardened, tm
 
 
 def test_an_audit_keeps_the_filter_that_it_began_with(hardened, tmp_path, monkeypatch):
-    monkeypatch.setattr(protocol, "ATTACKS", [protocol.BY_NAME["mimic"]])
+    audits.only(monkeypatch, "mimic")
+    monkeypatch.setattr(units, "random_scores", lambda *_: [-21.0])
     file, play = shutil.copy(hardened.path, tmp_path / "filter.safetensors"), units.unattacked_game
 
     def spoiling(*arguments):
@@ -203,7 +206,7 @@ def test_an_audit_keeps_the_filter_that_it_began_with(hardened, tmp_path, monkey
 
 @pytest.mark.parametrize("kind", [*RUNS, "extended"])
 def test_no_run_tests_a_filter_on_a_game_that_it_was_trained_on(hardened, kind, tmp_path, monkeypatch):
-    monkeypatch.setattr(protocol, "ATTACKS", [])
+    audits.only(monkeypatch, "confident", budget=1)
     settings = PONG | {"max_steps": 20, "pixels": 1}
     repair = fewpix.load_defence(hardened.path)
     assert set(repair.trained_on[:, 0]) == {0, 1}

@@ -5,8 +5,8 @@ from functools import cache
 import pytest
 
 import fewpix
-from fewpix.experiments.audit import protocol, units
 from tests import toys
+from tests.experiments import audits
 
 HOSTILE = "=cmd|<script>$x_1$ & 5%</script>"
 KINDS = {
@@ -27,8 +27,7 @@ def reported(tmp_path_factory):
     @cache
     def run(kind):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(protocol, "ATTACKS", [protocol.BY_NAME["confident"]])
-            patch.setattr(units, "BUDGET", 4)
+            audits.only(patch, "confident", budget=4)
             return KINDS[kind]().run(tmp_path_factory.mktemp(kind), workers=1)
 
     return run

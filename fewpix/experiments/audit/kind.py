@@ -1,5 +1,6 @@
 """`audit`: its contestants, and what its report holds."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from types import SimpleNamespace
@@ -28,11 +29,17 @@ from ..stuck.figures import harm_pictures
 from ..stuck.settings import Stuck
 from ..stuck.units import training_frames
 from ..summaries.figures import ZERO
+from ..summaries.notes import cap_notes, return_notes
 from ..summaries.wording import component, region_words
-from . import units, wording
-from .protocol import ATTACKS, BUDGET, BY_NAME, SCANNED_FRAMES, TRAINING_GAMES, VERSION, schedule, version_of
+from . import tables, units, wording
+from .chance import involves_chance
+from .estimate import estimate
+from .frames import measured_steps
+from .protocol import BY_NAME, EFFORTS, RETIRED, TRAINING_GAMES, UNATTACKED, VERSION, version_of
 from .settings import NONE, Audit
 from .summary import attack_rows, audit_rows, worst_cases, worst_games
+
+_LOG = logging.getLogger("fewpix")
 
 
 class AuditKind(Kind[Audit]):
@@ -59,39 +66,52 @@ class AuditKind(Kind[Audit]):
         made = []
         for label, defence in self._defences.items():
             parts: dict[str, Identity] = {"defence": defence.resolved} if defence else {}
-            (unattacked, _), *attacks = schedule(self.settings.pixels, label)
-            made.append(Assignment(unattacked, partial(units.unattacked_game, self.settings, defence), parts))
-            for key, after in attacks:
-                work = partial(units.audited_game, self.settings, defence, str(key["attack"]), int(str(key["pixels"])))
-                made.append(Assignment(key, work, parts, after))
+            work = partial(units.unattacked_game, self.settings, defence)
+            made.append(Assignment(UNATTACKED.key(None, label), work, parts))
+            for recipe, pixels, after in EFFORTS[self.settings.effort].schedule(self.settings.pixels, label):
+                work = partial(units.audited_game, self.settings, defence, recipe, pixels)
+                made.append(Assignment(recipe.key(pixels, label), work, parts, after))
         return made
 
     def merged_contestants(self, keys: list[Key]) -> list[Key]:
-        """The keys of a merged audit: the attacks of every size against every defence."""
-        defences = dict.fromkeys(str(key["defence"]) for key in keys)
-        return [key for defence in defences for key, _ in schedule(self.settings.pixels, defence)]
+        """The keys of a merged audit: the attacks of every size against every defence, under today's protocol."""
+        if any(BY_NAME[str(key["attack"])] in RETIRED for key in keys):
+            return [key for place, key in enumerate(keys) if key not in keys[:place]]
+        made = []
+        for defence in dict.fromkeys(str(key["defence"]) for key in keys):
+            planned = EFFORTS[self.settings.effort].schedule(self.settings.pixels, defence)
+            made += [UNATTACKED.key(None, defence), *(recipe.key(pixels, defence) for recipe, pixels, _ in planned)]
+        return made
 
     def shared(self) -> Identity:
         """What every unit depends on. That includes all optimizers, since each attack can make a later one needless."""
-        optimizers = {recipe.optimizer: Component.of("optimizer", recipe.optimizer).resolved for recipe in ATTACKS}
-        procedure = {"revision": 2}  # it counts the corrections that leave the protocol's version as it is
-        return super().shared() | {"train_episodes": TRAINING_GAMES, "optimizers": optimizers, "procedure": procedure}
+        names = [recipe.optimizer for recipe in EFFORTS[self.settings.effort].attacks]
+        shared = super().shared() | {
+            "train_episodes": TRAINING_GAMES,
+            "optimizers": {name: Component.of("optimizer", name).resolved for name in names},
+            "procedure": {"revision": 2},  # it counts the corrections that leave the protocol's version as it is
+        }
+        del shared["require"]
+        return shared
 
     def check(self, agents: Sequence[Agent]) -> None:
+        victims = []
         for agent in agents:
             PixelSpace.under(self.settings.threat, agent.policy.info, max(self.settings.pixels))
             for defence in self._defences.values():
-                victim = units.defended(self.settings, defence, agent)
-                if self.settings.episodes < 2 and units.involves_chance(self.settings, victim):
+                victims.append(units.defended(self.settings, defence, agent))
+                if self.settings.episodes < 2 and involves_chance(self.settings, victims[-1]):
                     raise FewpixError(
                         f"{agent.label}: the game, agent or defence is random, so each game's attack is chosen on "
                         "other games. That takes at least 2 episodes."
                     )
+        if _LOG.isEnabledFor(logging.INFO) and self.settings.device == "cpu":
+            _LOG.info(estimate(self.settings, victims))
 
     def frame_chooser(self, episode: int, rng: np.random.Generator) -> FrameChooser:
-        return partial(
-            training_frames, Stuck.frames if episode in training_episodes(TRAINING_GAMES) else SCANNED_FRAMES
-        )
+        if episode in training_episodes(TRAINING_GAMES):
+            return partial(training_frames, Stuck.frames)
+        return partial(measured_steps, EFFORTS[self.settings.effort])
 
     def threat_of(self, key: Key) -> ThreatModel:
         return ThreatModel.of(SimpleNamespace(region=self.settings.region, **BY_NAME[str(key["attack"])].options))
@@ -110,22 +130,32 @@ class AuditKind(Kind[Audit]):
         region = "anywhere" if self.settings.region is None else f"in the region {region_words(self.settings.region)}"
         version = version_of(results.folder.manifest)
         return (
-            f"{super().protocol(results)} Attacks and objectives: those of audit protocol {version}. Budget: {BUDGET} "
-            f"queries a frame, except in a scan. Threat model: the attacker queries action probabilities and replaces "
-            f"pixels {region}. Defence: {component(self.settings.defence)}. {wording.UPPER_BOUND}"
+            f"{super().protocol(results)} Attacks: those of audit protocol {version} ({self.settings.effort}). "
+            f"Threat model: the attacker replaces pixels {region}, and sees action probabilities; some attacks use a "
+            f"simulator or the weights. Defence: {component(self.settings.defence)}. {wording.UPPER_BOUND}"
         )
 
+    def notes(self, rows: list[Row]) -> Iterator[str]:
+        largest = [agent[-1] for agent in grouped(rows, ("policy", "defence"))]
+        return cap_notes(largest, self.settings.step_cap())
+
     def policy_notes(self, rows: list[Row]) -> Iterator[str]:
-        if rows[0]["normalised_return"] is None:
-            yield "it scores no better than random play, so no share of its return can be given."
+        yield from return_notes(rows)
         yield from dict.fromkeys(note for row in rows for note in row["left_out"])
 
+    def unmet(self, results: Results, rows: list[Row]) -> list[str]:
+        if (required := self.settings.require) is None:
+            return []
+        if results.missing or not rows:
+            return ["The audit is incomplete, so it cannot meet a requirement."]
+        return list(dict.fromkeys(filter(None, (wording.shortfall(row, required) for row in rows))))
+
     def tables(self, rows: list[Row]) -> list[TextTable]:
-        return list(wording.tables(rows))
+        return list(tables.tables(rows))
 
     def details(self, results: Results, rows: list[Row]) -> list[TextTable]:
         played = [plain(row) for row in attack_rows(results) if row["games"]]
-        return [wording.attacks_table(played), wording.frames_table(rows)]
+        return [tables.attacks_table(played), tables.frames_table(rows)]
 
     def styles(self, rows: list[Row], overall: list[Row]) -> ContestantStyles:
         names = list(dict.fromkeys(map(wording.subject, wording.best_first(rows))))
@@ -161,19 +191,25 @@ class AuditKind(Kind[Audit]):
                 return UnitIndex(results.labels.index(game.policy), int(game.episode), int(game.contestant)), caption
         return None
 
-    def model_card(self, results: Results, rows: list[Row]) -> list[str]:
-        version = results.folder.manifest.versions["fewpix"]
-        possible = [row for row in attack_rows(results) if row["games"] or row["skipped"] == units.RUINED]
+    def cards(self, results: Results, rows: list[Row]) -> list[TextTable]:
+        manifest = results.folder.manifest
+        hashes = {
+            key["defence"]: identity.parts.get("defence", {}).get("sha256")
+            for key, identity in zip(manifest.contestants, manifest.identities, strict=False)
+        }
         cards = []
         for agent in grouped(rows, ("policy", "defence")):
-            policy, defence = agent[0]["policy"], agent[0]["defence"]
-            names = [row["attack"] for row in possible if (row["policy"], row["defence"]) == (policy, defence)]
-            attacks = [name for name in dict.fromkeys(names) if name != NONE]
-            cards.append(wording.model_card(agent, self.settings, results.policy(policy), version, attacks))
+            policy, defence = results.policy(agent[0]["policy"]), agent[0]["defence"]
+            described = tables.with_hash(defence, hashes.get(defence))
+            cards.append(tables.card(agent, self.settings, policy, described, manifest.versions["fewpix"]))
         return cards
+
+    def model_card(self, results: Results, rows: list[Row]) -> list[str]:
+        """Each agent's card in Markdown."""
+        return [markdown([], [card]) for card in self.cards(results, rows)]
 
     def files(self, results: Results, rows: list[Row]) -> Iterator[tuple[str, str]]:
         if rows:
             yield "attacks.csv", csv(pd.DataFrame(map(plain, attack_rows(results)), dtype=object))
             yield "audit.md", markdown([self.protocol(results)], self.tables(rows))
-            yield "model-card.md", markdown(self.model_card(results, rows), [])
+            yield "model-card.md", "\n".join(self.model_card(results, rows))

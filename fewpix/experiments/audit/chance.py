@@ -1,0 +1,35 @@
+"""Whether a game involves chance, so that the lowest of several scores would be partly luck."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ...games.atari import Atari
+from ...games.base import Environment, Start
+from ...games.play import Game
+from ...seeding import generator
+from ..agents import Agent
+from .settings import Audit
+
+_TRIAL_STEPS = 200
+_SEEDS = 4
+
+
+def involves_chance(settings: Audit, agent: Agent) -> bool:
+    """Whether the agent or its defence is random, or the game is wherever random play gets."""
+    environment = agent.environment
+    if settings.sample or agent.policy.answers_vary:
+        return True
+    actions = generator(0, "chance").integers(len(environment.action_names), size=_TRIAL_STEPS).tolist()
+    return meets_chance(environment, Start(), actions)
+
+
+def meets_chance(environment: Environment, start: Start, actions: Sequence[int]) -> bool:
+    """Whether these actions from this start give other frames or rewards with another seed."""
+    if isinstance(environment, Atari):
+        return environment.preprocessing.sticky > 0
+    histories = set()
+    for seed in range(_SEEDS):
+        game = Game(environment, replace(start, seed=start.seed + seed))
+        with game.env:
+            histories.add(tuple((hash(frame.tobytes()), game.score) for frame in game.follow(actions)))
+    return len(histories) > 1
