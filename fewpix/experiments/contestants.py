@@ -99,6 +99,8 @@ class Contestant:
             text += f" + {init}"
         if self.access == "white-box" and self.pixels:  # all sizes share one table
             text += f" (white-box, {self.pixels} {'pixel' if self.pixels == 1 else 'pixels'})"
+        elif self.access == "white-box" and self.init:  # in a figure across sizes
+            text += " (white-box)"
         if self.stored is not None and self.train_episodes:
             text += f" (trained on {self.train_episodes})"
         if self.surrogate:
