@@ -103,7 +103,7 @@ class _Ranking:
         """Take the gradient of an action's lead over its strongest rival."""
         problem, space = self._problem, self._problem.space
         self._action = action
-        self._rival = np.where(np.arange(len(self._scores)) == action, -np.inf, self._scores).argmax()
+        self._rival = int(np.where(np.arange(len(self._scores)) == action, -np.inf, self._scores).argmax())
         weights = np.zeros(len(self._scores))
         weights[[action, self._rival]] = 1, -1
         noise = 0 if self._untried.all() else round(_NOISE * space.allowed.size / space.patch**2)

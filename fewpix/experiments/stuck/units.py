@@ -123,10 +123,10 @@ class Regret:
             changes = single.edits(frame, everywhere).apply(frame) - frame.astype(np.float64)
             effects = np.einsum("kchw,achw->khwa", changes, by_action).reshape(len(regrets), -1)
             regrets += self._share(index, safe_log(oracle.clean) + effects)
-        regrets = regrets.reshape(len(everywhere), 1, *space.shape[1:])
+        maps = regrets.reshape(len(everywhere), 1, *space.shape[1:])
         changes = single.edits(grey, everywhere).apply(grey) - grey.astype(np.float64)
-        towards = np.take_along_axis(changes, regrets.argmax(axis=0)[None], axis=0)[0]
-        return regrets.max(axis=0) * towards / np.square(towards).sum(axis=0)
+        towards = np.take_along_axis(changes, maps.argmax(axis=0)[None], axis=0)[0]
+        return maps.max(axis=0) * towards / np.square(towards).sum(axis=0)
 
 
 def _harm(clean: Floats, perturbed: Floats) -> tuple[Floats, Bools]:

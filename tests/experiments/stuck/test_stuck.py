@@ -127,10 +127,11 @@ class OpenReader(Reader):
         return torch.stack([0 * second, second / 50], dim=1)
 
 
-def test_gradients_find_the_weak_spot_with_one_candidate(tmp_path):
-    run = stuck(policies=OpenReader(), optimizers="gradient", frames=10, budget=2).run(tmp_path, **QUICK)
+@pytest.mark.parametrize(("rules", "spot"), [({}, [4, 5]), ({"region": "2:4,1:", "patch": 2}, [2, 1])])
+def test_gradients_find_the_weak_spot_with_one_candidate(rules, spot, tmp_path):
+    run = stuck(policies=OpenReader(), optimizers="gradient", frames=10, budget=2, **rules).run(tmp_path, **QUICK)
     (chosen,) = (row for row in run.rows if row["candidate"])
-    assert (chosen["candidate"], chosen["access"], chosen["rank"]) == ([[4, 5, 255]], "white-box", None)
+    assert (chosen["candidate"], chosen["access"], chosen["rank"]) == ([[*spot, 255]], "white-box", None)
     assert chosen["train_queries"] == 20 * (2 + 1)  # on each frame, a gradient for each action and the candidate
 
 
