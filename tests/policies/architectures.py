@@ -190,7 +190,7 @@ def verdict(made: Made, way: str, path: Path) -> Literal["refused"] | tuple[floa
         warnings.simplefilter("ignore")
         source, options = WAYS[way](made, path)
         try:
-            known = {"outputs": made.outputs, "input_shape": made.frames.shape[1:], "scale": 1 / 255}
+            known: dict[str, Any] = {"outputs": made.outputs, "input_shape": made.frames.shape[1:], "scale": 1 / 255}
             policy = fewpix.load_policy(source, **known | options)
         except fewpix.FewpixError as error:
             assert "damaged" not in str(error), error
