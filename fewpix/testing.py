@@ -201,15 +201,22 @@ def _check_steering(recipe: Component[Optimizer], repeats: int) -> None:
     _require(np.mean(gains) > 0.3, "a near-miss start did not steer its search")
 
 
-def check_objective(objective: object, *, actions: Sequence[str] = ("NOOP", "FIRE", "RIGHT", "LEFT")) -> None:
+def check_objective(
+    objective: object,
+    *,
+    actions: Sequence[str] = ("NOOP", "FIRE", "RIGHT", "LEFT"),
+    shape: tuple[int, int, int] | None = None,
+) -> None:
     """Raise AssertionError, or the loop's own error, if an objective breaks the contract.
 
     `objective` is a name, `module:name`, a function, a class or an object. `actions` names its game's actions.
+    It is tried on frames of several shapes, or only on those of `shape` `(C, H, W)`, as one that asks an agent needs.
     """
+    spaces = _SPACES if shape is None else [PixelSpace(pixels=pixels, shape=shape) for pixels in (1, 2)]
     recipe: Component[Objective] = Component.of("objective", objective)
     rules = SearchRules(objective=recipe, action_names=actions, budget=1, starts=0, early_stop=True, forget=False)
     before, rng = _global_state(), np.random.default_rng(0)
-    for space in _SPACES:
+    for space in spaces:
         frame = _read_only(rng.integers(0, 256, space.shape, np.uint8))
         bound = on_frame(rules.make_objective(), space, frame)
         for sharpness in (0, 0.01, 1, 10_000):  # ties, a DQN's flat softmax, and probabilities of exactly 0

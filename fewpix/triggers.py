@@ -111,8 +111,8 @@ class Trigger(Protocol):
 
     If it has a method `calibrate(clean, rng)`, that is called first with the clean game's probabilities `[T, A]`.
     In `attack`, a method `name_actions(names)` is called too, and it may name `moment` as a keyword-only parameter,
-    to fork the game. If it sets `names_actions`, it returns the set of actions to aim at, which may be empty, or
-    a dict from each to a candidate to try first.
+    to fork the game, or `frame`, only to read it. If it sets `names_actions`, it returns the set of actions to aim at,
+    which may be empty, or a dict from each to a candidate to try first.
     """
 
     def __call__(self, probabilities: Floats) -> bool:
@@ -149,7 +149,7 @@ def parse_threshold(threshold: object) -> Threshold:
 
 
 @dataclass
-class _Thresholded:
+class Thresholded:
     """Attacks when a measure of the probabilities, times `sign`, is below the threshold times `sign`.
 
     Many frames can tie with a calibrated level. Some of those are then attacked, chosen at random: as many as the
@@ -211,11 +211,11 @@ class _Thresholded:
         return self._dealt.pop()
 
 
-class LowEntropy(_Thresholded):
+class LowEntropy(Thresholded):
     """Eq. 9: attack when the normalised entropy is below the threshold."""
 
 
-class PreferenceGap(_Thresholded):
+class PreferenceGap(Thresholded):
     """Lin et al.'s timing: attack when the largest probability exceeds the smallest by more than the threshold."""
 
     sign = -1
@@ -224,7 +224,7 @@ class PreferenceGap(_Thresholded):
         return np.ptp(probabilities, axis=-1)
 
 
-class RandomTiming(_Thresholded):
+class RandomTiming(Thresholded):
     """The control: attack at random, as often as the entropy trigger with this threshold fires in clean play."""
 
     @property

@@ -243,3 +243,14 @@ def in_place(clean, perturbed):
 def test_the_contracts_catch_faults(check, faulty, message):
     with pytest.raises((AssertionError, ValueError), match=message):
         check(faulty)
+
+
+def test_an_objective_that_asks_a_second_agent_is_checked_on_frames_of_its_shape():
+    other = fewpix.load_policy(lambda frames: frames[:, 0, 0, :4] / 9, outputs="logits", input_shape=(2, 5, 6))
+
+    def both(clean, perturbed, *, frame, candidates):
+        return -other.bind(frame)(candidates)[:, 0], perturbed.argmax(axis=1) != clean.argmax()
+
+    check_objective(both, shape=(2, 5, 6))
+    with pytest.raises((fewpix.FewpixError, AssertionError), match="shape"):
+        check_objective(both)

@@ -26,7 +26,7 @@ from ..runs.manifest import Identity, Key, Manifest
 from ..seeding import generator
 from ..space import PixelSpace
 from ..threat import GRADIENTS, VICTIMS_GRADIENTS, ThreatModel, check_exclusions
-from ..triggers import Threshold, Trigger
+from ..triggers import Threshold, Thresholded, Trigger
 from .agents import Agent, Travelling, code_of, on_device, on_surface
 from .clean_games import CleanGame
 from .experiment import SearchExperiment
@@ -270,6 +270,20 @@ def attacker(settings: SearchExperiment, method: Method, agent: Agent, rng: np.r
     return WhiteBoxAttacker(search_rules(settings, names), agent.policy)
 
 
+def threshold_option(recipe: Component[Trigger], threshold: Threshold | None) -> dict[str, Threshold]:
+    """The keyword that gives a trigger its threshold. Unless its own default is text, it gets a number."""
+    if threshold is None:
+        return {}
+    if not isinstance(threshold, str):
+        return {"threshold": threshold}
+    made = recipe.make()
+    if isinstance(made, Thresholded) or isinstance(hooks.threshold(made), str):
+        return {"threshold": threshold}
+    if threshold == "mean":
+        raise FewpixError(f"The trigger {recipe.label} takes a number as its --threshold, not mean.")
+    return {"threshold": float(threshold.removesuffix("%")) / 100}
+
+
 def make_trigger(
     recipe: Component[Trigger],
     threshold: Threshold | None,
@@ -278,7 +292,7 @@ def make_trigger(
     action_names: Sequence[str] = (),
 ) -> Trigger:
     """A trigger, calibrated on the probabilities `[T, A]` of the episode's clean game."""
-    trigger = recipe.make() if threshold is None else recipe.make(threshold=threshold)
+    trigger = recipe.make(**threshold_option(recipe, threshold))
     if action_names:
         hooks.name_actions(trigger)(action_names)
     if calibrate := hooks.calibrate(trigger):

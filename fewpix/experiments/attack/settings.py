@@ -27,7 +27,7 @@ class Attack(SearchExperiment):
     )
     triggers: Option[tuple[object, ...]] = Listed(
         ("entropy",),
-        "When to attack: entropy, gap, always, random or lookahead.",
+        "When to attack: entropy, gap, always, random, lookahead or plan.",
         flags=["--trigger"],
         shown="entropy, or always with --feedback action",
     )

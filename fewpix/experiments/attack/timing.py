@@ -17,7 +17,7 @@ from ...threat import LOOK_AHEAD, check_exclusions
 from ...triggers import Moment, Threshold, Trigger, yes_or_no
 from ..agents import Agent
 from ..clean_games import Script, play_clean
-from ..contestants import Method, Unit, make_trigger
+from ..contestants import Method, Unit, make_trigger, threshold_option
 from .settings import Attack
 
 
@@ -40,17 +40,17 @@ class Timing:
         identity = self.trigger.resolved
         if self.threshold is None:
             return {"trigger": identity}
-        revision = self.trigger.identity(threshold=self.threshold)["revision"]
+        revision = self.trigger.identity(**threshold_option(self.trigger, self.threshold))["revision"]
         return {"trigger": identity, "threshold": {"revision": revision}}
 
     def check(self, settings: Attack, agent: Agent) -> None:
         """Refuse a trigger that forks the game where a fork would mislead it, or tell it what it may not know."""
         trigger, label = self.trigger.make(), self.trigger.label
-        check_keywords("trigger", trigger, ["moment"])
+        check_keywords("trigger", trigger, ["frame", "moment"])
         objective = Component[object].of("objective", settings.objective).make()
         if hooks.names_actions(trigger) and type(objective) is not Discrepancy:
             raise FewpixError(f"The trigger {label} names the actions to aim at. Leave out --objective.")
-        if not required_keywords(trigger):
+        if "moment" not in required_keywords(trigger):
             return
         check_exclusions({LOOK_AHEAD} | agent.features(), agent.label)
         if settings.environment is not None:  # the emulator can always be copied
@@ -65,7 +65,7 @@ def timings(settings: Attack) -> Iterator[Timing]:
     for trigger in triggers:
         thresholds = settings.thresholds if trigger.takes("threshold") else ()
         for threshold in thresholds or [None]:
-            made = trigger.make() if threshold is None else trigger.make(threshold=threshold)
+            made = trigger.make(**threshold_option(trigger, threshold))
             if "moment" in required_keywords(made):
                 check_exclusions({LOOK_AHEAD} | settings.features())
             check_feedback(settings.feedback, "trigger", trigger.label, made)
@@ -92,13 +92,13 @@ class GameTrigger:
             clean = play_clean(settings, replace(unit.agent, policy=surrogate), unit.episode, script=script)
         seen = seen_with(settings.feedback, clean.probabilities)
         self.trigger = make_trigger(timing.trigger, timing.threshold, seen, rng, self.action_names)
-        self._wants_moment = bool(required_keywords(self.trigger))
+        self._wanted = required_keywords(self.trigger)
 
     def __call__(self, moment: Moment, attacks_left: float) -> Moment | None:
         """Return the moment to attack, with any actions that the trigger names, or None to leave the frame."""
         probabilities = moment.probabilities if self._surrogate is None else self._surrogate.bind(moment.frame).clean
-        extras = {}
-        if self._wants_moment:
+        extras: dict[str, object] = {"frame": moment.frame} if "frame" in self._wanted else {}
+        if "moment" in self._wanted:
             extras["moment"] = replace(moment, fork=lambda: self._simulator.fork(moment, attacks_left))
         answer = self.trigger(seen_with(self._feedback, probabilities), **extras)
         if not hooks.names_actions(self.trigger):

@@ -19,7 +19,7 @@ from ...runs.manifest import Identity, Key, Manifest
 from ...triggers import Trigger
 from ..agents import Agent
 from ..clean_games import FrameChooser, Script
-from ..contestants import CARLINI_WAGNER, CEILING, Assignment, Method, Unit, pixel_searches
+from ..contestants import CARLINI_WAGNER, CEILING, Assignment, Method, Unit, pixel_searches, threshold_option
 from ..kind import SearchKind
 from ..results import Results
 from ..summaries.contestants import NO_FRAME, groups, styles_of, title, transfer_matrices
@@ -82,7 +82,7 @@ class ComparisonKind(SearchKind[Comparison]):
         del shared["threshold"]  # it is one of the trigger's parameters
         if suite := self._suite:
             shared["suite"] = {"name": suite.name, "version": suite.version}
-        return shared | {"trigger": trigger.identity() if threshold is None else trigger.identity(threshold=threshold)}
+        return shared | {"trigger": trigger.identity(**threshold_option(trigger, threshold))}
 
     def contestants(self) -> list[Assignment]:
         settings = self.settings

@@ -132,3 +132,22 @@ def test_replay_needs_a_custom_environment_again(run):
         fewpix.replay(done.path)
     for contestant, score in enumerate(done.games.score):
         assert fewpix.replay(done.path, environment=toys.Catch, contestant=contestant).attacked_return == score
+
+
+class Share:
+    """It attacks this share of the frames, and reads each one."""
+
+    def __init__(self, threshold=0.5):
+        self.share, self.owed = threshold, 0
+
+    def __call__(self, probabilities, *, frame):
+        assert (frame.shape, frame.flags.writeable) == (toys.SHAPE, False)
+        attacks, self.owed = divmod(self.owed + self.share, 1)
+        return attacks > 0
+
+
+def test_a_users_trigger_reads_the_frame_without_looking_ahead_and_gets_a_share_as_a_number(run):
+    (row,) = run(triggers=Share, thresholds="25%", persist=True, max_steps=8, budget=2).rows
+    assert (row["threshold"], row["triggered_frames"], row["simulator"]) == ("25%", 2, False)
+    with pytest.raises(fewpix.FewpixError, match="takes a number"):
+        run(triggers=Share, thresholds="mean")
