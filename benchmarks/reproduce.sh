@@ -71,6 +71,13 @@ for run in "$@"; do
         policies "${ordinary[@]}" pong-{a2c,ppo}-advtrained
         P+=(--policy=bundled:{breakout,beamrider} --policy=bundled:{pong,freeway,roadrunner,bankheist}{,-robust})
         fewpix audit "${P[@]}" --episodes 6 --out "runs/$run" ;;
+    proofs)
+        for agent in {breakout,pong}-ppo; do
+            fewpix audit --policy "zoo:$agent" --defence "runs/harden/$agent.safetensors" --pixels 1 --episodes 6 \
+                --out "runs/$run/$agent"
+        done ;;
+    planner)
+        fewpix audit --policy=bundled:{freeway,roadrunner}-robust --pixels 1 --episodes 6 --out "runs/$run" ;;
     hardened)
         # Each number of episodes gives three games, since those that repeat a filter's training games are left out.
         for each in zoo:{breakout,seaquest,spaceinvaders}-ppo=3 zoo:pong-ppo=6 zoo:freeway-dqn=4 bundled:bankheist=3; do

@@ -6,7 +6,7 @@ import tempfile
 
 from matplotlib import pyplot
 
-from fewpix.experiments.audit import protocol
+from tests.experiments import audits
 from tests.toys import ROOT
 
 NOTEBOOK = ROOT / "examples/attack-audit-harden.ipynb"
@@ -25,7 +25,7 @@ def test_the_notebook_attacks_audits_and_hardens(tmp_path, monkeypatch):
     plotted = []
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr(pyplot, "show", lambda: plotted.append(pyplot.gcf()) or pyplot.close())
-    monkeypatch.setattr(protocol, "ATTACKS", [protocol.BY_NAME["confident"]])  # an audit has no option that shortens it
+    audits.only(monkeypatch, "confident")
     pyplot.switch_backend("agg")
     parameters, *cells = [cell for cell in json.loads(NOTEBOOK.read_text())["cells"] if cell["cell_type"] == "code"]
     assert not any(cell["outputs"] for cell in cells)

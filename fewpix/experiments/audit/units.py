@@ -177,7 +177,8 @@ def _attack(options: dict[str, object], unit: Unit, too_high: float) -> Record:
     try:
         settings = _accepted(options, unit.agent)
     except FewpixError as refusal:
-        return Record({"skipped": str(refusal).removeprefix(f"{unit.agent.label}: ")}, {})
+        reason = str(refusal).removeprefix(f"{unit.agent.label}: ").removeprefix(f"{options['optimizers']}: ")
+        return Record({"skipped": reason}, {})
     (method,), (timing,) = pixel_searches(settings), timings(settings)
     try:
         record, _ = play_attacked(settings, method, timing, replace(unit, key=timing.key(method)), watch)
