@@ -72,7 +72,7 @@ for run in "$@"; do
         P+=(--policy=bundled:{breakout,beamrider} --policy=bundled:{pong,freeway,roadrunner,bankheist}{,-robust})
         fewpix audit "${P[@]}" --episodes 6 --out "runs/$run" ;;
     proofs)
-        for agent in {breakout,pong}-ppo; do
+        for agent in {breakout,pong}-ppo freeway-dqn; do
             fewpix audit --policy "zoo:$agent" --defence "runs/harden/$agent.safetensors" --pixels 1 --episodes 6 \
                 --out "runs/$run/$agent"
         done ;;
