@@ -105,9 +105,9 @@ def _train(
     queries = 0
     for training_game in training_games:
         learner.rng = _generators(settings, training_game)[1]
-        _, results, checksums = _play(settings, method, timing, training_game, learner, _Training())
+        record, _, checksums = _play(settings, method, timing, training_game, learner, _Training())
         frames.update(checksums)
-        queries += sum(result.queries for result in results)
+        queries += int(str(record.facts["queries"]))
     return learner, _Training(frozenset(frames), queries)
 
 

@@ -90,6 +90,11 @@ def test_a_proved_game_has_the_score_and_the_attacks_of_brute_force(tmp_path_fac
     assert (game.score, game.attacked) == brute_force(maze(), policy, most or STEPS)
 
 
+def test_the_cost_of_training_includes_the_planners_queries(tmp_path):
+    (row,) = planned(tmp_path, planted(1, 25), Maze, train_episodes=1).rows
+    assert row["train_queries"] >= len(PIXELS) * (STEPS - 2)  # an exact set for each step after the prefix
+
+
 def test_a_dropped_branch_or_a_second_pixel_leaves_no_proof(tmp_path):
     policy = planted(1, 40)
     whole = planned(tmp_path / "whole", policy, Maze)
