@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Floats, Ints, safe_log
+from ..arrays import Ints
 from ..policy import Oracle
 from ..space import PixelSpace
+from .reachable import action_leads
 from .scan import single_pixels
 
 UNFLIPPED = 256  # the amplitude of a frame that no pixel flips
@@ -25,15 +26,9 @@ def least_amplitude(oracle: Oracle, space: PixelSpace) -> int:
     while waiting := {amplitude for amplitude in (*_FIRST_SCANS, least - 1) if 0 < amplitude < least} - scanned:
         scanned.add(min(waiting))
         answers = oracle.answer(replace(space, amplitude=min(waiting)), pixels)
-        shortlist = pixels[np.argsort(_clean_lead(oracle, answers), kind="stable")[:_SHORTLIST]]
+        shortlist = pixels[np.argsort(action_leads(answers)[:, oracle.clean.argmax()], kind="stable")[:_SHORTLIST]]
         least = next((amplitude for amplitude in range(1, least) if _flips(oracle, space, shortlist, amplitude)), least)
     return least
-
-
-def _clean_lead(oracle: Oracle, answers: Floats) -> Floats:
-    """By how much the clean action's log-probability is still ahead of the best other's, `[B]`."""
-    scores, clean = safe_log(answers), oracle.clean.argmax()
-    return scores[:, clean] - np.delete(scores, clean, axis=1).max(axis=1)
 
 
 def _flips(oracle: Oracle, space: PixelSpace, pixels: Ints, amplitude: int) -> bool:

@@ -121,10 +121,10 @@ def _every_pixel(oracle: Oracle, space: PixelSpace) -> Iterator[Answered]:
 def _reached(oracle: Oracle, space: PixelSpace, answers: Iterable[Answered], *, exact: bool) -> Reachable:
     """The actions that these candidates cause. Each gets the one that wins by most, as a query of its own confirms."""
     clean = int(oracle.clean.argmax())
-    leads = _leads(oracle.clean[None])[0]
+    leads = action_leads(oracle.clean[None])[0]
     best: dict[int, Ints] = {}
     for candidates, probabilities in answers:
-        own = _leads(probabilities)
+        own = action_leads(probabilities)
         for action in np.flatnonzero(own.max(axis=0) > leads).tolist():
             best[action], leads[action] = candidates[own[:, action].argmax()], own[:, action].max()
     within_reach = set(np.flatnonzero(leads > -NEAR_TIE).tolist()) - {clean}
@@ -135,7 +135,7 @@ def _reached(oracle: Oracle, space: PixelSpace, answers: Iterable[Answered], *, 
     return Reachable(actions, frozenset(within_reach - actions.keys()), exact)
 
 
-def _leads(probabilities: Floats) -> Floats:
+def action_leads(probabilities: Floats) -> Floats:
     """By how much each action's log-probability `[B, A]` is ahead of the best other's. A loser's lead is negative."""
     scores = safe_log(probabilities)
     second, first = np.partition(scores, -2, axis=1)[:, -2:, None].swapaxes(0, 1)

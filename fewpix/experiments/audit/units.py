@@ -21,9 +21,9 @@ from ...space import PixelSpace
 from ...threat import RANDOM_AGENT, check_exclusions
 from ..agents import Agent
 from ..attack.settings import Attack
-from ..attack.timing import timings
+from ..attack.timing import Timing, timings
 from ..attack.units import play_attacked
-from ..contestants import Contestant, Unit, pixel_searches, white_box
+from ..contestants import Contestant, PixelSearch, Unit, pixel_searches, white_box
 from ..stuck.settings import Stuck
 from ..stuck.units import chosen_game, stuck_game
 from .chance import involves_chance, meets_chance
@@ -175,11 +175,10 @@ def _attack(options: dict[str, object], unit: Unit, too_high: float) -> Record:
                 return
 
     try:
-        settings = _accepted(options, unit.agent)
+        settings, method, timing = _accepted(options, unit.agent)
     except FewpixError as refusal:
         reason = str(refusal).removeprefix(f"{unit.agent.label}: ").removeprefix(f"{options['optimizers']}: ")
         return Record({"skipped": reason}, {})
-    (method,), (timing,) = pixel_searches(settings), timings(settings)
     try:
         record, _ = play_attacked(settings, method, timing, replace(unit, key=timing.key(method)), watch)
     except Incomplete as incomplete:
@@ -187,8 +186,8 @@ def _attack(options: dict[str, object], unit: Unit, too_high: float) -> Record:
     return Record(record.facts | {"abandoned": abandoned, "weights": method.optimizer.is_white_box}, record.tables)
 
 
-def _accepted(options: dict[str, object], agent: Agent) -> Attack:
-    """The settings of `attack` with these options. Raises if it would refuse this agent."""
+def _accepted(options: dict[str, object], agent: Agent) -> tuple[Attack, PixelSearch, Timing]:
+    """The settings of `attack` with these options, and its search and timing. Raises if it would refuse the agent."""
     if options["budget"] is None:
         if RANDOM_AGENT in agent.features():
             raise FewpixError("the best of thousands of random answers would be luck.")
@@ -199,7 +198,7 @@ def _accepted(options: dict[str, object], agent: Agent) -> Attack:
     check_exclusions(settings.features() | agent.features())
     timing.check(settings, agent)
     white_box(method.optimizer, settings.threat, agent.policy)
-    return settings
+    return settings, method, timing
 
 
 def _informed(name: str, defence: Component[Defence] | None) -> object:
