@@ -69,7 +69,7 @@ for run in "$@"; do
         done ;;
     leaderboard)
         policies "${ordinary[@]}" pong-{a2c,ppo}-advtrained
-        P+=(--policy=bundled:{breakout,beamrider} --policy=bundled:{pong,freeway,roadrunner,bankheist}{,-robust})
+        P+=(--policy=bundled:{breakout,breakout-impala,beamrider} --policy=bundled:{pong,freeway,roadrunner,bankheist}{,-robust})
         fewpix audit "${P[@]}" --episodes 6 --out "runs/$run" ;;
     proofs)
         for agent in {breakout,pong}-ppo freeway-dqn; do

@@ -119,7 +119,7 @@ PLAN = Recipe(
     "plan",
     "Plays ahead along the most promising actions that it can cause, and then plays the worst game that it found.",
     "scan",
-    {"triggers": "plan(states=0,every=24)", "budget": None},
+    {"triggers": "plan(states=0,width=32,every=48)", "budget": None},
     sizes=_ONE,
     access=SIMULATOR,
 )
@@ -147,7 +147,7 @@ EFFORTS = {
             replace(PLAN.but(triggers="plan(states=0)", budget=400), optimizer="recall", sizes=_SEVERAL),
         ),
         scanned_frames=5,
-        confident_frames=8,
+        confident_frames=16,
         all_values=True,
     ),
     "quick": Effort(
