@@ -51,7 +51,7 @@ def attack_frame(
     *,
     pixels: int = Attack.pixels[0],
     optimizer: object = Attack.optimizers[0],
-    init: object = Attack.initializers[0],
+    init: object = None,
     objective: object = Attack.objective,
     budget: int = Attack.budget,
     early_stop: bool = Attack.early_stop,
@@ -66,12 +66,12 @@ def attack_frame(
 
     `painting` holds the rules of a `PixelSpace`, such as `paint`, `channels`, `values`, `amplitude`, `region`
     and `patch`. `history` holds earlier results, oldest first, for the initializer to draw on. The frame's `step`
-    is by default the one after theirs.
+    is by default the one after theirs. `init` is by default "random" or, with a `budget` of 0, "reliable".
     """
     check_number("pixels", pixels, 1, whole=True)
     search = {"objective": objective, "budget": budget, "early_stop": early_stop, "feedback": feedback, "seed": seed}
     settings = Attack.of(
-        painting | search | {"pixels": [pixels], "optimizers": [optimizer], "initializers": [init], "defence": defence}
+        painting | search | {"pixels": [pixels], "optimizers": [optimizer], "defence": defence} | _given(init)
     )
     method, *others = pixel_searches(settings)
     if others:
@@ -88,6 +88,11 @@ def attack_frame(
         step = attacker.history[-1].step + 1 if attacker.history else 0
     oracle = policy.at(step).bind(frame)
     return replace(attacker(oracle, Moment.of(oracle, step)), action_names=names)
+
+
+def _given(init: object) -> dict[str, object]:
+    """The setting of an initializer. None leaves `Attack`'s default, which depends on the budget."""
+    return {} if init is None else {"initializers": [init]}
 
 
 def fewest_pixels(
@@ -216,7 +221,7 @@ def attack_game(
     policy: Policy | str,
     *,
     optimizer: object = Attack.optimizers[0],
-    init: object = Attack.initializers[0],
+    init: object = None,
     trigger: object = Attack.triggers[0],
     threshold: float | str | None = None,
     progress: bool | None = None,
@@ -226,13 +231,13 @@ def attack_game(
 
     It is the first episode of an `Attack` with the same settings.
     """
-    lists = {"optimizers": [optimizer], "initializers": [init], "triggers": [trigger], "thresholds": threshold}
-    if refused := settings.keys() & {*lists, "policies", "episodes"}:
+    lists = {"optimizers": [optimizer], "triggers": [trigger], "thresholds": threshold}
+    if refused := settings.keys() & {*lists, "initializers", "policies", "episodes"}:
         raise FewpixError(
             f"attack_game plays one game, and takes no {min(refused)}. "
             "Give one policy, optimizer, init, trigger and threshold, or use Attack for more."
         )
-    attack = Attack.of(settings | lists | {"policies": [policy], "episodes": 1})
+    attack = Attack.of(settings | lists | _given(init) | {"policies": [policy], "episodes": 1})
     contestants = [(method, timing) for method in methods(attack) for timing in timings(attack)]
     if len(contestants) != 1:
         raise FewpixError("attack_game plays one game. Use Attack for lists of sizes or thresholds, and for baselines.")

@@ -9,8 +9,9 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .arrays import Floats, Frames, Ints
+from .arrays import Floats, Frames, Ints, safe_log, softmax
 from .errors import check_number
+from .objectives import evaluate
 from .problem import Evaluations, Problem
 
 HISTORY = 256  # searches remembered, which keeps memory flat over a long game
@@ -36,6 +37,12 @@ class PastSearch:
     def thumbnail(self) -> NDArray[np.int16]:
         """The frame, shrunk and flattened, for comparing frames."""
         return _thumbnail(self.frame)
+
+    @cached_property
+    def rows(self) -> dict[bytes, int]:
+        """For the bytes of each candidate that was queried, its row in `evaluations`."""
+        queried = [] if self.evaluations is None else self.evaluations.candidates
+        return {candidate.tobytes(): row for row, candidate in enumerate(queried)}
 
 
 class Initializer(Protocol):
@@ -80,6 +87,38 @@ class Similar:
             return []
         distances = np.abs(np.stack([past.thumbnail for past in winners]) - _thumbnail(problem.frame)).sum(axis=1)
         return _distinct((winners[i] for i in np.argsort(distances, kind="stable")), count)
+
+
+@dataclass(frozen=True)
+class Reliable:
+    """Starts from the earlier winners that most reliably did what is wanted now, such as the action a trigger aims at.
+
+    Each earlier query of a winner shifted the log-probabilities. The winner's score is the share of those shifts
+    that would meet the objective on this frame, after `doubt` imagined failures. Ties go to the best mean value.
+    """
+
+    doubt: float = 2.0
+
+    def __post_init__(self) -> None:
+        check_number("doubt", self.doubt, 0, 10_000)
+
+    def __call__(self, problem: Problem, history: Sequence[PastSearch], count: int) -> ArrayLike:
+        winners = _distinct(reversed(_winners(history)), len(history))
+        numbers = {winner.tobytes(): number for number, winner in enumerate(winners)}
+        tried, before, after = [], [], []
+        for past in history:
+            if past.evaluations is not None:
+                for key in sorted(past.rows.keys() & numbers.keys()):
+                    tried.append(numbers[key])
+                    before.append(past.clean)
+                    after.append(past.evaluations.probabilities[past.rows[key]])
+        if not tried:
+            return winners[:count]
+        shifted = softmax(safe_log(problem.clean) + safe_log(np.array(after)) - safe_log(np.array(before)))
+        values, success = evaluate(problem.objective, problem.clean, shifted)
+        tries, wins, total = (np.bincount(tried, weights, len(winners)) for weights in (None, success, values))
+        mean = np.where(tries > 0, total / np.maximum(tries, 1), -np.inf)
+        return [winners[i] for i in np.lexsort((-mean, -wins / np.maximum(tries + self.doubt, 1)))[:count]]
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,8 @@ class Problem:
     Attributes:
         frame: uint8 `[C, H, W]`, read-only.
         clean: the frame's action probabilities `[A]`. With action feedback, all probabilities are 0 or 1.
-        budget: the most queries that the search may make, starts included.
+        budget: the most queries that the search may make, starts included. An initializer may see 0, and its first
+            start is then painted unseen.
         rng: the only source of randomness that keeps a run reproducible.
         step: the frame's number in its episode.
         objectives: m, how many values the objective gives each candidate.
@@ -110,7 +111,10 @@ class Optimizer(Protocol):
         """Begin on a new frame. `starts` are the initializer's candidates, evaluated already; there may be none."""
 
     def ask(self) -> Ints:
-        """One or more candidates `[B, n, 3]`. Each costs a query."""
+        """One or more candidates `[B, n, 3]`. Each costs a query. With none, the optimizer gives up on the frame."""
 
     def tell(self, evaluations: Evaluations) -> None:
-        """Receive the evaluations of the last `ask`. A search's last batch may be cut short."""
+        """Receive the evaluations of the last `ask`. A search's last batch may be cut short.
+
+        It is not called after an empty `ask`, nor with a budget of 0.
+        """

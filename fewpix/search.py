@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Sequence, Sized
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 import moocore
 import numpy as np
@@ -35,11 +35,13 @@ class SearchResult:
         value: the best candidate's objective value. A success outranks any failure.
         already_met: the frame met the objective's condition as it was shown, so nothing was searched.
         start_succeeded: one of the initializer's starts succeeded.
+        gave_up: the optimizer ended the search without a success, and with budget left.
         queries: all that were made (for C&W, gradient steps).
         gradients: how many of them were a white-box optimizer's gradients, each a forward and a backward pass.
         distinct_queries: how many were different candidates. The same pixels in another order count once.
         first_success: the number of the first successful query, counted from 1; 0 if there was none.
-        candidate: the best one `[n, 3]`; None if no pixels were searched for.
+        candidate: the best one `[n, 3]`; None if there was none. With a budget of 0 it was painted unseen, so it may
+            have succeeded with no query.
         changes: what it adds to each channel at each of its pixels, `[n, C]`.
         l0, l2, linf: the perturbation's size over all `C x H x W` input values, scaled to 0..1.
         improved_at, improved_to: the query numbers at which the best value rose, and the values.
@@ -51,6 +53,7 @@ class SearchResult:
             neither their frame nor their `evaluations`, to save memory.
         action_names: one for each action, in the results of `attack_frame` and `attack_game`.
         seconds: the whole search, of which `policy_seconds` and `optimizer_seconds` are parts.
+        success_seconds: from its beginning to the answer of the batch with the first success; NaN if there was none.
     """
 
     step: int
@@ -60,6 +63,7 @@ class SearchResult:
     success: bool = False
     already_met: bool = False
     start_succeeded: bool = False
+    gave_up: bool = False
     queries: int = 0
     gradients: int = 0
     distinct_queries: int = 0
@@ -80,6 +84,7 @@ class SearchResult:
     seconds: float = 0.0
     policy_seconds: float = 0.0
     optimizer_seconds: float = 0.0
+    success_seconds: float = math.nan
     action_names: tuple[str, ...] = ()
 
     @property
@@ -96,6 +101,11 @@ class SearchResult:
     def flipped(self) -> bool:
         """Whether the greedy action changed, whatever the objective asked for."""
         return self.action != self.clean_action
+
+    @property
+    def unseen(self) -> bool:
+        """Whether the candidate was chosen without any query."""
+        return self.candidate is not None and not self.queries
 
     def name_of(self, action: int) -> str:
         """The name of an action, such as "LEFT", or "action 3" if the game is unknown."""
@@ -159,7 +169,10 @@ def search(
 
     Every candidate costs a query, starts and repeats included. The budget is hard. The search ends at the first
     success in asked order, and the rest of that batch is neither charged nor shown to the optimizer. It goes on to the
-    end of the budget without `early_stop`, with several objectives, and if the objective asks for that.
+    end of the budget without `early_stop`, with several objectives, and if the objective asks for that. An optimizer
+    gives up by asking for no candidates. With a budget of 0 the first candidate is returned unseen, for the caller to
+    judge.
+
     `preparation` is the time that the starts took to propose, which counts as the optimizer's. A white-box
     optimizer is given `gradient`, at a query a call.
     """
@@ -172,6 +185,10 @@ def search(
         problem = replace(problem, objective=objective, objectives=values.size)
     early_stop = early_stop and values.ndim == 1 and not hooks.spends_budget(objective)
     account = QueryAccount(oracle, problem, early_stop)
+    if gradient is not None and hooks.needs_gradients(optimizer):
+        problem = replace(problem, gradient=functools.partial(account.charge_gradient, gradient))
+    if not problem.budget:
+        return _unseen(oracle, problem, optimizer, starts, began)
     if len(starts):
         told = account.charge(cast("ArrayLike", starts), "The initializer")
         scored_starts = Evaluations.join([account.latest])
@@ -180,8 +197,6 @@ def search(
         told = no_starts(problem.space.pixels, len(problem.clean))
     start_succeeded = account.first_success > 0
     thinking = preparation
-    if gradient is not None and hooks.needs_gradients(optimizer):
-        problem = replace(problem, gradient=functools.partial(account.charge_gradient, gradient))
 
     resumed = clock()
     try:
@@ -189,8 +204,9 @@ def search(
         while not account.finished:
             asked = optimizer.ask()
             thinking += clock() - resumed
-            if not isinstance(asked, np.ndarray) or not asked.size:
-                _check_proposal(asked, optimizer)
+            if (not isinstance(asked, np.ndarray) or not asked.size) and gives_up(asked, optimizer):
+                resumed = clock()
+                break
             told = account.charge(asked, optimizer)
             resumed = clock()
             optimizer.tell(told)
@@ -198,8 +214,15 @@ def search(
         hooks.close(optimizer)()
     thinking += clock() - resumed
 
-    changes = problem.space.edits(oracle.frame, account.candidate[None]).changes(oracle.frame)[0]
-    sizes = [abs(change) for change in changes.ravel().tolist() if change]
+    spent: dict[str, Any] = {
+        "gave_up": not account.finished and not account.first_success,
+        "queries": account.spent,
+        "gradients": account.gradients,
+        "policy_seconds": account.policy_seconds + account.gradient_seconds,
+        "optimizer_seconds": thinking - account.gradient_seconds,
+    }
+    if account.spent == account.gradients:
+        return replace(_nothing_found(oracle, problem), **spent, seconds=clock() - began)
     front = pareto_front(Evaluations.join(account.front_candidates)) if account.front_candidates else None
     return SearchResult(
         step=problem.step,
@@ -208,35 +231,76 @@ def search(
         success=account.best[0],
         value=account.best[1],
         start_succeeded=start_succeeded,
-        queries=account.spent,
-        gradients=account.gradients,
         distinct_queries=account.distinct(),
         first_success=account.first_success,
-        candidate=account.candidate,
-        changes=changes,
-        l0=len(sizes),
-        l2=math.hypot(*sizes) / 255,
-        linf=max(sizes, default=0) / 255,
         improved_at=np.array(account.improved_at, np.int64),
         improved_to=np.array(account.improved_to, float),
         starts=scored_starts,
         evaluations=Evaluations.join(account.log)[np.arange(min(account.spent - account.gradients, account.capacity))],
-        frame=oracle.frame,
-        space=problem.space,
         front=front,
         hypervolume=None if front is None else hypervolume(front.all_values, reference_point(problem)),
+        **_painting(problem.space, oracle.frame, account.candidate),
+        **spent,
+        success_seconds=account.succeeded_at - began,
         seconds=clock() - began,
-        policy_seconds=account.policy_seconds + account.gradient_seconds,
-        optimizer_seconds=thinking - account.gradient_seconds,
     )
 
 
-def _check_proposal(asked: object, optimizer: Optimizer) -> None:
-    who = f"The optimizer {type(optimizer).__name__}"
-    if asked is not None and not isinstance(asked, Sized):
-        raise FewpixError(f"{who} must return an array of candidates from ask, not a {type(asked).__name__}.")
-    if asked is None or len(asked) == 0:
-        raise FewpixError(f"{who} proposed no candidates.")
+def _unseen(
+    oracle: BlackBox, problem: Problem, optimizer: Optimizer, starts: Sequence[ArrayLike] | Ints, began: float
+) -> SearchResult:
+    """The candidate that a search would query first: the first start or, if there is none, the optimizer's first.
+
+    The optimizer is asked as with a budget of 1, and is told nothing. No query is made, so the result is no success,
+    and `start_succeeded` says only that the candidate is a start, until the victim has judged it.
+    """
+    asked, asker = cast("ArrayLike", starts), cast("object", "The initializer")
+    if not len(starts):
+        try:
+            optimizer.start(replace(problem, budget=1), no_starts(problem.space.pixels, len(problem.clean)))
+            asked, asker = optimizer.ask(), optimizer
+        finally:
+            hooks.close(optimizer)()
+    result = _nothing_found(oracle, problem)
+    if asker is optimizer and gives_up(asked, optimizer):
+        result = replace(result, gave_up=True)
+    else:
+        candidate = _checked(problem.space, asked, asker)[0].copy()
+        result = replace(result, **_painting(problem.space, oracle.frame, candidate), start_succeeded=len(starts) > 0)
+    seconds = clock() - began
+    return replace(result, seconds=seconds, optimizer_seconds=seconds)
+
+
+def _nothing_found(oracle: BlackBox, problem: Problem) -> SearchResult:
+    """The result of a search that queried no candidate. With several objectives, its front dominates nothing."""
+    result = unperturbed(problem.objective, problem.clean, oracle.clean, problem.step)
+    return replace(result, hypervolume=0.0) if problem.objectives > 1 else result
+
+
+def _painting(space: PixelSpace, frame: Frames, candidate: Ints) -> dict[str, Any]:
+    """The fields of a SearchResult that follow from its candidate."""
+    changes = space.edits(frame, candidate[None]).changes(frame)[0]
+    sizes = [abs(change) for change in changes.ravel().tolist() if change]
+    norms = {"l0": len(sizes), "l2": math.hypot(*sizes) / 255, "linf": max(sizes, default=0) / 255}
+    return {"candidate": candidate, "changes": changes, "frame": frame, "space": space, **norms}
+
+
+def _checked(space: PixelSpace, asked: ArrayLike, asker: object) -> Ints:
+    try:
+        return space.check(asked, confine=True)
+    except ValueError as error:
+        who = asker if isinstance(asker, str) else f"The optimizer {type(asker).__name__}"
+        raise FewpixError(f"{who} proposed bad candidates. {error}") from None
+
+
+def gives_up(asked: object, optimizer: Optimizer) -> bool:
+    """Whether an optimizer's answer to `ask` is empty. None is refused, since it is more likely a missing `return`."""
+    if not isinstance(asked, Sized) or (isinstance(asked, np.ndarray) and not asked.ndim):
+        raise FewpixError(
+            f"The optimizer {type(optimizer).__name__} must return an array of candidates from ask, not a "
+            f"{type(asked).__name__}. To give up on the frame, return an empty one."
+        )
+    return len(asked) == 0
 
 
 def unperturbed(objective: Objective, clean: Floats, shown: Floats, step: int) -> SearchResult:
@@ -259,6 +323,7 @@ class QueryAccount:
         self.spent = self.gradients = self.first_success = 0
         self.finished = False
         self.policy_seconds = self.gradient_seconds = 0.0
+        self.succeeded_at = math.nan
         self.improved_at: list[int] = []
         self.improved_to: list[float] = []
         self.best = (False, -math.inf)  # success, then value: the order in which candidates rank
@@ -272,11 +337,7 @@ class QueryAccount:
     def charge(self, asked: ArrayLike, asker: object) -> Evaluations:
         """Query candidates, and return what the asker may see. `asker` is an optimizer, or a name for errors."""
         problem = self.problem
-        try:
-            candidates = problem.space.check(asked, confine=True)
-        except ValueError as error:
-            who = asker if isinstance(asker, str) else f"The optimizer {type(asker).__name__}"
-            raise FewpixError(f"{who} proposed bad candidates. {error}") from None
+        candidates = _checked(problem.space, asked, asker)
         if self.spent + len(candidates) > problem.budget:
             candidates = candidates[: problem.budget - self.spent]
         if len(self._asked) > _BYTES_PER_DIGEST:
@@ -310,7 +371,7 @@ class QueryAccount:
             if outcome > self.best:
                 self.best, self.candidate, self.seen = outcome, candidates[row].copy(), probabilities[row].copy()
             if outcome[0] and not self.first_success:
-                self.first_success = self.spent
+                self.first_success, self.succeeded_at = self.spent, clock()
                 if self.early_stop:
                     self.finished = True
                     # A copy, so that not even a view's base shows the rest of the batch.
@@ -325,7 +386,7 @@ class QueryAccount:
             raise FewpixError(f"A gradient needs a finite weight for each of the {len(self.problem.clean)} actions.")
         listed = np.reshape(pixels, (-1, 1, 3)) if np.size(pixels) else np.empty((0, 1, 3), np.int64)
         checked = replace(space, pixels=1).check(listed, confine=True)[:, 0]
-        if self.finished or self.spent + 1 == self.problem.budget:
+        if self.finished or self.spent + 1 >= self.problem.budget:
             return np.zeros(space.shape)
         self.spent += 1
         self.gradients += 1

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Generator, Iterator, Sequence, Sized
 from contextlib import closing, contextmanager
 from dataclasses import fields, replace
-from itertools import islice
+from itertools import chain, islice, repeat
 from typing import TypeVar
 
 import numpy as np
@@ -23,7 +23,7 @@ from .initializers import Initializer, PastSearch
 from .objectives import Discrepancy, Objective, evaluate, on_frame, rate_actions, score_candidates
 from .painting import palette
 from .problem import Evaluations, Optimizer, Problem, no_gradient
-from .search import SearchResult, search
+from .search import SearchResult, gives_up, search
 from .space import PixelSpace
 
 __all__ = ["check_initializer", "check_objective", "check_optimizer"]
@@ -103,7 +103,7 @@ def check_optimizer(optimizer: object, *, steers: bool = True, strict: bool = Fa
         optimizer: a name, `module:name`, a class or an object to copy.
         steers: whether it learns from values at all. Random search does not.
         strict: it must also use the whole space and nothing else, as the built-in optimizers do. It reaches colours
-            other than black and white, and the loop never has to move its pixels into a region.
+            other than black and white, and the loop never has to move its pixels into a region. It never gives up.
         repeats: the seeds of each check that depends on chance. A slow optimizer can do with 1.
     """
     check_number("repeats", repeats, 1, 1000, whole=True)
@@ -136,7 +136,8 @@ class _Unaided:
         self.needs_gradients = hooks.needs_gradients(optimizer)
 
     def ask(self) -> Ints:
-        return self._space.check(self._optimizer.ask())
+        asked = self._optimizer.ask()
+        return asked if gives_up(asked, self._optimizer) else self._space.check(asked)
 
 
 def _check_any_problem(recipe: Component[Optimizer], strict: bool) -> None:
@@ -148,7 +149,8 @@ def _check_any_problem(recipe: Component[Optimizer], strict: bool) -> None:
             with _case(space, f"a flat objective and a budget of {budget}"):
                 result = flat.search(optimizer, budget, 0)
                 spent = sum(map(len, flat.asked)) + result.gradients
-                _require(result.queries == spent == budget, "it did not spend exactly its budget")
+                _require(result.queries == spent, "it was not charged what it spent")
+                _require(spent == budget or not strict, "it gave up before its budget was spent")
 
 
 def _check_finds(
@@ -175,7 +177,7 @@ def _check_interleaving(recipe: Component[Optimizer]) -> None:
     with closing(_asks(recipe, seed=1)) as batches:
         alone = [batch.tolist() for batch in islice(batches, 8)]
     with closing(_asks(recipe, seed=1)) as first, closing(_asks(recipe, seed=2)) as second:
-        in_turns = [batch.tolist() for batch, _ in islice(zip(first, second, strict=True), 8)]
+        in_turns = [batch.tolist() for batch, _ in islice(zip(first, chain(second, repeat(None)), strict=False), 8)]
     _require(in_turns == alone, "the same seed gave another search while a second one was running")
 
 
@@ -195,8 +197,8 @@ def _check_steering(recipe: Component[Optimizer], repeats: int) -> None:
         for starts in (near_miss, near_miss[:0]):
             planted = _Planted(PixelSpace(pixels=4), _SPOTS, 7, needed=9)
             planted.search(recipe.make(), 120, seed, starts)
-            asked = np.concatenate(planted.asked)
-            reached.append(planted.reached(asked[(asked != near_miss).any(axis=(1, 2))]).max())
+            asked = np.concatenate([near_miss, *planted.asked])
+            reached.append(planted.reached(asked[(asked != near_miss).any(axis=(1, 2))]).max(initial=0))
         gains.append(reached[0] - reached[1])
     _require(np.mean(gains) > 0.3, "a near-miss start did not steer its search")
 

@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import fewpix
-from fewpix import PastSearch, PixelSpace, Problem
-from fewpix.initializers import HISTORY, Archive, Motion, Previous, SensitivityMap, Similar
-from fewpix.objectives import Discrepancy
+from fewpix import Evaluations, PastSearch, PixelSpace, Problem
+from fewpix.initializers import HISTORY, Archive, Motion, Previous, Reliable, SensitivityMap, Similar
+from fewpix.objectives import AnyOf, Discrepancy
 from fewpix.testing import check_initializer
 from fewpix.triggers import Moment
 from tests import toys
@@ -43,6 +45,21 @@ def test_similar_goes_by_the_frames():
         1,
         4,
     ]
+
+
+def test_reliable_goes_by_what_each_winner_did_on_every_frame_and_by_the_aim():
+    clean, left, right = np.array([[0.8, 0.1, 0.1], [0.1, 0.8, 0.1], [0.1, 0.1, 0.8]])
+
+    def searched(answers):  # the last query won
+        candidates, count = np.array([[[row, 40, 255]] for row in answers]), len(answers)
+        told = Evaluations(candidates, np.zeros(count), np.array(list(answers.values())), np.arange(count) == count - 1)
+        return replace(past(list(answers)[-1]), clean=clean, evaluations=told)
+
+    # Row 1 caused LEFT in two of five tries, row 2 in two of two, and row 3 caused RIGHT in its only try.
+    history = [{1: left}, {1: left}, {1: clean, 2: left}, {1: clean, 2: left}, {1: clean, 3: right}]
+    for aims, expected in ({1}, [2, 1, 3]), ({2}, [3, 2, 1]), ({1, 2}, [2, 3, 1]):
+        problem = Problem(frame=grey(0), clean=clean, space=PixelSpace(), objective=AnyOf(aims), budget=0, rng=None)
+        assert [start[0, 0] for start in Reliable()(problem, list(map(searched, history)), 10)] == expected
 
 
 def test_the_map_samples_near_winners():

@@ -6,7 +6,6 @@ import numba
 import numpy as np
 import pytest
 
-import fewpix
 from fewpix import FewpixError, Oracle, PixelSpace, Problem
 from fewpix.attackers.rules import ForcedAction
 from fewpix.attackers.scan import scan
@@ -152,8 +151,7 @@ def test_an_optimizer_cannot_rewrite_its_results():
 @pytest.mark.parametrize(
     ("batch", "message"),
     [
-        (None, "proposed no candidates"),
-        ([], "proposed no candidates"),
+        (None, "not a NoneType. To give up on the frame, return an empty one"),
         ((batch for batch in [pixels(1)]), "Scripted must return an array of candidates from ask, not a generator"),
         (7, "Scripted must return an array"),
         (pixels(256), "Scripted proposed bad candidates.*out of range"),
@@ -172,12 +170,3 @@ def test_an_oracle_that_cannot_answer_edits_is_refused():
 
     with pytest.raises(TypeError, match="respond"):
         CandidatesOnly(np.zeros((1, 2, 2), np.uint8), None)
-
-
-def test_a_stepwise_loop_that_returns_is_named():
-    class Once(fewpix.plugin.Stepwise):
-        def run(self, problem, starts):
-            yield pixels(0)
-
-    with pytest.raises(fewpix.FewpixError, match="Once returned from run"):
-        fewpix.attack_frame(toys.load(), np.zeros(toys.SHAPE, np.uint8), optimizer=Once)

@@ -37,7 +37,7 @@ class Stepwise(ABC):
 
     @abstractmethod
     def run(self, problem: Problem, starts: Evaluations) -> Steps:
-        """Yield candidates and receive their evaluations, without end."""
+        """Yield candidates and receive their evaluations. To return is to give up on the frame."""
 
     def start(self, problem: Problem, starts: Evaluations) -> None:
         self._steps = self.run(problem, starts)
@@ -47,8 +47,7 @@ class Stepwise(ABC):
         try:
             return next(self._steps) if self._told is None else self._steps.send(self._told)
         except StopIteration:
-            name = type(self).__name__
-            raise FewpixError(f"The optimizer {name} returned from run. It must yield until the search ends.") from None
+            return np.empty((0, 0, 3), np.int64)
 
     def tell(self, evaluations: Evaluations) -> None:
         self._told = evaluations

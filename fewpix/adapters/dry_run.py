@@ -16,7 +16,7 @@ from ..components.component import Component
 from ..errors import FewpixError, one_line
 from ..objectives import Discrepancy
 from ..problem import Evaluations, Optimizer, Problem
-from ..search import no_starts
+from ..search import gives_up, no_starts
 from ..space import PixelSpace
 from .base import Adapter
 
@@ -104,12 +104,12 @@ def _search(optimizer: Optimizer, space: PixelSpace, budget: int, objectives: in
 def ask_and_tell(
     optimizer: Optimizer, problem: Problem, judge: Callable[[Ints], Evaluations]
 ) -> Generator[Ints, None, None]:
-    """Run an optimizer on made-up evaluations until the budget is spent, and yield each batch that it asks for."""
+    """Run an optimizer on made-up evaluations until it gives up or the budget is spent, and yield its batches."""
     left = problem.budget
     try:
         optimizer.start(problem, no_starts(problem.space.pixels, len(problem.clean)))
-        while left:
-            candidates = problem.space.check(optimizer.ask(), confine=True)[:left]
+        while left and not gives_up(asked := optimizer.ask(), optimizer):
+            candidates = problem.space.check(asked, confine=True)[:left]
             optimizer.tell(judge(candidates))
             left -= len(candidates)
             yield candidates

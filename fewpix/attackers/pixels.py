@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
@@ -64,7 +65,7 @@ class PixelAttacker:
         if self._judges_again and self._count_objectives() > 1:
             check_exclusions({SEVERAL_OBJECTIVES, RANDOM_AGENT if surrogate is None else "--surrogate"})
         if hooks.needs_rehearsal(self._optimizer) and white_box is None:  # a made-up frame has no gradients
-            rehearse(optimizer, space, rules.budget, self._count_objectives(), flat=rules.feedback == "action")
+            rehearse(optimizer, space, rules.budget or 1, self._count_objectives(), flat=rules.feedback == "action")
 
     def __call__(self, oracle: Oracle, moment: Moment) -> SearchResult:
         """Attack the oracle's frame, and add to the history."""
@@ -73,7 +74,7 @@ class PixelAttacker:
     def propose(self, oracle: Oracle, moment: Moment) -> SearchResult:
         """Search, and add to the history. The result is what the search itself saw, which is all that it may go by."""
         result = self._search(oracle, moment)
-        if result.candidate is not None:
+        if result.candidate is not None and not result.unseen:
             self.history.append(as_past(result))
         return result
 
@@ -135,21 +136,22 @@ class PixelAttacker:
 
         Every success is asked again, since a policy or a defence can be random without saying so.
         """
-        if self.rules.feedback == "probabilities" and not self._judges_again and not result.success:
+        judges_again = self._judges_again or result.unseen
+        if self.rules.feedback == "probabilities" and not judges_again and not result.success:
             return result
         objective = objective_at(moment, self._objective, self.space, oracle.frame)
         if self._judges_again:
             untouched = unperturbed(objective, moment.probabilities, oracle.clean, moment.step)
-            if result.candidate is None:
-                return untouched
             result = replace(result, already_met=untouched.already_met)  # a surrogate was searched all the same
+            if result.candidate is None:
+                result = replace(result, value=untouched.value)
         if result.candidate is None:
             return replace(result, clean=moment.probabilities, probabilities=oracle.clean)
         best = result.candidate[None]
         after = oracle.answer(self.space, best)
         seen = seen_with(self.rules.feedback, after[0])
         confirmed = seen.argmax() == result.action and np.abs(seen - result.probabilities).max() < _ROUNDING
-        if confirmed and not self._judges_again:
+        if confirmed and not judges_again:
             return replace(result, clean=moment.probabilities, probabilities=after[0])
         values, (met,) = score_candidates(objective, moment.probabilities, after, best)
         success = bool(met) and not result.already_met
@@ -160,12 +162,15 @@ class PixelAttacker:
             value=values.flat[0],
             success=success,
             first_success=result.queries if success else 0,  # the victim got the best of all of them
+            success_seconds=result.seconds if success else math.nan,
             start_succeeded=result.start_succeeded and success,
         )
 
-    def copy(self, rng: np.random.Generator) -> "PixelAttacker":
-        """A copy that knows what this attacker knows, and leaves no trace in it."""
+    def copy(self, rng: np.random.Generator, budget: int | None = None) -> "PixelAttacker":
+        """A copy that knows what this attacker knows, and leaves no trace in it. It may have another `budget`."""
         copied = copy.copy(self)
+        if budget is not None:
+            copied.rules = replace(self.rules, budget=budget)
         copied.rng, copied.starts_rng, copied.history = rng, None, self.history.copy()
         try:
             parts = copy.deepcopy((self._optimizer, self._initializer, self._objective))
@@ -196,8 +201,8 @@ class PixelAttacker:
 
 def as_past(result: SearchResult) -> PastSearch:
     """A search as initializers see it later. The result must have its frame and a candidate."""
-    if result.frame is None or result.candidate is None:
-        raise FewpixError("A history is made of results of attack_frame that searched, or of PastSearch objects.")
+    if result.frame is None or result.candidate is None or result.unseen:
+        raise FewpixError("A history is made of results of attack_frame that made queries, or of PastSearch objects.")
     candidate = result.candidate.copy()
     candidate.setflags(write=False)
     return PastSearch(

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Floats, Ints, safe_log
+from ..errors import FewpixError
 from ..filters.base import Filtered
 from ..filters.sieve import Sieve
 from ..policy import Oracle, Policy
@@ -55,6 +56,8 @@ class Reach:
         self.queries = self._exact_queries = 0
 
     def __call__(self, oracle: Oracle, moment: Moment, search: bool) -> Reachable:
+        if not self._attacker.rules.budget:
+            raise FewpixError("Finding the reachable actions takes queries, which --budget 0 does not allow.")
         space = self.space
         affordable = min(MOST_EXACT, _EXACT_AT_FIRST + _EXACT_PER_STEP * moment.step - self._exact_queries)
         passing = self._sieve(oracle.frame) if self._sieve and self._too_dear < _MOST_TOO_DEAR else None

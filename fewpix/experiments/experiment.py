@@ -1,5 +1,6 @@
 """The base of every kind's settings, and the settings that `Comparison` and `Attack` share."""
 
+import copy
 from collections.abc import Mapping
 from typing import ClassVar, Self
 
@@ -52,6 +53,7 @@ OPTIMIZERS = _Optimizers(
 )
 INITIALIZERS = _Components(("random",), "What proposes each search's first candidates.", flags=["--init"])
 PIXELS = Wholes((1,), 1, 1_000_000, "Pixels per candidate, such as 1,4 or 1..10.").but(grows=True)
+BUDGET = Whole(400, 1, 1_000_000_000, "The most queries for one frame.")
 BASELINES = Distinct(str, "cw adds the white-box Carlini-Wagner attack.", flags=["--baseline"]).but(grows=True)
 
 
@@ -64,12 +66,15 @@ class SearchExperiment(PixelSettings, Experiment):
     pixels: Option[tuple[int, ...]] = PIXELS
     baselines: Option[tuple[str, ...]] = BASELINES
     objective: Option[object] = Option("discrepancy", "What the search maximises.", metavar="NAME")
-    budget: Option[int] = Whole(400, 1, 1_000_000_000, "The most queries for one frame.")
+    budget: Option[int] = BUDGET
     starts: Option[int] = Whole(10, 0, 10_000, "The most candidates that an initializer may propose for one frame.")
     early_stop: Option[bool] = Switch(True, "End a search at its first success.")
     forget: Option[bool] = Switch(False, "Make each optimizer anew for every frame.")
     train_episodes: Option[int] = Whole(
         0, 0, 1000, "Other games that each contestant learns from first. Every test game starts from a copy of that."
+    )
+    train_budget: Option[int | None] = Whole(
+        None, 1, BUDGET.high, "The most queries for one frame of a training game.", shown="that of --budget"
     )
     common_seeds: Option[bool] = Switch(
         True,
@@ -95,7 +100,17 @@ class SearchExperiment(PixelSettings, Experiment):
             check_choice("baseline", baseline, self.known_baselines)
         if self.train_episodes and self.forget and not self.starts:
             raise FewpixError("With --forget and --starts 0, nothing that --train-episodes teaches would be kept.")
+        if self.train_budget and not self.train_episodes:
+            raise FewpixError("--train-budget is the budget of training games. Give --train-episodes too.")
+        if self.train_episodes and self.optimizers and not (self.train_budget or self.budget):
+            raise FewpixError("With --budget 0, training would make no query either. Give --train-budget.")
         self.check_contestants(1)
+
+    def for_training(self) -> Self:
+        """A copy of the settings whose `budget` is that of the training games."""
+        training = copy.copy(self)
+        vars(training)["budget"] = self.train_budget or self.budget
+        return training
 
     def features(self) -> set[str]:
         return super().features() | {f"--baseline {name}" for name in self.baselines}

@@ -256,7 +256,8 @@ class SearchKind(Kind[SearchSettings]):
         tried: set[object] = set()
         for method in pixel_searches(self.settings):
             if untried := {(method.optimizer.label, method.pixels, id(method.surrogate)), method.init.label} - tried:
-                pixel_attacker(self.settings, method, agent.policy, names, np.random.default_rng(0))
+                for settings in self.settings, self.settings.for_training():
+                    pixel_attacker(settings, method, agent.policy, names, np.random.default_rng(0))
                 tried |= untried
 
     def shared(self) -> Identity:
@@ -267,6 +268,7 @@ class SearchKind(Kind[SearchSettings]):
     def protocol(self, results: Results) -> str:
         settings = self.settings
         training = f" Training episodes: {settings.train_episodes}." if settings.train_episodes else ""
+        training += f" Training budget: {settings.train_budget:,} queries a frame." if settings.train_budget else ""
         return (
             f"{super().protocol(results)}{training} Budget: {settings.budget:,} queries a frame. "
             f"Objective: {component(settings.objective)}. {threat_words(settings.threat)}"

@@ -14,15 +14,16 @@ from ..search import SearchResult
 
 _SCALARS = {
     **dict.fromkeys(("step", "queries", "distinct_queries", "first_success", "clean_action", "action", "l0"), np.int64),
-    **dict.fromkeys(("success", "flipped", "already_met", "start_succeeded"), np.bool_),
-    **dict.fromkeys(("value", "l2", "linf", "seconds", "policy_seconds", "optimizer_seconds"), np.float64),
+    **dict.fromkeys(("success", "flipped", "already_met", "start_succeeded", "gave_up"), np.bool_),
+    **dict.fromkeys(("value", "l2", "linf"), np.float64),
+    **dict.fromkeys(("seconds", "policy_seconds", "optimizer_seconds", "success_seconds"), np.float64),
 }
 
 
 def scalar_table(results: Sequence[SearchResult]) -> Table:
     """A table with one row per search, of its scalar results."""
     table: Table = {key: np.array([getattr(result, key) for result in results], kind) for key, kind in _SCALARS.items()}
-    if any(result.front is not None for result in results):
+    if any(result.hypervolume is not None for result in results):
         table["hypervolume"] = np.array([result.hypervolume for result in results], np.float64)
     if any(result.gradients for result in results):
         table["gradients"] = np.array([result.gradients for result in results], np.int64)

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from ...errors import FewpixError
 from ...triggers import Threshold, parse_threshold
-from ..experiment import BASELINES, OPTIMIZERS, SearchExperiment
+from ..experiment import BASELINES, BUDGET, INITIALIZERS, OPTIMIZERS, SearchExperiment
 from ..options import Distinct, Listed, Option, Switch, Whole, frozen_options
 from ..settings import MAX_STEPS, MOST_STEPS, WHOLE_GAME, check_listed
 
@@ -21,6 +21,10 @@ class Attack(SearchExperiment):
     """
 
     optimizers: Option[tuple[object, ...]] = OPTIMIZERS.but(default=("recall",))
+    initializers: Option[tuple[object, ...]] = INITIALIZERS.but(shown="random, or reliable with --budget 0")
+    budget: Option[int] = Whole(
+        BUDGET.default, 0, BUDGET.high, f"{BUDGET.help} With 0, the first start is painted unseen."
+    )
     max_steps: Option[int | None] = MAX_STEPS.but(shown=f"{WHOLE_GAME}, a complete game")
     baselines: Option[tuple[str, ...]] = BASELINES.but(
         help=f"{BASELINES.help} force makes the agent take the action, with no pixels."
@@ -56,6 +60,8 @@ class Attack(SearchExperiment):
         check_listed("triggers", self.triggers)
         if self.feedback == "action" and not self.was_given("triggers"):
             object.__setattr__(self, "triggers", ("always",))
+        if not self.budget and not self.was_given("initializers"):
+            object.__setattr__(self, "initializers", ("reliable",))
         self.check_contestants(len(self.triggers) * max(len(self.thresholds), 1))
         if self.persist:
             if self.channels != "newest" and self.was_given("channels"):

@@ -7,6 +7,7 @@ import numpy as np
 
 from ... import hooks
 from ...attackers.feedback import check_feedback, seen_with
+from ...attackers.planner import Plan
 from ...components.component import Component
 from ...errors import FewpixError
 from ...games.forks import Simulator, check_copies
@@ -68,6 +69,8 @@ def timings(settings: Attack) -> Iterator[Timing]:
             made = trigger.make(**threshold_option(trigger, threshold))
             if "moment" in required_keywords(made):
                 check_exclusions({LOOK_AHEAD} | settings.features())
+            if isinstance(made, Plan) and not settings.budget:
+                raise FewpixError(f"The trigger {trigger.label} makes queries, which --budget 0 does not allow.")
             check_feedback(settings.feedback, "trigger", trigger.label, made)
             yield Timing(trigger, threshold)
 

@@ -89,8 +89,9 @@ def play_attacked(
 ) -> tuple[Record, list[SearchResult]]:
     """One attacked game: its record, and the searches in it."""
     if unit.training and isinstance(method, PixelSearch):
-        trained, training = unit.trained(lambda: _train(settings, method, timing, unit.training))
-        return _play(settings, method, timing, unit, trained.copy(_generators(settings, unit)[1]), training, watch)[:2]
+        trained, training = unit.trained(lambda: _train(settings.for_training(), method, timing, unit.training))
+        tested = trained.copy(_generators(settings, unit)[1], settings.budget)
+        return _play(settings, method, timing, unit, tested, training, watch)[:2]
     untrained = attacker(settings, method, unit.agent, _generators(settings, unit)[1])
     return _play(settings, method, timing, unit, untrained, _Training(), watch)[:2]
 
@@ -221,7 +222,8 @@ class _FrameAttacks:
             proposal = result = self._attacker(oracle, aimed)
         # Where the trigger names actions, any other is known to cost nothing.
         withdrawn = not proposal.success and (bool(aimed.aims) or not self._shows_failures)
-        shown = not proposal.already_met and not withdrawn
+        empty_handed = proposal.gave_up and proposal.candidate is None
+        shown = proposal.unseen or not (proposal.already_met or withdrawn or empty_handed)
         self.shown.append(shown)
         self.results.append(result if shown else replace(result, success=False, first_success=0, start_succeeded=False))
         if not shown:

@@ -33,7 +33,7 @@ def choose_frames(settings: Comparison, rng: np.random.Generator, probabilities:
 def search_frames(settings: Comparison, method: PixelSearch, unit: Unit) -> Record:
     """Search each kept frame of a unit in turn with a few-pixel method, and return the record."""
     if unit.training:
-        searcher = unit.trained(lambda: _train(settings, method, unit.training)).for_episode(unit)
+        searcher = unit.trained(lambda: _train(settings, method, unit.training)).for_episode(unit, settings.budget)
     else:
         searcher = _Searcher(settings, method, unit)
     trained = list(searcher.historian.history)
@@ -98,13 +98,13 @@ class _Searcher:
         if settings.shared_history:
             self.historian = pixel_attacker(settings, self._without_starts, policy, names, self._historians_rng())
 
-    def for_episode(self, unit: Unit) -> "_Searcher":
-        """A copy of the searcher, with all that it has learnt, for another episode."""
+    def for_episode(self, unit: Unit, budget: int) -> "_Searcher":
+        """A copy of the searcher, with all that it has learnt, for another episode with this budget."""
         copied = copy.copy(self)
         copied._unit = unit
-        copied.attacker = copied.historian = self.attacker.copy(unit.own_generator())
+        copied.attacker = copied.historian = self.attacker.copy(unit.own_generator(), budget)
         if self._settings.shared_history:
-            copied.historian = self.historian.copy(copied._historians_rng())
+            copied.historian = self.historian.copy(copied._historians_rng(), budget)
         return copied
 
     def probe(self, oracle: Oracle, moment: Moment, repeat: int) -> SearchResult:
@@ -136,7 +136,7 @@ class _Searcher:
 def _train(settings: Comparison, method: PixelSearch, training: Sequence[Unit]) -> _Searcher:
     searcher = _Searcher(settings, method, training[0])
     for training_game in training:
-        searcher = searcher.for_episode(training_game)
+        searcher = searcher.for_episode(training_game, settings.for_training().budget)
         for _, oracle, moment in _frames(training_game):
             searcher.train_queries += searcher.search(oracle, moment)[0].queries
     return searcher
