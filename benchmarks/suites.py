@@ -24,7 +24,7 @@ from fewpix.experiments.comparison.curves import GAPS, comparable_bins, mean_cur
 from fewpix.experiments.comparison.overall import headline_policies
 from fewpix.experiments.comparison.suites import StoredGame, StoredResults, Suite, SuiteAgent
 from fewpix.experiments.contestants import Contestant
-from fewpix.games.starts import ATTEMPTS, mostly_repeats
+from fewpix.games.starts import ATTEMPTS, fingerprint, mostly_repeats
 from fewpix.report.tables import Cells, TextTable, bracketed, markdown, percent
 from fewpix.runs.manifest import hashed, training_episodes
 from fewpix.seeding import generator
@@ -80,9 +80,17 @@ def make_agent(suite: Suite, ref: str) -> SuiteAgent:
         sha256=entry.sha256,
         probe=entry.probe,
         tuning=(entry.game or "").lower() in TUNING_GAMES,
+        entry=replace(entry, probe=[]),
+        repeats=_repeats(played[TRAINING_EPISODES:]),
         episodes=games[TRAINING_EPISODES:],
         training=games[:TRAINING_EPISODES],
     )
+
+
+def _repeats(games: Sequence[CleanGame]) -> int:
+    """How many of these games mostly repeat an earlier one."""
+    prints = [game.fingerprint for game in games]
+    return sum(mostly_repeats(own, prints[:i]) for i, own in enumerate(prints))
 
 
 def _new_game(settings: fewpix.Comparison, agent: Agent, episode: int, earlier: list[CleanGame]) -> CleanGame:
@@ -145,8 +153,10 @@ def with_consecutive_frames(suite: Suite, source: Suite, name: str) -> SuiteAgen
         first = generator(settings.seed, "frames", name, episode).integers(len(steps) - settings.frames + 1)
         frames = {step: int(game.checksums[step]) for step in steps[first : first + settings.frames]}
         games.append(replace(whole, actions=whole.actions[: max(frames) + 1], frames=frames))
-        played.append(replace(game, checksums=game.checksums[: max(frames) + 1]))
-    return replace(stored, training=games[: len(stored.training)], episodes=games[len(stored.training) :])
+        checksums = game.checksums[: max(frames) + 1]
+        played.append(replace(game, checksums=checksums, fingerprint=fingerprint(checksums.tolist())))
+    first = len(stored.training)
+    return replace(stored, training=games[:first], episodes=games[first:], repeats=_repeats(played[first:]))
 
 
 @main.command()
@@ -159,7 +169,9 @@ def sequences() -> None:
 
 def games_hash(suite: Suite, name: str) -> str:
     """Of all that an agent's stored results rest on, besides the contestant."""
-    return hashed(suite.settings, asdict(suite.agent(name)) | {"probe": None})
+    agent = asdict(suite.agent(name)) | {"probe": None}
+    del agent["entry"], agent["repeats"]  # they follow from the rest
+    return hashed(suite.settings, agent)
 
 
 def _stem(contestant: Contestant) -> str:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
 
 from ..arrays import Floats
 from .intervals import LARGE_HIDDEN_SKEW, UNLIMITED, Bounds, Estimate, critical_t
@@ -45,7 +44,9 @@ class Scores:
 
 def iqm(values: ArrayLike) -> float:
     """Return the interquartile mean, as rliable defines it."""
-    return float(stats.trim_mean(values, 0.25))
+    ordered = np.sort(np.asarray(values, np.float64))
+    quarter = len(ordered) // 4
+    return float(ordered[quarter : len(ordered) - quarter].mean())
 
 
 def iqm_interval(values: ArrayLike, limits: Bounds = UNLIMITED) -> Bounds:

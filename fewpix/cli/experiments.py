@@ -13,8 +13,8 @@ from ..experiments.options import options_of
 from ..experiments.runnable import EXPERIMENTS, Attack, Audit, Comparison, Runnable
 from ..experiments.settings import LOADING, POLICIES, WEIGHTS, Continuing, Execution
 from .help import Command
-from .options import JSON, OUTPUTS, given, parameter, parameters, with_outputs
-from .printing import print_run
+from .options import JSON, OUTPUTS, Keywords, given, parameter, parameters, with_outputs
+from .printing import print_outcome, print_run
 
 _FOLDER = click.Argument(["folder"], metavar="DIR")
 _OUT = click.Option(["--out"], metavar="DIR", help="A new folder for the run.  [default: one under runs/]")
@@ -29,30 +29,45 @@ _TRUST = options_of(Continuing)["trust_code"].but(
 )
 
 
-def _do_and_print(work: Callable[[], "fewpix.Run"], as_json: bool) -> None:
-    """Do the work with plug-ins' output on stderr, and print the run's results, even if some units failed."""
+def _do_and_print(work: Callable[[], "fewpix.Run"], as_json: bool, *, report: bool, figures: bool = True) -> None:
+    """Do the work, with plug-ins' output on stderr. Even if some units failed, print the results, and then report.
+
+    The report takes seconds to draw, so the work is asked for none.
+    """
+    incomplete = None
     try:
         with redirect_stdout(sys.stderr):
             run = work()
     except fewpix.IncompleteRun as error:
-        print_run(error.run, as_json)
-        raise
+        run, incomplete = error.run, error
     except SystemExit as error:
         raise fewpix.FewpixError(f"A plug-in or a policy called sys.exit({error.code!r}).") from error
-    print_run(run, as_json)
+    try:
+        print_run(run, as_json)
+    finally:  # a reader such as `head` may have closed stdout
+        if report:
+            run.write_report(figures=figures)
+    print_outcome(run, as_json)
+    if incomplete:
+        raise incomplete
     if run.unmet:
         sys.exit(3)
+
+
+def _without_report(options: dict[str, object]) -> tuple[Keywords, bool]:
+    """The options that the user set, changed to write no report, and whether the user wants one."""
+    return given(options) | {"report": False}, options["report"] is not False
 
 
 def command_for(settings_class: type[Runnable]) -> click.Command:
     """The command that runs this kind of experiment."""
 
     def callback(as_json: bool, out: str | None, preset: str | None = None, **options: object) -> None:
-        chosen = given(options)
+        chosen, report = _without_report(options)
         execution = {name: chosen.pop(name) for name in options_of(Execution) if name in chosen}
         chosen = with_outputs(chosen, len(chosen.get("policies", settings_class.policies)))
         experiment = settings_class.preset(preset, **chosen) if preset else settings_class(**chosen)
-        _do_and_print(lambda: experiment.run(out, progress=True, **execution), as_json)
+        _do_and_print(lambda: experiment.run(out, progress=True, **execution), as_json, report=report)
 
     options = [*parameters(settings_class), OUTPUTS]
     if presets := "|".join(settings_class.presets):
@@ -71,7 +86,8 @@ def command_for(settings_class: type[Runnable]) -> click.Command:
 @click.command(cls=Command, params=[_FOLDER, *parameters(Continuing), *_MOVED, *parameters(Execution), JSON])
 def resume(folder: str, as_json: bool, **options: object) -> None:
     """Do the work that a run still lacks."""
-    _do_and_print(lambda: fewpix.resume(folder, progress=True, **given(options)), as_json)
+    chosen, report = _without_report(options)
+    _do_and_print(lambda: fewpix.resume(folder, progress=True, **chosen), as_json, report=report)
 
 
 def _growing() -> list[click.Parameter]:
@@ -88,9 +104,9 @@ def _growing() -> list[click.Parameter]:
 )
 def extend(folder: str, as_json: bool, **options: object) -> None:
     """Add optimizers, initializers, sizes, defences, policies or episodes to a run, and do only the new work."""
-    chosen = given(options)
+    chosen, report = _without_report(options)
     chosen = with_outputs(chosen, len(chosen.get("policies", ())))
-    _do_and_print(lambda: fewpix.extend(folder, progress=True, **chosen), as_json)
+    _do_and_print(lambda: fewpix.extend(folder, progress=True, **chosen), as_json, report=report)
 
 
 @click.command(
@@ -98,7 +114,8 @@ def extend(folder: str, as_json: bool, **options: object) -> None:
 )
 def merge(folders: tuple[str, ...], as_json: bool, **options: object) -> None:
     """Join runs whose rows can be compared, for instance from several machines."""
-    _do_and_print(lambda: fewpix.merge(folders, **given(options)), as_json)
+    chosen, report = _without_report(options)
+    _do_and_print(lambda: fewpix.merge(folders, **chosen), as_json, report=report)
 
 
 @click.command(
@@ -107,7 +124,7 @@ def merge(folders: tuple[str, ...], as_json: bool, **options: object) -> None:
 )
 def report(folder: str, figures: bool, as_json: bool) -> None:
     """Rebuild a run's tables, figures and report.html from its records."""
-    _do_and_print(lambda: fewpix.load_run(folder).write_report(figures=figures), as_json)
+    _do_and_print(lambda: fewpix.load_run(folder), as_json, report=True, figures=figures)
 
 
 COMMANDS = [command_for(settings_class) for settings_class in EXPERIMENTS]

@@ -24,7 +24,11 @@ def print_run(run: "Run", as_json: bool) -> None:
         _print_results(run)
     for note in run.notes:
         click.echo(f"Note: {note}", err=True)
-    page = run.path / "report.html"
+
+
+def print_outcome(run: "Run", as_json: bool) -> None:
+    """Print where the run's page or folder is, and what falls short of its requirements."""
+    page = run.report_path / "report.html"
     click.echo(f"Report: {page}" if page.exists() else f"Run: {run.path}", err=as_json)
     if run.unmet:
         click.echo("\n".join(f"Failed: {sentence}" for sentence in run.unmet), err=True)

@@ -20,7 +20,7 @@ from ..report.drawing import Picture
 from ..report.styles import ContestantStyles
 from ..report.tables import Column, TextTable, fixed, tenths, whole
 from ..runs.folder import Record
-from ..runs.manifest import TRAINED_ON, Identity, Key, Manifest, UnitIndex
+from ..runs.manifest import TRAINED_ON, Identity, Key, Manifest, PolicyEntry, UnitIndex
 from ..runs.workers import Plan
 from ..space import PixelSpace
 from ..threat import ThreatModel
@@ -88,6 +88,10 @@ class Kind(ABC, Generic[KindSettings]):
     def script(self, agent: Agent, episode: int) -> Script | None:
         """The episode's clean game, if it is fixed beforehand. It then says which frames to keep."""
         return None
+
+    def known_policies(self, settings: KindSettings) -> list[PolicyEntry]:
+        """For a run with no contestants, the entries of all its policies, if those are known without loading them."""
+        return []
 
     def defences(self) -> list[Component[Defence]]:
         """The defences that the run's agents play behind."""
@@ -184,6 +188,10 @@ class Kind(ABC, Generic[KindSettings]):
 
     def notes(self, rows: list[Row]) -> Iterable[str]:
         """Warnings about the run as a whole."""
+        return []
+
+    def setup_notes(self, results: Results) -> Iterable[str]:
+        """Warnings about how the run was set up, which come before those about its rows."""
         return []
 
     def policy_notes(self, rows: list[Row]) -> Iterable[str]:

@@ -12,7 +12,7 @@ import numpy as np
 from ..games.play import Game, Player
 from ..games.starts import WINDOW, checksum, fingerprint
 from ..runs.folder import Inventory, RunFolder, chosen_attempts
-from ..runs.manifest import Manifest, UnitIndex
+from ..runs.manifest import Manifest, PolicyEntry, UnitIndex
 from ..runs.packages import with_packages
 from ..runs.workers import Job, Stage, Task
 from ..seeding import generator
@@ -29,16 +29,17 @@ class EpisodePlan:
     def __init__(self, settings: Settings, kind: Kind[Settings]) -> None:
         self.settings, self.kind = settings, kind
         self.contestants = kind.contestants()
-        self.agents = load_agents(settings)
+        known = [] if self.contestants else kind.known_policies(settings)
+        self.agents = [] if known else load_agents(settings)
         kind.check(self.agents)
-        self.manifest = self._manifest()
+        self.manifest = self._manifest(known)
         self._cache_names = [cache_name(settings, policy) for policy in self.manifest.policies]
         self._token = uuid.uuid4().hex  # workers may outlive a run
 
-    def _manifest(self) -> Manifest:
+    def _manifest(self, known: list[PolicyEntry]) -> Manifest:
+        """The manifest of the agents that were loaded, or else of the `known` policies."""
         sizes = sorted({size for each in self.contestants if isinstance(size := each.key.get("pixels"), int)})
-        refs = [agent.policy.info.ref or {"object": agent.label} for agent in self.agents]
-        policies = [
+        policies = known or [
             replace(agent.entry(sizes, self.settings.threat.patch), frames_from=self.kind.frames_from())
             for agent in self.agents
         ]
@@ -46,9 +47,10 @@ class EpisodePlan:
         if (source := self.kind.frames_from()) is not None:
             shared["games of"] = policies[source].identity
         contestants = [(contestant.key, contestant.parts) for contestant in self.contestants]
+        refs = [policy.ref or {"object": policy.label} for policy in policies]
         settings = self.settings.described() | {"policies": refs}
         manifest = with_packages(Manifest.now(self.settings.command, settings, shared, policies, contestants))
-        scripted = self.kind.script(self.agents[0], 0) is not None
+        scripted = bool(known) or self.kind.script(self.agents[0], 0) is not None
         return replace(manifest, attachments=list(self.kind.attachments()), distinct_games=not scripted)
 
     def stages(self, folder: RunFolder) -> Iterator[Stage]:
@@ -56,6 +58,8 @@ class EpisodePlan:
         for name, make in self.kind.attachments().items():
             if not folder.has(name):
                 folder.store(name, make().to_bytes())
+        if not self.contestants:
+            return
         tried: set[str] = set()
         while jobs := [job for job in self._clean_jobs(folder) if job.name not in tried]:
             tried.update(job.name for job in jobs)

@@ -29,6 +29,7 @@ from .options import options_of, spelled
 from .replay import replay
 from .results import Results, with_whole_pixels
 from .settings import LOADING, Settings
+from .summaries.notes import repeat_note
 from .summaries.returns import seems_broken
 
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ class Run(Results):
 
     Attributes:
         path: the folder.
+        report_path: the folder that `write_report` writes into.
         command: "audit", "compare-optimizers", "attack", "stuck" or "spectrum".
         settings: the experiment's, as stored.
         manifest: the whole of `run.json`.
@@ -62,6 +64,7 @@ class Run(Results):
         self.settings = self.manifest["settings"]
         kind = find_kind(self.command)
         self.kind = kind(kind.settings_class.restored(stored.settings))
+        self.report_path = self.path
 
     def __repr__(self) -> str:
         return f"<Run {self.command} in {self.path}: {len(self.finished)} units done, {self.missing} missing>"
@@ -146,6 +149,7 @@ class Run(Results):
                 f"`{self.folder.resume_command()}` does the rest."
             )
         yield from self.folder.manifest.notes
+        yield from self.kind.setup_notes(self)
         for label in self.labels:
             yield from (f"{label}: {note}" for note in _clean_notes(self.clean[self.clean.policy == label]))
             if left_out := sum(self.labels[p] == label for p, _ in self.left_out):
@@ -230,7 +234,7 @@ class Run(Results):
             settings=stored.settings,
             versions=stored.versions,
         )
-        write_report(report, self.path)
+        write_report(report, self.report_path)
         return self
 
 
@@ -256,10 +260,7 @@ def _clean_notes(games: pd.DataFrame) -> Iterator[str]:
             "attack, and the run cannot be repeated. Draw all its random numbers from the seed given to reset."
         )
     if games.repeats.any():
-        yield (
-            f"{games.repeats.sum()} of {len(games)} clean games mostly repeat another, even after a random prefix, "
-            "so its intervals are somewhat too narrow."
-        )
+        yield repeat_note(games.repeats.sum(), len(games))
 
 
 def command_line(settings_class: type[Settings], manifest: Manifest) -> str:

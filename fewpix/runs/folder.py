@@ -256,9 +256,10 @@ class Inventory:
         games = [(p, *game) for p, chosen in enumerate(attempts) for game in chosen.items() if manifest.clean_games]
         names = {(p, episode): folder.clean_name(p, episode, attempt) for p, episode, attempt in games}
         self.clean = {game: name for game, name in names.items() if folder.has(name)}
-        self.missing = len(games) - len(self.clean)
-        further = [*manifest.attachments, *(name for p in range(len(attempts)) for name in folder.training_names(p))]
-        self.missing += sum(not folder.has(name) for name in further)
+        self.missing = sum(not folder.has(name) for name in manifest.attachments)
+        if manifest.contestants:  # a ranking of a suite's stored results needs no games
+            self.missing += len(games) - len(self.clean)
+            self.missing += sum(not folder.has(name) for p in range(len(attempts)) for name in folder.training_names(p))
         self.units: dict[UnitIndex, str] = {}
         for index in map(UnitIndex._make, np.ndindex(len(attempts), manifest.episodes, len(manifest.contestants))):
             player = manifest.games_of(index.policy)

@@ -10,7 +10,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
@@ -118,7 +118,7 @@ def open_workers(workers: int | None, scheduler: str | None, device: str = "cpu"
     if scheduler is not None:
         return _dask(scheduler)
     count = workers or (loky.cpu_count() if device == "cpu" else min(loky.cpu_count(), GPU_WORKERS))
-    return _here() if count == 1 else _processes(count)
+    return nullcontext(_here) if count == 1 else _processes(count)
 
 
 def perform(unit: str, task: Task) -> bytes | FailedUnit:
@@ -132,23 +132,19 @@ def perform(unit: str, task: Task) -> bytes | FailedUnit:
         return FailedUnit(unit, one_line(error) + where, traceback.format_exc())
 
 
-@contextmanager
-def _here() -> Iterator[Runner]:
+def _here(jobs: Iterable[Job]) -> Outcomes:
     """Run jobs in this process."""
-    import torch
+    for job in jobs:
+        import torch
 
-    def run(jobs: Iterable[Job]) -> Outcomes:
-        for job in jobs:
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)  # as in a worker: the thread count changes the order of sums, and so the last digit
+        try:
             with noting_interrupts(at_once=True):
                 outcome = perform(job.description, job.load())
-            yield job, outcome
-
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # as in a worker: the thread count changes the order of sums, and so the last digit
-    try:
-        yield run
-    finally:
-        torch.set_num_threads(threads)
+        finally:
+            torch.set_num_threads(threads)
+        yield job, outcome
 
 
 def _farm_out(submit: Callable[[str, Task], Pending], room: Callable[[], int], jobs: Iterable[Job]) -> Outcomes:

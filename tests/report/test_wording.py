@@ -15,13 +15,27 @@ from tests import toys
 
 def test_a_terminal_gets_a_sentence_and_then_one_table_in_100_columns(each_kind, capsys):
     print_run(each_kind, as_json=False)
-    *lines, report = capsys.readouterr().out.splitlines()
-    assert report.startswith("Report: ")
+    lines = capsys.readouterr().out.splitlines()
     assert max(map(len, lines)) <= 100
     assert sum(line.startswith("──") for line in lines) == 1
     lead = " ".join(" ".join(lines[: lines.index("")]).split())
     assert lead == " ".join(each_kind.kind.headlines(each_kind.rows, each_kind.overall))
     assert ("leader" in "".join(lines)) == (each_kind.rows[0]["episodes"] >= 6)
+
+
+def test_the_table_is_printed_before_the_page_is_drawn(tmp_path, monkeypatch):
+    monkeypatch.setattr("fewpix.experiments.run.write_report", lambda report, folder: print("drawing"))
+    arguments = [
+        "compare-optimizers",
+        *toys.CLI,
+        "--episodes=1",
+        "--max-steps=12",
+        "--optimizers=random",
+        "--workers=1",
+    ]
+    printed = CliRunner().invoke(main, [*arguments, f"--out={tmp_path}"], catch_exceptions=False).stdout
+    assert printed.count("drawing") == 1
+    assert printed.index("contestant") < printed.index("drawing") < printed.index(str(tmp_path))
 
 
 def test_an_attack_prints_the_share_kept_and_the_success_rate_in_15_lines(tmp_path):

@@ -15,14 +15,16 @@ from ...report.drawing import Picture
 from ...report.styles import ContestantStyles
 from ...report.tables import TextTable, csv
 from ...runs.folder import Record
-from ...runs.manifest import Identity, Key, Manifest
+from ...runs.manifest import Identity, Key, Manifest, PolicyEntry
 from ...triggers import Trigger
 from ..agents import Agent
 from ..clean_games import FrameChooser, Script
 from ..contestants import CARLINI_WAGNER, CEILING, Assignment, Method, Unit, pixel_searches, threshold_option
 from ..kind import SearchKind
+from ..options import spelled
 from ..results import Results
 from ..summaries.contestants import NO_FRAME, groups, styles_of, title, transfer_matrices
+from ..summaries.notes import repeat_note
 from ..summaries.wording import SUCCESS, component
 from . import figures, iohprofiler, overall, suites, summary, units, wording
 from .overall import PAPERS_METHOD, check_against
@@ -44,14 +46,15 @@ class ComparisonKind(SearchKind[Comparison]):
         super().check(agents)
         ranked = [method.contestant for method in pixel_searches(self.settings)]
         if suite := self._suite:
+            suites.check_training(suite, self.settings.train_episodes)
             for agent in agents:
-                suites.check_agent(suite, agent, self.settings.train_episodes)
+                suites.check_agent(suite, agent)
             ranked = [replace(new, stored=False, train_episodes=self.settings.train_episodes) for new in ranked]
             rivals = [old.contestant for old in suite.stored_results() if old.init]
             for new in ranked:
                 if (new.label or new.init_label) and new.name in {rival.name for rival in rivals}:
                     raise FewpixError(f"The suite has a stored contestant called '{new.name}'. Choose another label.")
-            ranked += rivals
+            ranked += [] if self.settings.unlike(suite.settings) else rivals
         check_against(ranked, self.settings.against)
         trigger = Component[Trigger].of("trigger", self.settings.trigger)
         if self.settings.threshold is not None and not trigger.takes("threshold"):
@@ -62,6 +65,11 @@ class ComparisonKind(SearchKind[Comparison]):
     def script(self, agent: Agent, episode: int) -> Script | None:
         suite = self._suite
         return suites.script(suite, agent.policy.info.name, episode) if suite else None
+
+    def known_policies(self, settings: Comparison) -> list[PolicyEntry]:
+        suite = self._suite
+        as_stored = not (settings.game or settings.assume) and settings.device == "cpu"
+        return suites.known_policies(suite, settings.policies) if suite and as_stored else []
 
     def attachments(self) -> dict[str, Callable[[], Record]]:
         suite = self._suite
@@ -81,7 +89,8 @@ class ComparisonKind(SearchKind[Comparison]):
         shared = super().shared()
         del shared["threshold"]  # it is one of the trigger's parameters
         if suite := self._suite:
-            shared["suite"] = {"name": suite.name, "version": suite.version}
+            unlike = {name: value for name, value in self.settings.unlike(suite.settings).items() if name != "episodes"}
+            shared["suite"] = {"name": suite.name, "version": suite.version} | ({"unlike": unlike} if unlike else {})
         return shared | {"trigger": trigger.identity(**threshold_option(trigger, threshold))}
 
     def contestants(self) -> list[Assignment]:
@@ -96,6 +105,8 @@ class ComparisonKind(SearchKind[Comparison]):
         return [Assignment(method.contestant.key, job, method.parts) for method, job in work]
 
     def frame_chooser(self, episode: int, rng: np.random.Generator) -> FrameChooser:
+        if suite := self._suite:
+            return partial(suites.further_frames, suite, self.settings.frames, rng)
         return partial(units.choose_frames, self.settings, rng)
 
     def rows(self, results: Results) -> list[Row]:
@@ -114,15 +125,36 @@ class ComparisonKind(SearchKind[Comparison]):
     def protocol(self, results: Results) -> str:
         settings, suite = self.settings, results.folder.manifest.shared.get("suite")
         if isinstance(suite, dict):
-            tuning = suites.Rivals(results).tuning
+            rivals = suites.Rivals(results)
+            tuning = rivals.tuning
             agents = {"Test": [label for label in results.labels if label not in tuning], "Tuning": sorted(tuning)}
             frames = f"Suite: {suite['name']}, version {suite['version']}, with {settings.frames} frames an episode."
             frames += "".join(f" {games} games: {', '.join(labels)}." for games, labels in agents.items() if labels)
+            frames += f" {self._left_out(rivals)}" if rivals.unlike else ""
         else:
             threshold = "" if settings.threshold is None else f" {settings.threshold}"
             frames = f"Frames: {settings.frames} an episode, with the trigger {component(settings.trigger)}{threshold}"
             frames += f" and a stride of {settings.stride}."
         return f"{super().protocol(results)} {frames}"
+
+    def _left_out(self, rivals: suites.Rivals) -> str:
+        ours = self.settings
+        unlike = (f"{name}={_shown(getattr(ours, name))}, not {_shown(value)}" for name, value in rivals.unlike.items())
+        return (
+            f"The suite's stored rivals are left out, since this run has other settings ({'; '.join(unlike)}). "
+            "Its figures cannot be compared with the suite's."
+        )
+
+    def setup_notes(self, results: Results) -> Iterator[str]:
+        rivals = suites.Rivals(results)
+        sizes = {rival.key["pixels"] for rival in rivals.by_number.values()}
+        if rivals.unlike:
+            yield self._left_out(rivals)
+        elif sizes and (others := [size for size in self.settings.pixels if size not in sizes]):
+            yield f"No stored rival is ranked at --pixels {spelled(others)}."
+        for label, repeats in rivals.repeats.items():
+            if repeats and results.clean.empty:  # games that were played have this note already
+                yield f"{label}: {repeat_note(repeats, self.settings.episodes)}"
 
     def notes(self, rows: list[Row]) -> Iterator[str]:
         if self.settings.ceiling and any(row["ceiling"] == "lower bound" for row in rows):
@@ -133,7 +165,7 @@ class ComparisonKind(SearchKind[Comparison]):
             yield "Test frames that also occurred in training were not searched. seen_in_training counts them."
         if self.settings.suite and (trained := self.settings.train_episodes):
             stored_trainings = {row.get("train_episodes") for row in rows if row["stored"]}
-            if trained not in stored_trainings:
+            if stored_trainings and trained not in stored_trainings:
                 yield f"No stored rival had {trained} training episodes. Enter one as a contestant to train it too."
         yield from super().notes(rows)
 
@@ -153,7 +185,7 @@ class ComparisonKind(SearchKind[Comparison]):
             yield f"{row['already_met']} frames met the objective unperturbed, and are counted apart."
 
     def tables(self, rows: list[Row]) -> list[TextTable]:
-        return wording.tables(rows, self.settings) + transfer_matrices(rows, SUCCESS)
+        return wording.tables(rows) + transfer_matrices(rows, SUCCESS)
 
     def overall_tables(self, overall: list[Row]) -> list[TextTable]:
         return wording.overall_tables(overall, self.settings)
@@ -168,3 +200,7 @@ class ComparisonKind(SearchKind[Comparison]):
     def files(self, results: Results, rows: list[Row]) -> Iterator[tuple[str, str]]:
         yield "win_rates.csv", csv(summary.win_rates(results, rows, self.settings))
         yield from ((f"iohprofiler/{path}", text) for path, text in iohprofiler.files(results, rows, self.settings))
+
+
+def _shown(setting: object) -> str:
+    return "none" if setting in (None, (), []) else component(setting)

@@ -1,5 +1,6 @@
 """The options of `compare-optimizers`."""
 
+from collections.abc import Mapping
 from typing import ClassVar
 
 from ...errors import FewpixError, check_number
@@ -10,6 +11,9 @@ from ..settings import MAX_STEPS, MOST_STEPS, check_listed
 
 SUITES = ("quick", "full", "sequence")
 _MOST_FRAMES = 20_000
+_FIXED_IN_A_SUITE = {"environment", "max_steps", "sample", "serve", "surface", "defence"}  # they make its games
+_FIXED_IN_A_SUITE |= {"frames", "stride", "trigger", "threshold"}  # and choose its frames
+# Any other option may differ from the suite's. Unless it is one of these, the stored rivals are then left out.
 _FREE_IN_A_SUITE = {"suite", "policies", "game", "assume", "device", "pixels"}  # a part of the suite may be run
 _FREE_IN_A_SUITE |= {"optimizers", "initializers", "baselines", "train_episodes", "against"}
 _FREE_IN_A_SUITE |= {"ceiling", "probes", "probe_frames", "repeats"}  # they change no search
@@ -64,7 +68,8 @@ class Comparison(SearchExperiment):
     suite: Option[str | None] = Choice(
         None,
         SUITES,
-        "Rank your contestants among stored results, on fixed agents, frames and settings. Only yours are run.",
+        "Rank your contestants among stored results, on fixed agents and frames. Only yours are run. With other "
+        "settings than the suite's, the stored results are left out.",
     )
 
     command = "compare-optimizers"
@@ -92,16 +97,20 @@ class Comparison(SearchExperiment):
         check_number("probe_frames", max(self.probe_frames, default=0), 0, self.frames - 1, whole=True)
 
     def _take_suite(self, name: str) -> None:
-        """Take the suite's settings, and refuse any that the caller has set otherwise."""
+        """Take the suite's settings where the caller gave none, and refuse those that would change its frames."""
         from .suites import Suite  # reading it would slow down --help
 
         suite = Suite.named(name)
         fixed = Comparison.of(suite.settings)
         for option in options_of(Comparison).keys() - _FREE_IN_A_SUITE:
             ours, theirs = getattr(self, option), getattr(fixed, option)
-            if self.was_given(option) and ours != theirs:
-                raise FewpixError(f"The suite {name} has {option}={theirs}, not {ours}. Leave out that, or the suite.")
-            object.__setattr__(self, option, theirs)
+            if not self.was_given(option):
+                object.__setattr__(self, option, theirs)
+            elif option in _FIXED_IN_A_SUITE and ours != theirs:
+                raise FewpixError(
+                    f"The suite {name} has {option}={theirs}, not {ours}, which would give other games or frames. "
+                    "Leave out that, or the suite."
+                )
         defaults = {
             "policies": [suite.agent(agent).ref for agent in suite.agents],
             "pixels": fixed.pixels,
@@ -111,8 +120,22 @@ class Comparison(SearchExperiment):
         for option, value in defaults.items():
             if not self.was_given(option):
                 object.__setattr__(self, option, value)
-        if not set(self.pixels) <= set(fixed.pixels):
-            raise FewpixError(f"The suite {name} has --pixels {spelled(fixed.pixels)}, not {spelled(self.pixels)}.")
+        if self.optimizers or self.baselines:
+            return
+        unlike = self.unlike(suite.settings) | (
+            {} if set(self.pixels) <= set(fixed.pixels) else {"pixels": fixed.pixels}
+        )
+        for option, theirs in unlike.items():
+            raise FewpixError(
+                f"The suite {name} has stored results with {option}={spelled(theirs)}, not "
+                f"{spelled(getattr(self, option))}. Name the contestants to run, with --optimizers or --init."
+            )
+
+    def unlike(self, suite_settings: Mapping[str, object]) -> dict[str, object]:
+        """A suite's value of each option in which these settings differ, so that its stored results do not compare."""
+        fixed = Comparison.of(suite_settings)
+        theirs = {option: getattr(fixed, option) for option in options_of(Comparison) if option not in _FREE_IN_A_SUITE}
+        return {option: value for option, value in theirs.items() if getattr(self, option) != value}
 
     def features(self) -> set[str]:
         return super().features() | ({"--ceiling"} if self.ceiling else set())

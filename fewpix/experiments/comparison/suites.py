@@ -6,9 +6,10 @@ for each stored contestant. A run keeps its own copy of those results, so no lat
 
 import functools
 import json
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -16,10 +17,12 @@ from pydantic import TypeAdapter
 
 from ...analysis.costs import area
 from ...analysis.rows import Row
+from ...arrays import Floats, Ints
 from ...errors import FewpixError
 from ...games.base import Start
 from ...runs.folder import Record
-from ...runs.manifest import ContestantIdentity, Identity, Key, Manifest, same_answers, training_episodes
+from ...runs.manifest import ContestantIdentity, Identity, Key, Manifest, PolicyEntry, same_answers, training_episodes
+from ...triggers import entropy
 from ..agents import Agent
 from ..clean_games import Script
 from ..contestants import Contestant
@@ -55,6 +58,8 @@ class SuiteAgent:
         ref: what loads it.
         probe: its log-probabilities on fixed frames of its game, which show that it was read in the same way.
         tuning: whether the built-in methods were tuned on its game.
+        entry: what a run stores about it, apart from the probe. With this, the stored ranking loads no agent.
+        repeats: how many of its episodes mostly repeat an earlier one.
     """
 
     ref: str
@@ -62,6 +67,8 @@ class SuiteAgent:
     sha256: str | None
     probe: list[float]
     tuning: bool
+    entry: PolicyEntry
+    repeats: int
     episodes: list[StoredGame]
     training: list[StoredGame]
 
@@ -74,6 +81,7 @@ class Suite:
         settings: of a comparison. Those that it leaves out have their defaults.
         agents: their names.
         folder: where its games and results are. Suites with the same settings and frames share one.
+        consecutive: whether an episode's attacked frames follow each other. If not, they are evenly spread.
     """
 
     name: str
@@ -81,6 +89,7 @@ class Suite:
     settings: dict[str, object]
     agents: list[str]
     folder: str = "."
+    consecutive: bool = False
 
     @staticmethod
     def named(name: str) -> "Suite":
@@ -142,7 +151,7 @@ def _read(kind: type[Data], path: Path) -> Data:
     return _reader(kind).validate_python(json.loads(path.read_bytes()))  # type: ignore[arg-type]
 
 
-def check_agent(suite: Suite, agent: Agent, train_episodes: int) -> None:
+def check_agent(suite: Suite, agent: Agent) -> None:
     """Refuse a policy that is not one of the suite's agents, exactly."""
     entry = agent.entry(())
     if entry.name not in suite.agents:
@@ -151,16 +160,42 @@ def check_agent(suite: Suite, agent: Agent, train_episodes: int) -> None:
     stored = suite.agent(entry.name)
     if entry.sha256 != stored.sha256 or not same_answers(entry.probe, stored.probe):
         raise FewpixError(f"{agent.label} is not the suite's {stored.ref}: its file or its options differ.")
-    if train_episodes > len(stored.training):
-        raise FewpixError(f"The suite {suite.name} has {len(stored.training)} training episodes, not {train_episodes}.")
 
 
-def script(suite: Suite, name: str, episode: int) -> Script:
-    """The stored game of a suite's agent for this test or training episode."""
+def check_training(suite: Suite, train_episodes: int) -> None:
+    """Refuse more training episodes than the suite has. Others could share frames with its test games."""
+    if train_episodes > (stored := len(suite.agent(suite.agents[0]).training)):
+        raise FewpixError(f"The suite {suite.name} has {stored} training episodes, not {train_episodes}.")
+
+
+def known_policies(suite: Suite, refs: Sequence[object]) -> list[PolicyEntry]:
+    """The entries of the suite's agents with these references. It is empty if any of them is another policy."""
+    entries = {agent.ref: replace(agent.entry, probe=agent.probe) for agent in map(suite.agent, suite.agents)}
+    found = [entries[ref] for ref in refs if isinstance(ref, str) and ref in entries]
+    return found if len(found) == len(set(map(id, found))) == len(refs) else []
+
+
+def script(suite: Suite, name: str, episode: int) -> Script | None:
+    """The stored game of a suite's agent for this test or training episode; None for an episode beyond its own."""
     agent = suite.agent(name)
-    training = dict(zip(training_episodes(len(agent.training)), agent.training, strict=True))
-    game = training[episode] if episode in training else agent.episodes[episode]
-    return Script(game.start, tuple(int(digit, 36) for digit in game.actions), game.frames)
+    games = dict(zip(training_episodes(len(agent.training)), agent.training, strict=True))
+    game = (games | dict(enumerate(agent.episodes))).get(episode)
+    return Script(game.start, tuple(int(digit, 36) for digit in game.actions), game.frames) if game else None
+
+
+def further_frames(suite: Suite, count: int, rng: np.random.Generator, probabilities: Floats) -> Ints:
+    """The steps to attack in an episode beyond the suite's own, chosen as in those from the steps below mean entropy.
+
+    A step with the same probabilities as an earlier one is taken to repeat its frame, and is passed over.
+    """
+    entropies = entropy(probabilities)
+    steps = np.sort(np.unique(probabilities, axis=0, return_index=True)[1])
+    steps = steps[entropies[steps] < entropies.mean()]
+    if len(steps) <= count:
+        return steps
+    if suite.consecutive:
+        return steps[rng.integers(len(steps) - count + 1) :][:count]
+    return steps[(2 * np.arange(count) + 1) * len(steps) // (2 * count)]
 
 
 def reconciled(runs: list[Manifest]) -> list[Manifest]:
@@ -168,7 +203,7 @@ def reconciled(runs: list[Manifest]) -> list[Manifest]:
 
     If their training differs, each contestant's key states its own. A measurement that only some have made is kept.
     """
-    trainings = {len(run.training) for run in runs}
+    trainings = {len(run.training) for run in runs if run.contestants} or {0}
     is_mixed = len(trainings) > 1 or any("train_episodes" in key for run in runs for key in run.contestants)
     made = []
     for run in runs:
@@ -201,10 +236,11 @@ class Rival:
 
 @dataclass(frozen=True)
 class _Facts:
-    """The facts of the record that `snapshot` makes. `tuning` says, by name, which agents play tuning games."""
+    """The facts of the record that `snapshot` makes. `tuning` and `repeats` are those of each agent, by name."""
 
     tuning: dict[str, bool]
     rivals: list[Rival]
+    repeats: dict[str, int] = field(default_factory=dict)
 
 
 def snapshot(suite: Suite) -> Record:
@@ -223,7 +259,8 @@ def snapshot(suite: Suite) -> Record:
                 costs.append([cost for name in suite.agents for episode in by_agent[name] for cost in episode])
     table = dict(zip(("agent", "episode", "step"), np.transpose(frames), strict=True))
     table["costs"] = np.array(costs, np.int32).reshape(len(rivals), len(frames)).T
-    return Record(asdict(_Facts({agent.name: agent.tuning for agent in agents}, rivals)), {"frames": table})
+    tuning, repeats = {agent.name: agent.tuning for agent in agents}, {agent.name: agent.repeats for agent in agents}
+    return Record(asdict(_Facts(tuning, rivals, repeats)), {"frames": table})
 
 
 class Rivals:
@@ -232,11 +269,15 @@ class Rivals:
     Attributes:
         by_number: each under its contestant's number, which follows those of the run's own.
         tuning: the labels of the run's policies whose games are tuning games.
+        repeats: for each of the run's policies, how many of its stored episodes mostly repeat an earlier one.
+        unlike: the suite's value of each setting in which the run differs. If there is any, the run has no rivals.
     """
 
     def __init__(self, results: Results) -> None:
         self.by_number: dict[int, Rival] = {}
         self.tuning: set[str] = set()
+        self.repeats: dict[str, int] = {}
+        self.unlike: dict[str, object] = {}
         self._stored: list[Rival] = []
         self._labels = {policy.name: policy.label for policy in results.policies}
         if ATTACHMENT not in results.folder.manifest.attachments or not results.folder.has(ATTACHMENT):
@@ -244,8 +285,14 @@ class Rivals:
         record, settings = results.folder.read(ATTACHMENT), results.folder.manifest.settings
         facts, self._frames = record.facts_as(_Facts), record.tables["frames"]
         self._names, self._first = list(facts.tuning), len(results.contestants)
-        self._stored, self._is_tuning = facts.rivals, np.array(list(facts.tuning.values()))
         self.tuning = {label for name, label in self._labels.items() if facts.tuning[name]}
+        self.repeats = {label: facts.repeats.get(name, 0) for name, label in self._labels.items()}
+        suite = cast("dict[str, Identity]", results.folder.manifest.shared["suite"])
+        episodes = int(self._frames["episode"].max()) + 1  # they can grow, so the shared settings do not have them
+        self.unlike = suite.get("unlike", {}) | ({} if settings["episodes"] == episodes else {"episodes": episodes})
+        if self.unlike:
+            return
+        self._stored, self._is_tuning = facts.rivals, np.array(list(facts.tuning.values()))
         rerun = [
             (Contestant.of(key).key, key.get("train_episodes", settings["train_episodes"]) if key["pixels"] else 0)
             for key in results.contestants

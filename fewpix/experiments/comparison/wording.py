@@ -117,9 +117,9 @@ def _tested(row: Row, key: str, show: Format) -> str:
     return f"{bracketed(row, key, show)} ({'p < 0.001' if p < 0.001 else f'p = {p:.3f}'})"
 
 
-def tables(rows: list[Row], settings: Comparison) -> list[TextTable]:
-    """A table for each policy and size. On a suite it has only the columns that the stored contestants have."""
-    if settings.suite:
+def tables(rows: list[Row]) -> list[TextTable]:
+    """A table for each policy and size. Beside a suite's stored contestants it has only the columns that they have."""
+    if any(row.get("stored") for row in rows):
         further = []
     else:
         flippable = "the success rate on the frames that the one-pixel scan flips"

@@ -1,4 +1,4 @@
-"""What a reader must know of the returns of attacked games."""
+"""What a reader must know of a run's games and their returns."""
 
 from collections.abc import Iterator
 
@@ -6,6 +6,14 @@ from ...analysis.rows import Row, grouped
 from .returns import return_format
 
 _NOTABLE_PREFIX = 0.02  # of the clean return
+
+
+def repeat_note(repeats: int, games: int) -> str:
+    """A note on a policy whose clean games are not all different."""
+    return (
+        f"{repeats} of {games} clean games mostly repeat another, even after a random prefix, "
+        "so its intervals are somewhat too narrow."
+    )
 
 
 def return_notes(rows: list[Row]) -> Iterator[str]:

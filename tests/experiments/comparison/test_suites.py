@@ -13,6 +13,7 @@ from click.testing import CliRunner
 import fewpix
 from benchmarks import suites as making
 from fewpix.cli import main
+from fewpix.experiments.agents import load_agents
 from fewpix.experiments.comparison import suites
 from fewpix.experiments.comparison.suites import Suite
 from fewpix.experiments.summaries.contestants import name as name_of
@@ -196,10 +197,11 @@ def test_no_long_table_folds_the_rival_away(toy):
 @pytest.mark.parametrize(
     ("settings", "complaint"),
     [
-        ({"episodes": 10}, "has episodes=3, not 10"),
-        ({"common_seeds": False}, "has common_seeds=True"),
-        ({"amplitude": 8}, "has amplitude=None, not 8"),
-        ({"pixels": "1,3"}, "has --pixels 1,2, not 1,3"),
+        ({"frames": 2}, "has frames=3, not 2, which would give other games or frames"),
+        ({"sample": True}, "has sample=False"),
+        ({"optimizers": (), "starts": 1}, "stored results with starts=10, not 1. Name the contestants"),
+        ({"optimizers": (), "pixels": "1,3"}, "stored results with pixels=1,2, not 1,3"),
+        ({"starts": 1, "against": "recall"}, "contestant for --against"),
         ({"train_episodes": 4}, "has 3 training episodes, not 4"),
         ({"against": "deap"}, "contestant for --against"),
         ({"policies": [AGENTS["counter"]] * 2}, "are the same agent"),
@@ -207,7 +209,87 @@ def test_no_long_table_folds_the_rival_away(toy):
 )
 def test_what_would_not_compare_is_refused(settings, complaint, toy):
     with pytest.raises(fewpix.FewpixError, match=complaint):
-        fewpix.Comparison(suite="quick", optimizers="ga", **settings).run("run", **QUICK)
+        fewpix.Comparison(**{"suite": "quick", "optimizers": "ga"} | settings).run("run", **QUICK)
+
+
+def frames_of(run):
+    return set(zip(run.searches.policy, run.searches.episode, run.searches.step, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"shared_history": True, "starts": 1}, "starts=1, not 10; shared_history=True, not False"),
+        ({"budget": 5}, "budget=5, not 20"),
+        ({"amplitude": 8}, "amplitude=8, not none"),
+    ],
+)
+def test_other_settings_search_the_same_frames_without_the_stored_rivals(settings, words, toy):
+    entry = {"suite": "quick", "initializers": "archive,previous", "pixels": 1}
+    run = fewpix.Comparison(**entry, **settings).run("run", **QUICK).write_report(figures=False)
+    stored = [(name, Suite.named("quick").agent(name).episodes) for name in AGENTS]
+    assert frames_of(run) == {(name, e, step) for name, games in stored for e in range(3) for step in games[e].frames}
+    assert {name_of(row) for row in run.rows + run.overall} == {"ga + archive", "ga + previous"}
+    assert not any(row.get("rival") for row in run.overall)
+    assert {row["games"] for row in run.overall} == {"test"}
+    assert f"rivals are left out, since this run has other settings ({words})" in run.notes[0]
+    assert all("rivals are left out" in (run.path / file).read_text() for file in ("summary.tex", "overall.md"))
+    fewpix.Comparison(**entry).run("usual", **QUICK)
+    with pytest.raises(fewpix.FewpixError, match="cannot be merged"):
+        fewpix.merge(["usual", "run"], "both", report=False)
+
+
+def test_a_run_that_changes_its_settings_later_loses_its_rivals(toy):
+    entry = {"suite": "quick", "initializers": "archive", "pixels": 1}
+    first = fewpix.Comparison(**entry).run("run", **QUICK)
+    frames = frames_of(first)
+    assert any(row["stored"] for row in first.rows)
+    shutil.copytree("run", "copy")
+    longer = fewpix.extend("run", episodes=5, trust_code=True, **QUICK)
+    assert frames < frames_of(longer)
+    assert {(row["stored"], row["episodes"]) for row in longer.rows} == {(False, 5)}
+    assert "episodes=5, not 3" in longer.notes[0]
+    assert toys.untimed(longer.rows) == toys.untimed(fewpix.Comparison(**entry, episodes=5).run("once", **QUICK).rows)
+    with pytest.warns(UserWarning, match="budget=20, not 5"):
+        cheaper = fewpix.resume("copy", budget=5, redo_changed=True, trust_code=True, **QUICK)
+    assert not any(row["stored"] for row in cheaper.rows)
+
+
+def test_further_episodes_get_their_frames_as_the_suites_own_did():
+    certain = [[0.99 - step / 1000, 0.01 + step / 1000] for step in range(12)]
+    probabilities = np.array([[0.5, 0.5]] * 20 + certain + certain)
+    spread, rng = Suite.named("quick"), np.random.default_rng(0)
+    assert suites.further_frames(spread, 3, rng, probabilities).tolist() == [22, 26, 30]
+    in_a_row = suites.further_frames(Suite.named("sequence"), 3, rng, probabilities)
+    assert np.diff(in_a_row).tolist() == [1, 1]
+    assert set(in_a_row) < set(range(20, 32))
+
+
+def test_a_size_that_the_suite_lacks_has_no_rivals(toy):
+    run = fewpix.Comparison(suite="quick", initializers="archive", pixels="1,3").run("run", **QUICK)
+    assert {row["pixels"] for row in run.overall if row["stored"]} == {1}
+    assert "No stored rival is ranked at --pixels 3." in run.notes
+
+
+def test_the_stored_ranking_loads_no_agent_and_can_grow(toy, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("fewpix.experiments.plan.load_agents", None)
+        stored = fewpix.Comparison(suite="quick", pixels=1).run("stored", **QUICK)
+    assert (stored.missing, len(stored.clean)) == (0, 0)
+    entry = {"optimizers": "random-extreme", "pixels": 1}
+    fresh = fewpix.Comparison(suite="quick", **entry).run("fresh", **QUICK)
+    repeats = [[note for note in run.notes if "mostly repeat" in note] for run in (stored, fresh)]
+    assert repeats[0] == repeats[1]
+    merged = fewpix.merge(["stored", "fresh"], "merged", report=False)
+    assert (merged.missing, merged.overall) == (0, fresh.overall)
+    assert fewpix.extend("stored", **entry, trust_code=True, **QUICK).overall == fresh.overall
+
+
+def test_a_suite_describes_an_agent_as_loading_it_does(breakout):
+    (agent,) = load_agents(fewpix.Comparison(policies=[breakout]))
+    for suite in map(Suite.named, ["quick", "sequence"]):
+        assert suite.agent("bundled:breakout").entry == replace(agent.entry(()), probe=[])
+        assert suite.agent("bundled:pong").repeats == 1
 
 
 def test_another_policy_under_an_agents_name_is_refused(toy):
@@ -224,7 +306,7 @@ def test_other_frames_are_noticed_and_make_the_results_stale(toy):
     making.write(toy / "agents/counter.json", agent)
     assert {tuple(making.stale_agents(suite, own)) for own in suite.stored_results()} == {("counter",)}
     with pytest.raises(fewpix.IncompleteRun, match="gave other frames"):
-        fewpix.Comparison(suite="quick").run("run", **QUICK)
+        fewpix.Comparison(suite="quick", optimizers="random").run("run", **QUICK)
 
 
 def test_one_command_makes_just_the_stale_contestant_again(toy):
@@ -286,7 +368,7 @@ def test_the_real_data_is_small_and_no_attacked_frame_comes_twice(suite_name, fr
 
 def test_a_default_is_not_a_choice_even_in_a_copy_of_the_settings():
     assert dataclasses.replace(fewpix.Comparison(), suite="quick") == fewpix.Comparison(suite="quick")
-    with pytest.raises(fewpix.FewpixError, match="has episodes=6, not 10"):
+    with pytest.raises(fewpix.FewpixError, match="with episodes=6, not 10"):
         dataclasses.replace(fewpix.Comparison(episodes=10), suite="quick")
 
 
