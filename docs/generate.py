@@ -37,12 +37,35 @@ Repeating its option adds to it."""
 
 LIBRARY = """\
 These names are the public interface, and keep working in later versions. A user's mistake raises `fewpix.FewpixError`.
-An experiment also takes its flags' names as keywords, such as `policy`, `optimizer` and `init`.
+An experiment also takes its flags' names as keywords, such as `policy`, `optimizer` and `init`. The examples assume
+`import fewpix` and `import numpy as np`. Python's `help` shows the details that this page leaves out.
 
 Array shapes are written in brackets. `B` is the size of a batch, `A` the number of actions, `n` the pixels in a
 candidate and `T` the steps of a game. `C`, `H` and `W` are a frame's channels, height and width. `Frames`, `Ints`,
 `Floats` and `Bools` are NumPy arrays of uint8, int64, float64 and bool. Equation and figure numbers are those of
 [Qu et al.](../index.md#papers)"""
+
+# These modules get a line for each name, since the linked pages explain them.
+EXPLAINED_IN = {
+    "fewpix.initializers": "[the guide to initialization](../guide/studying-initialization.md)",
+    "fewpix.objectives": "[the page on objectives](objectives.md)",
+    "fewpix.plugin": "[the guide to toolkits](../guide/toolkits.md)",
+    "fewpix.triggers": "[the page on triggers](triggers.md)",
+}
+IN_FULL = {"Adapter", "Edits", "Loss", "OwnLoop", "Stepwise"}  # of those names, the ones whose methods users need
+# Users only read these classes, so their fields are listed without a constructor.
+RESULTS = {"GameResult", "Hardened", "Inspection", "Perturbations", "Replay", "SearchResult", "VulnerabilityMap"}
+# The members that serve fewpix itself.
+INTERNAL = {
+    "Adapter": {"run", "close", "check_sizes"},
+    "Moment": {"of"},
+    "Oracle": {"answer", "answer_levels", "has_quick_levels"},
+    "OwnLoop": {"run", "close", "check_sizes", "attempt"},
+    "PixelSpace": {"under", "nearest_extreme", "painted_channels", "cells", "covered", "centres", "edits"},
+    "Preprocessing": {"expand_preset", "unlike_shrinking", "code"},
+    "Repair": {"check", "passing", "repaired"},
+    "Run": {"file", "clean_game", "policy", "by_contestant", "text_tables"},
+}
 
 EXCLUDED = """\
 fewpix refuses these combinations before a run starts. [The page on threats](threats.md) describes the options, and
@@ -138,17 +161,17 @@ def feature(name: str) -> str:
 
 def library() -> Iterator[str]:
     yield from ("# The library", NOTICE, LIBRARY)
-    modules = [fewpix, *(getattr(fewpix, name) for name in dir(fewpix) if find_spec(f"fewpix.{name}"))]
-    links = [(f"`{module.__name__}`", ", ".join(link(module, name) for name in names(module))) for module in modules]
-    yield table(("module", "names"), links)
-    for module in modules:
-        yield from (f"## {module.__name__}", summary(module.__doc__))
-        for name in names(module):
+    for module in (fewpix, *(getattr(fewpix, name) for name in dir(fewpix) if find_spec(f"fewpix.{name}"))):
+        yield f"## {module.__name__}"
+        yield ", ".join(link(module, name) for name in names(module)) if module is fewpix else summary(module.__doc__)
+        brief = []
+        if page := EXPLAINED_IN.get(module.__name__):
+            brief = [name for name in names(module) if name not in IN_FULL]
+            yield f"See {page}."
+            yield table(("name", "summary"), [in_brief(name, getattr(module, name)) for name in brief])
+        for name in [name for name in names(module) if name not in brief]:
             yield f"### {title(module, name)}"
-            if module is not fewpix and getattr(fewpix, name, None) is getattr(module, name):
-                yield f"The same as {link(fewpix, name)}."
-            else:
-                yield from described(name, getattr(module, name))
+            yield from described(name, getattr(module, name))
 
 
 def names(module: ModuleType) -> list[str]:
@@ -169,13 +192,19 @@ def link(module: ModuleType, name: str) -> str:
     return f"[{name}](#{anchor})"
 
 
+def in_brief(name: str, item: object) -> tuple[str, str]:
+    """A name with its arguments, and the first paragraph of its docstring."""
+    if not inspect.isfunction(inspect.unwrap(item)) and not (inspect.isclass(item) and is_ours(item)):
+        return f"`{name}`", "A type, for annotations." if hasattr(item, "__origin__") else "A constant."
+    return f"`{name}({', '.join(arguments(item, {}))})`", summary(item.__doc__)
+
+
 def described(name: str, item: object) -> Iterator[str]:
-    if inspect.isclass(item) and is_ours(item):
+    if inspect.isclass(item):
         yield from described_class(item)
-    elif inspect.isfunction(function := inspect.unwrap(item)):  # a cache may wrap it
-        yield from (code(signature(name, function)), prose(function.__doc__))
     else:
-        yield "A type, for annotations." if hasattr(item, "__origin__") else "A constant."
+        function = inspect.unwrap(item)  # a cache may wrap it
+        yield from (code(signature(name, function)), prose(function.__doc__))
 
 
 def is_ours(item: type) -> bool:
@@ -185,14 +214,22 @@ def is_ours(item: type) -> bool:
 def described_class(cls: type) -> Iterator[str]:
     if issubclass(cls, Settings):
         yield prose(cls.__doc__)
-        rows = [(f"`{name}`", f"`{own.flags[0]}`", f"`{own.default!r}`") for name, own in options_of(cls).items()]
-        yield table(("keyword", f"[option](command-line.md#fewpix-{cls.command})", "default"), rows)
+        keywords = ", ".join(keyword(name, option.flags[0]) for name, option in options_of(cls).items())
+        yield f"Its keywords are [these options](command-line.md#fewpix-{cls.command}): {keywords}."
+    elif cls.__name__ in RESULTS:
+        yield prose(ast.get_docstring(definition(cls)))
+        yield f"Its fields are {', '.join(f'`{field.name}`' for field in dataclasses.fields(cls))}."
     else:
         yield from (code(constructor(cls)), prose(ast.get_docstring(definition(cls))))
     if issubclass(cls, Settings) and cls is not fewpix.Attack:
         yield f"Its methods are those of {link(fewpix, 'Attack')}."
     elif lines := list(members(cls)):
         yield from ("Its methods and properties:", "\n".join(lines))
+
+
+def keyword(name: str, flag: str) -> str:
+    """A setting's keyword, and its flag if that is spelt differently."""
+    return f"`{name}`" if flag == f"--{name.replace('_', '-')}" else f"`{name}` (`{flag}`)"
 
 
 def constructor(cls: type) -> str:
@@ -213,7 +250,7 @@ def members(cls: type) -> Iterator[str]:
     """A line for each public method and property, inherited ones included."""
     found = {name: item for base in filter(is_ours, reversed(cls.__mro__)) for name, item in vars(base).items()}
     for name, item in found.items():
-        if name.startswith("_") and name != "__call__":
+        if (name.startswith("_") and name != "__call__") or name in INTERNAL.get(cls.__name__, ()):
             continue
         if issubclass(cls, Settings) and name not in ("preset", "run"):  # the others serve the kinds of experiment
             continue
@@ -253,7 +290,7 @@ def arguments(function: Callable[..., object], types: dict[str, str]) -> list[st
             listed.append("*")
         stars = {own.VAR_POSITIONAL: "*", own.VAR_KEYWORD: "**"}.get(own.kind, "")
         default = "" if own.default is own.empty else f" = {literal(own.default)}"
-        listed.append(f"{stars}{name}: {types[name]}{default}")
+        listed.append(f"{stars}{name}: {types[name]}{default}" if types else f"{stars}{name}{default}")
     return listed
 
 
@@ -275,13 +312,15 @@ def summary(docstring: str | None) -> str:
 
 
 def prose(docstring: str | None) -> str:
-    """A docstring as Markdown. Its `Args:` and `Attributes:` become lists."""
+    """A docstring as Markdown. Its `Args:` and `Attributes:` become lists, and its `Example:` a block of code."""
     blocks = []
     for paragraph in inspect.cleandoc(docstring or "").split("\n\n"):
         heading, _, body = paragraph.partition("\n")
         if heading in ("Args:", "Attributes:"):
             entries = [" ".join(own.split()).partition(": ") for own in re.split(r"\n(?=\S)", textwrap.dedent(body))]
             paragraph = "\n".join(f"- `{name}`: {text}" for name, _, text in entries)
+        elif heading == "Example:":
+            paragraph = f"```pycon\n{textwrap.dedent(body)}\n```"
         blocks.append(paragraph)
     return "\n\n".join(blocks)
 

@@ -67,6 +67,12 @@ def attack_frame(
     `painting` holds the rules of a `PixelSpace`, such as `paint`, `channels`, `values`, `amplitude`, `region`
     and `patch`. `history` holds earlier results, oldest first, for the initializer to draw on. The frame's `step`
     is by default the one after theirs. `init` is by default "random" or, with a `budget` of 0, "reliable".
+
+    Example:
+        >>> frame = fewpix.play_frames("bundled:breakout", 60)[-1]
+        >>> result = fewpix.attack_frame("bundled:breakout", frame, pixels=4, optimizer="ga", budget=200)
+        >>> result.success, result.candidate.shape
+        (True, (4, 3))
     """
     check_number("pixels", pixels, 1, whole=True)
     search = {"objective": objective, "budget": budget, "early_stop": early_stop, "feedback": feedback, "seed": seed}
@@ -101,6 +107,11 @@ def fewest_pixels(
     """The first successful search with 1, 2, ... `limit` pixels, or None. `options` are `attack_frame`'s.
 
     `len(result.candidate)` is an upper bound on the pixels needed. A frame that needs none has `already_met`.
+
+    Example:
+        >>> frame = fewpix.play_frames("bundled:breakout", 60)[-1]
+        >>> len(fewpix.fewest_pixels("bundled:breakout", frame, limit=4).candidate)
+        1
     """
     check_number("limit", limit, 1, 10_000, whole=True)
     if "pixels" in options:
@@ -127,6 +138,12 @@ def vulnerability_map(
     """Try one pixel at every allowed position of a frame: with the extreme values or, if `exact`, all 256.
 
     `painting` holds the rules of a `PixelSpace`, as for `attack_frame`.
+
+    Example:
+        >>> frame = fewpix.play_frames("bundled:breakout", 60)[-1]
+        >>> found = fewpix.vulnerability_map("bundled:breakout", frame)
+        >>> found.flippable, found.success.shape
+        (True, (84, 84))
     """
     settings = Attack.of(painting | {"objective": objective, "defence": defence})
     policy = victim(settings, load_policy(policy))
@@ -145,6 +162,12 @@ def reachable_actions(
 
     The clean action has None. Behind a defence with a `reach`, only the pixels that get through it are queried.
     `painting` holds the rules of a `PixelSpace`, as for `attack_frame`.
+
+    Example:
+        >>> frame = fewpix.play_frames("bundled:breakout", 60)[-1]
+        >>> actions = fewpix.reachable_actions("bundled:breakout", frame, region="70:80,30:50")
+        >>> sum(candidate is None for candidate in actions.values())  # only the clean action needs no pixel
+        1
     """
     settings = Attack.of(painting | {"defence": defence})
     policy = victim(settings, load_policy(policy))
@@ -157,7 +180,12 @@ def reachable_actions(
 def play_frames(
     policy: Policy | str, steps: int = 100, *, seed: int = Attack.seed, environment: object = None
 ) -> Frames:
-    """The frames `[T, C, H, W]` of a clean greedy game, as the policy sees them; fewer if it ends sooner."""
+    """The frames `[T, C, H, W]` of a clean greedy game, as the policy sees them; fewer if it ends sooner.
+
+    Example:
+        >>> fewpix.play_frames("bundled:breakout", 60).shape
+        (60, 4, 84, 84)
+    """
     check_number("steps", steps, 1, 200_000, whole=True)
     policy = load_policy(policy)
     world = environment_for(policy, environment)
@@ -166,7 +194,14 @@ def play_frames(
 
 
 def to_frame(results: Iterable[SearchResult]) -> pd.DataFrame:
-    """Search results as a DataFrame, with one row for each search."""
+    """Search results as a DataFrame, with one row for each search.
+
+    Example:
+        >>> frames = fewpix.play_frames("bundled:breakout", 60)[-3:]
+        >>> table = fewpix.to_frame(fewpix.attack_frame("bundled:breakout", frame) for frame in frames)
+        >>> table[["success", "queries", "action_name"]].shape
+        (3, 3)
+    """
     listed = list(results)
     return pd.DataFrame(scalar_table(listed)).assign(
         candidate=pd.Series([result.candidate for result in listed], dtype=object),
@@ -230,6 +265,11 @@ def attack_game(
     """Play one game clean, then under attack. `settings` are `Attack`'s, such as `pixels`, `seed` or `max_steps`.
 
     It is the first episode of an `Attack` with the same settings.
+
+    Example:
+        >>> game = fewpix.attack_game("bundled:breakout", pixels=4, trigger="always", max_steps=60)
+        >>> game.attacked_return < game.clean_return
+        True
     """
     lists = {"optimizers": [optimizer], "triggers": [trigger], "thresholds": threshold}
     if refused := settings.keys() & {*lists, "initializers", "policies", "episodes"}:
@@ -310,7 +350,13 @@ def inspect_policy(
     sample: bool = Inspecting.sample,
     progress: bool | None = None,
 ) -> Inspection:
-    """Play a few clean games, and at least three with random actions from the same starts."""
+    """Play a few clean games, and at least three with random actions from the same starts.
+
+    Example:
+        >>> found = fewpix.inspect_policy("bundled:breakout", episodes=1, max_steps=50)
+        >>> found.oracle, found.differentiable, len(found.scores)
+        ('incremental', True, 1)
+    """
     policy = load_policy(policy)
     settings = Settings(
         policies=[policy], environment=environment, episodes=episodes, max_steps=max_steps, seed=seed, sample=sample

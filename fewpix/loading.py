@@ -33,6 +33,11 @@ def load_policy(source: object, *, game: str | None = None, **assume: object) ->
             `name`, and the fields of `Preprocessing`, of which `screen` may also be a function. `preprocessing` names
             a preset for those fields: ale-vector, envpool, gymnasium, sb3 or cleanrl. `weights` is the path of a
             state dict to load into a torch module.
+
+    Example:
+        >>> policy = fewpix.load_policy("bundled:breakout", sticky=0.25)
+        >>> policy.game, policy.info.actions, policy.preprocessing.sticky
+        ('Breakout', 4, 0.25)
     """
     options = assume if game is None else {"game": game_name(game)} | assume
     if isinstance(scale := options.get("scale"), str):

@@ -47,6 +47,10 @@ class Preprocessing:
         interpolation: OpenCV's, for the resizing: "area" or "linear".
         screen: the user's own function in place of grey, crop and resizing: its `module:name`, or the label of an
             object. It takes uint8 RGB `[rows, 160, 3]`, and gives uint8 `[H, W]` or `[channels, H, W]`.
+
+    Example:
+        >>> fewpix.load_policy("bundled:breakout", preprocessing="sb3").preprocessing.first_stack
+        'zeros'
     """
 
     frame_skip: int = 4
@@ -86,11 +90,7 @@ class Preprocessing:
 
     @staticmethod
     def expand_preset(options: Mapping[str, Any]) -> dict[str, Any]:
-        """Return loading options with `preprocessing=NAME` replaced by its fields. A field that is given overrides it.
-
-        >>> Preprocessing.expand_preset({"preprocessing": "sb3", "frame_skip": 3})["first_stack"]
-        'zeros'
-        """
+        """Return loading options with `preprocessing=NAME` replaced by its fields. A field that is given overrides it."""
         given = dict(options)
         name = given.pop("preprocessing", None)
         if name is None:

@@ -25,6 +25,11 @@ class PixelSpace(PaintRules):
     Attributes:
         colour: the channels are red, green and blue in turn. A value is then one of 256 colours, with the bits
             RRRGGGBB: 0 is black, 224 red, 28 green, 3 blue and 255 white.
+
+    Example:
+        >>> space = fewpix.PixelSpace(pixels=1, channels="newest")
+        >>> space.apply(np.zeros((4, 84, 84), np.uint8), [[[70, 30, 255]]])[0, :, 70, 30].tolist()
+        [0, 0, 0, 255]
     """
 
     pixels: int = 1

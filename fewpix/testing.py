@@ -105,6 +105,9 @@ def check_optimizer(optimizer: object, *, steers: bool = True, strict: bool = Fa
         strict: it must also use the whole space and nothing else, as the built-in optimizers do. It reaches colours
             other than black and white, and the loop never has to move its pixels into a region. It never gives up.
         repeats: the seeds of each check that depends on chance. A slow optimizer can do with 1.
+
+    Example:
+        >>> fewpix.testing.check_optimizer("ga(population=20)", repeats=1)
     """
     check_number("repeats", repeats, 1, 1000, whole=True)
     recipe: Component[Optimizer] = Component.of("optimizer", optimizer)
@@ -213,6 +216,9 @@ def check_objective(
 
     `objective` is a name, `module:name`, a function, a class or an object. `actions` names its game's actions.
     It is tried on frames of several shapes, or only on those of `shape` `(C, H, W)`, as one that asks an agent needs.
+
+    Example:
+        >>> fewpix.testing.check_objective("margin")
     """
     spaces = _SPACES if shape is None else [PixelSpace(pixels=pixels, shape=shape) for pixels in (1, 2)]
     recipe: Component[Objective] = Component.of("objective", objective)
@@ -248,6 +254,9 @@ def check_initializer(initializer: object, *, strict: bool = False) -> None:
     """Raise AssertionError, or the loop's own error, if an initializer (a name or an object) breaks the contract.
 
     With `strict`, its starts must also keep to a region without the loop having to move them.
+
+    Example:
+        >>> fewpix.testing.check_initializer("previous")
     """
     recipe: Component[Initializer] = Component.of("initializer", initializer)
     before = _global_state()

@@ -129,7 +129,12 @@ def yes_or_no(given: object) -> bool:
 
 
 def entropy(probabilities: Floats) -> Floats:
-    """Eq. 8: Shannon entropy along the last axis, normalised to 0..1."""
+    """Eq. 8: Shannon entropy along the last axis, normalised to 0..1.
+
+    Example:
+        >>> fewpix.triggers.entropy(np.array([[0.5, 0.5], [0.9, 0.1]])).round(2).tolist()
+        [1.0, 0.47]
+    """
     return -(probabilities * safe_log(probabilities)).sum(axis=-1) / np.log(probabilities.shape[-1])
 
 

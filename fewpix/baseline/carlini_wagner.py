@@ -71,6 +71,12 @@ def carlini_wagner(
     Args:
         target: an action, or one per frame, to reach instead. A frame that is there already needs no perturbation.
         rounds, steps: how many values of c are tried, and how many gradient steps each gets.
+
+    Example:
+        >>> policy = fewpix.load_policy("bundled:breakout")
+        >>> found = fewpix.carlini_wagner(policy, fewpix.play_frames(policy, 60)[-2:], rounds=2)
+        >>> found.success.tolist(), found.delta.shape
+        ([True, True], (2, 4, 84, 84))
     """
     check_number("rounds", rounds, 1, MAX_ROUNDS, whole=True)
     check_number("steps", steps, 2, MAX_STEPS, whole=True)

@@ -113,7 +113,12 @@ def _first_sentence(entry: EntryPoint) -> str:
 
 
 def available() -> dict[str, list[str]]:
-    """Everything that can be named: installed components by role, the bundled policies, and the zoo's."""
+    """Everything that can be named: installed components by role, the bundled policies, and the zoo's.
+
+    Example:
+        >>> "ga" in fewpix.available()["optimizers"]
+        True
+    """
     names = {f"{role}s": sorted(registered(f"{role}s")) for role in ROLES}
     bundled = [f"bundled:{name}" for name in sorted(registered("bundled"))]
     return names | {"policies": bundled, "zoo": [str(agent["name"]) for agent in catalogue()]}

@@ -37,6 +37,12 @@ def merge(
         paths: two or more run folders.
         out: a new or empty folder; by default a uniquely named one under `runs/`.
         trust_code: import the modules that a run names, if it is so old that it stores no identities.
+
+    Example:
+        >>> attacks = [fewpix.Attack(pixels=n, episodes=1, max_steps=20) for n in (1, 4)]
+        >>> paths = [attack.run(workers=1, report=False).path for attack in attacks]
+        >>> fewpix.merge(paths, report=False).summary.pixels.tolist()
+        [1, 4]
     """
     folders = [] if isinstance(paths, str | os.PathLike) else [open_folder(path) for path in paths]
     if len(folders) < 2:

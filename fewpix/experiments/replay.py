@@ -64,6 +64,11 @@ def replay(
         steps: the GIF's length.
         environment: the run's own environment, if it had one.
         trust_code: import the screen function that the run names, if it names one. Nothing else is ever imported.
+
+    Example:
+        >>> run = fewpix.Attack(episodes=1, max_steps=20).run(workers=1, report=False)
+        >>> fewpix.replay(run.path, gif="attack.gif", steps=5).gif.name
+        'attack.gif'
     """
     Replaying(episode=episode, contestant=contestant, first_step=first_step, steps=steps)
     results = Results(path)

@@ -38,6 +38,11 @@ def resume(
         redo_changed: if code, a policy or a setting has changed, rerun its units instead of refusing.
         again: the settings that were Python objects, such as `objective=my_function`, or `policies`, `weights` or a
             `defence` whose files have moved.
+
+    Example:
+        >>> run = fewpix.Attack(episodes=1, max_steps=20).run(workers=1, report=False)
+        >>> fewpix.resume(run.path, workers=1, report=False).missing
+        0
     """
     how = Continuing(trust_code=trust_code, redo_changed=redo_changed)
     execution = Execution(workers=workers, scheduler=scheduler, report=report)
@@ -63,6 +68,11 @@ def extend(
         more: `optimizers`, `initializers`, `pixels`, `baselines` or `policies` to add, or a higher number of
             `episodes`. `game`, `weights` and `assume` describe the new policies, and the first and last default to
             the run's. Whatever came from Python must be passed again, beside what is new.
+
+    Example:
+        >>> run = fewpix.Attack(episodes=1, max_steps=20).run(workers=1, report=False)
+        >>> fewpix.extend(run.path, pixels=4, workers=1, report=False).summary.pixels.tolist()
+        [1, 4]
     """
     how = Continuing(trust_code=trust_code, redo_changed=redo_changed)
     execution = Execution(workers=workers, scheduler=scheduler, report=report)

@@ -41,7 +41,13 @@ _MOST_UNFOLDED = 6  # tables beneath an overall ranking
 
 
 def load_run(path: PathLike) -> "Run":
-    """Open a run folder, finished or not."""
+    """Open a run folder, finished or not.
+
+    Example:
+        >>> run = fewpix.Attack(episodes=1, max_steps=20).run(workers=1, report=False)
+        >>> fewpix.load_run(run.path).settings["max_steps"]
+        20
+    """
     return Run(path)
 
 

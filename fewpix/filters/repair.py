@@ -70,7 +70,14 @@ def serialised(patches: Frames, trained_on: Sequence[Ints], info: PolicyInfo) ->
 
 
 def load_defence(path: PathLike) -> "Repair":
-    """Read a repair filter that `harden` wrote, and refuse a damaged one. No code stored in the file is ever run."""
+    """Read a repair filter that `harden` wrote, and refuse a damaged one. No code stored in the file is ever run.
+
+    Example:
+        >>> made = fewpix.harden("bundled:breakout", "filter.safetensors", steps=100, episodes=1, max_steps=50)
+        >>> repair = fewpix.load_defence(made.path)
+        >>> repair(fewpix.play_frames("bundled:breakout", 3)).shape
+        (3, 4, 84, 84)
+    """
     file = Path(path).expanduser()
     if not names_file(file):
         raise FewpixError(f"There is no defence file {file}. `fewpix harden` writes one.")

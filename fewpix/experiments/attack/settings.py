@@ -18,6 +18,12 @@ class Attack(SearchExperiment):
 
     Each field is an option of `fewpix attack`. Components are names such as "ga(population=20)", `module:name`,
     or objects.
+
+    Example:
+        >>> attack = fewpix.Attack(policy="bundled:breakout", trigger="always", pixels=4, episodes=1, max_steps=60)
+        >>> (row,) = attack.run(workers=1, report=False).rows
+        >>> row["attacked_return"] < row["clean_return"]
+        True
     """
 
     optimizers: Option[tuple[object, ...]] = OPTIMIZERS.but(default=("recall",))

@@ -73,6 +73,11 @@ class Audit(Experiment):
     """Measure how much of its return an agent keeps under a fixed set of attacks.
 
     Each field is an option of `fewpix audit`.
+
+    Example:
+        >>> audit = fewpix.Audit(policy="bundled:breakout", effort="quick", pixels=1, episodes=1, max_steps=20)
+        >>> audit.run(workers=1, report=False).summary[["defence", "pixels"]].values.tolist()
+        [['none', 1]]
     """
 
     episodes: Option[int] = EPISODES.but(shown=f"{EPISODES.default}, or {_QUICK_EPISODES} with --effort quick")

@@ -86,6 +86,12 @@ def problems(
         source: the name of a suite or, with `frames`, a policy.
         options: `objective`, `budget` and the rules of a `PixelSpace`, such as `region`. A suite fixes those, and
             takes only `policies`, to select some of its agents.
+
+    Example:
+        >>> (function,) = fewpix.problems("bundled:breakout", fewpix.play_frames("bundled:breakout", 60)[-1:])
+        >>> value = function([70, 30, 255])
+        >>> function.queries
+        1
     """
     check_number("pixels", pixels, 1, whole=True)
     for name in options:

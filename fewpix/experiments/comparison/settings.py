@@ -36,6 +36,11 @@ class Comparison(SearchExperiment):
 
     Each field is an option of `fewpix compare-optimizers`. Components are names such as "ga(population=20)",
     `module:name`, or objects.
+
+    Example:
+        >>> comparison = fewpix.Comparison(optimizers="ga,recall", init="random", episodes=1, frames=3)
+        >>> sorted(comparison.run(workers=1, report=False).summary.optimizer)
+        ['ga', 'recall']
     """
 
     max_steps: Option[int | None] = MAX_STEPS.but(shown="500 + 5 x frames x stride")

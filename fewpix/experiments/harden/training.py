@@ -71,6 +71,11 @@ def harden(
         out: a new file, whose name ends in `.safetensors`.
         steps: how many steps of play the filter learns from.
         progress: show it on stderr. By default it is shown in a terminal or a notebook.
+
+    Example:
+        >>> made = fewpix.harden("bundled:breakout", "filter.safetensors", steps=100, episodes=1, max_steps=50)
+        >>> made.path.name, len(made.defended_returns)
+        ('filter.safetensors', 1)
     """
     chosen = {"game": game, "assume": assume or {}, "environment": environment, "steps": steps, "episodes": episodes}
     chosen |= {"max_steps": max_steps, "seed": seed, "sample": sample, "serve": serve, "device": device}

@@ -10,6 +10,11 @@ class Spectrum(Experiment):
     """Find the spatial frequencies at which a policy is easiest to fool.
 
     Each field is an option of `fewpix spectrum`.
+
+    Example:
+        >>> spectrum = fewpix.Spectrum(policy="bundled:pong", states=2, rounds=1, episodes=1, max_steps=50)
+        >>> len(spectrum.run(workers=1, report=False).states)
+        2
     """
 
     policies: Option[tuple[object, ...]] = POLICIES.but(default=("bundled:pong", "bundled:pong-robust"))

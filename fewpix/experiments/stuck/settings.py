@@ -32,6 +32,11 @@ class Stuck(PixelSettings, Experiment):
 
     Each field is an option of `fewpix stuck`. The pixels are chosen on training games, and no query is made while a
     test game runs.
+
+    Example:
+        >>> stuck = fewpix.Stuck(pixels=1, budget=200, shortlist=1, train_episodes=1, episodes=1, max_steps=30)
+        >>> stuck.run(workers=1, report=False).summary.optimizer.tolist()  # with its control
+        ['greedy', 'random']
     """
 
     max_steps: Option[int | None] = MAX_STEPS.but(shown=f"{WHOLE_GAME}, a complete game")
