@@ -90,7 +90,7 @@ class Preprocessing:
 
     @staticmethod
     def expand_preset(options: Mapping[str, Any]) -> dict[str, Any]:
-        """Return loading options with `preprocessing=NAME` replaced by its fields. A field that is given overrides it."""
+        """Return loading options with `preprocessing=NAME` replaced by those of its fields that are not given."""
         given = dict(options)
         name = given.pop("preprocessing", None)
         if name is None:
