@@ -118,13 +118,22 @@ def merge(folders: tuple[str, ...], as_json: bool, **options: object) -> None:
     _do_and_print(lambda: fewpix.merge(folders, **chosen), as_json, report=report)
 
 
+_ONLY = click.Option(
+    ["--only"],
+    metavar="NAME,...",
+    multiple=True,
+    help="Write a further report in a subfolder, with these contestants alone and figures for a paper's column.",
+)
+
+
 @click.command(
     cls=Command,
-    params=[_FOLDER, click.Option(["--figures/--no-figures"], default=True, help="Draw the figures."), JSON],
+    params=[_FOLDER, _ONLY, click.Option(["--figures/--no-figures"], default=True, help="Draw the figures."), JSON],
 )
-def report(folder: str, figures: bool, as_json: bool) -> None:
+def report(folder: str, only: tuple[str, ...], figures: bool, as_json: bool) -> None:
     """Rebuild a run's tables, figures and report.html from its records."""
-    _do_and_print(lambda: fewpix.load_run(folder), as_json, report=True, figures=figures)
+    run = fewpix.load_run(folder)
+    _do_and_print(lambda: run.only(",".join(only)) if only else run, as_json, report=True, figures=figures)
 
 
 COMMANDS = [command_for(settings_class) for settings_class in EXPERIMENTS]

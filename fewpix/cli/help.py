@@ -31,7 +31,7 @@ EXAMPLES = {
     "resume": ["runs/study"],
     "extend": ["runs/study --optimizers sparse-rs --episodes 20"],
     "merge": ["runs/study runs/elsewhere --out runs/together"],
-    "report": ["runs/study"],
+    "report": ["runs/study", "runs/study --only 'ga + previous,recall'"],
     "replay": ["runs/games --episode 2 --gif game.gif"],
     "inspect": ["agent.zip --game Pong"],
     "harden": ["--policy agent.zip --game Pong --out pong.safetensors"],

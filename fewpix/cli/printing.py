@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
+    from rich.console import Console
+
     from ..experiments.run import Run
+    from ..report.styles import ContestantStyles
     from ..report.tables import TextTable
 
 _WIDTH = 100
-_PLAIN = ("success", "verdict")  # the headings that need no legend on a terminal
+_PLAIN = ("success", "verdict", "fair rival")  # the headings that need no legend on a terminal
 
 
 def print_run(run: "Run", as_json: bool) -> None:
@@ -34,15 +37,21 @@ def print_outcome(run: "Run", as_json: bool) -> None:
         click.echo("\n".join(f"Failed: {sentence}" for sentence in run.unmet), err=True)
 
 
-def joined(run: "Run") -> "TextTable":
-    """The run's tables as one, with the columns that a terminal prints. A long ranking has its main rows, numbered."""
-    from ..report.tables import Column, TextTable, whole
-
+def printed_tables(run: "Run") -> list["TextTable"]:
+    """The tables that a terminal prints: any that stand apart, and then the others as one."""
     tables = [table for table in run.text_tables if any(column.terminal != "never" for column in table.columns)]
     overall = [table for table in tables if table.overall]
     if overall and sum(len(table.rows) for table in tables if not table.overall) > run.kind.most_printed:
         tables = overall
-    styles = run.kind.styles(run.rows, run.overall)
+    together = [table for table in tables if not table.apart]
+    parts = [[table] for table in tables if table.apart] + ([together] if together else [])
+    return [_joined(part, run.styles) for part in parts]
+
+
+def _joined(tables: list["TextTable"], styles: "ContestantStyles") -> "TextTable":
+    """The tables as one, with the columns that a terminal prints. A long ranking has its main rows, numbered."""
+    from ..report.tables import Column, TextTable, whole
+
     varied = [heading for heading in tables[0].scope if len({table.scope[heading] for table in tables}) > 1]
     columns = {heading: Column(heading, heading, terminal="always") for heading in varied}
     if any(map(styles.minor_rows, tables)):
@@ -99,19 +108,22 @@ def fitted(table: "TextTable", width: int) -> dict[str, list[str]]:
 
 
 def _print_results(run: "Run") -> None:
-    from rich import box
     from rich.console import Console
+
+    console = Console(markup=False, emoji=False, highlight=False)
+    console.width = min(console.width, _WIDTH) if console.is_terminal else _WIDTH
+    for headline in run.headlines:
+        console.print(headline)
+    for table in printed_tables(run):
+        _print_table(table, console)
+
+
+def _print_table(text: "TextTable", console: "Console") -> None:
+    from rich import box
     from rich.table import Column, Table
 
     from ..report.tables import legend
 
-    console = Console(markup=False, emoji=False, highlight=False)
-    console.width = min(console.width, _WIDTH) if console.is_terminal else _WIDTH
-    for headline in run.kind.headlines(run.rows, run.overall) if run.rows else run.findings:
-        console.print(headline)
-    if not run.rows:
-        return
-    text = joined(run)
     grid = fitted(text, console.width)
     columns = [
         Column(cells[0], justify="right" if heading in text.numeric else "left", overflow="fold")

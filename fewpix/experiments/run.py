@@ -4,7 +4,7 @@ import html
 import json
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cached_property
@@ -18,17 +18,20 @@ from ..components.specs import distinct, object_label
 from ..errors import FewpixError, check_choice
 from ..files import PathLike
 from ..preprocessing import applied
-from ..report.drawing import floats, spanned
+from ..report.drawing import Picture, floats, spanned
 from ..report.styles import ContestantStyles
 from ..report.tables import TextTable, csv, markdown
 from ..report.writer import Report, write_report
 from ..runs.manifest import Manifest, PolicyEntry
+from ..runs.packages import needed_code
+from . import selection
 from .catalogue import find_kind
 from .contestants import Contestant
 from .options import options_of, spelled
 from .replay import replay
 from .results import Results, with_whole_pixels
 from .settings import LOADING, Settings
+from .summaries.contestants import name
 from .summaries.notes import repeat_note
 from .summaries.returns import seems_broken
 
@@ -76,13 +79,12 @@ class Run(Results):
         return f"<Run {self.command} in {self.path}: {len(self.finished)} units done, {self.missing} missing>"
 
     def _repr_html_(self) -> str:
-        sentences = self.kind.headlines(self.rows, self.overall) if self.rows else self.findings
-        parts = [f"<p>{html.escape(sentence)}</p>" for sentence in sentences]
+        parts = [f"<p>{html.escape(sentence)}</p>" for sentence in self.headlines]
         for table in self.text_tables:
             if not table.folded:
                 parts.append(f"<b>{html.escape(table.title)}</b>")
                 parts.append(pd.DataFrame(table.rows).to_html(index=False, na_rep=""))
-        notes = [self.kind.protocol(self), *self.notes, f"The run is in {self.path}."]
+        notes = [self.protocol, *self.notes, f"The run is in {self.path}."]
         parts += [f"<p><small>{html.escape(note)}</small></p>" for note in notes]
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
@@ -144,6 +146,21 @@ class Run(Results):
         return self.kind.overall_findings(self.overall) + self.kind.findings(self.rows)
 
     @cached_property
+    def headlines(self) -> list[str]:
+        """The findings with which the terminal and the page begin."""
+        return self.kind.headlines(self.rows, self.overall) if self.rows else self.findings
+
+    @cached_property
+    def protocol(self) -> str:
+        """How the numbers were measured. Every exported table states it."""
+        return self.kind.protocol(self)
+
+    @cached_property
+    def styles(self) -> ContestantStyles:
+        """The contestants' order and colours."""
+        return self.kind.styles(self.rows, self.overall) if self.rows else ContestantStyles()
+
+    @cached_property
     def notes(self) -> list[str]:
         """What a reader must know before trusting the numbers."""
         return list(self._notes())
@@ -196,9 +213,18 @@ class Run(Results):
         yield "summary.csv", csv(pd.DataFrame(self.rows or {"policy": []}, dtype=object))
         if self.overall:
             yield "overall.csv", csv(pd.DataFrame(self.overall, dtype=object))
-            findings, tables = self.kind.overall_findings(self.overall), self.kind.overall_tables(self.overall)
-            yield "overall.md", markdown([*findings, self.kind.protocol(self)], tables)
-        yield from self.kind.files(self, self.rows)
+            tables = [table for table in self.text_tables if table.overall]
+            yield "overall.md", markdown([*self._overall_findings(), self.protocol], tables)
+        yield from self._further_files()
+
+    def _overall_findings(self) -> list[str]:
+        return self.kind.overall_findings(self.overall)
+
+    def _further_files(self) -> Iterable[tuple[str, str]]:
+        return self.kind.files(self, self.rows)
+
+    def _pictures(self) -> Iterable[Picture]:
+        return self.kind.pictures(self, self.rows, self.overall)
 
     def _animation(self) -> tuple[Path, str] | None:
         """A replay of the featured game. A game that needs the user's code has none, since a report imports nothing."""
@@ -209,8 +235,27 @@ class Run(Results):
             return replay(self.path, policy=self.labels[p], episode=episode, contestant=contestant).gif, caption
         return None
 
-    def write_report(self, *, figures: bool = True) -> "Run":
-        """Write `summary.csv`, `report.html`, the tables, the traces and, unless told not to, the figures."""
+    def only(self, names: str | Iterable[str]) -> "Run":
+        """The run with these contestants alone in its rows, tables and figures, such as "ga + previous,recall".
+
+        Ranks, verdicts and corrected p-values stay those of the complete run. Its report goes into a subfolder, and
+        has figures of the width of a paper's column.
+        """
+        if not self.rows or "rank" not in self.rows[0]:
+            raise FewpixError(f"This {self.command} run ranks no contestants, so none can be chosen.")
+        return _Selection(self, selection.chosen_names(self.rows, names))
+
+    def write_report(self, *, figures: bool = True, only: str | Iterable[str] | None = None) -> "Run":
+        """Write `summary.csv`, `report.html`, the tables, the traces and, unless told not to, the figures.
+
+        With `only`, it writes the report of `run.only(...)` and returns that.
+        """
+        if only is not None:
+            return self.only(only).write_report(figures=figures)
+        write_report(self._report(figures=figures), self.report_path)
+        return self
+
+    def _report(self, *, figures: bool) -> Report:
         stored = self.folder.manifest
         kind, rows = self.kind, self.rows
         is_atari = stored.settings["environment"] is None
@@ -219,29 +264,64 @@ class Run(Results):
             | {"given": _pairs(entry.options), "assumed": _pairs(applied(entry.assumed, atari=is_atari))}
             for entry in self.policies
         ]
-        leading = kind.headlines(rows, self.overall) if rows else self.findings
         failed = [f"Failed: {each.unit}: {each.cause}" for each in self.folder.failures()[:20]]
-        report = Report(
+        return Report(
             heading=f"fewpix {self.command}",
             subject=", ".join(self.labels),
-            findings=leading,
-            folded_findings=[finding for finding in self.findings if finding not in leading],
+            findings=self.headlines,
+            folded_findings=[finding for finding in self.findings if finding not in self.headlines],
             notes=self.unmet + self.notes + failed,
             tables=self.text_tables,
-            styles=kind.styles(rows, self.overall) if rows else ContestantStyles(),
-            protocol=kind.protocol(self),
+            styles=self.styles,
+            protocol=self.protocol,
             details=kind.details(self, rows) if rows else [],
-            pictures=kind.pictures(self, rows, self.overall) if rows and figures else [],
+            pictures=self._pictures() if rows and figures else [],
             animation=self._animation() if rows and figures else None,
             cards=kind.cards(self, rows) if rows else [],
             files=self._files(),
             command=command_line(kind.settings_class, stored),
+            needs=needed_code(stored),
             inputs=TextTable("Policies", policies),
             settings=stored.settings,
             versions=stored.versions,
         )
-        write_report(report, self.report_path)
-        return self
+
+
+class _Selection(Run):
+    """Some of a run's contestants. Every number and sentence comes from the whole run, so choosing cannot flatter."""
+
+    def __init__(self, whole: Run, names: list[str]) -> None:
+        super().__init__(whole.path)
+        self._whole, self._names = whole, names
+        self.report_path = self.path / selection.folder_name(names)
+        self.rows = [row for row in whole.rows if name(row) in names]
+        self.overall = [row for row in whole.overall if name(row) in names]
+        self.text_tables = selection.narrowed(whole.text_tables, names)
+        self.findings, self.headlines = whole.findings, whole.headlines
+        shown = (
+            f"Shown are {len(names)} of the run's {len(set(map(name, whole.rows)))} contestants. Ranks, verdicts and "
+            "corrections are those of the complete run, whose leader need not be among them."
+        )
+        self.protocol, self.notes = f"{whole.protocol} {shown}", [shown, *whole.notes]
+        self._featured = [row | {"chosen": True} for row in self.rows]
+        self.styles = self.kind.styles(self._featured, self.overall)
+
+    def only(self, names: str | Iterable[str]) -> Run:
+        return self._whole.only(selection.chosen_names(self.rows, names))
+
+    def _overall_findings(self) -> list[str]:
+        return self._whole._overall_findings()
+
+    def _further_files(self) -> Iterable[tuple[str, str]]:
+        return []
+
+    def _pictures(self) -> Iterator[Picture]:
+        """The figures that tell contestants apart. The others, such as the examples, may show anyone's work."""
+        return (picture for picture in self.kind.pictures(self, self._featured, self.overall) if picture.pickable)
+
+    def _report(self, *, figures: bool) -> Report:
+        details = selection.narrowed(self.kind.details(self, self._whole.rows), self._names)
+        return replace(super()._report(figures=figures), details=details, one_column=True)
 
 
 def _names(row: Row) -> tuple[str, str, str]:
@@ -278,8 +358,8 @@ def command_line(settings_class: type[Settings], manifest: Manifest) -> str:
         weights = [policy.options.get("weights", "none") for policy in manifest.policies]
         values["weights"] = [] if set(weights) == {"none"} else weights
     words = ["fewpix", manifest.command]
-    for name, option in options_of(settings_class).items():
-        words += option.words(values.get(name, option.default))
+    for field, option in options_of(settings_class).items():
+        words += option.words(values.get(field, option.default))
     return shlex.join(words)
 
 

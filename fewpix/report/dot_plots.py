@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ..arrays import Floats
-from .drawing import entitle, log_axis, panels
+from .drawing import entitle, is_at_left, log_axis, panels, wrapped
 from .styles import GREY, ContestantStyles, tag_each
 
 _MOST_ROWS = 50  # besides the featured
@@ -47,11 +47,13 @@ def ranking(
     """Draw panels that share their rows. A row's label is a contestant's name, unless `owners` maps it to one."""
     owners = owners or {name: name for name in styles.names}
     labels = [label for label in owners if any(label in dots.spans for dots in shown)]
+    wanted = len(labels)
     labels = [label for i, label in enumerate(labels) if i < _MOST_ROWS or owners[label] in styles.featured]
     pitch = 0.21 if len(labels) <= 20 else 0.15
     size = ({1: 4.4, 2: 2.9}.get(len(shown), 2.2), 1.2 + pitch * len(labels))
-    figure, axes = panels(len(shown), columns=_COLUMNS, size=size, gap=(0.3, 1.0))
-    for i, (ax, dots) in enumerate(zip(axes, shown, strict=True)):
+    names = [styles.label(label) for label in labels]
+    figure, axes = panels(len(shown), columns=_COLUMNS, size=size, gap=(0.3, 1.0), names=names)
+    for ax, dots in zip(axes, shown, strict=True):
         for y, label in enumerate(labels):
             if label in dots.spans and np.isfinite(dots.spans[label][1]):
                 styles.dot(ax, owners[label], dots.spans[label], y)
@@ -59,8 +61,10 @@ def ranking(
                 at = ax.get_yaxis_transform()
                 ax.text(0.98, y, dots.scale.nothing, transform=at, ha="right", va="center", fontsize=7, color="0.35")
         _finish(ax, dots.title, dots.scale, len(labels))
-        if i % _COLUMNS == 0:
-            styles.roster(ax, [owners[label] for label in labels], [styles.label(label) for label in labels])
+        if is_at_left(ax):
+            styles.roster(ax, [owners[label] for label in labels], names)
+    if wanted > len(labels):
+        axes[-1].set_xlabel(f"{axes[-1].get_xlabel()}\n({wanted - len(labels)} more rows are in the tables)")
     return figure, axes
 
 
@@ -68,9 +72,9 @@ def strips(styles: ContestantStyles, shown: Mapping[str, Mapping[str, Mapping[st
     """Draw all contestants together in each row. `shown` holds spans by panel title, row label and contestant."""
     labels = list(dict.fromkeys(label for rows in shown.values() for label in rows))
     size = (3.9 if len(shown) <= 2 else 2.6, 1.1 + (0.5 if len(labels) <= 10 else 0.34) * len(labels))
-    figure, axes = panels(len(shown), size=size, gap=(0.3, 1.0))
+    figure, axes = panels(len(shown), size=size, gap=(0.3, 1.0), names=labels)
     heights = dict(zip(styles.featured, np.linspace(-0.36, 0.22, len(styles.featured)), strict=True))
-    for i, (ax, (title, rows)) in enumerate(zip(axes, shown.items(), strict=True)):
+    for ax, (title, rows) in zip(axes, shown.items(), strict=True):
         crowd = []
         for label, spans in rows.items():
             y = labels.index(label)
@@ -83,8 +87,8 @@ def strips(styles: ContestantStyles, shown: Mapping[str, Mapping[str, Mapping[st
             names, xs, ys = zip(*crowd, strict=True)
             tag_each(ax.scatter(xs, ys, s=9, color=GREY, alpha=0.4, linewidths=0.2), names)
         _finish(ax, title, scale, len(labels))
-        if i % 3 == 0:
-            ax.set_yticks(range(len(labels)), labels)
+        if is_at_left(ax):
+            ax.set_yticks(range(len(labels)), list(map(wrapped, labels)))
     everyone = {name for rows in shown.values() for spans in rows.values() for name in spans}
     styles.legend(figure, everyone, faint=True, linestyle="none")
     return figure

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from matplotlib import rcParams
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -29,6 +30,13 @@ DASHES = ("-", "--", ":", "-.", (0, (6, 2, 1, 2, 1, 2)), (0, (8, 3)))
 MOST_PANELS = 36
 _LOG_STEPS = {150: (1,), 25: (1, 3), 5: (1, 2, 5), 0: (1, 1.5, 2, 3, 5, 7)}  # by how many times an axis spans
 _LETTER = 0.07  # inches: the width of an average letter
+COLUMN_WIDTH = 3.3  # inches, in a paper with two columns
+COLUMN_STYLE: Style = {
+    "figure.figsize": (COLUMN_WIDTH, 2.2),
+    "font.size": 8,
+    "axes.titlesize": 8,
+}
+_LONGEST_IN_COLUMN = 28  # letters on one line of a name
 
 
 @dataclass(frozen=True)
@@ -49,14 +57,39 @@ class Picture:
     on_page: bool = True
 
 
+def in_column() -> bool:
+    """Whether figures are being drawn in `COLUMN_STYLE`, for one column of a paper."""
+    return rcParams["figure.figsize"][0] == COLUMN_WIDTH
+
+
+def wrapped(name: str) -> str:
+    """A name for a figure. In a paper's column a long one takes several lines."""
+    return textwrap.fill(name, _LONGEST_IN_COLUMN, break_on_hyphens=False) if in_column() else name
+
+
 def panels(
-    count: int, *, columns: int = 3, size: Inches | None = None, gap: Inches = (0.8, 0.85)
+    count: int, *, columns: int = 3, size: Inches | None = None, gap: Inches = (0.8, 0.85), names: Sequence[str] = ()
 ) -> tuple[Figure, list[Axes]]:
-    """A figure with this many axes, in rows. Each takes `size`, which includes the `gap` for its labels and title."""
-    columns = min(count, columns)
-    rows = math.ceil(count / columns)
+    """A figure with this many axes, in rows. Each takes `size`, which includes the `gap` for its labels and title.
+
+    In a paper's column they lie beneath each other, or in pairs if they are many and need no gap for labels.
+
+    Args:
+        names: the labels of the panels' lines, if they are written to their left. Such panels keep their height.
+    """
     width, height = size or ((6.0, 3.9) if count == 1 else (3.7, 3.0))
     across, down = gap
+    if in_column() and names:
+        lines = [wrapped(name).split("\n") for name in names]
+        longest = max(len(line) for name in lines for line in name)
+        columns, down = 1, 0.8
+        width = COLUMN_WIDTH - 0.2 - 0.9 * _LETTER * longest + across
+        height = down + max(height - gap[1], 0.15 * len(names) * max(map(len, lines)))
+    elif in_column():
+        columns, down = (2 if count > 2 and across < 0.5 else 1), 0.8 * down if down > 0.85 else down
+        width, height = (COLUMN_WIDTH - 0.65 + across) / columns, (1.7 if count <= 2 else 1.05) + down
+    columns = min(count, columns)
+    rows = math.ceil(count / columns)
     figure = Figure(figsize=(width * columns - across, height * rows - down))
     grid = figure.add_gridspec(
         rows, columns, left=0, right=1, bottom=0, top=1, wspace=across / (width - across), hspace=down / (height - down)
@@ -69,9 +102,18 @@ def first_panels(wanted: Sized, most: int = MOST_PANELS) -> str:
     return f" These are the first {most} of {len(wanted)} panels." if len(wanted) > most else ""
 
 
+def is_at_left(axes: Axes) -> bool:
+    """Whether a panel is the first of its row."""
+    return axes.get_position(original=True).x0 == 0
+
+
 def entitle(axes: Axes, text: str, size: float = 9) -> None:
     """Give a panel a title no wider than itself, on at most two lines. The title breaks at a comma if it can."""
-    letters = int((axes.bbox.width / axes.figure.dpi + 0.1) / _LETTER * 9 / size)
+    size = min(size, rcParams["font.size"])
+    inches = axes.bbox.width / axes.figure.dpi
+    if in_column() and axes.get_position(original=True).width == 1:
+        inches = max(inches, 1.9)  # it may reach over the names
+    letters = int((inches + 0.1) / _LETTER * 9 / size)
     lines = textwrap.wrap(text, letters)
     head, comma, tail = text.partition(", ")
     if len(lines) > 1 and comma and max(len(head), len(tail)) <= letters:
@@ -107,18 +149,22 @@ def legend(figure: Figure, entries: Mapping[str, Artist] | None = None) -> Legen
     if not entries:
         return None
     width, height = figure.get_size_inches()
-    columns = max(1, int((width + 0.8) / (0.6 + _LETTER * max(map(len, entries)))))
+    longest = max(map(len, entries))
+    columns = max(1, int((width + 0.8) / (0.6 + _LETTER * longest)))
+    place: Style = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.45 / height)}
+    if in_column():  # it also takes the room beneath the labels at the left
+        columns = max(1, int(COLUMN_WIDTH / (0.5 + 0.9 * _LETTER * longest)))
+        place = {"loc": "upper right", "bbox_to_anchor": (1, -0.42 / height), "borderaxespad": 0, "borderpad": 0}
     made = figure.legend(
         entries.values(),
         ["-"] * len(entries),  # matplotlib leaves out a label that begins with an underscore
-        loc="upper center",
-        bbox_to_anchor=(0.5, -0.45 / height),
         ncols=math.ceil(len(entries) / math.ceil(len(entries) / columns)),
         handlelength=2.6,
         columnspacing=1.4,
+        **place,
     )
     for text, label in zip(made.get_texts(), entries, strict=True):
-        text.set_text(label)
+        text.set_text(textwrap.fill(label, 42) if in_column() else label)
     return made
 
 

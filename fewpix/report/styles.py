@@ -18,7 +18,7 @@ from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from ..arrays import Floats
-from .drawing import COLOURS, DASHES, MARKERS, Style, legend
+from .drawing import COLOURS, DASHES, MARKERS, Style, legend, wrapped
 from .tables import TextTable, names_in
 
 _STRONG = (*COLOURS[:6], "#6A3D9A", "#8C510A", "#8A9A00")
@@ -112,7 +112,10 @@ class ContestantStyles:
         for y, (name, label) in enumerate(zip(names, labels or map(self.label, names), strict=True)):
             shade = "black" if name in self.featured else "0.35"
             at = axes.get_yaxis_transform()
-            tag(axes.text(-0.02, y, label, transform=at, ha="right", va="center", color=shade, fontsize=8), name)
+            tag(
+                axes.text(-0.02, y, wrapped(label), transform=at, ha="right", va="center", color=shade, fontsize=8),
+                name,
+            )
 
     def label(self, name: str) -> str:
         """A name as figures show it."""

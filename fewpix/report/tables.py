@@ -110,6 +110,7 @@ class TextTable:
         winner: the index of the row that leads, if one does.
         overall: the table ranks over all policies, and comes first.
         folded: the table is one of many beneath an overall ranking, and the page folds it away.
+        apart: a terminal prints it by itself, before the others.
     """
 
     title: str
@@ -121,12 +122,14 @@ class TextTable:
     winner: int | None = None
     folded: bool = False
     overall: bool = False
+    apart: bool = False
 
     @classmethod
-    def of(cls, title: str, columns: Iterable[Column], values: Sequence[Row]) -> Self:
+    def of(cls, title: str, columns: Iterable[Column], values: Sequence[Row], *, apart: bool = False) -> Self:
         """The table of these rows of results, without the columns that are empty."""
         filled = [column for column in columns if any(column.cell(row) not in ("", "-") for row in values)]
-        return cls(title, [{column.heading: column.cell(row) for column in filled} for row in values], filled, values)
+        rows = [{column.heading: column.cell(row) for column in filled} for row in values]
+        return cls(title, rows, filled, values, apart=apart)
 
     @property
     def numeric(self) -> dict[str, str]:

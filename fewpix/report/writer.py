@@ -10,7 +10,7 @@ import jinja2
 import matplotlib
 
 from ..files import write_atomically
-from .drawing import Picture
+from .drawing import COLUMN_STYLE, Picture
 from .rendering import HOUSE_STYLE, Rendered, render
 from .styles import ContestantStyles, key
 from .tables import TextTable, brackets, csv, explained, latex, markdown, names_in, slug
@@ -27,6 +27,8 @@ class Report:
         animation: a GIF in the run's folder, and its caption.
         files: the other files to write, as relative paths and their text.
         command, inputs, settings, versions: what it takes to repeat the run.
+        needs: the code that the command needs besides fewpix.
+        one_column: the figures have the width of a paper's column.
     """
 
     heading: str
@@ -43,9 +45,11 @@ class Report:
     cards: Sequence[TextTable] = ()
     files: Iterable[tuple[str, str]]
     command: str
+    needs: list[str]
     inputs: TextTable
     settings: Mapping[str, object]
     versions: Mapping[str, str]
+    one_column: bool = False
 
 
 def write_report(report: Report, folder: Path) -> None:
@@ -56,7 +60,7 @@ def write_report(report: Report, folder: Path) -> None:
         _write(folder / path, content)
         if path in ("summary.csv", "overall.csv"):
             whole_tables[path] = content
-    with matplotlib.rc_context(HOUSE_STYLE):  # type: ignore[arg-type]
+    with matplotlib.rc_context(HOUSE_STYLE | (COLUMN_STYLE if report.one_column else {})):  # type: ignore[arg-type]
         for picture in report.pictures:
             saved = render(picture, folder / "figures")
             if picture.on_page:

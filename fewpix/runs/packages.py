@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ..components.registry import registered
 from ..errors import FewpixError
-from .manifest import Manifest
+from .manifest import Manifest, has_code
 
 
 def with_packages(manifest: Manifest) -> Manifest:
@@ -32,6 +32,20 @@ def check_installed(manifest: Manifest) -> None:
                 f"The run's {plug_in} comes from a package that is not installed here. "
                 f"Install {package}=={manifest.versions.get(package)}, as the run had it."
             )
+
+
+def needed_code(manifest: Manifest) -> list[str]:
+    """What it takes to repeat a run besides fewpix: the packages of its plug-ins, and the user's own code."""
+    needed = [f"{package}=={manifest.versions.get(package)}" for package in manifest.plug_ins.values()]
+    packaged = {plug_in.partition(" ")[2] for plug_in in manifest.plug_ins}
+    parts = [part for _, _, part in manifest.components()]
+    for setting in manifest.shared.values():
+        parts += [part for part in (setting if isinstance(setting, list) else [setting]) if isinstance(part, dict)]
+    needed += [
+        str(part["name"]) for part in parts if "name" in part and has_code(part) and part["name"] not in packaged
+    ]
+    needed += [policy.preprocessing.code or policy.ref or policy.name for policy in manifest.policies if policy.code]
+    return list(dict.fromkeys(needed))
 
 
 def _group(role: str) -> str:

@@ -12,6 +12,10 @@ DESKTOP, PHONE, A4 = 1280, 390, 718  # pixels; the last is the width between a p
 OVERFLOWING = """selector => [...document.querySelectorAll(selector)]
     .filter(element => element.getBoundingClientRect().right > document.documentElement.clientWidth + 1)
     .map(element => element.outerHTML.slice(0, 80))"""
+TEXT_SIZES = """[...document.querySelectorAll("svg text")].map(text => {
+    const scale = text.getScreenCTM();
+    return parseFloat(getComputedStyle(text).fontSize) * Math.hypot(scale.a, scale.b);
+})"""
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH")
 
@@ -55,7 +59,8 @@ def test_a_page_fits_picks_sorts_and_downloads(each_kind, opened):
     for width in DESKTOP, PHONE:
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert not page.evaluate(OVERFLOWING, ".drawing > *, img, pre span")
+        assert not page.evaluate(OVERFLOWING, ".scroll, figure > img, pre span")
+        assert min(page.evaluate(TEXT_SIZES), default=9) >= 9
 
         sorter = table.get_by_role("button", name=heading).first
         sorter.click()
@@ -88,6 +93,8 @@ def test_a_page_fits_picks_sorts_and_downloads(each_kind, opened):
     page.emulate_media(media="print")
     page.set_viewport_size({"width": A4, "height": 1000})
     assert not page.evaluate(OVERFLOWING, "table, .drawing > *, img")
+    page.evaluate("document.querySelectorAll('details').forEach(details => details.open = false)")
+    assert page.locator("details table").last.evaluate("table => table.checkVisibility()")
 
 
 def test_a_picked_band_stays_faint_and_the_menu_agrees_after_going_back(reported, opened):

@@ -108,6 +108,15 @@ def test_a_crowd_gives_way_to_the_leaders_the_baseline_and_the_users_own():
     assert len(set(styles.colours.values())) == 5 + 1
 
 
+def test_a_caption_says_what_its_figure_leaves_out(tmp_path):
+    optimizers = [f"ga(population={size})" for size in range(4, 16)]
+    settings = {"trigger": "always", "episodes": 2, "frames": 3, "budget": 2}
+    run = toys.comparison(optimizers=optimizers, **settings).run(tmp_path, **QUICK)
+    captions = {picture.name: picture.caption for picture in run.kind.pictures(run, run.rows, run.overall)}
+    assert "10 of the 12 contestants" in captions["win_rates"]
+    assert "leaves out 100% of the data by 'steps since the last attack'" in captions["success_vs_history"]
+
+
 def newest_and_oldest(problem, history, count):
     return [past.candidate for past in [*history[:1], *history[-3:]]]
 

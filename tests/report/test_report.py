@@ -47,6 +47,13 @@ def test_the_page_is_self_contained_and_users_text_stays_text(reported):
     assert not re.search(r"^[^%].*(?<!\\)%.", (run.path / "summary.tex").read_text(), re.MULTILINE)
 
 
+def test_the_page_names_the_code_that_its_command_needs(tmp_path):
+    run = toys.comparison(optimizers="ga,tests.toys:Sampler", episodes=1, budget=2).run(tmp_path, **toys.QUICK)
+    page = (run.write_report(figures=False).path / "report.html").read_text()
+    needs = re.search("neither in fewpix nor in this page: (.*)[.]</p>", page)[1].split(", ")
+    assert set(needs) == {"tests.toys:Sampler", run.settings["environment"], *run.settings["policies"]}
+
+
 def test_a_sweep_gives_the_papers_figures(reported):
     run = reported("attack")
     assert {name.split("_")[0] for name in figures(run)} >= {f"fig{number}" for number in (5, 8, 9, 10, 11)}

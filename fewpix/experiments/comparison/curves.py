@@ -15,6 +15,7 @@ from ...analysis.rows import Row
 from ...arrays import Floats, Ints
 from ...report.drawing import MOST_PANELS, Picture, entitle, first_panels, label_edges, log_axis, panels
 from ...report.styles import ContestantStyles, tag
+from ...report.tables import percent
 from ..results import Results
 from ..summaries.contestants import groups, name, title
 from .overall import group_title, headline_searches
@@ -64,6 +65,16 @@ class _Binned:
     def used(self) -> Ints:
         """The bins that hold any row."""
         return np.unique(self.bins[np.isfinite(self.bins)]).astype(np.int64)
+
+
+def _left_out(wanted: list[_Binned]) -> str:
+    """For each horizontal axis that loses any of its data, the share that no panel shows, in words."""
+    counts: dict[str, Ints] = {}
+    for panel in wanted:
+        drawn = np.isfinite(panel.bins).sum() if len(panel.used) > 1 else 0
+        counts[panel.column_label] = counts.get(panel.column_label, 0) + np.array([drawn, panel.column.count()])
+    shares = {label: 1 - drawn / known for label, (drawn, known) in counts.items() if drawn < known}
+    return " and ".join(f"{percent(share)} of the data by '{label}'" for label, share in shares.items())
 
 
 def comparable_bins(table: pd.DataFrame, column: pd.Series, edges: Floats) -> Floats:
@@ -247,6 +258,8 @@ class Curves:
         if not shown:
             return
         caption += " A bin is shown only if every agent has it, in two episodes."
+        if left_out := _left_out(wanted):
+            caption += f" That leaves out {left_out}."
         columns, size = (4, (2.7, 2.6)) if len(shown) > 4 else (2, (3.7, 3.0))
         figure, axes = panels(len(shown), columns=columns, size=size, gap=(0.75, 1.0))
         for ax, panel in zip(axes, shown, strict=True):

@@ -1,6 +1,7 @@
 """The figures of `compare-optimizers`. A panel is one size, on one policy or over all of them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from string import ascii_uppercase
 
@@ -10,7 +11,7 @@ import pandas as pd
 from ...analysis.rows import Row
 from ...arrays import Floats
 from ...report.dot_plots import Dots, Scale, ranking, strips
-from ...report.drawing import MOST_PANELS, Picture, entitle, first_panels, panels, spanned
+from ...report.drawing import MOST_PANELS, Picture, entitle, first_panels, is_at_left, panels, spanned
 from ...report.styles import ContestantStyles, tag
 from ..results import Results
 from ..summaries.contestants import conditions, name, title
@@ -41,12 +42,14 @@ def pictures(
     each, across = policy_views(results, rows), overall_views(results, overall, settings)[:MOST_PANELS]
     if not each:
         return
+    each, across = list(map(_of_its_rows, each)), list(map(_of_its_rows, across))
     by = rows[0]["ranked_by"]
+    measure = "area" if by == "ert" else by  # what the tables are ordered by
     curves = Curves(results, settings, styles)
     crowded = len(results.labels) > 1 and len(each) > _MOST_APART and bool(across)
     success = f"The share of frames on which a search has succeeded, against queries. {BANDS}"
     if across:
-        yield _overall_ranking(styles, across, "area" if by == "ert" else by)
+        yield _overall_ranking(styles, across, measure)
     if across and len(results.labels) > 1:
         caption = f"{success} Every agent counts the same."
         yield Picture("overall_success_vs_queries", caption, curves.success(across), pickable=True, overall=True)
@@ -56,8 +59,10 @@ def pictures(
     caption = success + first_panels(each, _MOST_CURVES)
     yield Picture("success_vs_queries", caption, curves.success(each[:_MOST_CURVES]), pickable=True)
     yield _dots(styles, each, "ert", "Expected running time", crowded=crowded)
-    swept, titled = (overall, partial(group_title, settings=settings)) if crowded else (rows, title)
-    yield from effects(swept, titled, by, _SCALES[by].label, styles)
+    if crowded or settings.suite:
+        yield from effects(overall, partial(group_title, settings=settings), measure, _SCALES[measure].label, styles)
+    else:
+        yield from effects(rows, title, measure, _SCALES[measure].label, styles)
     yield from curves.history(_at_most(2, each, across))
     yield from curves.starts(_at_most(2, each, across))
     searches = {view.title: view.searches for view in each}
@@ -65,11 +70,16 @@ def pictures(
         searches = dict(iter(pd.concat(view.searches for view in each).groupby("policy", sort=False)))
     yield from positions(results, settings.threat, searches, {row["contestant"]: name(row) for row in rows})
     if len(each[0].rows) > 1:
-        yield _wins(results, rows, settings, styles, _at_most(_MOST_MATRICES, each, across)[:_MOST_MATRICES])
+        yield _wins(results, rows, settings, styles, _at_most(_MOST_MATRICES, each, across))
     yield from curves.probes(each)
     if not settings.early_stop or by != "ert":
         yield from curves.convergence(_at_most(MOST_PANELS // 3, each, across))
     yield from attacked_frames(results, settings)
+
+
+def _of_its_rows(view: View) -> View:
+    """The view without the searches of contestants that are not among its rows."""
+    return replace(view, searches=view.searches[view.searches.contestant.isin(view.names)])
 
 
 def _at_most(count: int, each: list[View], across: list[View]) -> list[View]:
@@ -82,7 +92,7 @@ def _spans(view: View, key: str) -> dict[str, Floats]:
 
 
 def _overall_ranking(styles: ContestantStyles, across: list[View], by: str) -> Picture:
-    speed_up, shown = Scale("speed-up", log=True, mark=1), []
+    speed_up, shown = Scale("speed-up over baseline", log=True, mark=1), []
     for view in across[: MOST_PANELS // 2]:
         shown += [
             Dots(view.title, _SCALES[by], _spans(view, by)),
@@ -113,6 +123,7 @@ def _wins(
     results: Results, rows: list[Row], settings: Comparison, styles: ContestantStyles, views: list[View]
 ) -> Picture:
     """Plot the win rates of the featured contestants and the best of the rest, as means over the policies."""
+    panels_left_out, views = first_panels(views, _MOST_MATRICES), views[:_MOST_MATRICES]
     ranked = [label for label in styles.names if any(label in view.names.values() for view in views)]
     chosen = sorted(ranked, key=lambda label: label not in styles.featured)[:_MOST_IN_MATRIX]
     names = [label for label in ranked if label in chosen]
@@ -120,11 +131,12 @@ def _wins(
     wanted = {(policy, pixels) for policies, pixels in scopes for policy in policies}
     rates = win_rates(results, [r for r in rows if name(r) in names and (r["policy"], r["pixels"]) in wanted], settings)
     side, letters = max(0.27 * len(names), 1.7), list(ascii_uppercase[: len(names)])
-    figure, axes = panels(len(views), columns=2, size=(side + 0.3, side + 0.75), gap=(0.3, 0.75))
-    for i, (ax, view, (policies, pixels)) in enumerate(zip(axes, views, scopes, strict=True)):
+    labels = [f"{styles.label(label)}  {letter}" for label, letter in zip(names, letters, strict=True)]
+    figure, axes = panels(len(views), columns=2, size=(side + 0.3, side + 0.75), gap=(0.3, 0.75), names=labels)
+    for ax, view, (policies, pixels) in zip(axes, views, scopes, strict=True):
         part = rates[rates.policy.isin(policies) & (rates.pixels == pixels)]
         matrix = part.groupby(["contestant", "against"]).win_rate.mean().unstack().reindex(index=names, columns=names)
-        ax.imshow(matrix.to_numpy(float), cmap="PuOr", vmin=-0.25, vmax=1.25, interpolation="none")
+        ax.imshow(matrix.to_numpy(float), cmap="PuOr", vmin=-0.25, vmax=1.25, interpolation="none", aspect="auto")
         for (y, x), rate in np.ndenumerate(matrix.to_numpy(float)):
             if y != x and np.isfinite(rate):
                 text = ax.text(x, y, f"{100 * rate:.0f}", ha="center", va="center", fontsize=7, in_layout=False)
@@ -133,14 +145,12 @@ def _wins(
         ax.tick_params(length=0, labelsize=8)
         ax.spines[:].set_visible(False)
         entitle(ax, view.title)
-        if i % 2 == 0:
-            labels = [f"{styles.label(label)}  {letter}" for label, letter in zip(names, letters, strict=True)]
+        if is_at_left(ax):
             styles.roster(ax, names, labels)
-    caption = (
-        "The percentage of frames on which the row succeeds sooner than the column; ties count half. "
-        "win_rates.csv has all pairs."
-    )
-    return Picture("win_rates", caption, figure, pickable=True)
+    caption = "The percentage of frames on which the row succeeds sooner than the column; ties count half."
+    if len(ranked) > len(names):
+        caption += f" These are {len(names)} of the {len(ranked)} contestants: the coloured ones, and the best others."
+    return Picture("win_rates", caption + panels_left_out, figure, pickable=True)
 
 
 def fronts(results: Results, ranked: list[list[Row]], styles: ContestantStyles) -> Iterator[Picture]:
@@ -171,6 +181,8 @@ def fronts(results: Results, ranked: list[list[Row]], styles: ContestantStyles) 
         ax.set(title=f"{title(group[0])}\nepisode {episode}, step {step}", xlabel=names[0], ylabel=names[1])
     styles.legend(figure, {name(row) for group, *_ in shown for row in group})
     caption = "Pareto fronts on the frames at the quartiles of the mean hypervolume. Up and to the right is better."
+    if len(ranked) > _MOST_GROUPS:
+        caption += f" These are the first {_MOST_GROUPS} of {len(ranked)} policies and sizes."
     if len(names) > 2:
         caption += " Only the first two objectives are shown."
     yield Picture("fronts", caption, figure, pickable=True)

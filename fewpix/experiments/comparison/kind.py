@@ -122,6 +122,9 @@ class ComparisonKind(SearchKind[Comparison]):
     def overall_findings(self, overall: list[Row]) -> list[str]:
         return list(wording.overall_findings(overall, self.settings))
 
+    def headlines(self, rows: list[Row], overall: list[Row]) -> list[str]:
+        return list(wording.overall_findings(overall, self.settings, headlines=True)) or self.findings(rows)
+
     def protocol(self, results: Results) -> str:
         settings, suite = self.settings, results.folder.manifest.shared.get("suite")
         if isinstance(suite, dict):

@@ -11,8 +11,8 @@ from ...analysis.rows import Row, grouped, with_interval
 from ...errors import unknown
 from ..contestants import Contestant
 from ..results import Results
-from ..summaries.contestants import described_by, groups, is_dense, is_ranked, name, overall_title
-from .pairs import fair_rival, paired_columns, rival_match
+from ..summaries.contestants import described_by, groups, is_dense, is_ranked, name, overall_title, plain_name
+from .pairs import add_verdicts, fair_rival, paired_columns, rival_match
 from .settings import Comparison
 from .suites import Rivals
 from .summary import searched
@@ -104,6 +104,7 @@ def _ranking(size: list[Row], totals: Totals, settings: Comparison, rivals: Riva
             row |= paired_columns(areas[c] - areas[other], erts[other] - erts[c], "rival_")
         row["agents_won"] = np.sum((erts[c].values == lowest) & succeeded[c])
         row["agents_ahead"] = np.sum((lead.values > 0) & succeeded[c])
+    add_verdicts([row for row in listed if "rival" in row])
     ranked = totals.ranked(listed, shared)
     return sorted(ranked, key=lambda row: row["area_rank"] or np.inf) if totals.by == "ert" else ranked
 
@@ -132,10 +133,7 @@ def _index_of(name: str, contestants: Sequence[Contestant]) -> int | None:
     """
     for listed in (contestants, [replace(each, label=None, init_label=None) for each in contestants]):
         for index, each in enumerate(listed):
-            if _plain(name) in (_plain(each.name), _plain(re.sub(r"\(trained on \d+\)", "(trained)", each.name))):
+            any_training = re.sub(r"\(trained on \d+\)", "(trained)", each.name)
+            if plain_name(name) in (plain_name(each.name), plain_name(any_training)):
                 return index
     return None
-
-
-def _plain(text: str) -> str:
-    return "".join(text.lower().split()).removesuffix("+random")

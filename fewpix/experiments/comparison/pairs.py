@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ...analysis.intervals import Estimate
+from ...analysis.intervals import LEVEL, Estimate
+from ...analysis.ranking import BETTER, TOO_FEW, UNDECIDED, WORSE, holm
 from ...analysis.rows import Row, with_interval
 from ..contestants import Contestant
 from .suites import Rivals
@@ -36,6 +37,14 @@ def fair_rival(newcomer: Row, rows: list[Row], rivals: Rivals, budget: int) -> R
         training_apart = abs((other.train_episodes or 0) - (new.train_episodes or 0))
         orders[index] = (other_optimizer, other_optimizer and other.init != new.init, training_apart, -area)
     return rows[min(orders, key=orders.__getitem__)] if orders else None
+
+
+def add_verdicts(newcomers: list[Row]) -> None:
+    """Give the rows of one size their verdicts against their rivals. Each is one more try, which p is corrected for."""
+    for row, p in zip(newcomers, holm([row["rival_area_difference_p"] for row in newcomers]), strict=True):
+        significant = BETTER if row["rival_area_difference"] > 0 else WORSE
+        verdict = significant if p < LEVEL else UNDECIDED
+        row |= {"rival_p_value": p, "rival_verdict": TOO_FEW if np.isnan(p) else verdict}
 
 
 def rival_match(newcomer: Contestant, rival: Contestant) -> str:

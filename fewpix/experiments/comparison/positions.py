@@ -12,7 +12,7 @@ from matplotlib.path import Path
 from matplotlib.ticker import PercentFormatter
 
 from ...arrays import Frames, Ints
-from ...report.drawing import MOST_PANELS, Picture, entitle, panels
+from ...report.drawing import MOST_PANELS, Picture, entitle, first_panels, panels
 from ...report.styles import hide_until_picked, tag_each
 from ...space import PixelSpace
 from ...threat import ThreatModel
@@ -30,7 +30,8 @@ def positions(
     """A panel for each title's searches, which are of one policy. A suite's stored rivals have no positions."""
     placed = {title: table for title, table in parts.items() if "candidate" in table}
     won = {title: table[table.success & table.candidate.notna()] for title, table in placed.items()}
-    shown = [(title, table) for title, table in won.items() if len(table)][:MOST_PANELS]
+    wanted = [(title, table) for title, table in won.items() if len(table)]
+    shown = wanted[:MOST_PANELS]
     if not shown:
         return
     columns, side = (3, 4.0 if len(shown) == 1 else 2.8) if len(shown) <= 6 else (6, 1.5)
@@ -48,15 +49,19 @@ def positions(
         ax.set(xticks=[], yticks=[])
         ax.spines[:].set(visible=True, color="0.7")
     width, height = figure.get_size_inches()
-    bar = figure.add_axes((0.5 - 1.5 / width, -0.45 / height, 3 / width, 0.11 / height))
+    length = min(3 / width, 1)
+    bar = figure.add_axes((0.5 - length / 2, -0.45 / height, length, 0.11 / height))
     label = "successes, as a share of the most at one position"
     figure.colorbar(shades, bar, orientation="horizontal", label=label, format=PercentFormatter(1), ticks=_TICKS)
     caption = (
-        "Where the pixels of successful candidates fall, over all contestants that the run searched with. Beneath "
+        "Where the pixels of successful candidates fall, over the contestants that the run searched with. Beneath "
         "them is one attacked frame at the policy's resolution, with its background made white. On the page, picking "
-        f"a contestant boxes its commonest positions, {_MOST_BOXED} at most."
+        f"a contestant boxes its commonest positions, {_MOST_BOXED} at most. Positions that tie for the last boxes get "
+        "none, so a contestant that hits many positions equally often has few boxes or none."
     )
-    yield Picture("positions", caption, figure, pickable=True)
+    if without := len(won) - len(wanted):
+        caption += f" Panels without a success are left out: {without} of {len(won)}."
+    yield Picture("positions", caption + first_panels(wanted), figure, pickable=True)
 
 
 def counted(searches: pd.DataFrame, space: PixelSpace) -> Ints:

@@ -3,23 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ...analysis.ranking import TOO_FEW, WORSE
 from ...analysis.rows import Row
 from ...report.tables import Column, Format, TextTable, bracketed, fixed, format_for, norm, percent, tenths, whole
 from ..contestants import Contestant
 from ..summaries.contestants import groups, is_dense, is_ranked, name, title, with_unit
 from ..summaries.wording import CONTESTANT, SUCCESS, TRAINING, margin, norms, ranking_table, verdict_column
+from . import newcomers
 from .identical import joint_name, without_copies
 from .overall import group_title
-from .pairs import FAIR, OTHER_OPTIMIZER, OTHER_TRAINING
 from .settings import Comparison
 from .totals import NO_FLIP
 
-_RIVALS = {
-    FAIR: "its fair rival",
-    OTHER_TRAINING: "the nearest rival, as none with its optimizer has the same training",
-    OTHER_OPTIMIZER: "the nearest rival, as no other stored one has its optimizer",
-}
 _RATIO, _DIFFERENCE = fixed(2), fixed(3, "+")
 _NAMES = replace(CONTESTANT, text=joint_name)
 _AUC = Column("AUC", "area", fixed(3), "area under the curve of success against log queries, from 0 to 1", "always")
@@ -81,32 +75,14 @@ def _reference(row: Row) -> str:
     return f"{name(row)} {_succeeds(row)}, with an AUC of {fixed(3)(row['area'])}"
 
 
-def overall_findings(overall: list[Row], settings: Comparison) -> Iterator[str]:
-    """Yield sentences on each size: who leads and, in a suite, where the run's own contestants stand."""
+def overall_findings(overall: list[Row], settings: Comparison, *, headlines: bool = False) -> Iterator[str]:
+    """Yield sentences on each size: the verdict on any newcomers, and who leads. A headline is the first of those."""
     for group in groups(filter(is_ranked, overall)):
-        over = f"Over {group_title(group[0], settings)}:"
-        yield f"{over} {finding(group, overall)}"
-        ordered, _ = _best_first(group)
-        for row in group:
-            if Contestant.of(row).is_newcomer and ordered[0]["success_rate"]:
-                yield f"{over} {name(row)} is {_place(row, len(ordered))}.{_against_rival(row)}"
-
-
-def _place(row: Row, count: int) -> str:
-    words = f"number {row['area_rank']} of {count}, with an AUC of {fixed(3)(row['area'])}"
-    if row["area_rank"] == 1 or row["area_verdict"] in (None, TOO_FEW):
-        return words
-    return f"{words}, {'' if row['area_verdict'] == WORSE else 'not '}significantly behind the leader"
-
-
-def _against_rival(row: Row) -> str:
-    if not row.get("rival"):
-        return ""
-    return (
-        f" Against {row['rival']}, {_RIVALS[row['rival_match']]}, the difference in AUC is "
-        f"{_tested(row, 'rival_area_difference', _DIFFERENCE)}, and the speed-up is "
-        f"{_tested(row, 'rival_ert_ratio', _RATIO)}."
-    )
+        sentences = [finding(group, overall)]
+        if newcomers.judged(group):
+            sentences.insert(0, newcomers.finding(group))
+        for sentence in sentences[:1] if headlines else sentences:
+            yield f"Over {group_title(group[0], settings)}: {sentence}"
 
 
 def _tested(row: Row, key: str, show: Format) -> str:
@@ -134,12 +110,15 @@ def tables(rows: list[Row]) -> list[TextTable]:
 
 
 def overall_tables(overall: list[Row], settings: Comparison) -> list[TextTable]:
-    """A table for each size, over all policies."""
-    made = []
+    """A table for each size, over all policies. That of the newcomers to a suite comes first."""
+    made = newcomers.tables(overall)
     for group in groups(overall):
         against = group[0]["against"]
         speed_up = replace(_SPEED_UP, meaning=f"the ERT of {against} divided by this one", text=_speed_up)
         gain = Column("AUC gain", "area_difference", _DIFFERENCE, f"over {against}", "always", _gain)
+        if newcomers.judged(group):  # their table has the same measures, against other rivals
+            speed_up = replace(speed_up, heading="speed-up over baseline", terminal="if room")
+            gain = replace(gain, heading="AUC gain over baseline")
         tuning = Column("speed-up, tuning games", "tuning_ert_ratio", _RATIO, interval=False)
         further = [
             *([gain] if settings.against else []),
@@ -162,7 +141,12 @@ def _gain(row: Row) -> str:
 
 
 def _table(title: str, group: list[Row], measure: Column, further: list[Column]) -> TextTable:
-    """The table of a group, best first. If it is ordered by AUC, the verdict by ERT is shown too."""
+    """The table of a group, best first. If it is ordered by AUC, the verdict by ERT is shown too.
+
+    A newcomer to a suite has one verdict, against its fair rival. So where there is one, the table has no verdicts.
+    """
+    contestants = [Contestant.of(row) for row in group if is_ranked(row)]
+    has_rivals = any(each.is_newcomer for each in contestants) and any(each.stored for each in contestants)
     group, prefix = _best_first(group)
     ert = _ERT
     if group[0].get("agents", 1) > 1:  # the speed-up says as much
@@ -171,4 +155,6 @@ def _table(title: str, group: list[Row], measure: Column, further: list[Column])
     columns = [_NAMES, measure, verdict, SUCCESS, with_unit(ert), *further]
     if prefix:
         columns.append(replace(verdict_column(""), heading="verdict by ERT", meaning="", terminal="never"))
+    if has_rivals or newcomers.judged(group):
+        columns = [column for column in columns if not column.key.endswith("verdict")]
     return ranking_table(title, columns, group, prefix)

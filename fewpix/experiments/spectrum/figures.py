@@ -17,10 +17,12 @@ from ..summaries.figures import spread, stored_examples
 from .settings import Spectrum
 from .summary import label
 
+_MOST_ROWS = MOST_PANELS // 4
+
 
 def pictures(results: Results, rows: list[Row], settings: Spectrum) -> Iterator[Picture]:
     """Yield the spectra, the energy curves and some examples, for the rows that have any perturbation."""
-    rows = [row for row in rows if row["successes"]][: MOST_PANELS // 4]
+    every, rows = rows, [row for row in rows if row["successes"]][:_MOST_ROWS]
     if not rows:
         return
     stored, states = results.table("spectra"), results.table("states")
@@ -62,10 +64,17 @@ def pictures(results: Results, rows: list[Row], settings: Spectrum) -> Iterator[
     kept = "'normalised' gives each perturbation a total of 1."
     if "kept" in subsets:
         kept = f"'kept' has L-infinity below {settings.bound:.3g}; {kept}"
+        if none_kept := [label(row) for row in rows if not row["kept"]]:
+            kept += f" With no perturbation below that, these have no 'kept' curve: {'; '.join(none_kept)}."
+    left_out = ""
+    if absent := [label(row) for row in every if not row["successes"]]:
+        left_out += f" With no perturbation at all, these are not drawn: {'; '.join(absent)}."
+    if len(every) - len(absent) > _MOST_ROWS:
+        left_out += f" Only the first {_MOST_ROWS} of {len(every) - len(absent)} rows are drawn."
     energy_caption = "Fig. 2: E(f), the energy of the basis functions whose larger frequency is f"
-    yield Picture("fig2_energy", f"{energy_caption}, with 95% intervals over games. {kept}", curves)
+    yield Picture("fig2_energy", f"{energy_caption}, with 95% intervals over games. {kept}{left_out}", curves)
     caption = "Fig. 1: the mean 2-D spectrum, with frequency zero at the centre. Each panel has its own scale."
-    yield Picture("fig1_spectra", caption, maps)
+    yield Picture("fig1_spectra", caption + left_out, maps)
     yield from _perturbations(results)
 
 

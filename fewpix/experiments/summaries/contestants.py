@@ -23,6 +23,11 @@ def name(row: Row) -> str:
     return Contestant.of(row).name
 
 
+def plain_name(text: str) -> str:
+    """A contestant's name in the form in which a user's spelling of it is compared."""
+    return "".join(text.lower().split()).removesuffix("+random")
+
+
 def described_by(row: Row) -> Row:
     """The columns that say who a row's contestant is, whatever the policy."""
     described = {"contestant", *Contestant.__dataclass_fields__}
@@ -98,7 +103,10 @@ def with_unit(column: Column) -> Column:
 
 
 def styles_of(rows: list[Row], overall: list[Row], rank: str, baseline: str | None = None) -> ContestantStyles:
-    """The contestants' styles, in the order of their mean `rank`: over the overall rankings, if there are any."""
+    """The contestants' styles, in the order of their mean `rank`: over the overall rankings, if there are any.
+
+    Rows that are marked as `chosen` by the user are all featured.
+    """
     ranks = defaultdict(list)
     for row in overall or rows:
         if row[rank]:
@@ -107,9 +115,9 @@ def styles_of(rows: list[Row], overall: list[Row], rank: str, baseline: str | No
     names = sorted(everyone, key=lambda each: mean(ranks[each]) if each in ranks else len(rows) + 1)
     families = {each: name(row | {"threshold": None}) for each, row in everyone.items()}
     user_made = [each for each in names if Contestant.of(everyone[each]).own]
-    rivals = {row["rival"] for row in overall if row.get("rival")}
+    rivals = {row["rival"] for row in overall if row.get("rival") in everyone}
     featured = names
-    if len(set(families.values())) > _FEW:
+    if len(set(families.values())) > _FEW and not rows[0].get("chosen"):
         winners = [name(row) for group in groups(overall or rows) for row in group if row[rank] == 1]
         first = sorted(set(winners), key=names.index)[:_LEADERS]
         leaders = first + [each for each in names if each not in first and is_ranked(everyone[each])]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 import shutil
 from dataclasses import replace
 from itertools import product
@@ -13,8 +14,10 @@ from click.testing import CliRunner
 import fewpix
 from benchmarks import suites as making
 from fewpix.cli import main
+from fewpix.cli.printing import print_run
 from fewpix.experiments.agents import load_agents
 from fewpix.experiments.comparison import suites
+from fewpix.experiments.comparison.pairs import add_verdicts
 from fewpix.experiments.comparison.suites import Suite
 from fewpix.experiments.summaries.contestants import name as name_of
 from tests import toys
@@ -125,7 +128,7 @@ def test_published_runs_merge_without_their_code(toy):
 
 def test_a_trained_contestant_stands_beside_its_stored_self_on_the_same_frames(toy):
     run = fewpix.Comparison(suite="quick", optimizers="recall", train_episodes=3, pixels=1).run("run", **QUICK)
-    assert {"recall", "recall (trained on 3)"} < {cells["contestant"] for cells in run.text_tables[0].rows}
+    assert {"recall", "recall (trained on 3)"} < {cells["contestant"] for cells in run.text_tables[1].rows}
     assert {(row["searches"], row["seen_in_training"]) for row in run.rows if not row["stored"]} == {(9, 0)}
 
 
@@ -175,10 +178,44 @@ def test_a_newcomers_rival_is_the_most_alike_and_the_best_on_the_tuning_games(se
     assert (newcomer["rival"], newcomer["rival_match"]) == (rival, match)
     assert newcomer["rival_area_difference"] == pytest.approx(newcomer["area"] - other["area"])
     assert newcomer["rival_ert_ratio"] == pytest.approx(other["ert"] / newcomer["ert"])
-    assert any(
-        f"{name_of(newcomer)} is number" in finding and f"Against {rival}," in finding for finding in run.findings
-    )
+    line = next(cells for cells in run.text_tables[0].rows if cells["contestant"] == name_of(newcomer))
+    assert line["fair rival"] == (f"{rival}, with other training" if match == "other training" else rival)
+    assert ("its fair rival" in run.headlines[0]) == (match != "other training")
     assert not any(row["rival"] for row in run.overall if row["stored"])
+
+
+def test_verdicts_against_rivals_are_corrected_for_the_number_of_newcomers():
+    tests = [(0.1, 0.004), (0.1, 0.02), (-0.1, 0.01), (0.1, np.nan), (0.1, 0.5)]
+    rows = [{"rival_area_difference": gain, "rival_area_difference_p": p} for gain, p in tests]
+    add_verdicts(rows)
+    assert [row["rival_p_value"] for row in rows[:3]] == pytest.approx([5 * 0.004, 3 * 0.02, 4 * 0.01])
+    verdicts = ["better", "not separated", "worse", "too few episodes", "not separated"]
+    assert [row["rival_verdict"] for row in rows] == verdicts
+
+
+def test_a_grid_gets_one_verdict_each_in_one_table_and_a_figure_of_the_auc(toy, capsys):
+    plant(toy, "ga+previous", tuning=-20, test=-20)  # the fair rival
+    plant(toy, "recall+random", tuning=1, test=1)  # the leader
+    for agent in map(Suite.named("quick").agent, AGENTS):  # both count, so there are six episodes
+        making.write(toy / "agents" / f"{agent.name}.json", replace(agent, tuning=False))
+    run = fewpix.Comparison(suite="quick", pixels=1, initializers="map(spread=grid(0.5,2))").run("run", **QUICK)
+    new = [row for row in run.overall if not row["stored"]]
+    assert {(row["area_verdict"], row["rival_verdict"]) for row in new} == {("worse", "better")}
+
+    print_run(run.write_report(figures=False), as_json=False)
+    (headline,) = run.headlines
+    assert f"{name_of(new[0])}, is significantly better than its fair rival, ga + previous." in headline
+    assert headline.endswith("2 are significantly better and none worse.")
+    page = (run.path / "report.html").read_text()
+    tables = [capsys.readouterr().out.partition("\n\n")[2], (run.path / "summary.tex").read_text()]
+    for text in [*tables, " ".join(re.findall("<td.*?</td>", page))]:
+        assert re.findall(r"\b(better|worse|not significant)\b", text) == ["better"] * 2
+
+    (figure,) = [each.figure for each in run.kind.pictures(run, run.rows, run.overall) if each.name == "parameters"]
+    (ax,) = figure.axes
+    assert ax.get_ylabel() == "AUC"
+    assert sorted(ax.lines[0].get_ydata()) == sorted(row["area"] for row in new)
+    assert ax.lines[-1].get_ydata() == pytest.approx([0, 0])
 
 
 def test_no_long_table_folds_the_rival_away(toy):
@@ -187,7 +224,7 @@ def test_no_long_table_folds_the_rival_away(toy):
     plant(toy, "ga+previous", tuning=-20, test=-20)
     plant(toy, "ga+archive", tuning=1, test=-20)
     run = fewpix.Comparison(suite="quick", pixels=1, initializers="similar").run("run", **QUICK)
-    table = run.text_tables[0]
+    table = run.text_tables[1]
     folded = {table.rows[i]["contestant"] for i in run.kind.styles(run.rows, run.overall).minor_rows(table)}
     assert [cells["contestant"] for cells in table.rows].index("ga + archive") > 20
     assert len(folded) > 10
@@ -220,7 +257,7 @@ def frames_of(run):
     ("settings", "words"),
     [
         ({"shared_history": True, "starts": 1}, "starts=1, not 10; shared_history=True, not False"),
-        ({"budget": 5}, "budget=5, not 20"),
+        ({"budget": 5, "train_episodes": 1, "train_budget": 30}, "budget=5, not 20; train_budget=30, not none"),
         ({"amplitude": 8}, "amplitude=8, not none"),
     ],
 )
@@ -229,7 +266,7 @@ def test_other_settings_search_the_same_frames_without_the_stored_rivals(setting
     run = fewpix.Comparison(**entry, **settings).run("run", **QUICK).write_report(figures=False)
     stored = [(name, Suite.named("quick").agent(name).episodes) for name in AGENTS]
     assert frames_of(run) == {(name, e, step) for name, games in stored for e in range(3) for step in games[e].frames}
-    assert {name_of(row) for row in run.rows + run.overall} == {"ga + archive", "ga + previous"}
+    assert {(row["init"], row["stored"]) for row in run.rows + run.overall} == {("archive", False), ("previous", False)}
     assert not any(row.get("rival") for row in run.overall)
     assert {row["games"] for row in run.overall} == {"test"}
     assert f"rivals are left out, since this run has other settings ({words})" in run.notes[0]
