@@ -241,7 +241,7 @@ class Run(Results):
         Ranks, verdicts and corrected p-values stay those of the complete run. Its report goes into a subfolder, and
         has figures of the width of a paper's column.
         """
-        if not self.rows or "rank" not in self.rows[0]:
+        if not self.rows or not {"optimizer", "rank"} <= self.rows[0].keys():
             raise FewpixError(f"This {self.command} run ranks no contestants, so none can be chosen.")
         return _Selection(self, selection.chosen_names(self.rows, names))
 

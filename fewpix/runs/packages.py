@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from ..components.registry import registered
+from ..components.specs import object_label
 from ..errors import FewpixError
 from .manifest import Manifest, has_code
 
@@ -38,12 +39,11 @@ def needed_code(manifest: Manifest) -> list[str]:
     """What it takes to repeat a run besides fewpix: the packages of its plug-ins, and the user's own code."""
     needed = [f"{package}=={manifest.versions.get(package)}" for package in manifest.plug_ins.values()]
     packaged = {plug_in.partition(" ")[2] for plug_in in manifest.plug_ins}
-    parts = [part for _, _, part in manifest.components()]
-    for setting in manifest.shared.values():
-        parts += [part for part in (setting if isinstance(setting, list) else [setting]) if isinstance(part, dict)]
-    needed += [
-        str(part["name"]) for part in parts if "name" in part and has_code(part) and part["name"] not in packaged
-    ]
+    named = [(key[role], part) for key, role, part in manifest.components()]
+    named += [(manifest.settings.get(setting), part) for setting, part in manifest.shared.items()]
+    for given, part in named:
+        if has_code(part) and not (isinstance(part, dict) and part.get("name") in packaged):
+            needed += [str(object_label(item) or item) for item in (given if isinstance(given, list) else [given])]
     needed += [policy.preprocessing.code or policy.ref or policy.name for policy in manifest.policies if policy.code]
     return list(dict.fromkeys(needed))
 

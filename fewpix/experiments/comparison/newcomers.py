@@ -26,8 +26,8 @@ _TEST = (
 
 
 def judged(group: list[Row]) -> list[Row]:
-    """The overall rows of one size that have a fair rival, best first."""
-    return [row for row in group if row.get("rival")]
+    """The overall rows of one size that have a verdict against a rival, best first."""
+    return [row for row in group if row.get("rival_verdict")]
 
 
 def finding(group: list[Row]) -> str:

@@ -12,7 +12,7 @@ from ...errors import unknown
 from ..contestants import Contestant
 from ..results import Results
 from ..summaries.contestants import described_by, groups, is_dense, is_ranked, name, overall_title, plain_name
-from .pairs import add_verdicts, fair_rival, paired_columns, rival_match
+from .pairs import add_verdicts, fair_rival, paired_columns, rival_match, to_judge
 from .settings import Comparison
 from .suites import Rivals
 from .summary import searched
@@ -104,7 +104,7 @@ def _ranking(size: list[Row], totals: Totals, settings: Comparison, rivals: Riva
             row |= paired_columns(areas[c] - areas[other], erts[other] - erts[c], "rival_")
         row["agents_won"] = np.sum((erts[c].values == lowest) & succeeded[c])
         row["agents_ahead"] = np.sum((lead.values > 0) & succeeded[c])
-    add_verdicts([row for row in listed if "rival" in row])
+    add_verdicts(to_judge(listed, rivals, settings.budget))
     ranked = totals.ranked(listed, shared)
     return sorted(ranked, key=lambda row: row["area_rank"] or np.inf) if totals.by == "ert" else ranked
 

@@ -39,6 +39,13 @@ def fair_rival(newcomer: Row, rows: list[Row], rivals: Rivals, budget: int) -> R
     return rows[min(orders, key=orders.__getitem__)] if orders else None
 
 
+def to_judge(rows: list[Row], rivals: Rivals, budget: int) -> list[Row]:
+    """The rows that have a rival, apart from stored methods that were rerun to be the rival of a new one."""
+    paired = [row for row in rows if "rival" in row]
+    serving = {row["rival"] for row in paired if rivals.tuning_area(Contestant.of(row), budget) is None}
+    return [row for row in paired if Contestant.of(row).name not in serving]
+
+
 def add_verdicts(newcomers: list[Row]) -> None:
     """Give the rows of one size their verdicts against their rivals. Each is one more try, which p is corrected for."""
     for row, p in zip(newcomers, holm([row["rival_area_difference_p"] for row in newcomers]), strict=True):

@@ -193,11 +193,10 @@ def test_verdicts_against_rivals_are_corrected_for_the_number_of_newcomers():
     assert [row["rival_verdict"] for row in rows] == verdicts
 
 
-def test_a_grid_gets_one_verdict_each_in_one_table_and_a_figure_of_the_auc(toy, capsys):
+def test_a_grid_gets_one_verdict_each_in_one_table_and_a_figure_of_the_auc(toy, capsys, monkeypatch):
     plant(toy, "ga+previous", tuning=-20, test=-20)  # the fair rival
     plant(toy, "recall+random", tuning=1, test=1)  # the leader
-    for agent in map(Suite.named("quick").agent, AGENTS):  # both count, so there are six episodes
-        making.write(toy / "agents" / f"{agent.name}.json", replace(agent, tuning=False))
+    monkeypatch.setattr("fewpix.analysis.intervals.Estimate.p_value", lambda _: 1e-4)  # three episodes give none
     run = fewpix.Comparison(suite="quick", pixels=1, initializers="map(spread=grid(0.5,2))").run("run", **QUICK)
     new = [row for row in run.overall if not row["stored"]]
     assert {(row["area_verdict"], row["rival_verdict"]) for row in new} == {("worse", "better")}
