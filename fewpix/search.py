@@ -44,7 +44,8 @@ class SearchResult:
             have succeeded with no query.
         changes: what it adds to each channel at each of its pixels, `[n, C]`.
         l0, l2, linf: the perturbation's size over all `C x H x W` input values, scaled to 0..1.
-        improved_at, improved_to: the query numbers at which the best value rose, and the values.
+        improved_at, improved_to: the query numbers at which the best value rose, and the values. A search that was
+            given up before any candidate has the unpainted frame's value, at query 0.
         front: with several objectives, the queries that no other beats on all of them.
         hypervolume: the volume that the front dominates.
         starts: the initializer's candidates with their values, even those after the first success, which cost nothing.
@@ -222,7 +223,8 @@ def search(
         "optimizer_seconds": thinking - account.gradient_seconds,
     }
     if account.spent == account.gradients:
-        return replace(_nothing_found(oracle, problem), **spent, seconds=clock() - began)
+        result = replace(_nothing_found(oracle, problem), **spent, seconds=clock() - began)
+        return replace(result, improved_at=np.zeros(1, np.int64), improved_to=np.array([result.value]))
     front = pareto_front(Evaluations.join(account.front_candidates)) if account.front_candidates else None
     return SearchResult(
         step=problem.step,

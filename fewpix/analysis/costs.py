@@ -17,8 +17,8 @@ def area(searches: pd.DataFrame, budget: int) -> pd.Series:
 
 
 def ert(queries: Floats, successes: Floats) -> Floats:
-    """Return the expected running time (ERT): total queries per success. No success counts as one, so it is finite."""
-    return queries / np.maximum(successes, 1)
+    """Return the expected running time (ERT): total queries per success. A total of 0 counts as 1, in either."""
+    return np.maximum(queries, 1) / np.maximum(successes, 1)
 
 
 def log_ert(queries: Floats, successes: Floats) -> Floats:

@@ -16,7 +16,7 @@ GROUPS = {  # an option that is in none comes last
     "Which frames are attacked": "trigger triggers threshold thresholds max_attacks frames stride same_states",
     "Searching and training": "objective target budget baselines starts early_stop forget train_episodes "
     "train_budget shared_history common_seeds shortlist candidate rounds steps",
-    "Further measurements": "against ceiling probes probe_frames repeats",
+    "Further measurements": "against ceiling lower_budgets probes probe_frames repeats",
     "How the work is done": "workers scheduler device report trust_code redo_changed",
 }
 EXAMPLES = {

@@ -53,7 +53,7 @@ OPTIMIZERS = _Optimizers(
 )
 INITIALIZERS = _Components(("random",), "What proposes each search's first candidates.", flags=["--init"])
 PIXELS = Wholes((1,), 1, 1_000_000, "Pixels per candidate, such as 1,4 or 1..10.").but(grows=True)
-BUDGET = Whole(400, 1, 1_000_000_000, "The most queries for one frame.")
+BUDGET = Whole(400, 0, 1_000_000_000, "The most queries for one frame.")
 BASELINES = Distinct(str, "cw adds the white-box Carlini-Wagner attack.", flags=["--baseline"]).but(grows=True)
 
 
@@ -108,9 +108,13 @@ class SearchExperiment(PixelSettings, Experiment):
 
     def for_training(self) -> Self:
         """A copy of the settings whose `budget` is that of the training games."""
-        training = copy.copy(self)
-        vars(training)["budget"] = self.train_budget or self.budget
-        return training
+        return self.with_budget(self.train_budget or self.budget)
+
+    def with_budget(self, budget: int) -> Self:
+        """A copy of the settings with another `budget`."""
+        changed = copy.copy(self)
+        vars(changed)["budget"] = budget
+        return changed
 
     def features(self) -> set[str]:
         return super().features() | {f"--baseline {name}" for name in self.baselines}

@@ -31,12 +31,13 @@ from .experiment import SearchExperiment
 from .options import options_of
 from .results import Results
 from .settings import LOADING, Settings
-from .summaries.contestants import groups, is_ranked, name, overall_title, title
+from .summaries.contestants import groups, is_ranked, name, overall_title, title, with_unit
 from .summaries.notes import cap_notes, return_notes
 from .summaries.returns import overall_rows, return_format, share
 from .summaries.wording import (
     CONTESTANT,
     KEPT,
+    TRAINING,
     component,
     loss_verdict,
     margin,
@@ -388,6 +389,8 @@ class GameKind(Kind[KindSettings]):
             Column("IQM", "normalised_iqm", share, "the interquartile mean of the share kept, over all agents' games"),
             Column("attacked frames", "attacked_frames", tenths),
             verdict_column("the share kept"),
+            with_unit(Column("queries a game", "queries", whole)),
+            TRAINING,
         ]
         return [ranking_table(f"Overall: {overall_title(group[0])}", columns, group) for group in groups(overall)]
 

@@ -1,28 +1,20 @@
 """Train richly and test cheaply: `--train-budget`, `--budget 0`, and optimizers that give up."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import fewpix
+from fewpix import compiling
+from fewpix.experiments.comparison.rates import IN_STEP, with_times
 from fewpix.plugin import Stepwise
 from tests import toys
 from tests.release.toys import CounterWithOracle, Drift, OwnOracle
-from tests.toys import QUICK
+from tests.toys import QUICK, Fixed, untimed
 
 DRIFT = {"policies": "py:tests.release.toys:Counter", "environment": "tests.release.toys:Drift", "max_steps": 24}
 FRAME = np.zeros(toys.SHAPE, np.uint8)
 FLIPS, FAILS = [[0, 0, 255]], [[0, 0, 1]]  # on the Catcher's black frame
-
-
-class Fixed(Stepwise):
-    """Proposes its candidates one by one, and then gives up."""
-
-    def __init__(self, *candidates):
-        self.candidates = candidates
-
-    def run(self, problem, starts):
-        for candidate in self.candidates:
-            yield np.array([candidate])
 
 
 class AimsAtLeft:
@@ -36,9 +28,11 @@ class AimsAtLeft:
 def test_training_and_test_each_spend_their_own_budget(kind, tmp_path):
     frames = {"frames": 24, "trigger": "always"} if kind is fewpix.Comparison else {"triggers": "always"}
     never = {"objective": toys.impossible, "optimizers": "random", "initializers": "random", "episodes": 2}
-    run = kind(**DRIFT, **frames, **never, train_episodes=2, train_budget=7, budget=3).run(tmp_path, **QUICK)
+    two = DRIFT | {"policies": [DRIFT["policies"], "py:tests.toys:Mirrored"]}
+    run = kind(**two, **frames, **never, train_episodes=2, train_budget=7, budget=3).run(tmp_path, **QUICK)
     assert run.rows[0]["train_queries"] == 2 * 24 * 7
     assert set(run.searches.queries) == {3}
+    assert [table.rows[0]["training queries"] for table in run.text_tables] == ["672", "336", "336"]
 
 
 @pytest.mark.parametrize(
@@ -117,3 +111,87 @@ def test_a_frame_that_is_given_up_before_any_candidate_is_not_attacked(more, tmp
     (row,) = run.rows
     assert (row["triggered_frames"], row["attacked_frames"], row["success_rate"], row["queries"]) == (24, 0, 0, 0)
     assert row["attacked_return"] == row["clean_return"]
+
+
+class Picky(Stepwise):
+    """Gives up at once on two frames in three, and searches the third at random."""
+
+    def run(self, problem, starts):
+        while problem.step % 3 == 0:
+            yield problem.space.sample(problem.rng, 1, extreme=True)
+
+
+def comparison(**more):
+    defaults = {"trigger": "always", "frames": 6, "episodes": 3, "budget": 20, "initializers": "random"}
+    return fewpix.Comparison(**DRIFT | defaults | more)
+
+
+def test_frames_that_were_given_up_count_as_failures_in_every_statistic(tmp_path):
+    run = comparison(optimizers=[Picky, Fixed()], early_stop=False).run(tmp_path, workers=1)
+    (picky, never), own = run.rows, run.searches[run.searches.contestant == 0]
+    won = own[own.success]
+    assert (picky["searches"], picky["gave_up"], picky["queries"]) == (18, 12, 6 * 20)
+    assert picky["success_rate"] == len(won) / 18 > 0
+    assert picky["ert"] == pytest.approx((won.first_success.sum() + 20 * (6 - len(won))) / len(won))
+    assert picky["area"] == pytest.approx((1 - np.log(won.first_success) / np.log(21)).sum() / 18)
+    assert (never["rank"], never["ert"], never["area"], never["queries"]) == (2, None, 0, 0)
+    assert never["best_at_1"] == pytest.approx(never["best_at_budget"])
+    assert any("gave up on some frames" in note for note in run.notes)
+    exported = [path.read_text().count("raw_y") for path in sorted(tmp_path.glob("iohprofiler/*/*/*.dat"))]
+    assert exported == [18, 18]
+
+
+def test_a_frame_that_was_given_up_has_no_hypervolume_rather_than_none(tmp_path):
+    run = comparison(optimizers=Picky, objective="tradeoff").run(tmp_path, **QUICK)
+    assert run.rows[0]["hypervolume"] == pytest.approx(run.searches.hypervolume[~run.searches.gave_up].sum() / 18)
+
+
+@pytest.mark.parametrize("more", [{}, {"train_episodes": 1, "train_budget": 40, "shared_history": True}])
+def test_a_lower_budget_is_the_test_that_a_run_with_that_budget_makes(more, tmp_path):
+    more = more | {"optimizers": "recall", "initializers": "reliable"}
+    run = comparison(lower_budgets="3,0", **more).run(tmp_path / "run", **QUICK)
+    alone, frugal = (comparison(budget=n, **more).run(tmp_path / str(n), **QUICK) for n in (20, 3))
+    assert run.searches.success_with_3.tolist() == frugal.searches.success.tolist()
+    for end in "", "_low", "_high":
+        assert run.rows[0][f"success_with_3{end}"] == pytest.approx(frugal.rows[0][f"success_rate{end}"])
+    assert untimed(alone.rows)[0].items() <= run.rows[0].items()
+    assert run.rows[0]["success_with_0"] > 0
+
+
+@pytest.mark.parametrize(("more", "message"), [({"budget": 0}, "--lower-budgets 0"), ({"lower_budgets": 20}, "below")])
+def test_a_comparison_needs_a_budget_above_its_lower_ones(more, message):
+    with pytest.raises(fewpix.FewpixError, match=message):
+        comparison(**more)
+
+
+def test_success_in_a_step_goes_by_the_time_of_the_first_success(tmp_path, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(compiling, "perf_counter", lambda: now[0])
+
+    class Ponders(Stepwise):
+        def run(self, problem, starts):
+            while True:
+                now[0] += 0.02
+                yield problem.space.sample(problem.rng, 1, extreme=True)
+
+    run = comparison(optimizers=Ponders, early_stop=False, lower_budgets=0).run(tmp_path, workers=1)
+    in_time = run.searches.first_success.between(1, 3)
+    assert 0 < run.rows[0][IN_STEP] == pytest.approx(in_time.mean()) != run.rows[0]["success_rate"]
+    assert {"success_vs_time.png", "success_vs_budget.png"} <= {path.name for path in tmp_path.glob("figures/*")}
+    assert "in 66 ms" in run.text_tables[0].rows[0]
+
+
+def test_only_times_that_were_recorded_count():
+    searches = pd.DataFrame(
+        [
+            ("ended at its success", 5, 5, 0.01),
+            ("ended at its success", 9, 9, 0.07),
+            ("ended at its success", 0, 20, 0.01),
+            ("went on", 5, 20, 0.01),
+            ("went on", 0, 20, 0.01),
+            ("stored in a suite", 0, 20, np.nan),
+        ],
+        columns=["contestant", "first_success", "queries", "seconds"],
+    )
+    timed = with_times(searches.assign(success=searches.first_success > 0, policy="p", pixels=1))
+    np.testing.assert_array_equal(timed[IN_STEP].astype(float), [1, 0, 0, np.nan, np.nan, np.nan])

@@ -28,9 +28,7 @@ class Attack(SearchExperiment):
 
     optimizers: Option[tuple[object, ...]] = OPTIMIZERS.but(default=("recall",))
     initializers: Option[tuple[object, ...]] = INITIALIZERS.but(shown="random, or reliable with --budget 0")
-    budget: Option[int] = Whole(
-        BUDGET.default, 0, BUDGET.high, f"{BUDGET.help} With 0, the first start is painted unseen."
-    )
+    budget: Option[int] = BUDGET.but(help=f"{BUDGET.help} With 0, the first start is painted unseen.")
     max_steps: Option[int | None] = MAX_STEPS.but(shown=f"{WHOLE_GAME}, a complete game")
     baselines: Option[tuple[str, ...]] = BASELINES.but(
         help=f"{BASELINES.help} force makes the agent take the action, with no pixels."

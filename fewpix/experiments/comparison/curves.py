@@ -19,6 +19,7 @@ from ...report.tables import percent
 from ..results import Results
 from ..summaries.contestants import groups, name, title
 from .overall import group_title, headline_searches
+from .rates import STEP_SECONDS, success_with
 from .settings import Comparison
 from .summary import SEARCH, searched
 
@@ -43,6 +44,13 @@ class View:
     def names(self) -> dict[int, str]:
         """The contestants' names, by their numbers."""
         return {row["contestant"]: name(row) for row in self.rows}
+
+    def knowing(self, column: str) -> "View":
+        """The view of those contestants for all of whose searches this column was recorded."""
+        known = self.searches.reindex(columns=[column])[column].notna()
+        searches = self.searches[known.groupby(self.searches.contestant).transform("all")]
+        numbers = set(searches.contestant)
+        return View(self.title, [row for row in self.rows if row["contestant"] in numbers], searches)
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,6 +151,11 @@ def band(agents: list[Floats], *, rate: bool) -> tuple[float, float]:
     return mean.rate_interval(sum(agent[1].sum() for agent in agents)) if rate else mean.interval()
 
 
+def _success_panels(count: int) -> tuple[Figure, list[Axes]]:
+    columns, size = next(layout for most, layout in _LAYOUTS.items() if count <= most)
+    return panels(count, columns=columns, size=size if count > 1 else None, gap=(0.25, 0.55))
+
+
 def _as_rates(ax: Axes, title: str) -> None:
     ax.set_ylim(-0.02, 1.02)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
@@ -158,16 +171,69 @@ class Curves:
 
     def success(self, views: list[View]) -> Figure:
         """The share of frames with a success, against queries."""
+        needed = [view.searches.cost.where(view.searches.success) for view in views]
+        return self._reached(views, needed, self._queries, "queries")
+
+    def times(self, views: list[View]) -> Iterator[Picture]:
+        """Plot success against the time that a search has taken, for the contestants whose times are known."""
+        timed = [part for view in views if (part := view.knowing("seconds_needed")).rows]
+        if not timed:
+            return
+        needed = [1000 * view.searches.seconds_needed for view in timed]
+        finite = pd.concat(needed).replace(np.inf, np.nan).dropna()
+        step = 1000 * STEP_SECONDS
+        milliseconds = np.geomspace(max(min([*finite, 1.0]), 0.01), max([*finite, 1.5 * step]), 60)
+        figure = self._reached(timed, needed, milliseconds, "milliseconds")
+        for ax in figure.axes:
+            ax.axvline(step, color="0.4", linestyle=":", linewidth=1)
+        caption = (
+            f"The share of frames on which a search has succeeded, against time. The dotted line is one step, {step:g} "
+            f"ms. Times depend on the machine and on what else it was doing. {BANDS}"
+        )
+        if sum(len(view.rows) for view in timed) < sum(len(view.rows) for view in views):
+            caption += " Contestants with no recorded times, such as a suite's stored ones, are left out."
+        yield Picture("success_vs_time", caption, figure, pickable=True)
+
+    def budgets(self, views: list[View]) -> Iterator[Picture]:
+        """Plot success against the test budget, if the test was repeated with lower ones."""
+        lower = sorted(self._settings.lower_budgets)
+        tested = [part for view in views if lower and (part := view.knowing(success_with(lower[0]))).rows]
+        if not tested:
+            return
+        budgets, keys = [*lower, self._settings.budget], [*map(success_with, lower), "success_rate"]
+        shown = {label for view in tested for label in view.names.values()}
+        first, names = self._styles.featured, self._styles.names
+        featured = [
+            *first,
+            *(label for label in names if label in shown),
+        ]  # with no bands, more lines fit
+        styles = ContestantStyles(names, featured, baseline=self._styles.baseline)
+        figure, axes = _success_panels(len(tested))
+        for ax, view in zip(axes, tested, strict=True):
+            rates = {name(row): (budgets, np.array([row[key] for key in keys], float)) for row in view.rows}
+            styles.lines(ax, rates, faint=True, markevery=None)
+            _as_rates(ax, view.title)
+            ax.set_xscale("symlog", linthresh=1, linscale=0.45)
+            ax.set_xticks(budgets, [f"{budget:,}" for budget in budgets])
+            ax.set_xlim(budgets[0] - 0.15, 1.2 * budgets[-1])
+            ax.minorticks_off()
+        label_edges(axes, "test budget, in queries a frame", "frames with a success")
+        styles.legend(figure, shown, faint=True)
+        caption = (
+            "Success against the test budget, after the same training. Each point is a test of its own, in which a "
+            "contestant learns only from the queries that its budget allows. The table has the intervals."
+        )
+        yield Picture("success_vs_budget", caption, figure, pickable=True)
+
+    def _reached(self, views: list[View], needed: list[pd.Series], x: Floats, unit: str) -> Figure:
+        """A panel for each view, of the share of its searches that `needed` no more than each `x`."""
         few = len(views) <= _MOST_FAINT
-        columns, size = next(layout for most, layout in _LAYOUTS.items() if len(views) <= most)
-        figure, axes = panels(len(views), columns=columns, size=size if len(views) > 1 else None, gap=(0.25, 0.55))
-        for ax, view in zip(axes, views, strict=True):
-            needed = view.searches.cost.where(view.searches.success).to_numpy(np.float64)
-            curves = self._rates(view, (needed[:, None] <= self._queries).astype(float))
-            self._draw(ax, curves, faint=few)
+        figure, axes = _success_panels(len(views))
+        for ax, view, own in zip(axes, views, needed, strict=True):
+            self._draw(ax, x, self._rates(view, (own.to_numpy(np.float64)[:, None] <= x).astype(float)), faint=few)
             _as_rates(ax, view.title)
             log_axis(ax, "x")
-        label_edges(axes, "queries", "frames with a success" if len(views) <= 24 else "success")
+        label_edges(axes, unit, "frames with a success" if len(views) <= 24 else "success")
         self._styles.legend(figure, {label for view in views for label in view.names.values()}, faint=few)
         return figure
 
@@ -290,7 +356,7 @@ class Curves:
         few = len(shown) <= _MOST_FAINT
         figure, axes = panels(len(shown), columns=2 if few else 4, size=None if few else (2.6, 2.4), gap=(0.75, 0.95))
         for ax, (heading, curves) in zip(axes, shown, strict=True):
-            self._draw(ax, curves, faint=few)
+            self._draw(ax, self._queries, curves, faint=few)
             ax.axhline(0, color="0.6", linewidth=0.7)
             ax.set(xlabel="queries", ylabel="best value")
             entitle(ax, heading)
@@ -298,8 +364,7 @@ class Curves:
         self._styles.legend(figure, {label for _, curves in shown for label in curves}, faint=few)
         return figure
 
-    def _draw(self, ax: Axes, curves: dict[str, Floats], *, faint: bool) -> None:
-        x = self._queries
+    def _draw(self, ax: Axes, x: Floats, curves: dict[str, Floats], *, faint: bool) -> None:
         for label, (low, _, high) in curves.items():
             self._styles.band(ax, label, x, low, high)
         self._styles.lines(ax, {label: (x, curve[1]) for label, curve in curves.items()}, faint=faint)

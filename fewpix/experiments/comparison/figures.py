@@ -58,6 +58,8 @@ def pictures(
         yield from fronts(results, [view.rows for view in each], styles)
     caption = success + first_panels(each, _MOST_CURVES)
     yield Picture("success_vs_queries", caption, curves.success(each[:_MOST_CURVES]), pickable=True)
+    yield from curves.budgets(_at_most(2, each, across))
+    yield from curves.times(_at_most(2, each, across))
     yield _dots(styles, each, "ert", "Expected running time", crowded=crowded)
     if crowded or settings.suite:
         yield from effects(overall, partial(group_title, settings=settings), measure, _SCALES[measure].label, styles)

@@ -69,7 +69,7 @@ def _by_unit(table: pd.DataFrame) -> dict[object, Table]:
 
 def _runs(searches: Table, traces: Table, first_instance: int) -> Iterator[tuple[dict[str, object], str]]:
     edges = np.searchsorted(traces["search"], np.arange(len(searches["step"]) + 1))
-    for i in np.flatnonzero(searches["queries"]):
+    for i in np.flatnonzero(np.diff(edges)):
         at, to = (traces[key][edges[i] : edges[i + 1]].tolist() for key in ("query", "value"))
         spent = int(searches["queries"][i])
         best = {"evals": at[-1], "y": to[-1], "x": searches["candidate"][i].ravel().tolist()}

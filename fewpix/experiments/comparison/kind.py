@@ -23,7 +23,7 @@ from ..contestants import CARLINI_WAGNER, CEILING, Assignment, Method, Unit, pix
 from ..kind import SearchKind
 from ..options import spelled
 from ..results import Results
-from ..summaries.contestants import NO_FRAME, groups, styles_of, title, transfer_matrices
+from ..summaries.contestants import NO_FRAME, groups, name, styles_of, title, transfer_matrices
 from ..summaries.notes import repeat_note
 from ..summaries.wording import SUCCESS, component
 from . import figures, iohprofiler, overall, suites, summary, units, wording
@@ -164,6 +164,11 @@ class ComparisonKind(SearchKind[Comparison]):
             yield "The ceiling is a lower bound: frames that the one-pixel scan does not flip may still be flippable."
         if len({row["policy"] for row in rows}) > 1 and any(row["ert"] is None and row["searches"] for row in rows):
             yield "In an overall ERT, a policy with no success counts as one success, with every budget spent."
+        if quitters := dict.fromkeys(name(row) for row in rows if row.get("gave_up")):
+            yield (
+                f"{', '.join(quitters)} gave up on some frames, which count as failures. Giving up on hard frames "
+                "lowers the ERT, so read it beside the success rate and the AUC. gave_up counts them."
+            )
         if self.settings.train_episodes and any(row.get("seen_in_training") for row in rows):
             yield "Test frames that also occurred in training were not searched. seen_in_training counts them."
         if self.settings.suite and (trained := self.settings.train_episodes):
@@ -188,7 +193,7 @@ class ComparisonKind(SearchKind[Comparison]):
             yield f"{row['already_met']} frames met the objective unperturbed, and are counted apart."
 
     def tables(self, rows: list[Row]) -> list[TextTable]:
-        return wording.tables(rows) + transfer_matrices(rows, SUCCESS)
+        return wording.tables(rows, self.settings) + transfer_matrices(rows, SUCCESS)
 
     def overall_tables(self, overall: list[Row]) -> list[TextTable]:
         return wording.overall_tables(overall, self.settings)

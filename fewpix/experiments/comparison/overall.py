@@ -79,6 +79,7 @@ def _ranking(size: list[Row], totals: Totals, settings: Comparison, rivals: Riva
                 row[key] = None if unknown_cost else sum(part.get(key) or 0 for part in contestants[c])
         row |= with_interval("ert", np.exp(erts[c].mean), totals.ert_interval(c, shared))
         row["success_rate"] = totals.estimate("success", c, shared).mean
+        row |= totals.further_rates(c, shared)
         if is_dense(row):
             row["l2"] = _typical_l2(contestants[c])
             continue

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from ...errors import FewpixError, check_number
 from ...triggers import Threshold, parse_threshold
-from ..experiment import INITIALIZERS, OPTIMIZERS, SearchExperiment
+from ..experiment import BUDGET, INITIALIZERS, OPTIMIZERS, SearchExperiment
 from ..options import Choice, Option, Switch, Whole, Wholes, frozen_options, options_of, spelled
 from ..settings import MAX_STEPS, MOST_STEPS, check_listed
 
@@ -16,7 +16,7 @@ _FIXED_IN_A_SUITE |= {"frames", "stride", "trigger", "threshold"}  # and choose 
 # Any other option may differ from the suite's. Unless it is one of these, the stored rivals are then left out.
 _FREE_IN_A_SUITE = {"suite", "policies", "game", "assume", "device", "pixels"}  # a part of the suite may be run
 _FREE_IN_A_SUITE |= {"optimizers", "initializers", "baselines", "train_episodes", "against"}
-_FREE_IN_A_SUITE |= {"ceiling", "probes", "probe_frames", "repeats"}  # they change no search
+_FREE_IN_A_SUITE |= {"ceiling", "probes", "probe_frames", "repeats", "lower_budgets"}  # they change no search
 
 
 class _Ceiling(Choice[str | None]):
@@ -48,6 +48,9 @@ class Comparison(SearchExperiment):
         default=("random", "random-extreme", "ga", "deap", "pymoo", "nevergrad", "sparse-rs", "recall")
     )
     initializers: Option[tuple[object, ...]] = INITIALIZERS.but(default=("random", "previous"))
+    lower_budgets: Option[tuple[int, ...]] = Wholes(
+        (), 0, BUDGET.high, "Repeat the test with each of these budgets, after the same training. 0 paints unseen."
+    )
     frames: Option[int] = Whole(20, 1, _MOST_FRAMES, "How many of the selected frames are taken, in a row, per game.")
     stride: Option[int] = Whole(1, 1, 10_000, "Take every K-th selected frame. Near frames favour warm starts.")
     trigger: Option[object] = Option("entropy", "What selects the frames.", metavar="NAME")
@@ -95,7 +98,11 @@ class Comparison(SearchExperiment):
             self._take_suite(self.suite)
         else:
             check_listed("optimizers", self.optimizers + self.baselines)
+        if not self.budget:
+            raise FewpixError("A comparison ranks by queries, so it needs a budget. Give --lower-budgets 0 instead.")
         super().__post_init__()
+        if max(self.lower_budgets, default=0) >= self.budget:
+            raise FewpixError(f"Each of --lower-budgets must be below the budget of {self.budget:,}.")
         if not isinstance(self.against, str | None):
             raise FewpixError(f"against must be a contestant's name, such as 'ga + previous', not {self.against!r}.")
         check_number("probes", self.probes, 0, self.frames, whole=True)

@@ -12,6 +12,7 @@ from ...runs.manifest import Identity
 from ..results import Results
 from ..summaries.contestants import groups, is_dense, name, provenance_columns, training_columns
 from ..summaries.figures import with_parameters
+from .rates import with_times
 from .settings import Comparison
 from .suites import Rivals
 from .totals import Totals
@@ -33,7 +34,7 @@ def searched(results: Results) -> pd.DataFrame:
         return table
     table = table[~table.already_met]
     budget = Comparison.restored(results.folder.manifest.settings).budget
-    return table.assign(cost=cost(table), area=area(table, budget))
+    return with_times(table).assign(cost=cost(table), area=area(table, budget))
 
 
 def rows(results: Results, settings: Comparison) -> list[Row]:
@@ -97,6 +98,7 @@ def _headline(row: Row, totals: Totals) -> Row:
         **with_interval("success_rate", ratio(wins.sum(), searches.sum()), rate_interval(wins, searches)),
         **with_interval("ert", ratio(spent.sum(), wins.sum()), totals.ert_interval(contestant, episodes)),
     }
+    made |= totals.further_rates(contestant, episodes)
     for measure in ["area"] if totals.by == "ert" else ["area", totals.by]:
         estimate = totals.estimate(measure, contestant, episodes)
         made |= with_interval(measure, estimate.mean, estimate.interval())
@@ -125,6 +127,7 @@ def _measures(part: pd.DataFrame, dense: bool) -> Row:
         **{f"queries_q{q}": won.cost.quantile(q / 100) for q in (25, 50, 75)},
         "queries": part.queries.sum(),
         "distinct_queries": np.nan if dense else part.distinct_queries.sum(skipna=False),
+        "gave_up": int(part.gave_up.sum()) if "gave_up" in part else 0,
         "start_success_rate": part.start_succeeded.mean(),
         "flip_rate": part.flipped.mean(),
         "direction_flip_rate": part.direction_flipped.mean(),

@@ -9,10 +9,11 @@ import pandas as pd
 from ...analysis.costs import log_ert
 from ...analysis.intervals import LARGE_HIDDEN_SKEW, NO_INTERVAL, Bounds, Estimate
 from ...analysis.ranking import UNRANKED, rank
-from ...analysis.rows import Row
+from ...analysis.rows import Row, with_interval
 from ...arrays import Floats, Ints
 from ..summaries.contestants import is_ranked
 from .identical import originals, ranked_as_one
+from .rates import further_rates
 
 NO_FLIP = 256  # the amplitude that a failure counts as
 _UNRANKED = UNRANKED | {f"area_{key}": None for key in UNRANKED}
@@ -37,7 +38,7 @@ class Totals:
     """For each policy and contestant, the sums over each episode's searches. All statistics are made from these.
 
     Its columns are `cost`, `success`, `area` and `searches`. A run that is ranked `by` another measure than ERT has
-    that too, and `judged`, the searches that it covers.
+    that too, and `judged`, the searches that it covers. A further rate is NaN for an episode in which it is unknown.
     """
 
     def __init__(self, table: pd.DataFrame, by: str, budget: int) -> None:
@@ -47,7 +48,8 @@ class Totals:
             amplitudes = (255 * table.linf).round(6).where(table.success, NO_FLIP)
             values = table.hypervolume if by == "hypervolume" else amplitudes
             summed = summed.assign(**{by: values, "judged": values.notna()})
-        sums = summed.groupby([table.policy, table.contestant, table.episode]).sum()
+        units, self._rates = [table.policy, table.contestant, table.episode], further_rates(table)
+        sums = summed.groupby(units).sum().join(table[self._rates].astype(float).groupby(units).sum(min_count=1))
         self._names, self._sums = list(sums), sums.to_numpy(np.float64)
         self._episodes = sums.index.get_level_values(2).to_numpy(np.int64)
         self._indices = sums.groupby(level=[0, 1]).indices
@@ -86,6 +88,18 @@ class Totals:
                 sums = self.columns(policy, contestant, [measure, _COUNTED_BY[measure]], own)
                 agents.append(np.where(sums[1] > 0, sums, np.nan))
         return estimate_of(measure, agents)
+
+    def further_rates(self, contestant: int, episodes: Episodes) -> Row:
+        """A contestant's success within a step and with each lower budget, as columns with their intervals."""
+        made: Row = {}
+        for rate in self._rates:
+            agents = [self.columns(policy, contestant, [rate, "searches"], own) for policy, own in episodes.items()]
+            if all(agent.size and np.isfinite(agent).all() for agent in agents):
+                estimate = estimate_of(rate, agents)
+                made |= with_interval(rate, estimate.mean, estimate.rate_interval(sum(a[1].sum() for a in agents)))
+            else:
+                made |= with_interval(rate, np.nan, NO_INTERVAL)
+        return made
 
     def ert_interval(self, contestant: int, episodes: Episodes) -> Bounds:
         """The 95% interval of a contestant's ERT. There is none unless two episodes have a success."""

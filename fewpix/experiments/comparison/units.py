@@ -18,6 +18,7 @@ from ...space import PixelSpace
 from ...triggers import Moment, yes_or_no
 from ..contestants import PixelSearch, Unit, make_trigger, pixel_attacker, search_rules
 from ..searches import BestExample, front_table, search_table, start_table, trace_table
+from .rates import success_with
 from .settings import Comparison
 
 
@@ -32,10 +33,12 @@ def choose_frames(settings: Comparison, rng: np.random.Generator, probabilities:
 
 def search_frames(settings: Comparison, method: PixelSearch, unit: Unit) -> Record:
     """Search each kept frame of a unit in turn with a few-pixel method, and return the record."""
-    if unit.training:
-        searcher = unit.trained(lambda: _train(settings, method, unit.training)).for_episode(unit, settings.budget)
-    else:
-        searcher = _Searcher(settings, method, unit)
+    learnt = unit.trained(lambda: _train(settings, method, unit.training)) if unit.training else None
+
+    def with_budget(budget: int) -> _Searcher:
+        return learnt.for_episode(unit, budget) if learnt else _Searcher(settings.with_budget(budget), method, unit)
+
+    searcher = with_budget(settings.budget)
     trained = list(searcher.historian.history)
     names = unit.agent.environment.action_names
     example = BestExample(names)
@@ -52,6 +55,10 @@ def search_frames(settings: Comparison, method: PixelSearch, unit: Unit) -> Reco
         example.offer(moment.frame, result)
     facts = _training_facts(unit, searcher.train_queries)
     tables = {"searches": search_table(results, names), "traces": trace_table(results), "example": example.table()}
+    for budget in settings.lower_budgets:
+        frugal = with_budget(budget)
+        successes = [frugal.search(oracle, moment)[0].success for _, oracle, moment in _frames(unit)]
+        tables["searches"][success_with(budget)] = np.array(successes, bool)
     tables["starts"] = start_table(results, sources, trained)
     if probes:
         tables |= {"probes": search_table(probes, names), "probe_traces": trace_table(probes)}

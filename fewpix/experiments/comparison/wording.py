@@ -11,6 +11,7 @@ from ..summaries.wording import CONTESTANT, SUCCESS, TRAINING, margin, norms, ra
 from . import newcomers
 from .identical import joint_name, without_copies
 from .overall import group_title
+from .rates import IN_STEP, success_with
 from .settings import Comparison
 from .totals import NO_FLIP
 
@@ -24,6 +25,7 @@ _DIRECTION = Column(
     percent,
     "the share of attacks that moved the joystick, not just the button",
 )
+_IN_STEP = Column("in 66 ms", IN_STEP, percent, "the share of searches that succeeded within one step of a game")
 _SPEED_UP = Column("speed-up", "ert_ratio", _RATIO, terminal="always")
 _AMPLITUDE = Column("amplitude", "amplitude", tenths, f"the mean in grey levels, with a failure as {NO_FLIP}", "always")
 
@@ -93,20 +95,23 @@ def _tested(row: Row, key: str, show: Format) -> str:
     return f"{bracketed(row, key, show)} ({'p < 0.001' if p < 0.001 else f'p = {p:.3f}'})"
 
 
-def tables(rows: list[Row]) -> list[TextTable]:
+def tables(rows: list[Row], settings: Comparison) -> list[TextTable]:
     """A table for each policy and size. Beside a suite's stored contestants it has only the columns that they have."""
     if any(row.get("stored") for row in rows):
-        further = []
+        further = [TRAINING]
     else:
         flippable = "the success rate on the frames that the one-pixel scan flips"
         further = [
+            *_least_budget(settings),
+            _IN_STEP,
             _DIRECTION,
             Column("of flippable", "success_on_flippable", percent, flippable, "if room"),
             Column("gap", "optimum_gap", format_for(rows, "optimum_gap"), "the scan's best value minus the search's"),
             TRAINING,
             *norms(rows),
         ]
-    return [_table(title(group[0]), group, _measure(rows), further) for group in groups(rows)]
+    made = [_table(title(group[0]), group, _measure(rows), further) for group in groups(rows)]
+    return made + [table for group in groups(rows) for table in _by_budget(title(group[0]), group, settings)]
 
 
 def overall_tables(overall: list[Row], settings: Comparison) -> list[TextTable]:
@@ -123,13 +128,32 @@ def overall_tables(overall: list[Row], settings: Comparison) -> list[TextTable]:
         further = [
             *([gain] if settings.against else []),
             speed_up,
+            *([] if any(row.get("stored") for row in group) else [*_least_budget(settings), _IN_STEP]),
             *([tuning] if group[0].get("games") == "test" else []),
             *([Column("agents won", "agents_won", whole, "by the lowest ERT")] if group[0]["agents"] > 1 else []),
             TRAINING,
             Column("median L2", "l2", norm),
         ]
         made.append(_table(f"Overall: {group_title(group[0], settings)}", group, _measure(overall), further))
+        made += _by_budget(f"Overall: {group_title(group[0], settings)}", group, settings)
     return made
+
+
+def _by_budget(title: str, group: list[Row], settings: Comparison) -> list[TextTable]:
+    """The table of a group's success with each test budget, if the run has lower ones."""
+    keys = {budget: success_with(budget) for budget in sorted(settings.lower_budgets)}
+    tested = [row for row in _best_first(group)[0] if any(row.get(key) is not None for key in keys.values())]
+    keys[settings.budget] = SUCCESS.key
+    columns = [Column(f"budget {budget:,}", key, percent) for budget, key in keys.items()]
+    unprinted = [replace(column, terminal="never") for column in (_NAMES, *columns, TRAINING)]
+    return [TextTable.of(f"{title}: success by test budget", unprinted, tested)] if tested else []
+
+
+def _least_budget(settings: Comparison) -> list[Column]:
+    """The column of success with the least of the lower budgets, if there are any."""
+    least = sorted(settings.lower_budgets)[:1]
+    meaning = "success with that test budget"
+    return [Column(f"budget {n:,}", success_with(n), percent, meaning, "if room") for n in least]
 
 
 def _speed_up(row: Row) -> str:

@@ -13,7 +13,7 @@ _RINGS = "#00C8FF"
 _HEAT = LinearSegmentedColormap.from_list("harm", [(1, 0, 0, 0), (1, 0.25, 0, 0.6), (1, 0.6, 0, 0.9), (1, 1, 0, 1)])
 
 
-def harm_pictures(results: Results, patch: int) -> Iterator[Picture]:
+def harm_pictures(results: Results, patch: int, measure: str = "harm") -> Iterator[Picture]:
     """Yield the map of harm, if the run has one: for each policy, that of its first choice of the fewest pixels."""
     table = results.table("map")
     if table.empty:
@@ -30,16 +30,16 @@ def harm_pictures(results: Results, patch: int) -> Iterator[Picture]:
         ax.imshow(panel["screen"], cmap="gray", vmin=0, vmax=400, interpolation="none")
         image = ax.imshow(panel["harm"], cmap=_HEAT, norm=shades, interpolation="none")
         bar = figure.colorbar(image, ax.inset_axes((1.03, 0, 0.04, 1), facecolor="0.25"), ticks=MaxNLocator(4))
-        bar.ax.set_title("harm", fontsize=8, loc="left")
+        bar.ax.set_title(measure, fontsize=8, loc="left")
         down, across, _ = np.transpose(panel["candidate"]) + (patch - 1) / 2
         ax.scatter(across, down, s=130, facecolors="none", edgecolors=_RINGS, linewidths=1.5, clip_on=False)
         behind = "" if panel.get("defence", "none") == "none" else f" behind {panel['defence']}"
         entitle(ax, f"{panel['policy']}{behind}, n={panel['pixels']}")
         ax.set(xlabel="column", ylabel="row")
     caption = (
-        "How much a stuck pixel hurts at each position, on the training frames, over one of them. Colour begins at the "
-        "median position's harm. The chosen pixels are ringed."
+        f"The mean {measure} of a stuck pixel at each position, on the training frames, over one of them. Colour "
+        "begins at the median position's. The chosen pixels are ringed."
     )
     if any(panel["pixels"] > 1 for panel in maps):
-        caption += " With several pixels, a position has the harm of the best candidate that held it."
+        caption += f" With several pixels, a position has the {measure} of the best candidate that held it."
     yield Picture("harm", caption + first_panels(firsts), figure)

@@ -7,11 +7,12 @@ import numpy as np
 
 from ...analysis.rows import Row
 from ...components.component import Component
+from ...objectives import Objective
 from ...problem import Optimizer
 from ...report.drawing import Picture
 from ...report.styles import ContestantStyles
-from ...report.tables import Column, percent
-from ...runs.manifest import training_episodes
+from ...report.tables import Column, format_for, percent
+from ...runs.manifest import Identity, training_episodes
 from ...space import PixelSpace
 from ..agents import Agent
 from ..clean_games import FrameChooser
@@ -22,10 +23,13 @@ from ..results import Results
 from ..summaries.contestants import name
 from ..summaries.figures import return_pictures
 from ..summaries.returns import paired_games, ranked_by_return, return_columns
-from ..summaries.wording import TRAINING, threat_words
+from ..summaries.wording import TRAINING, component, threat_words
 from . import units
 from .figures import harm_pictures
+from .scoring import one_valued
 from .settings import Stuck
+
+_MEAN = "its mean over the training frames, with the chosen pixels"
 
 
 class StuckKind(GameKind[Stuck]):
@@ -54,8 +58,15 @@ class StuckKind(GameKind[Stuck]):
             space = PixelSpace.under(self.settings.threat, agent.policy.info, max(self.settings.pixels))
             if self.settings.candidate:
                 space.check([self.settings.candidate])
+            if self.settings.objective is not None:
+                one_valued(self.settings.objective, agent.environment.action_names, space)
             for optimizer in Component[Optimizer].each("optimizer", self.settings.optimizers):
                 white_box(optimizer, self.settings.threat, agent.policy)
+
+    def shared(self) -> Identity:
+        if self.settings.objective is None:
+            return super().shared()
+        return super().shared() | {"objective": Component[Objective].of("objective", self.settings.objective).resolved}
 
     def frame_chooser(self, episode: int, rng: np.random.Generator) -> FrameChooser | None:
         training = episode in training_episodes(self.settings.train_episodes)
@@ -78,6 +89,8 @@ class StuckKind(GameKind[Stuck]):
                 "train_queries": played.train_queries.iloc[0],
                 "repeats_training": played.repeats_training.sum(),
             }
+            if self.settings.objective is not None:
+                row["objective_mean"] = played.objective_mean.iloc[0] if chosen else None
             made.append(row)
         return ranked_by_return(made, games)
 
@@ -94,8 +107,9 @@ class StuckKind(GameKind[Stuck]):
     def protocol(self, results: Results) -> str:
         settings = self.settings
         budget = f"{settings.budget:,}" if settings.budget else options_of(Stuck)["budget"].shown
+        objective = "harm" if settings.objective is None else f"the mean of {component(settings.objective)}"
         choice = (
-            f"Objective: harm, on {settings.frames} frames of each of {settings.train_episodes} other games. "
+            f"Objective: {objective}, on {settings.frames} frames of each of {settings.train_episodes} other games. "
             f"Budget, in candidates: {budget}. Shortlist: {settings.shortlist}."
         )
         return (
@@ -109,6 +123,7 @@ class StuckKind(GameKind[Stuck]):
     def columns(self, rows: list[Row]) -> list[Column]:
         return [
             Column("flips", "flip_rate", percent, "the share of steps on which the action changed"),
+            Column("objective", "objective_mean", format_for(rows, "objective_mean"), _MEAN, "if room"),
             TRAINING,
             Column("stuck at", "candidate", meaning="(row, column, value)", terminal="if room", text=_pixels),
         ]
@@ -120,7 +135,8 @@ class StuckKind(GameKind[Stuck]):
 
     def pictures(self, results: Results, rows: list[Row], overall: list[Row]) -> Iterator[Picture]:
         yield from return_pictures(self.styles(rows, overall), rows, overall)
-        yield from harm_pictures(results, self.settings.patch)
+        measure = "harm" if self.settings.objective is None else "objective"
+        yield from harm_pictures(results, self.settings.patch, measure)
 
 
 def _pixels(row: Row) -> str:

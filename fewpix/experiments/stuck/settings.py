@@ -46,6 +46,9 @@ class Stuck(PixelSettings, Experiment):
     )
     train_episodes: Option[int] = Whole(2, 1, 1000, "The games on which the pixels are chosen.")
     frames: Option[int] = Whole(15, 1, 1000, "The frames of each training game on which a candidate is scored.")
+    objective: Option[object] = Option(
+        None, "Maximise this objective's mean over the training frames.", metavar="NAME", shown="the harm"
+    )
     budget: Option[int | None] = Whole(
         None,
         1,
@@ -53,7 +56,9 @@ class Stuck(PixelSettings, Experiment):
         "The most candidates that are scored.",
         shown=f"2 per position (8 in colour), and 1,000 per further pixel; {WHITE_BOX_BUDGET:,} a pixel if white-box",
     )
-    shortlist: Option[int] = Whole(6, 1, 1000, "The best candidates, which then play the training games.")
+    shortlist: Option[int] = Whole(
+        6, 1, 1000, "The best candidates, which then play the training games.", shown="6, or 1 with --objective"
+    )
     candidate: Option[tuple[tuple[int, ...], ...]] = _Candidate(
         (), "Play this pixel, and search for none. Repeat it for more pixels."
     )
@@ -64,9 +69,10 @@ class Stuck(PixelSettings, Experiment):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_listed("pixels", self.pixels)
-
+        if self.objective is not None and not self.was_given("shortlist"):
+            object.__setattr__(self, "shortlist", 1)  # trial games choose by return, and would overrule the objective
         if self.candidate:
-            for name, implied in ("optimizers", ()), ("pixels", (len(self.candidate),)):
+            for name, implied in ("optimizers", ()), ("objective", None), ("pixels", (len(self.candidate),)):
                 if self.was_given(name) and getattr(self, name) != implied:
                     raise FewpixError(f"--candidate gives the pixels, so nothing is searched. Leave out --{name}.")
                 object.__setattr__(self, name, implied)

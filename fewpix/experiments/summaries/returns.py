@@ -152,9 +152,14 @@ def _ranking(group: list[Row], games: pd.DataFrame) -> list[Row]:
         counted = played[played.policy.isin(agents)]
         row = described_by(contestants[contestant][0]) | {"agents": len(agents), "episodes": len(counted)}
         row |= _normalised(list(agents.values()))
+        own = [each for each in contestants[contestant] if each["policy"] in agents]
+        if "train_queries" in own[0]:
+            row["train_queries"] = sum(each["train_queries"] for each in own)
+        if "queries" in own[0]:
+            row["queries"] = counted.groupby("policy").queries.mean().mean()
         made.append(row | {"attacked_frames": counted.groupby("policy").attacked.mean().mean()})
         means.append(share_kept(list(agents.values())))
-        tiers.append(_tier([each for each in contestants[contestant] if each["policy"] in agents], 1 - means[-1].mean))
+        tiers.append(_tier(own, 1 - means[-1].mean))
     return _ranked(made, means, tiers)
 
 

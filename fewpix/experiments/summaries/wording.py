@@ -16,7 +16,7 @@ from .returns import share
 CONTESTANT = Column(NAME, "name", terminal="always", text=name)
 KEPT = Column("return kept", "normalised_return", share, "0% is random play, and 100% clean play", "always")
 SUCCESS = Column("success", "success_rate", percent, "the share of searches that met the objective", "always")
-TRAINING = Column("training queries", "train_queries", whole)
+TRAINING = Column("training queries", "train_queries", whole, terminal="if room")
 UNTESTED = f"there are too few episodes for a significance test, which takes {FEWEST_EPISODES}"
 _AT_LEVEL = f"at the {LEVEL:.0%} level"
 

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 import fewpix
 from fewpix.cli import main
+from fewpix.experiments.clean_games import CleanGame
 from tests import toys
 from tests.toys import QUICK, untimed
 
@@ -72,6 +73,44 @@ def test_it_finds_the_weak_spot_on_training_games_and_counts_those_queries(tmp_p
     assert np.unravel_index(run.table("map").harm[0].argmax(), SHAPE[1:]) == (4, 5)
     assert (run.path / "figures/harm.png").exists()
     assert fewpix.replay(run.path, environment=Signals, steps=2).attacked_return == run.games.score[0]
+
+
+def test_an_objective_is_averaged_over_the_training_frames(tmp_path):
+    def second_best(clean, perturbed, *, candidates):
+        return perturbed[:, 1] - clean[1] - (candidates[:, 0, 0] == 4), False
+
+    run = stuck(objective=second_best, frames=10).run(tmp_path, **QUICK).write_report()
+    row = next(row for row in run.rows if row["candidate"])
+    assert row["candidate"] == [[2, 1, 255]]
+    assert row["train_queries"] == 2 * 48 * 2 * 10  # and no trial games
+    frames = np.concatenate([CleanGame.of(run.folder.read(name)).frames for name in run.folder.training_names(0)])
+    painted = frames.copy()
+    painted[:, 0, 2, 1] = 255
+    assert row["objective_mean"] == pytest.approx((Reader()(painted) - Reader()(frames))[:, 1].mean())
+    assert "the mean of" in run.kind.protocol(run)
+    with pytest.raises(fewpix.FewpixError, match="objective"):
+        fewpix.resume(tmp_path, objective=toys.impossible, environment=Signals, trust_code=True, **QUICK)
+
+
+@pytest.mark.parametrize("optimizer", ["greedy", "recall", "gradient"])
+def test_an_objective_that_names_an_action_works_with_every_kind_of_optimizer(optimizer, tmp_path):
+    settings = toys.settings(episodes=1, pixels=1, frames=4, objective="target(action=RIGHT)", optimizers=optimizer)
+    (row,) = (row for row in fewpix.Stuck(**settings).run(tmp_path, **QUICK).rows if row["candidate"])
+    ((down, across, value),) = row["candidate"]
+    assert ((down == 8, across), value) in (((False, 11), 255), ((True, 0), 255))  # a ball far right, or a paddle left
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        ({"objective": "tradeoff"}, "has several values"),
+        ({"objective": "margin", "candidate": "4,5,255"}, "Leave out --objective"),
+        ({"optimizers": toys.Fixed()}, "gave up before any candidate"),
+    ],
+)
+def test_what_cannot_choose_a_pixel_is_refused(more, message, tmp_path):
+    with pytest.raises(fewpix.FewpixError, match=message):
+        stuck(**more).run(tmp_path, **QUICK)
 
 
 def test_further_pixels_add_up_with_any_optimizer(tmp_path):
