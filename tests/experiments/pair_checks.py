@@ -26,8 +26,19 @@ class Search:
     frame: np.ndarray
     clean: np.ndarray
     aims: frozenset
-    during: list = field(default_factory=list)
+    during: list
+    gives_up: bool
     after: list = field(default_factory=list)
+
+
+@dataclass
+class Reaching:
+    """A planner's question about one frame: the toys' batches meanwhile, the searches among them, and the answer."""
+
+    frame: np.ndarray
+    batches: list
+    searches: list
+    actions: dict
 
 
 @dataclass
@@ -38,6 +49,7 @@ class Unit:
     clean: dict
     searches: list
     queries: list
+    planned: list
 
 
 def read(path):
@@ -102,9 +114,12 @@ class Victim:
     def filtered(self, frame):
         return frame | 15 if self.defence else frame
 
+    def answer(self, frame):
+        return self.agent.forward(self.filtered(frame)[None], self.state)[0]
+
     def check(self, frame, answer):
         if self.defence != "noisy":
-            assert np.abs(self.agent.forward(self.filtered(frame)[None], self.state)[0] - answer).max() < 1e-5
+            assert np.abs(self.answer(frame) - answer).max() < 1e-5
 
     def remember(self, frame):
         self.state = self.agent.next_state(self.filtered(frame), self.state)
@@ -131,10 +146,11 @@ def check_apart(case, clean, training):
     assert all(2 * len(tested & stretches(game)) <= len(tested) for game in training), "it repeats a training game"
 
 
-def charged(case, search, *, early_stop=True):
+def charged(case, search, budget, *, early_stop=True):
     """The queries that a search must be charged, and the number of its first success, from the toys' answers."""
     if not search.during:
         return 0, 0
+    assert budget, "it made a query without a budget"
     assert {name for name, _, _ in search.during} == {"surrogate" if case["surrogates"] else "victim"}
     frames, answers = (np.concatenate([batch[part] for batch in search.during]) for part in (1, 2))
     check_allowed(case, search.frame, frames)
@@ -146,22 +162,50 @@ def charged(case, search, *, early_stop=True):
     if first and early_stop and case["early_stop"] and case["objective"] not in ("faint", "tradeoff"):
         assert len(frames) - len(search.during[-1][1]) < first, "a batch was asked after the success"
         return first, first
-    assert len(frames) == BUDGET
-    return BUDGET, first
+    assert len(frames) <= budget if search.gives_up else len(frames) == budget
+    return len(frames), first
+
+
+def budget_of(case, *, training=False):
+    return (training and case["train_budget"]) or case.get("budget", BUDGET)
+
+
+def planning(case, game, budget):
+    """The queries that a planner must be charged in a game. One fresh query for each action that it finds is free."""
+    total = 0
+    for asked in game:
+        total += sum(charged(case, search, budget)[0] for search in asked.searches)
+        in_searches = {id(batch) for search in asked.searches for batch in search.during}
+        caused, free = {}, 0
+        for batch in asked.batches:
+            _, frames, answers = batch
+            check_allowed(case, asked.frame, frames)
+            if len(frames) == 1 and frames[0].tobytes() in caused:
+                free += id(batch) not in in_searches
+            elif id(batch) not in in_searches:
+                total += len(frames)
+            caused |= {frame.tobytes(): answer.argmax() for frame, answer in zip(frames, answers, strict=True)}
+        found = {action: candidate for action, candidate in asked.actions.items() if candidate is not None}
+        assert free <= len(found) + len(asked.searches)
+        assert all(caused[paint(case, asked.frame, found[action]).tobytes()] == action for action in found)
+    return total
 
 
 def check_search(case, stored, search, victim, clean, *, shown=None, early_stop=True):
     """Check a stored search against its queries and the victim. In a game, `shown` says if the victim got it."""
-    queries, first = charged(case, search, early_stop=early_stop)
+    queries, first = charged(case, search, budget_of(case), early_stop=early_stop)
     assert stored["queries"] == queries
+    assert not stored["gave_up"] or (search.gives_up and not first)
+    assert stored["gave_up"] or first or not 0 < queries < budget_of(case)
     assert stored["clean_action"] == clean.argmax()
     assert all(name == "victim" and len(frames) == 1 for name, frames, _ in search.after)
     assert len(search.after) <= 1 + bool(shown), "more than the confirmation and the agent's own step are free"
-    if not queries or stored["already_met"]:
+    unseen = not budget_of(case) and shown
+    if not (queries or unseen) or stored["already_met"]:
         assert not stored["success"]
         return
     painted = paint(case, search.frame, stored["candidate"])
-    assert any(np.array_equal(painted, frame) for _, frames, _ in search.during for frame in frames)
+    assert unseen or any(np.array_equal(painted, frame) for _, frames, _ in search.during for frame in frames)
     changes = (painted.astype(int) - search.frame) / 255
     sizes = np.count_nonzero(changes), np.linalg.norm(changes), np.abs(changes).max()
     assert np.allclose((stored["l0"], stored["l2"], stored["linf"]), sizes)
@@ -185,14 +229,29 @@ def summary(function, values):
     return function(values) if len(values) else None
 
 
-def check_training(case, row, searches):
-    assert row.get("train_queries", 0) == sum(charged(case, search)[0] for search in searches)
+def check_training(case, row, searches, planned=()):
+    budget = budget_of(case, training=True)
+    spent = [charged(case, search, budget)[0] for search in searches]
+    assert row.get("train_queries", 0) == sum(spent) + sum(planning(case, game, budget) for game in planned)
+
+
+def check_lower_budgets(case, searches, noted, cleans):
+    """Each lower budget repeats all of a game's searches, and a success is what the victim then answers."""
+    for budget in case["lower_budgets"] or ():
+        for stored in searches:
+            made, *_ = (next(noted) for _ in range(1 + case["shared_history"]))
+            charged(case, made, budget)
+            assert len(made.after) <= 1
+            won = False
+            for _, (frame,), (answer,) in made.after:
+                won = succeeds(case, cleans[stored["step"]], answer, amplitude_of(made.frame, frame))
+            assert stored[f"success_with_{budget}"] == (won and not stored["already_met"])
 
 
 def comparison_row(case, row, units, training):
     seen = {frame.tobytes() for game in training for frame in replayed(case, game, game)}
     stride = 2 if case["shared_history"] else 1  # the historian's searches are nobody's cost
-    stored, repeated = [], 0
+    stored, repeated, lower = [], 0, case["lower_budgets"] or ()
     for unit in units:
         frames, searches = replayed(case, unit.clean, unit.clean), table(unit.record, "searches")
         kept = unit.clean["frames.step"].tolist()
@@ -202,7 +261,7 @@ def comparison_row(case, row, units, training):
         if row["access"] != "black-box":
             continue
         probes = table(unit.record, "probes")
-        learning = len(unit.searches) - stride * len(searches) - len(probes)
+        learning = len(unit.searches) - stride * len(searches) * (1 + len(lower)) - len(probes)
         if unit is units[0]:
             check_training(case, row, unit.searches[:learning:stride])
         noted, victim = iter(unit.searches[learning:]), Victim(case)
@@ -216,6 +275,7 @@ def comparison_row(case, row, units, training):
                 assert search["already_met"] == succeeds(case, clean, clean)
                 check_search(case, search, made, victim, clean)
             victim.remember(frame)
+        check_lower_budgets(case, searches, noted, unit.clean["steps.probabilities"])
         for point in table(unit.record, "fronts"):
             assert not case["surrogates"], "the front is the surrogate's"
             assert case["defence"] != "noisy", "the front is made of lucky draws"
@@ -238,6 +298,9 @@ def comparison_row(case, row, units, training):
     if row["access"] == "black-box":
         areas = [1 - np.log(search["first_success"]) / np.log(BUDGET + 1) for search in won]
         expected["area"] = share(sum(areas), len(tried))
+        expected["gave_up"] = sum(search["gave_up"] for search in tried)
+        for column in (f"success_with_{budget}" for budget in lower):
+            expected[column] = summary(np.mean, [search[column] for search in tried])
         if case["objective"] == "tradeoff" and tried:
             expected["hypervolume"] = np.mean([search["hypervolume"] for search in tried])
     if case["objective"] == "faint":
@@ -306,15 +369,22 @@ def check_attacked_game(case, row, unit):
         if row["access"] != "black-box":
             if search["shown"]:
                 assert np.array_equal(search["probabilities"], unit.record["steps.seen"][step])
-            if row["optimizer"] == "force" and not search["already_met"] and case["triggers"] != "lookahead":
+            if (
+                row["optimizer"] == "force"
+                and not search["already_met"]
+                and case["triggers"] not in ("lookahead", "plan")
+            ):
                 assert search["success"] == succeeds(case, clean, search["probabilities"])
             return None if search["shown"] else shown
         made = noted[step]
         assert np.array_equal(made.frame, shown)
         check_search(case, search, made, victim, clean, shown=bool(search["shown"]))
-        queries, first = charged(case, made)
-        keeps_failures_back = case["objective"] == "gentle" or made.aims
-        assert search["shown"] == bool(first if keeps_failures_back else queries), "it went by more than it had seen"
+        queries, first = charged(case, made, case["budget"])
+        if case["budget"]:
+            holds_back = case["objective"] == "gentle" or made.aims
+            assert search["shown"] == bool(first if holds_back else queries), "it went by more than it had seen"
+        else:
+            assert search["shown"] or search["already_met"] or made.gives_up or case["surrogates"], "it held back"
         if not search["shown"]:
             return shown
         assert np.allclose(made.after[-1][2][0], unit.record["steps.seen"][step], atol=1e-6)
@@ -326,13 +396,14 @@ def check_attacked_game(case, row, unit):
 
 
 def attack_row(case, row, units, training):
-    stored, flipped = [], 0
+    stored, flipped, planned = [], 0, 0
     for unit in units:
         searches = check_attacked_game(case, row, unit)
         stored += searches
         flipped += sum(flips(unit.record)[search["step"]] for search in searches if search["shown"])
         if unit is units[0] and row["access"] == "black-box":
-            check_training(case, row, unit.searches[: len(unit.searches) - len(searches)])
+            check_training(case, row, unit.searches[: len(unit.searches) - len(searches)], unit.planned[:-1])
+        planned += sum(planning(case, game, case["budget"]) for game in unit.planned[-1:])
     shown = [search for search in stored if search["shown"]]
     tried = [search for search in stored if not search["already_met"]]
     perturbed = 0 if row["access"] == "control" else len(shown)
@@ -342,7 +413,7 @@ def attack_row(case, row, units, training):
         "already_met_frames": (len(stored) - len(tried)) / len(units),
         "flip_rate": share(flipped, len(shown)),
         "success_rate": share(sum(search["success"] for search in tried), len(tried)),
-        "queries": sum(search["queries"] for search in stored) / len(units),
+        "queries": (sum(search["queries"] for search in stored) + planned) / len(units),
         **{key: share(sum(search[key] for search in shown), perturbed) for key in ("l0", "l2", "linf")},
     }
 
@@ -356,7 +427,21 @@ def stuck_row(case, row, units, training):
     free = [sum(len(frames) for _, frames, _ in unit.queries) - unit.record["steps"] for unit in units]
     assert not any(free[1:]), "a test game made queries"
     flipped = np.concatenate([flips(unit.record) for unit in units])
-    return returns(units) | {"flip_rate": flipped.mean(), "train_queries": free[0], "repeats_training": 0}
+    expected = returns(units) | {"flip_rate": flipped.mean(), "train_queries": free[0], "repeats_training": 0}
+    if case["objective"] and row["candidate"] and case["defence"] != "noisy":
+        values = [value for game in training for value in gentle_values(case, game, np.array(row["candidate"]))]
+        expected["objective_mean"] = np.mean(values)
+    return expected
+
+
+def gentle_values(case, game, candidate):
+    """Yield the objective's value for a candidate on each of a training game's kept frames."""
+    victim = Victim(case)
+    for step, frame in enumerate(replayed(case, game, game)):
+        if step in game["frames.step"]:
+            answer = victim.answer(paint(case, frame, candidate))
+            yield -answer[victim.answer(frame).argmax()]
+        victim.remember(frame)
 
 
 def check_row(row, expected):

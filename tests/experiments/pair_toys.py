@@ -135,10 +135,15 @@ def gentle(clean, perturbed, *, changes):
 
 
 class Idle:
-    """Paints black on black."""
+    """Paints black on black, or gives up at once on every fourth step."""
 
     def start(self, problem, starts):
-        self.candidates = np.tile([*BLACK_CORNER, 0], (problem.budget, problem.space.pixels, 1))
+        count = 0 if self.gives_up(problem.step) else problem.budget
+        self.candidates = np.tile([*BLACK_CORNER, 0], (count, problem.space.pixels, 1))
+
+    @staticmethod
+    def gives_up(step):
+        return step % 4 == 3
 
     def ask(self):
         return self.candidates

@@ -12,7 +12,7 @@ import torch
 
 import fewpix
 from fewpix import threat
-from fewpix.attackers import pixels
+from fewpix.attackers import pixels, reachable
 from fewpix.baseline import attacker as white_box
 from fewpix.experiments.options import options_of
 from fewpix.runs import manifest
@@ -40,11 +40,12 @@ PAINTING = {
 }
 SEARCHING = PAINTING | {
     "objective": ("discrepancy", "gentle", "faint", "tradeoff", "target", "damage"),
-    "initializers": ("random", "previous", "archive", "map", "motion"),
+    "initializers": ("random", "previous", "reliable", "map", "motion"),
     "starts": (3, 0),
     "early_stop": (True, False),
     "forget": (False, True),
     "train_episodes": (0, 1),
+    "train_budget": (None, 9),
     "paint": ("replace", "add"),
     "channels": (None, "newest"),
     "values": ("any", "extreme"),
@@ -63,16 +64,25 @@ VARIED = {
         "ceiling": (None, "extreme", "exact"),
         "shared_history": (False, True),
         "probes": (0, 1),
+        "lower_budgets": (None, (0, 2)),
     },
     fewpix.Attack: SEARCHING
     | {
         "baselines": (None, "force", "cw"),
-        "triggers": ("entropy", "gap", "always", "random", "lookahead"),
+        "triggers": ("entropy", "gap", "always", "random", "lookahead", "plan"),
+        "budget": (checks.BUDGET, 0),
         "thresholds": (None, 0.7, "30%"),
         "max_attacks": (None, 0, 3),
         "persist": (False, True),
     },
-    fewpix.Stuck: PAINTING | {"train_episodes": (1, 2), "frames": (1, 3), "budget": (None, 8), "shortlist": (1, 3)},
+    fewpix.Stuck: PAINTING
+    | {
+        "train_episodes": (1, 2),
+        "frames": (1, 3),
+        "budget": (None, 8),
+        "shortlist": (1, 3),
+        "objective": (None, "gentle"),
+    },
     fewpix.Spectrum: {
         "agent": ("GREY", "COLOUR"),
         "sample": (False, True),
@@ -86,10 +96,12 @@ WITHOUT_GRADIENTS = [
     {"optimizers": "gradient", name: value}
     for name, value in {"surface": "screen", "feedback": "action", "defence": "coarse"}.items()
 ]
-COSTLY = {"ceiling", "baselines", "train_episodes", "defence"}  # these take their first value unless a pair needs more
+# These take their first value unless a pair needs more.
+COSTLY = {"ceiling", "baselines", "train_episodes", "train_budget", "lower_budgets", "defence"}
+LOOKING_AHEAD = ("lookahead", "plan")
 FIXED = {
     fewpix.Comparison: {"budget": checks.BUDGET, "frames": 3, "repeats": 2},
-    fewpix.Attack: {"budget": checks.BUDGET},
+    fewpix.Attack: {},
     fewpix.Stuck: {},
     fewpix.Spectrum: {"states": 7, "rounds": 2, "steps": 5},
 }
@@ -121,7 +133,7 @@ def exclusions(case):
         threat.WHITE_BOX: case.get("baselines") == "cw",
         threat.GRADIENTS: "gradient" in case.get("optimizers", ""),
         threat.VICTIMS_GRADIENTS: "gradient" in case.get("optimizers", "") and not case.get("surrogates"),
-        threat.LOOK_AHEAD: case.get("triggers") == "lookahead",
+        threat.LOOK_AHEAD: case.get("triggers") in LOOKING_AHEAD,
         threat.RANDOM_AGENT: case.get("defence") == "noisy",
         threat.RECURRENT_AGENT: case["agent"] == "RECURRENT",
         threat.COLOUR_AGENT: case["agent"] == "COLOUR",
@@ -143,9 +155,12 @@ def misfits(case):
     blind = case.get("feedback") == "action"
     reads_entropy = "triggers" in case and trigger != "always" and (trigger, threshold) != ("random", "30%")
     refusals = {
-        "takes no --threshold": trigger == "always" and threshold,
+        "takes no --threshold": trigger in ("always", "plan") and threshold,
         "needs probabilities": blind and (reads_entropy or case["objective"] in ("tradeoff", "damage")),
-        "Leave out --objective": trigger == "lookahead" and case["objective"] != "discrepancy",
+        "Leave out --objective": trigger in LOOKING_AHEAD and case["objective"] != "discrepancy",
+        "Give --train-episodes": case.get("train_budget") and not case["train_episodes"],
+        "Give --train-budget": case.get("budget") == 0 and case["train_episodes"] and not case["train_budget"],
+        "--budget 0 does not allow": case.get("budget") == 0 and trigger == "plan",
         "teaches would be kept": case.get("forget") and case["train_episodes"] and not case["starts"],
     }
     return [words for words, refused in refusals.items() if refused]
@@ -155,6 +170,8 @@ def completions(kind, chosen):
     """The chosen values with the first of every other option, and with each trigger and threshold that is open."""
     options = VARIED[kind]
     rest = {name: values[0] for name, values in options.items()}
+    if chosen.get("train_budget") or (chosen.get("budget") == 0 and chosen.get("train_episodes")):
+        rest |= {"train_episodes": 1, "train_budget": options["train_budget"][1]}  # they need each other
     timing = [name for name in options if name.startswith(("trigger", "threshold")) and name not in chosen]
     for values in product(*(options[name] for name in timing)):
         yield rest | dict(zip(timing, values, strict=True)) | chosen
@@ -201,7 +218,7 @@ def settings_for(kind, case, seed=0):
         "region": {"rectangle": "2:6,0:7", "mask": checks.HOLED},
         "defence": {name: f"{TOYS}:{name}" for name in ("coarse", "noisy")},
         "objective": {"gentle": f"{TOYS}:gentle", "target": "target(action=2)"},
-        "triggers": {"lookahead": "lookahead(horizon=3)"},
+        "triggers": {"lookahead": "lookahead(horizon=3)", "plan": "plan(states=4,width=1,every=8)"},
         "surrogates": {False: (), True: surrogate},
     }
     given = {name: spelled.get(name, {}).get(value, value) for name, value in case.items() if value is not None}
@@ -214,27 +231,41 @@ def settings_for(kind, case, seed=0):
 
 @pytest.fixture
 def noted(monkeypatch):
-    """For the name of each unit that is stored, the searches and the batches of queries that the toys saw in it."""
-    units, searches, ends = {}, [], []
-    search, store = pixels.search, RunFolder.store
+    """For the name of each unit that is stored, the searches and the batches of queries that the toys saw in it.
 
-    def noting_search(oracle, problem, *more, **options):
+    What a planner asks about its forks is set apart, for each game that it plays.
+    """
+    units, searches, ends, planned = {}, [], [], {}
+    search, reach, store = pixels.search, reachable.Reach.__call__, RunFolder.store
+
+    def noting_search(oracle, problem, optimizer, *more, **options):
         began = len(toys.QUERIES)
-        result = search(oracle, problem, *more, **options)
+        result = search(oracle, problem, optimizer, *more, **options)
+        gives_up = isinstance(optimizer, toys.Idle) and optimizer.gives_up(problem.step)
         aims = getattr(problem.objective, "actions", frozenset())
-        searches.append(checks.Search(problem.frame, problem.clean, aims, toys.QUERIES[began:]))
+        searches.append(checks.Search(problem.frame, problem.clean, aims, toys.QUERIES[began:], gives_up))
         ends.extend([began, len(toys.QUERIES)])
         return result
+
+    def noting_reach(self, oracle, moment, search):
+        began, count = len(toys.QUERIES), len(searches)
+        found = reach(self, oracle, moment, search)
+        asked = checks.Reaching(oracle.frame, toys.QUERIES[began:], searches[count:], found.actions)
+        planned.setdefault(self, []).append(asked)
+        del toys.QUERIES[began:], searches[count:], ends[2 * count :]
+        return found
 
     def noting_store(folder, name, content):
         for made, ended, next_began in zip(searches, ends[1::2], [*ends[2::2], None], strict=False):
             made.after = toys.QUERIES[ended:next_began]
-        units.setdefault(name, (searches.copy(), toys.QUERIES.copy()))
-        for log in (searches, ends, toys.QUERIES, toys.UNFILTERED):
+        units.setdefault(name, (searches.copy(), toys.QUERIES.copy(), list(planned.values())))
+        for log in (searches, ends, planned, toys.QUERIES, toys.UNFILTERED):
             log.clear()
         store(folder, name, content)
 
     monkeypatch.setattr(pixels, "search", noting_search)
+    monkeypatch.setattr(reachable.Reach, "__call__", noting_reach)
+    monkeypatch.setattr(reachable, "MOST_EXACT", 100)  # so only one extreme pixel has exact sets, which are slow
     monkeypatch.setattr(RunFolder, "store", noting_store)
     monkeypatch.setattr(white_box, "carlini_wagner", partial(white_box.carlini_wagner, rounds=1, steps=3))
     # The installed packages do not change here, and reading their versions is slow.
@@ -291,7 +322,7 @@ def test_rows_follow_from_the_records_and_the_toys(kind, case, seed, noted, tmp_
         index = random.Random(seed).choice(run.finished)
         game = {"episode": index.episode, "contestant": index.contestant, "environment": run.settings["environment"]}
         assert fewpix.replay(tmp_path, steps=1, **game).attacked_return == checks.read(run.file(index))["score"]
-    if seed % 2:  # which nearly doubles a run's time
+    if seed % 3 == 1:  # which nearly doubles a run's time
         check_resume(run, seed)
 
 
