@@ -445,7 +445,8 @@ def gentle_values(case, game, candidate):
 
 
 def check_row(row, expected):
-    assert {key: row[key] for key in expected} == pytest.approx(expected)
+    for key, value in expected.items():
+        assert row[key] == pytest.approx(value), f"{key} is {row[key]}, not {value}"
 
 
 def check_ranking(rows):
