@@ -45,12 +45,16 @@ def inspect(policy: str, as_json: bool, **options: object) -> None:
     with redirect_stdout(sys.stderr):
         loading = {name: chosen.pop(name) for name in ("game", "weights") if name in chosen}
         loaded = fewpix.load_policy(policy, **chosen.pop("assume", {}) | loading)
+    if not as_json:  # the games take far longer than this
+        _echo_lines(_described(loaded, own_environment="environment" in chosen))
+    with redirect_stdout(sys.stderr):
         found = fewpix.inspect_policy(loaded, **chosen)
     if as_json:
         click.echo(json.dumps(asdict(found) | {"no_better_than_random": found.no_better_than_random}, default=str))
+    elif found.scores:
+        _echo_lines({"clean score": _scores(found.scores), "random score": _scores(found.random_scores)})
     else:
-        for heading, text in _described(found).items():
-            click.echo(f"{heading:<15}{text}")
+        _echo_lines({"clean score": "not measured: add --game"})
     if found.no_better_than_random:
         click.echo(
             "Warning: it plays no better than random, the usual sign of a wrong game or wrong preprocessing. "
@@ -63,14 +67,21 @@ def _scores(values: tuple[float, ...]) -> str:
     return f"{sum(values) / len(values):z,.1f} (games: {', '.join(f'{value:g}' for value in values)})"
 
 
-def _described(found: "fewpix.Inspection") -> dict[str, str]:
-    info = found.info
+def _echo_lines(lines: dict[str, str]) -> None:
+    for heading, text in lines.items():
+        click.echo(f"{heading:<15}{text}")
+
+
+def _described(policy: "fewpix.Policy", *, own_environment: bool) -> dict[str, str]:
+    from ..policy import Differentiable  # importing it would slow down --help
+
+    info = policy.info
 
     def pairs(values: dict[str, object]) -> str:
-        values = applied(values, atari=not found.own_environment)
+        values = applied(values, atari=not own_environment)
         return " ".join(f"{key}={str(value).replace(' ', '')}" for key, value in values.items())
 
-    lines = {
+    return {
         "policy": info.name,
         "format": info.format,
         "SHA-256": info.sha256 or "no file",
@@ -80,13 +91,10 @@ def _described(found: "fewpix.Inspection") -> dict[str, str]:
         "outputs": f"{info.outputs} for {info.actions} actions",
         "preprocessing": pairs(asdict(info.preprocessing)) or "the environment's own",
         "assumed": pairs(info.assumed) or "nothing",
-        "fast path": "yes: incremental queries" if found.oracle == "incremental" else "no: dense queries",
-        **({"slowed by": found.bottleneck} if found.bottleneck else {}),
-        "gradients": "yes" if found.differentiable else "no, so no C&W",
+        "fast path": "yes: incremental queries" if policy.oracle_kind(1) == "incremental" else "no: dense queries",
+        **({"slowed by": policy.bottleneck} if policy.bottleneck else {}),
+        "gradients": "yes" if isinstance(policy, Differentiable) else "no, so no C&W",
     }
-    if not found.scores:
-        return lines | {"clean score": "not measured: add --game"}
-    return lines | {"clean score": _scores(found.scores), "random score": _scores(found.random_scores)}
 
 
 @click.command(

@@ -248,3 +248,13 @@ def test_outputs_and_assumptions_can_differ_by_policy(cli):
 def test_extend_describes_its_options_as_the_comparison_and_attack_do():
     text = " ".join(CliRunner().invoke(main, ["extend", "--help"]).stdout.split())
     assert "force makes the agent" in text and "choose the pixels" not in text
+
+
+def test_inspect_describes_a_policy_before_it_plays(monkeypatch):
+    def refuse(*_, **__):
+        raise fewpix.FewpixError("No games today.")
+
+    monkeypatch.setattr(fewpix, "inspect_policy", refuse)
+    result = CliRunner().invoke(main, ["inspect", "bundled:breakout"])
+    assert "fast path      yes" in result.stdout
+    assert "No games today." in result.stderr
