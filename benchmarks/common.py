@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from rich import box
 from rich.console import Console
 from rich.table import Table
 from scipy.stats import gmean
@@ -58,11 +59,12 @@ def race(
 
 
 def show(title: str, table: pd.DataFrame, *, geometric_mean: bool = False) -> None:
-    """Print a table, with a last row of geometric means if asked."""
+    """Print a Markdown table, with a last row of geometric means if asked."""
     if geometric_mean:
         table = pd.concat([table, table.agg(gmean).to_frame("geometric mean").T])
     table = table.reset_index().rename(columns={"index": ""})
-    shown = Table(*(" ".join(map(str, np.atleast_1d(key))).strip() for key in table.columns.tolist()), title=title)
+    headings = [" ".join(map(str, np.atleast_1d(key))).strip() for key in table.columns.tolist()]
+    shown = Table(*headings, title=title, box=box.MARKDOWN)
     for row in table.itertuples(index=False):
         shown.add_row(
             *(

@@ -20,6 +20,7 @@ import onnxruntime
 import pandas as pd
 import torch
 from safetensors.torch import load_file
+from scipy.stats import gmean
 from torch import nn
 
 import fewpix
@@ -127,16 +128,18 @@ def measure(policy: Any, plain: nn.Module, frames: Any, *, count: int = 1000, ro
     return row | times.groupby(level=0, sort=False).min().to_dict() | alone | {"adds dense": dense}
 
 
-def report(title: str, rows: dict[str, dict[str, float]], *, mean: bool = False) -> None:
-    """Print the times, the speed-ups, and the arithmetic."""
-    table, printed = pd.DataFrame(rows).T, partial(show, geometric_mean=mean)
-    printed(f"Microseconds per query, {title}", table.drop(columns=table.filter(like="adds")))
-    ratios = {f"{peer} n={n}": table[peer] / table[f"n={n} B=all"] for peer in PEERS for n in SIZES}
-    ratios |= {f"{peer} n=1, singly": table[f"{peer} B=1"] / table["n=1 B=1"] for peer in PEERS}
-    printed(f"Times faster than, {title}", pd.DataFrame(ratios))
-    rates = {f"G/s n={n}": table[f"adds n={n}"] / table[f"n={n} B=all"] / 1e3 for n in SIZES}
-    rates["G/s onnxruntime"] = table["adds dense"] / table["onnxruntime"] / 1e3
-    printed(f"Multiply-adds needed, and the rate, {title}", table.filter(like="adds").assign(**rates))
+def report(title: str, rows: dict[str, dict[str, float]]) -> None:
+    """Print the geometric means over the agents. The limit is the needed arithmetic at onnxruntime's rate."""
+    mean, lines = pd.DataFrame(rows).T.agg(gmean), {}
+    for n in SIZES:
+        alone, ten, whole = (mean[f"n={n} B={size}"] for size in ("1", "10", "all"))
+        adds = mean[f"adds n={n}"]
+        limit = mean["onnxruntime"] * adds / mean["adds dense"]
+        lines[f"n={n}"] = alone, ten, whole, limit, *(mean[peer] / whole for peer in PEERS), adds
+    for peer in PEERS:
+        lines[peer] = mean[f"{peer} B=1"], "", mean[peer], "", "", "", mean["adds dense"]
+    columns = ["alone", "in tens", "in one batch", "limit", "speed-up over torch", "over onnxruntime", "multiply-adds"]
+    show(f"Microseconds per query, {title}; bind takes {mean['bind']:.0f}", pd.DataFrame(lines, columns).T)
 
 
 def whole_jobs(policy: Any, frames: Any, torch_query: float) -> dict[str, float]:
@@ -173,9 +176,9 @@ def nature_agents() -> None:
     policies = {name: load(name) for name in SPEED_POLICIES}
     frames = {name: selected_frames(policy, FRAMES) for name, policy in policies.items()}
     wide = {name: nature(policy, copies=2) for name, policy in policies.items()}
-    report("full width", {name: measure(live(wide[name]), wide[name], frames[name]) for name in wide}, mean=True)
+    report("full width", {name: measure(live(wide[name]), wide[name], frames[name]) for name in wide})
     rows = {name: measure(policy, nature(policy), frames[name]) for name, policy in policies.items()}
-    report("as trained", rows, mean=True)
+    report("as trained", rows)
     jobs = {name: whole_jobs(policy, frames[name], rows[name]["torch"] / 1e6) for name, policy in policies.items()}
     show("A 400-query search at n=1, and the exact scan", pd.DataFrame(jobs).T, geometric_mean=True)
     many = {name: crossover(policy, frames[name][0]) for name, policy in policies.items()}
@@ -193,7 +196,8 @@ def impala_agent() -> None:
 def other_networks() -> None:
     modules = {"LayerNorm": normalised(nn.LayerNorm), "GroupNorm": normalised(lambda shape: nn.GroupNorm(4, shape[0]))}
     frames = selected_frames(load("breakout-ppo"), FRAMES)
-    report("untrained", {name: measure(live(plain), plain, frames, count=100) for name, plain in modules.items()})
+    for name, plain in modules.items():
+        report(f"untrained with {name}", {name: measure(live(plain), plain, frames, count=100)})
 
 
 PARTS = {"nature": nature_agents, "impala": impala_agent, "others": other_networks}

@@ -4,14 +4,13 @@ Runs are kept under runs/, so a part that was interrupted carries on.
 """
 
 import sys
-import tempfile
 
 import pandas as pd
 from scipy.stats import gmean
 
 import fewpix
 
-from .common import ORDINARY, compare, load, race, show
+from .common import ORDINARY, compare, load, show
 
 ABLATIONS = {
     False: ("recall", "recall(replay=false)", "recall(ranking=false)", "recall(extreme=false)", "recall(log=false)"),
@@ -56,25 +55,7 @@ def ablation() -> None:
     show("ERT, geometric mean", pd.concat(parts).pivot_table("ert", ["memory", "optimizer"], "pixels", gmean))
 
 
-def latency() -> None:
-    """Every search of two episodes per policy, in this process, with the clean pass. Run it on a quiet machine."""
-    warm_up = policies()[0]
-    frames = fewpix.play_frames(warm_up, 40)
-    bind = race({"bind": (lambda: [warm_up.bind(frame) for frame in frames], len(frames))})["bind"]
-    settings = fewpix.Comparison(
-        policies=policies(), optimizers="recall", initializers="random", pixels="1,4", episodes=2, frames=100
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        searches = settings.run(folder, workers=1).searches
-    milliseconds = (1e3 * (searches.seconds + bind)).groupby(searches.pixels)
-    table = milliseconds.quantile([0.5, 0.99, 1]).unstack()
-    show(
-        "Milliseconds per search",
-        table.assign(**{"within 66 ms, %": milliseconds.agg(lambda ms: 100 * (ms <= 66).mean())}),
-    )
-
-
 if __name__ == "__main__":
-    PARTS = {part.__name__: part for part in (ceiling, ablation, latency)}
+    PARTS = {part.__name__: part for part in (ceiling, ablation)}
     for name in sys.argv[1:] or PARTS:
         PARTS[name]()

@@ -1,10 +1,10 @@
-"""Every speed figure in one go, one thread each: `make benchmark`. Name some of the parts to run only those."""
+"""The tables of docs/results/performance.md, one thread each: `make benchmark`. Name parts to run only those."""
 
 import importlib
 import os
 import sys
 
-PARTS = ("queries", "against_commit", "whole_attacks", "breakdown")
+PARTS = ("queries", "whole_attacks", "steps")
 
 if __name__ == "__main__":
     os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"))

@@ -19,8 +19,9 @@ from unittest.mock import MagicMock
 import numpy as np
 import pandas as pd
 import torch
+from scipy.stats import gmean
 
-from fewpix import Attack
+from fewpix import Attack, PixelSpace
 from fewpix.experiments.contestants import pixel_attacker, pixel_searches
 from fewpix.triggers import Moment
 
@@ -88,24 +89,33 @@ def run_peer(make: Any, policy: Any, frames: Any) -> dict[str, float]:
     meter = Meter(policy).eval()
     attack = make(meter, policy.info.actions)
     np.random.seed(0)  # noqa: NPY002
-    began = time.perf_counter()
+    began = time.process_time()
     for frame in frames:
         meter.begin(frame)
         with contextlib.suppress(Stop), contextlib.redirect_stdout(io.StringIO()), torch.no_grad():
             attack()
-    return totals(time.perf_counter() - began, meter.queries, meter.flips, len(frames))
+    return totals(time.process_time() - began, meter.queries, meter.flips, len(frames))
 
 
 def run_ours(optimizer: str, init: str, policy: Any, frames: Any) -> dict[str, float]:
     settings = Attack(optimizers=optimizer, initializers=init, pixels=PIXELS, budget=BUDGET)
     for episode in (frames[:5], frames):  # the first loads the compiled code, as the peers' imports are not timed
-        began = time.perf_counter()
+        began = time.process_time()
         attacker = pixel_attacker(settings, next(pixel_searches(settings)), policy, (), np.random.default_rng(0))
         oracles = map(policy.bind, episode)
         results = [attacker(oracle, Moment.of(oracle, step)) for step, oracle in enumerate(oracles)]
     return totals(
-        time.perf_counter() - began, sum(r.queries for r in results), sum(r.success for r in results), len(frames)
+        time.process_time() - began, sum(r.queries for r in results), sum(r.success for r in results), len(frames)
     )
+
+
+def run_limit(policy: Any, frames: Any) -> dict[str, float]:
+    """The cost of an attack that flipped every frame with its first query, and did no work of its own."""
+    candidates = PixelSpace(pixels=PIXELS).sample(np.random.default_rng(0), len(frames), extreme=True)
+    began = time.process_time()
+    for frame, candidate in zip(frames, candidates, strict=True):
+        policy.bind(frame)(candidate[None])
+    return totals(time.process_time() - began, len(frames), len(frames), len(frames))
 
 
 def totals(seconds: float, queries: int, flips: int, frames: int) -> dict[str, float]:
@@ -133,12 +143,14 @@ def main() -> None:
         for peer, make in peers.items():  # ours are brief, so they repeat between the peers and meet the same noise
             rows.append(pd.Series(run_ours("recall", "random", policy, frames), name=(name, "recall", "no starts")))
             rows.append(pd.Series(run_ours("ga", "previous", policy, frames), name=(name, "ga", "previous")))
+            rows.append(pd.Series(run_limit(policy, frames), name=(name, "limit", "")))
             rows.append(pd.Series(run_peer(make, policy, frames), name=(name, *peer)))
     table = pd.DataFrame(rows).rename_axis(["policy", "attack", "settings"]).groupby(level=[0, 1, 2]).mean()
-    show("Whole attacks at n=4", table)
-    best = table["ms per flip"].groupby(level=[0, 1]).min().unstack()
-    best["times faster"] = best[["OnePixel", "ART"]].min(axis=1) / best["recall"]
-    show("Milliseconds per flipped frame", best, geometric_mean=True)
+    show("Every setting", table)
+    best = table.loc[table["ms per flip"].groupby(level=[0, 1]).idxmin()].droplevel("settings")
+    cells = best.apply(lambda row: "{2:,.2f} ({1:,.1f}, {0:.0f}%)".format(*row), axis=1).unstack("policy")
+    means = best["ms per flip"].groupby("attack").agg(gmean).sort_values()
+    show("Milliseconds per flip (queries per flip, frames flipped)", cells.loc[means.index].assign(mean=means))
 
 
 if __name__ == "__main__":
