@@ -112,7 +112,8 @@ class Trigger(Protocol):
     If it has a method `calibrate(clean, rng)`, that is called first with the clean game's probabilities `[T, A]`.
     In `attack`, a method `name_actions(names)` is called too, and it may name `moment` as a keyword-only parameter,
     to fork the game, or `frame`, only to read it. If it sets `names_actions`, it returns the set of actions to aim at,
-    which may be empty, or a dict from each to a candidate to try first.
+    which may be empty, or a dict from each to a candidate to try first. A method `learn(games, rng)` gets a `Fork` of
+    each training game, once. Such a trigger cannot fork the games that it then plays.
     """
 
     def __call__(self, probabilities: Floats) -> bool:

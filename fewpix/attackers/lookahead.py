@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Floats
 from ..errors import check_number
 from ..objectives import directions
-from ..triggers import LowEntropy, Moment
+from ..triggers import Fork, LowEntropy, Moment
 
 
 @dataclass
@@ -71,9 +71,15 @@ class LookAhead(LowEntropy):
 
     def _setbacks(self, moment: Moment, action: int | None, held: int, wait: int = 0) -> int:
         """The lives and points lost in a fork that takes the action on the steps from `wait` up to `held`."""
-        fork, setbacks = moment.fork(), 0
-        for step in range(self.burst + self.horizon):
-            score, lives = fork.score, fork.lives
-            fork.step(action if wait <= step < held else None)
-            setbacks += fork.score < score or fork.lives < lives
-        return setbacks
+        steps = range(self.burst + self.horizon)
+        return setbacks(moment.fork(), [action if wait <= step < held else None for step in steps])
+
+
+def setbacks(fork: Fork, actions: Sequence[int | None]) -> int:
+    """Take these actions, with None for the policy's own, and count the steps that cost a life or a point."""
+    count = 0
+    for action in actions:
+        score, lives = fork.score, fork.lives
+        fork.step(action)
+        count += fork.score < score or fork.lives < lives
+    return count

@@ -94,6 +94,7 @@ def _growing() -> list[click.Parameter]:
     """The options that `extend` adds to, and those that describe a new policy. None has a default here."""
     options = {name: option for name, option in options_of(Comparison).items() if option.grows}
     options["baselines"] = options_of(Attack)["baselines"]  # it has one more
+    options["triggers"] = options_of(Attack)["triggers"].but(help="Further triggers for an attack.")
     options["defence"] = options_of(Audit)["defence"].but(help="Further defences for an audit.")
     options |= {name: options_of(Comparison)[name] for name in LOADING}
     return [parameter(option.but(default=None, shown="")) for option in options.values()]
@@ -103,7 +104,7 @@ def _growing() -> list[click.Parameter]:
     cls=Command, params=[_FOLDER, *_growing(), OUTPUTS, *parameters(Continuing), *parameters(Execution), JSON]
 )
 def extend(folder: str, as_json: bool, **options: object) -> None:
-    """Add optimizers, initializers, sizes, defences, policies or episodes to a run, and do only the new work."""
+    """Add optimizers, initializers, sizes, triggers, defences, policies or episodes to a run, and do the new work."""
     chosen, report = _without_report(options)
     chosen = with_outputs(chosen, len(chosen.get("policies", ())))
     _do_and_print(lambda: fewpix.extend(folder, progress=True, **chosen), as_json, report=report)

@@ -41,6 +41,7 @@ class Contestant:
     Attributes:
         access: "black-box" for a search that is ranked. The others are "white-box", a "control" or the "ceiling".
         optimizer, init, surrogate, trigger: the components' labels.
+        matched: the trigger at whose share of frames this one fires, as its control. The threshold is then that one's.
         label, init_label: the user's own names for the first two.
         own: its optimizer or initializer is the user's code, or it is new to a suite.
         stored: on a suite, whether its results came with fewpix; None in any other run.
@@ -54,6 +55,7 @@ class Contestant:
     surrogate: str | None = None
     trigger: str | None = None
     threshold: Threshold | None = None
+    matched: str | None = None
     label: str | None = None
     init_label: str | None = None
     own: bool = False
@@ -75,6 +77,8 @@ class Contestant:
             key["surrogate"] = self.surrogate
         if self.trigger:
             key |= {"trigger": self.trigger, "threshold": self.threshold}
+        if self.matched:
+            key["matched"] = self.matched
         if self.attack:
             key |= {"attack": self.attack, "defence": self.defence}
         return key
@@ -106,7 +110,8 @@ class Contestant:
         if self.surrogate:
             text += f" via {self.surrogate}"
         if self.trigger:
-            text += f" ({self.trigger})" if self.threshold is None else f" ({self.trigger} {self.threshold})"
+            timing = f"{self.trigger}, as often as {self.matched}" if self.matched else self.trigger
+            text += f" ({timing})" if self.threshold is None else f" ({timing} {self.threshold})"
         return text
 
 
@@ -284,17 +289,8 @@ def threshold_option(recipe: Component[Trigger], threshold: Threshold | None) ->
     return {"threshold": float(threshold.removesuffix("%")) / 100}
 
 
-def make_trigger(
-    recipe: Component[Trigger],
-    threshold: Threshold | None,
-    clean: Floats,
-    rng: np.random.Generator,
-    action_names: Sequence[str] = (),
-) -> Trigger:
-    """A trigger, calibrated on the probabilities `[T, A]` of the episode's clean game."""
-    trigger = recipe.make(**threshold_option(recipe, threshold))
-    if action_names:
-        hooks.name_actions(trigger)(action_names)
+def calibrated(trigger: Trigger, clean: Floats, rng: np.random.Generator) -> Trigger:
+    """The trigger, calibrated on the probabilities `[T, A]` of the episode's clean game."""
     if calibrate := hooks.calibrate(trigger):
         calibrate(clean, rng)
     return trigger
@@ -302,7 +298,7 @@ def make_trigger(
 
 Learnt = TypeVar("Learnt")
 
-_LAST_TRAINED: dict[str, object] = {}
+_LAST_TRAINED: dict[str, tuple[object, object]] = {}  # by the kind of thing: whose it is, and what was learnt
 
 
 @dataclass(frozen=True, eq=False)
@@ -312,7 +308,7 @@ class Unit:
     Attributes:
         stored_game: the episode's clean game as stored, which is small enough to send to a worker.
         training: the same contestant on the episodes that it learns from first.
-        training_id: a name that all units with this training share, and no others.
+        training_id: a name that all units of this run and policy share, and no others.
         earlier: the stored records, on this game, of the contestants that this one comes after.
     """
 
@@ -338,18 +334,19 @@ class Unit:
         """Without common seeds: random numbers that follow from the names of the agent and the contestant."""
         return generator(self.seed, self.agent.policy.info.name, self.episode, self.key, *name)
 
-    def trained(self, train: Callable[[], Learnt]) -> Learnt:
+    def trained(self, train: Callable[[], Learnt], part: str = "contestant", name: object = None) -> Learnt:
         """The result of `train`, cached per worker. The caller must copy it and never change it.
 
         A user's objects cannot be stored, since opening a run runs no code. So each worker trains for itself, and
-        keeps the last outcome for the next unit.
+        keeps the last outcome for the next unit. Contestants share a `part` of their training if it has one `name`.
         """
         if self.training_id is None:
             return train()
-        if self.training_id not in _LAST_TRAINED:
-            _LAST_TRAINED.clear()
-            _LAST_TRAINED[self.training_id] = train()
-        return cast("Learnt", _LAST_TRAINED[self.training_id])
+        owner = self.training_id, self.key if name is None else name
+        if part not in _LAST_TRAINED or _LAST_TRAINED[part][0] != owner:
+            _LAST_TRAINED.pop(part, None)  # its memory is needed for the next
+            _LAST_TRAINED[part] = owner, train()
+        return cast("Learnt", _LAST_TRAINED[part][1])
 
 
 @dataclass(frozen=True)

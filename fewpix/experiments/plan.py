@@ -132,8 +132,7 @@ class EpisodePlan:
             Unit(agent, episode, contestant.key, folder.content(game), self.settings.seed)
             for episode, game in zip([index.episode, *self.manifest.training], games, strict=True)
         )
-        training_id = f"{self._token}-{index.policy}-{contestant.key}"
-        unit = replace(unit, training=tuple(training), training_id=training_id)
+        unit = replace(unit, training=tuple(training), training_id=f"{self._token}-{index.policy}")
         return partial(contestant.work, replace(unit, earlier=tuple(map(folder.content, earlier))))
 
     def changed_policies(self, folder: RunFolder) -> list[int]:

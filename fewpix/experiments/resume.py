@@ -65,9 +65,9 @@ def extend(
     Args:
         trust_code: import the modules that the run names as `module:name`.
         redo_changed: if code, a policy or a setting has changed, rerun its units instead of refusing.
-        more: `optimizers`, `initializers`, `pixels`, `baselines` or `policies` to add, or a higher number of
-            `episodes`. `game`, `weights` and `assume` describe the new policies, and the first and last default to
-            the run's. Whatever came from Python must be passed again, beside what is new.
+        more: `optimizers`, `initializers`, `pixels`, `triggers`, `baselines` or `policies` to add, or a higher number
+            of `episodes`. `game`, `weights` and `assume` describe the new policies, and the first and last default
+            to the run's. Whatever came from Python must be passed again, beside what is new.
 
     Example:
         >>> run = fewpix.Attack(episodes=1, max_steps=20).run(workers=1, report=False)

@@ -16,6 +16,7 @@ from .atari import AtariEpisode
 from .base import Environment, Start
 from .contents import Contents, reseed
 from .play import Game, Paint, painted
+from .starts import checksum
 
 _TRIAL_STEPS = 8
 _COPIES = "Looking ahead takes a copy.deepcopy of the environment, but"
@@ -30,6 +31,7 @@ class Simulator:
         space, reach: the attacker's candidates, and what finds the actions that they cause. Without them, as for an
             attacker that needs no pixels, every action can be caused.
         steps: how many steps all of its forks have taken.
+        frames: if given, it collects the checksum of every frame that a fork reaches.
     """
 
     game: Game
@@ -38,10 +40,22 @@ class Simulator:
     space: PixelSpace | None = None
     reach: Callable[[Oracle, Moment, bool], Reachable] | None = None
     steps: int = 0
+    frames: set[int] | None = None
+    is_closed: bool = False
 
     def fork(self, moment: Moment, attacks_left: float = math.inf) -> "GameFork":
         """The game as it stands at this moment, played on by the greedy policy."""
         return GameFork(self, moment, attacks_left)
+
+    def close(self) -> None:
+        """Close the game. None of its forks can be played on or queried afterwards."""
+        self.is_closed = True
+        self.game.env.close()
+
+    def check_open(self) -> None:
+        """Refuse the use of a fork that a trigger has kept from its training."""
+        if self.is_closed:
+            raise FewpixError("A trigger that learns can use its forks only within `learn`.")
 
 
 class GameFork:
@@ -57,8 +71,11 @@ class GameFork:
         game = self._game
         self.frame, self.score, self.lives, self.stopped = game.frame, game.score, game.lives, game.stopped
         self._bound: Oracle | None = None
+        if self._simulator.frames is not None:
+            self._simulator.frames.add(checksum(self.frame))
 
     def _look(self) -> Oracle:
+        self._simulator.check_open()
         if self._bound is None:
             self._bound = self._simulator.policy.at("fork", self._simulator.steps).bind(self.frame, state=self._state)
         return self._bound
@@ -77,6 +94,7 @@ class GameFork:
 
     def step(self, action: int | None = None, candidate: Ints | None = None) -> None:
         simulator = self._simulator
+        simulator.check_open()
         if self.stopped:
             return
         if action is None:
@@ -90,6 +108,7 @@ class GameFork:
         self._arrive()
 
     def fork(self) -> "GameFork":
+        self._simulator.check_open()
         forked = copy.copy(self)
         forked._game = self._game.fork()
         return forked

@@ -28,8 +28,9 @@ from ..summaries.figures import with_parameters
 from ..summaries.returns import mean_columns, paired_games, ranked_by_return, return_columns
 from ..summaries.wording import SUCCESS, TRAINING, norms
 from . import figures, units
+from .matched import timing_findings, with_random_timing
 from .settings import Attack
-from .timing import timings
+from .timing import controls, timings
 
 _NO_STRIKE = "looking ahead found no step at which a wrong action costs anything. Try a longer horizon or burst."
 
@@ -46,10 +47,15 @@ class AttackKind(SearchKind[Attack], GameKind[Attack]):
             timing.check(self.settings, agent)
 
     def contestants(self) -> list[Assignment]:
-        settings = self.settings
-        timed = [(timing, timing.parts) for timing in timings(settings)]
+        settings, listed = self.settings, list(timings(self.settings))
+        timed = [(timing, timing.parts) for timing in [*listed, *controls(listed)]]
         return [
-            Assignment(timing.key(method), partial(units.attacked_game, settings, method, timing), method.parts | parts)
+            Assignment(
+                timing.key(method),
+                partial(units.attacked_game, settings, method, timing),
+                method.parts | parts,
+                [timing.matched.key(method)] if timing.matched else [],
+            )
             for method in methods(settings)
             for timing, parts in timed
         ]
@@ -59,10 +65,12 @@ class AttackKind(SearchKind[Attack], GameKind[Attack]):
         made = []
         for row, games in results.by_contestant(paired):
             row |= return_columns(results, games) | _counts(games, row, self.settings)
-            row |= training_columns(games, self.settings.train_episodes)
-            row |= {"simulator": bool(games.simulated_steps.any()), "simulated_steps": games.simulated_steps.mean()}
+            row |= training_columns(games, self.settings.train_episodes) | _access(games, self.settings)
             made.append(row | provenance_columns(results, row))
-        return with_parameters(results, ranked_by_return(made, paired))
+        return with_parameters(results, ranked_by_return(with_random_timing(results, made, paired), paired))
+
+    def findings(self, rows: list[Row]) -> list[str]:
+        return [*super().findings(rows), *timing_findings(rows)]
 
     def protocol(self, results: Results) -> str:
         most = self.settings.max_attacks
@@ -79,6 +87,8 @@ class AttackKind(SearchKind[Attack], GameKind[Attack]):
                 "An attacker that looks ahead has a simulator of the game, which is far more than a black box gives. "
                 "Its simulated steps are counted apart from its queries."
             )
+        if any(row.get("train_simulated_steps") and not row["simulator"] for row in rows):
+            yield "A trigger that learns had a simulator of the training games, and none in the test games."
         yield from super().notes(rows)
 
     def tables(self, rows: list[Row]) -> list[TextTable]:
@@ -87,6 +97,7 @@ class AttackKind(SearchKind[Attack], GameKind[Attack]):
 
     def columns(self, rows: list[Row]) -> list[Column]:
         simulated = Column("simulated steps", "simulated_steps", whole)
+        practised = Column("training steps", "train_simulated_steps", whole, "those that the trigger simulated")
         return [
             SUCCESS,
             Column("attacked frames", "attacked_frames", tenths, terminal="if room", text=_frames),
@@ -99,6 +110,7 @@ class AttackKind(SearchKind[Attack], GameKind[Attack]):
             ),
             with_unit(Column("queries a game", "queries", whole, interval=False)),
             TRAINING,
+            *([practised] if any(row.get("train_simulated_steps") for row in rows) else []),
             *([simulated] if any(row["simulator"] for row in rows) else []),
             *norms(rows),
         ]
@@ -112,6 +124,17 @@ class AttackKind(SearchKind[Attack], GameKind[Attack]):
 
 def _frames(row: Row) -> str:
     return f"{tenths(row['attacked_frames'])} of {tenths(row['total_frames'])}"
+
+
+def _access(games: pd.DataFrame, settings: Attack) -> Row:
+    """What the trigger got in the test games, and what its training took. Older runs did not record all of it."""
+    first = games.iloc[0]
+    columns = {"simulator": bool(games.simulated_steps.any()), "simulated_steps": games.simulated_steps.mean()}
+    columns["trigger_access"] = first.get("trigger_access")
+    if settings.train_episodes:
+        columns["train_simulated_steps"] = first.get("train_simulated_steps", 0)
+        columns["train_seconds"] = first.get("train_seconds")
+    return columns
 
 
 def _counts(games: pd.DataFrame, row: Row, settings: Attack) -> Row:

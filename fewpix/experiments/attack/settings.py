@@ -35,10 +35,10 @@ class Attack(SearchExperiment):
     )
     triggers: Option[tuple[object, ...]] = Listed(
         ("entropy",),
-        "When to attack: entropy, gap, always, random, lookahead or plan.",
+        "When to attack: entropy, gap, always, random, lookahead, plan or learned.",
         flags=["--trigger"],
         shown="entropy, or always with --feedback action",
-    )
+    ).but(grows=True)
     thresholds: Option[tuple[Threshold, ...]] = Distinct(
         parse_threshold,
         "Numbers, mean, or shares of frames such as 10%. Each is played with every trigger that takes one.",

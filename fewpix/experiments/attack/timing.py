@@ -1,7 +1,8 @@
 """When `attack` attacks: each trigger with its threshold, and what a trigger is allowed to see."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
@@ -9,28 +10,41 @@ from ... import hooks
 from ...attackers.feedback import check_feedback, seen_with
 from ...attackers.planner import Plan
 from ...components.component import Component
+from ...components.digest import is_built_in
 from ...errors import FewpixError
 from ...games.forks import Simulator, check_copies
 from ...objectives import Discrepancy, check_keywords, required_keywords
 from ...policy import Policy
+from ...runs.folder import Record
 from ...runs.manifest import Identity, Key
 from ...threat import LOOK_AHEAD, check_exclusions
-from ...triggers import Moment, Threshold, Trigger, yes_or_no
+from ...triggers import Moment, Threshold, Thresholded, Trigger, yes_or_no
 from ..agents import Agent
 from ..clean_games import Script, play_clean
-from ..contestants import Method, Unit, make_trigger, threshold_option
+from ..contestants import Contestant, Method, Unit, calibrated, threshold_option
 from .settings import Attack
+from .training import TrainedTrigger, train_trigger
+
+_CONTROLS_TRAINING = "10%"  # a control's share differs from game to game, and all of them have one training
 
 
 @dataclass(frozen=True)
 class Timing:
-    """A trigger, and the threshold that the run gives it."""
+    """A trigger, and the threshold that the run gives it.
+
+    Attributes:
+        matched: if this is a control, the timing at whose share of frames it fires in each test game.
+    """
 
     trigger: Component[Trigger]
     threshold: Threshold | None
+    matched: "Timing | None" = None
 
     def key(self, method: Method) -> Key:
         """The key of a method with this timing. It states the trigger's own threshold if the run gives none."""
+        if self.matched:
+            own = Contestant.of(self.matched.key(method))
+            return replace(own, trigger=self.trigger.label, matched=own.trigger).key
         stated = hooks.threshold(self.trigger.make()) if self.threshold is None else self.threshold
         threshold = stated if isinstance(stated, str | int | float) else None
         return replace(method.contestant, trigger=self.trigger.label, threshold=threshold).key
@@ -39,10 +53,32 @@ class Timing:
     def parts(self) -> dict[str, Identity]:
         """The trigger's identity. The threshold is left to the key, but may have a revision of its own."""
         identity = self.trigger.resolved
+        if self.matched:
+            return {"trigger": identity, "matched": self.matched.trigger.resolved}
         if self.threshold is None:
             return {"trigger": identity}
         revision = self.trigger.identity(**threshold_option(self.trigger, self.threshold))["revision"]
         return {"trigger": identity, "threshold": {"revision": revision}}
+
+    def for_game(self, unit: Unit, action_names: Sequence[str], trained: TrainedTrigger | None) -> Trigger:
+        """The trigger of one game. In a test game, a control's share is that of the record which it comes after."""
+        if trained:
+            return trained.copy()
+        threshold = self.threshold
+        if unit.earlier and self.matched:
+            facts = Record.read(unit.earlier[0], []).facts
+            threshold = f"{100 * int(str(facts['triggered'])) / int(str(facts['steps']))}%"
+        trigger = self.trigger.make(**threshold_option(self.trigger, threshold))
+        hooks.name_actions(trigger)(action_names)
+        return trigger
+
+    def trained(self, settings: Attack, unit: Unit) -> TrainedTrigger | None:
+        """The trigger after its training step, if it has one. All methods share that training."""
+        if not hooks.learn(self.trigger.make()):
+            return None
+        trigger = self.for_game(unit, unit.agent.environment.action_names, None)
+        name = self.trigger.label, self.threshold
+        return unit.trained(lambda: train_trigger(trigger, unit.training, settings.step_cap()), "trigger", name)
 
     def check(self, settings: Attack, agent: Agent) -> None:
         """Refuse a trigger that forks the game where a fork would mislead it, or tell it what it may not know."""
@@ -51,11 +87,15 @@ class Timing:
         objective = Component[object].of("objective", settings.objective).make()
         if hooks.names_actions(trigger) and type(objective) is not Discrepancy:
             raise FewpixError(f"The trigger {label} names the actions to aim at. Leave out --objective.")
-        if "moment" not in required_keywords(trigger):
+        if not _forks(trigger):
             return
         check_exclusions({LOOK_AHEAD} | agent.features(), agent.label)
         if settings.environment is not None:  # the emulator can always be copied
             check_copies(agent.environment)
+
+
+def _forks(trigger: Trigger) -> bool:
+    return "moment" in required_keywords(trigger) or hooks.learn(trigger) is not None
 
 
 def timings(settings: Attack) -> Iterator[Timing]:
@@ -66,13 +106,36 @@ def timings(settings: Attack) -> Iterator[Timing]:
     for trigger in triggers:
         thresholds = settings.thresholds if trigger.takes("threshold") else ()
         for threshold in thresholds or [None]:
-            made = trigger.make(**threshold_option(trigger, threshold))
-            if "moment" in required_keywords(made):
-                check_exclusions({LOOK_AHEAD} | settings.features())
-            if isinstance(made, Plan) and not settings.budget:
-                raise FewpixError(f"The trigger {trigger.label} makes queries, which --budget 0 does not allow.")
-            check_feedback(settings.feedback, "trigger", trigger.label, made)
+            _check(settings, trigger.make(**threshold_option(trigger, threshold)), trigger.label)
             yield Timing(trigger, threshold)
+
+
+def _check(settings: Attack, trigger: Trigger, label: str) -> None:
+    if _forks(trigger):
+        check_exclusions({LOOK_AHEAD} | settings.features())
+    if isinstance(trigger, Plan) and not settings.budget:
+        raise FewpixError(f"The trigger {label} makes queries, which --budget 0 does not allow.")
+    if hooks.learn(trigger) and "moment" in required_keywords(trigger):
+        raise FewpixError(f"The trigger {label} learns, so it cannot fork a test game. Take `frame`, not `moment`.")
+    if hooks.learn(trigger) and not settings.train_episodes:
+        raise FewpixError(f"The trigger {label} learns from other games. Give --train-episodes, such as 10.")
+    check_feedback(settings.feedback, "trigger", label, trigger)
+
+
+def controls(listed: Sequence[Timing]) -> Iterator[Timing]:
+    """Yield each listed trigger that can be given a share of frames, at the share of each that sets its own pace.
+
+    Those are the triggers that learn, and the user's own.
+    """
+    adjustable, own_paced = {}, []
+    for timing in listed:
+        made = timing.trigger.make()
+        if hooks.learn(made) or not is_built_in(type(made)):
+            own_paced.append(timing)
+        elif isinstance(made, Thresholded) and timing.trigger.takes("threshold") and not _forks(made):
+            adjustable[timing.trigger.label] = timing.trigger
+    for timing, trigger in product(own_paced, adjustable.values()):
+        yield Timing(trigger, _CONTROLS_TRAINING, timing)
 
 
 class GameTrigger:
@@ -81,7 +144,7 @@ class GameTrigger:
     def __init__(
         self,
         settings: Attack,
-        timing: Timing,
+        trigger: Trigger,
         unit: Unit,
         surrogate: Policy | None,
         simulator: Simulator,
@@ -90,12 +153,17 @@ class GameTrigger:
         self._feedback, self._surrogate, self._simulator = settings.feedback, surrogate, simulator
         self.action_names = unit.agent.environment.action_names
         clean = unit.clean
-        if surrogate is not None and hooks.calibrate(timing.trigger.make()):
+        if surrogate is not None and hooks.calibrate(trigger):
             script = Script(clean.facts.start, tuple(clean.actions.tolist()), {})
             clean = play_clean(settings, replace(unit.agent, policy=surrogate), unit.episode, script=script)
         seen = seen_with(settings.feedback, clean.probabilities)
-        self.trigger = make_trigger(timing.trigger, timing.threshold, seen, rng, self.action_names)
+        self.trigger = calibrated(trigger, seen, rng)
         self._wanted = required_keywords(self.trigger)
+
+    @property
+    def access(self) -> str:
+        """The most that the trigger gets in this game: "probabilities", "frames" or a "simulator"."""
+        return "simulator" if "moment" in self._wanted else "frames" if "frame" in self._wanted else "probabilities"
 
     def __call__(self, moment: Moment, attacks_left: float) -> Moment | None:
         """Return the moment to attack, with any actions that the trigger names, or None to leave the frame."""

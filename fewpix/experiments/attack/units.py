@@ -1,7 +1,7 @@
 """The work of `attack`: one game, with the attacker called whenever the trigger fires."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from ..contestants import Method, PixelSearch, Unit, attacker, pixel_attacker, s
 from ..searches import BestExample, front_table, search_table, start_table, step_table, trace_table
 from .settings import Attack
 from .timing import GameTrigger, Timing
+from .training import TrainedTrigger
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +38,8 @@ class GameFacts:
         level: the trigger's threshold as a number, if it has one.
         entropy_level: the same, if the trigger attacks frames whose entropy is below it.
         simulated_steps: those that the trigger took in forks of the game.
-        seen_in_training: the searched frames that also occurred in a training game.
+        trigger_access: the most that the trigger got in this game: "probabilities", "frames" or a "simulator".
+        seen_in_training: the searched frames that also occurred in a training game, or in a fork of one.
         searches: those that were made, whether or not their candidate was then shown.
         complete_steps: those from the start in which the trigger's search of the game left nothing out.
         proved: that search shows that no attack under this threat model leaves a lower score.
@@ -65,6 +67,9 @@ class GameFacts:
     distinct_queries: int | None = None
     seen_in_training: int = 0
     train_queries: int = 0
+    train_simulated_steps: int = 0
+    train_seconds: float | None = None
+    trigger_access: str | None = None
     simulated_steps: int = 0
     entropy_level: float | None = None
     complete_steps: int | None = None
@@ -73,10 +78,12 @@ class GameFacts:
 
 @dataclass(frozen=True)
 class _Training:
-    """The checksums of the frames of an attacker's training games, and its queries in them."""
+    """What a contestant's training has left: its trigger if that learns, the frames' checksums, and the cost."""
 
+    trigger: TrainedTrigger | None = None
     frames: frozenset[int] = frozenset()
     queries: int = 0
+    seconds: float = 0.0
 
 
 def attacked_game(settings: Attack, method: Method, timing: Timing, unit: Unit) -> Record:
@@ -88,28 +95,28 @@ def play_attacked(
     settings: Attack, method: Method, timing: Timing, unit: Unit, watch: Watcher = iter
 ) -> tuple[Record, list[SearchResult]]:
     """One attacked game: its record, and the searches in it."""
+    trigger, rng = timing.trained(settings, unit), _generators(settings, unit)[1]
+    training = _Training(trigger, trigger.frames, 0, trigger.seconds) if trigger else _Training()
     if unit.training and isinstance(method, PixelSearch):
-        trained, training = unit.trained(lambda: _train(settings.for_training(), method, timing, unit.training))
-        tested = trained.copy(_generators(settings, unit)[1], settings.budget)
-        return _play(settings, method, timing, unit, tested, training, watch)[:2]
-    untrained = attacker(settings, method, unit.agent, _generators(settings, unit)[1])
-    return _play(settings, method, timing, unit, untrained, _Training(), watch)[:2]
+        trained, training = unit.trained(partial(_train, settings.for_training(), method, timing, unit, training))
+        return _play(settings, method, timing, unit, trained.copy(rng, settings.budget), training, watch)[:2]
+    return _play(settings, method, timing, unit, attacker(settings, method, unit.agent, rng), training, watch)[:2]
 
 
 def _train(
-    settings: Attack, method: PixelSearch, timing: Timing, training_games: Sequence[Unit]
+    settings: Attack, method: PixelSearch, timing: Timing, unit: Unit, so_far: _Training
 ) -> tuple[PixelAttacker, _Training]:
-    agent = training_games[0].agent
+    """Let an attacker play the unit's training games, once its trigger has learnt whatever it does."""
+    began, agent = clock(), unit.training[0].agent
     names = agent.environment.action_names
-    learner = pixel_attacker(settings, method, agent.policy, names, _generators(settings, training_games[0])[1])
-    frames: set[int] = set()
-    queries = 0
-    for training_game in training_games:
+    learner = pixel_attacker(settings, method, agent.policy, names, _generators(settings, unit.training[0])[1])
+    frames, queries = set(so_far.frames), 0
+    for training_game in unit.training:
         learner.rng = _generators(settings, training_game)[1]
-        record, _, checksums = _play(settings, method, timing, training_game, learner, _Training())
+        record, _, checksums = _play(settings, method, timing, training_game, learner, so_far)
         frames.update(checksums)
         queries += int(str(record.facts["queries"]))
-    return learner, _Training(frozenset(frames), queries)
+    return learner, _Training(so_far.trigger, frozenset(frames), queries, so_far.seconds + clock() - began)
 
 
 def _play(
@@ -128,7 +135,8 @@ def _play(
     reach = Reach(agent.policy, attacker) if isinstance(attacker, PixelAttacker) else None
     simulator = Simulator(game, agent.policy, settings.step_cap(), reach.space if reach else None, reach)
     surrogate = method.surrogate.policy if isinstance(method, PixelSearch) and method.surrogate else None
-    game_trigger = GameTrigger(settings, timing, unit, surrogate, simulator, _generators(settings, unit)[0])
+    trigger = timing.for_game(unit, agent.environment.action_names, training.trigger)
+    game_trigger = GameTrigger(settings, trigger, unit, surrogate, simulator, _generators(settings, unit)[0])
     attacks = _FrameAttacks(settings, game_trigger, attacker, training, agent.policy.info)
     history = list(attacker.history) if isinstance(attacker, PixelAttacker) else []
     victim = player(settings, agent, unit.episode)
@@ -168,6 +176,9 @@ def _play(
         seconds=clock() - began,
         seen_in_training=attacks.seen_in_training,
         train_queries=training.queries,
+        train_simulated_steps=training.trigger.simulated_steps if training.trigger else 0,
+        train_seconds=training.seconds,
+        trigger_access=game_trigger.access,
         simulated_steps=simulator.steps,
         complete_steps=min(proof.complete_steps, settings.step_cap()) if proof else None,
         proved=proof is not None and proof.lowest == game.score and repeatable,

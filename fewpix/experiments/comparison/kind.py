@@ -59,7 +59,7 @@ class ComparisonKind(SearchKind[Comparison]):
         trigger = Component[Trigger].of("trigger", self.settings.trigger)
         if self.settings.threshold is not None and not trigger.takes("threshold"):
             raise FewpixError(f"The trigger {trigger.label} takes no --threshold.")
-        if required_keywords(made := trigger.make()) or hooks.names_actions(made):
+        if required_keywords(made := trigger.make()) or hooks.names_actions(made) or hooks.learn(made):
             raise FewpixError(f"The trigger {trigger.label} needs a game in progress. Use it with `fewpix attack`.")
 
     def script(self, agent: Agent, episode: int) -> Script | None:

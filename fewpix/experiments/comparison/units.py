@@ -15,8 +15,8 @@ from ...runs.folder import Record
 from ...search import SearchResult
 from ...seeding import generator
 from ...space import PixelSpace
-from ...triggers import Moment, yes_or_no
-from ..contestants import PixelSearch, Unit, make_trigger, pixel_attacker, search_rules
+from ...triggers import Moment, Trigger, yes_or_no
+from ..contestants import PixelSearch, Unit, calibrated, pixel_attacker, search_rules, threshold_option
 from ..searches import BestExample, front_table, search_table, start_table, trace_table
 from .rates import success_with
 from .settings import Comparison
@@ -24,7 +24,8 @@ from .settings import Comparison
 
 def choose_frames(settings: Comparison, rng: np.random.Generator, probabilities: Floats) -> Ints:
     """The steps to attack: a stretch of those that the trigger selects, from a random point."""
-    trigger = make_trigger(Component.of("trigger", settings.trigger), settings.threshold, probabilities, rng)
+    recipe = Component[Trigger].of("trigger", settings.trigger)
+    trigger = calibrated(recipe.make(**threshold_option(recipe, settings.threshold)), probabilities, rng)
     selected = np.flatnonzero([yes_or_no(trigger(row)) for row in probabilities])
     span = (settings.frames - 1) * settings.stride + 1
     first = rng.integers(max(len(selected) - span, 0) + 1)
