@@ -47,6 +47,13 @@ for run in "$@"; do
     lookahead-seaquest)
         policies seaquest-ppo
         attack --episodes 6 --optimizer recall --trigger 'lookahead(burst=4,horizon=36)' ;;
+    learned-breakout)
+        policies "${breakout[@]}" breakout-dqn
+        attack --train-episodes 6 --trigger learned,entropy,random --threshold 1%
+        attack --train-episodes 6 --trigger learned --train-budget 400 --budget 0 --out "runs/$run-unseen" ;;
+    learned-others)
+        policies pong-{ppo,a2c} {qbert,seaquest,spaceinvaders}-ppo
+        attack --train-episodes 6 --trigger learned,entropy,random --threshold 1% --max-steps 1000 ;;
     stuck-optimizers)
         policies breakout-ppo pong-a2c qbert-a2c
         fewpix stuck "${P[@]}" --optimizers greedy,sparse-rs,ga,gradient --max-steps 1000 --episodes 3 --seed 1 \
