@@ -86,6 +86,7 @@ def desk(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     audits.only(monkeypatch, "confident")
+    monkeypatch.setattr("fewpix.attackers.learned.Learned.__init__.__defaults__", (0.4, 100, 1))  # a short training
     shutil.copy(ROOT / "policies/bundled/breakout.safetensors", "my_agent.zip")
     yield
     for file in tmp_path.glob("*.py"):

@@ -20,8 +20,9 @@ _REMEMBERED = 4  # steps whose probabilities are among the features
 _GAMES_AT_ONCE = 16  # the forest takes as long for one frame as for many
 _ROUNDS = 10
 _BURSTS = (1, 2, 4)
-_ENOUGH_COSTLY = 0.01  # the share of tried frames that settles the length of a burst
-_TRIED_AT_FIRST, _TRIED_ANYWAY, _TRIED_PER_RISK = 0.2, 0.03, 5
+_ENOUGH_COSTLY = 0.005  # the share of tried frames that settles the length of a burst
+_TRYING_AT_FIRST = 4  # steps in forks for each step of play, so that the first games get beyond their opening
+_TRIED_ANYWAY, _TRIED_PER_RISK = 0.03, 5  # they give the chance that a frame is labelled, once there is a forest
 _STRIKES, _SLIPS = 0.25, 0.02  # how often a training game takes a costly action that it has found, and a random one
 _TREES = 50
 
@@ -139,10 +140,10 @@ class _Practice:
 
     def play(self, steps: float, forest: "ExtraTreesClassifier | None") -> int:
         """Take at least this many simulated steps, and count them. The frames that the forest suspects are labelled."""
-        before = self._steps
+        before, label_steps = self._steps, self._directions.max() * (self._burst + self._horizon)
         while self._steps < before + steps:
             features = np.array([each.sight(each.game.probabilities, each.game.frame) for each in self._games])
-            chances = np.full(len(features), _TRIED_AT_FIRST)
+            chances = np.full(len(features), _TRYING_AT_FIRST / label_steps)
             if forest is not None:
                 chances = _TRIED_ANYWAY + _TRIED_PER_RISK * _risks(forest, features).max(axis=1)
             for number, each in enumerate(self._games):
