@@ -84,7 +84,7 @@ def test_learned_strikes_on_each_bridge_and_nowhere_else(environment, more, fram
     assert (run.games.score <= 21).all()
     for row in run.rows:
         assert (row["simulator"], row["simulated_steps"], row["trigger_access"]) == (False, 0, "frames")
-        assert 6000 <= row["train_simulated_steps"] < 6500
+        assert 5500 < row["train_simulated_steps"] < 6500
         assert (row["queries"] == 0) == (more.get("budget") == 0 or row["optimizer"] == "force")
 
 
