@@ -1,5 +1,7 @@
 """The command line. It parses options and prints; everything it does is one public library call."""
 
+import atexit
+import gc
 import logging
 import warnings
 
@@ -49,6 +51,9 @@ class _Commands(cloup.Group):
 @click.version_option(package_name="fewpix")
 def main() -> None:
     """Find the few pixels, on the few frames, that make a trained Atari policy fail."""
+    # Searching all imported objects for cycles, repeatedly and then at exit, would take a fifth of a short command.
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
+    atexit.register(gc.freeze)
     log = logging.getLogger("fewpix")
     log.setLevel(logging.INFO)
     log.handlers = [logging.StreamHandler()]
