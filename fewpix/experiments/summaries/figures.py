@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -20,6 +21,7 @@ from ...report.drawing import (
     entitle,
     first_panels,
     floats,
+    legend,
     panels,
     spanned,
 )
@@ -169,7 +171,8 @@ def effects(
     if not sweeps:
         return
     names = {row["contestant"]: name(row) for row in rows}
-    figure, axes = panels(min(len(sweeps), _MOST_PANELS), size=(3.4, 3.15), gap=(0.8, 1.15))
+    figure, axes = panels(min(len(sweeps), _MOST_PANELS), size=(3.4, 3.0), gap=(0.8, 1.0))
+    rivals: dict[str, Artist] = {}
     for ax, (first, (method, column, lines)) in zip(axes, sweeps, strict=False):
         values = list(dict.fromkeys(row[column] for line in lines.values() for row in line))
         numeric = all(isinstance(value, int | float) for value in values)
@@ -185,22 +188,25 @@ def effects(
                 tag(ax.plot([x] * 3, spanned(row, measure), **style)[0], contestant)
         ax.set_xticks(range(len(values)), [str(value) for value in values], rotation=0 if numeric else 20)
         ax.set(xlabel=column.partition(".")[2], ylabel=axis, xlim=(-0.4, len(values) - 0.6))
-        _mark_rival(ax, [row for line in lines.values() for row in line], styles)
+        rivals |= _mark_rival(ax, [row for line in lines.values() for row in line], styles)
         entitle(ax, f"{method} on {titled(first)}")
         if any(lines) and len(lines) <= len(DASHES):
             ax.set_ymargin(0.2)
             ax.legend(fontsize=7, loc="upper center", ncols=2, borderaxespad=0)
+    legend(figure, rivals)
     caption = "The effect of each parameter, with 95% intervals over episodes."
     yield Picture("parameters", caption + first_panels(sweeps, _MOST_PANELS), figure, pickable=True)
 
 
-def _mark_rival(ax: Axes, rows: list[Row], styles: ContestantStyles) -> None:
-    """Draw a line at the AUC of the fair rival, if these newcomers to a suite share one that is shown."""
+def _mark_rival(ax: Axes, rows: list[Row], styles: ContestantStyles) -> dict[str, Artist]:
+    """Draw the AUC of the fair rival, if these newcomers to a suite share one, and return its entry for a legend."""
     rival = rows[0].get("rival")
-    if rival in styles.names and all(row["rival"] == rival for row in rows):
-        level, colour = rows[0]["area"] - rows[0]["rival_area_difference"], styles.colours[rival]
-        tag(ax.axhline(level, color=colour, linewidth=0.9, linestyle=DASHES[1]), rival)
-        ax.set_xlabel(f"{ax.get_xlabel()}\ndashed: the fair rival, {rival}")
+    if rival not in styles.names or any(row["rival"] != rival for row in rows):
+        return {}
+    level = rows[0]["area"] - rows[0]["rival_area_difference"]
+    line = ax.axhline(level, color=styles.colours[rival], linewidth=0.9, linestyle=DASHES[1])
+    tag(line, rival)
+    return {f"rival: {rival}": line}
 
 
 def _sweeps(group: list[Row]) -> Iterator[tuple[str, str, dict[str, list[Row]]]]:

@@ -43,6 +43,7 @@ def test_centroids_their_difference_and_the_filter(tmp_path):
     assert low["centroid_all_difference_low"] <= low["centroid_all_difference"] == pytest.approx(-3, abs=1e-3)
     assert "3.0 lower than wave5" in run.findings[1]
     assert {"fig1_spectra.pdf", "fig2_energy.pdf"} <= {path.name for path in (tmp_path / "figures").iterdir()}
+    assert "curve: wave2." in (tmp_path / "report.html").read_text()  # the caption says who has no 'kept' curve
 
 
 def test_same_states_are_the_first_policys(catcher, tmp_path):
