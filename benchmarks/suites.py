@@ -155,8 +155,8 @@ def with_consecutive_frames(suite: Suite, source: Suite, name: str) -> SuiteAgen
         games.append(replace(whole, actions=whole.actions[: max(frames) + 1], frames=frames))
         checksums = game.checksums[: max(frames) + 1]
         played.append(replace(game, checksums=checksums, fingerprint=fingerprint(checksums.tolist())))
-    first = len(stored.training)
-    return replace(stored, training=games[:first], episodes=games[first:], repeats=_repeats(played[first:]))
+    count = len(stored.training)
+    return replace(stored, training=games[:count], episodes=games[count:], repeats=_repeats(played[count:]))
 
 
 @main.command()

@@ -54,7 +54,7 @@ class Agent:
 
     def _episode(self, number: int) -> Episode:
         script = suites.script(self.suite, self.name, number)
-        if self.settings.surface == "screen":  # the suite's checksums are those of frames, not of screens
+        if script and self.settings.surface == "screen":  # the suite's checksums are those of frames, not of screens
             log = FrameLog(self.agent.policy.info.input_shape, only=script.frames)
             game = play_clean(self.settings, self.agent, number, log=log, script=replace(script, frames={}))
             game = game.keeping(np.array(list(script.frames)), log)

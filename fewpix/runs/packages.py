@@ -39,7 +39,7 @@ def needed_code(manifest: Manifest) -> list[str]:
     """What it takes to repeat a run besides fewpix: the packages of its plug-ins, and the user's own code."""
     needed = [f"{package}=={manifest.versions.get(package)}" for package in manifest.plug_ins.values()]
     packaged = {plug_in.partition(" ")[2] for plug_in in manifest.plug_ins}
-    named = [(key[role], part) for key, role, part in manifest.components()]
+    named: list[tuple[object, object]] = [(key[role], part) for key, role, part in manifest.components()]
     named += [(manifest.settings.get(setting), part) for setting, part in manifest.shared.items()]
     for given, part in named:
         if has_code(part) and not (isinstance(part, dict) and part.get("name") in packaged):

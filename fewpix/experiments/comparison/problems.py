@@ -98,7 +98,7 @@ def problems(
         check_choice("keyword", name, ["policies"] if frames is None else ["objective", "budget", *PAINT_RULES])
     if frames is None:
         check_choice("suite", source, SUITES)
-        return _of_suite(Comparison.of(options | {"suite": source, "pixels": pixels}))
+        return _of_suite(Comparison.of(options | {"suite": source, "pixels": pixels, "optimizers": "random"}))
     settings, policy = Comparison.of(options | {"pixels": pixels}), load_policy(source)
     if policy.answers_vary:
         raise FewpixError(f"{policy.info.name} answers at random, so a success could be luck.")
@@ -112,7 +112,7 @@ def problems(
 def _of_suite(settings: Comparison) -> Iterator[FrameFunction]:
     suite = Suite.named(str(settings.suite))
     for agent in load_agents(settings):
-        check_agent(suite, agent, 0)
+        check_agent(suite, agent)
         cached_as = cache_name(settings, agent.entry(()))
         for episode in range(settings.episodes):
             stored = script(suite, agent.policy.info.name, episode)

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 import fewpix
 from fewpix.cli import main
 from fewpix.experiments.clean_games import CleanGame
+from fewpix.experiments.summaries.contestants import name
 from tests import toys
 from tests.toys import QUICK, untimed
 
@@ -66,6 +67,7 @@ def stuck(**more):
 def test_it_finds_the_weak_spot_on_training_games_and_counts_those_queries(tmp_path):
     run = stuck(frames=10, shortlist=3, episodes=6).run(tmp_path / "run", **QUICK).write_report()
     chosen, control = run.rows
+    assert run.write_report(only=name(chosen)).rows == [chosen]
     assert (chosen["candidate"], chosen["verdict"]) == ([[4, 5, 255]], "leader")
     assert (control["optimizer"], control["candidate"], control["verdict"]) == ("random", None, "worse")
     assert chosen["attacked_return"] < 14 < chosen["clean_return"] == 40
