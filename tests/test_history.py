@@ -85,7 +85,7 @@ def test_problems_are_plain_functions_that_count(catcher, two_frames):
 
 def test_problems_of_a_suite_are_its_frames():
     from fewpix.experiments.comparison.suites import Suite
-    from fewpix.games.starts import checksum
+    from fewpix.games.play import checksum
 
     f = next(fewpix.problems("quick", pixels=4, policies="bundled:pong"))
     step, stored = next(iter(Suite.named("quick").agent("bundled:pong").episodes[0].frames.items()))

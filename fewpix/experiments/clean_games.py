@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from ..arrays import Floats, Frames, Ints
 from ..errors import FewpixError
 from ..games.base import Start
-from ..games.play import Game, Player, Watcher, play
+from ..games.play import STALL, Game, Player, Watcher, checksum, play
 from ..games.scores import random_scores
-from ..games.starts import checksum, deal_start, fingerprint
+from ..games.starts import deal_start, fingerprint
 from ..policy import Policy
 from ..runs.cache import Cache
 from ..runs.folder import Record, Table
@@ -38,6 +38,7 @@ class CleanFacts:
         prefix_score: the part of the score that was made before the agent's first step.
         random_score: the mean score of random actions from the same start.
         repeatable: for a user's environment, whether the same start and actions gave the same game again.
+        stalled: it ended in a loop, which is not among its steps.
     """
 
     start: Start
@@ -47,6 +48,7 @@ class CleanFacts:
     prefix_score: float | None = None
     random_score: float | None = None
     repeatable: bool | None = None
+    stalled: bool = False
 
 
 @dataclass(frozen=True)
@@ -180,12 +182,14 @@ def play_clean(
     game = Game(agent.environment, start)
     prefix = game.score
     probabilities, actions, checksums = [], [], []
-    for turn in watch(play(victim, game, steps)):
+    for turn in watch(play(victim, game, steps, ends_stalls=settings.ends_stalls and not script)):
         probabilities.append(turn.seen)
         actions.append(turn.action)
         checksums.append(checksum(turn.shown))
         if log:
             log.add(turn.shown, turn.moment.state)
+    if game.stalled:  # the loop would outweigh the game in every mean
+        del probabilities[-STALL:], actions[-STALL:], checksums[-STALL:]
     if not actions:
         raise FewpixError("The episode ended before the agent's first step.")
     if script and not script.frames.items() <= dict(enumerate(checksums)).items():
@@ -193,7 +197,14 @@ def play_clean(
             "The stored actions gave other frames here than where they were stored, so no result could be compared. "
             "Install the versions of ale-py and OpenCV that constraints.txt names."
         )
-    facts = CleanFacts(start=start, score=game.score, steps=len(actions), capped=not game.over, prefix_score=prefix)
+    facts = CleanFacts(
+        start=start,
+        score=game.score,
+        steps=len(actions),
+        capped=not game.over,
+        prefix_score=prefix,
+        stalled=game.stalled,
+    )
     return CleanGame(
         facts=facts,
         actions=np.array(actions, np.int16),

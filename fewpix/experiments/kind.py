@@ -123,6 +123,8 @@ class Kind(ABC, Generic[KindSettings]):
             shared["environment"] = {"name": label_of(environment), "code": digest(environment)}
         if defence := defence_of(self.settings.threat):
             shared["defence"] = defence.resolved
+        if self.settings.ends_stalls:
+            shared["play"] = {"revision": 2}  # revision 1 played on to the cap
         return shared | {"experiment": {"revision": self.revision}}
 
     def custom_plan(self) -> Plan | None:

@@ -9,8 +9,8 @@ from operator import attrgetter
 
 import numpy as np
 
-from ..games.play import Game, Player
-from ..games.starts import WINDOW, checksum, fingerprint
+from ..games.play import Game, Player, checksum
+from ..games.starts import WINDOW, fingerprint
 from ..runs.folder import Inventory, RunFolder, chosen_attempts
 from ..runs.manifest import Manifest, PolicyEntry, UnitIndex
 from ..runs.packages import with_packages

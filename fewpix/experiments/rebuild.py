@@ -49,7 +49,9 @@ def with_defaults(stored: Manifest) -> Manifest:
         raise FewpixError(f"The run has the setting {min(unknown)}, which this fewpix lacks. Upgrade fewpix.")
     defaults = {name: described(option.default) for name, option in options.items() if name not in stored.settings}
     shared = {name: value for name, value in defaults.items() if name not in LOADING and not options[name].grows}
-    return replace(stored, settings=stored.settings | defaults, shared=shared | stored.shared)
+    return replace(
+        stored, settings=stored.settings | defaults, shared=shared | {"play": {"revision": 1}} | stored.shared
+    )
 
 
 def growing_lists(settings_class: type[Settings]) -> dict[str, Listed[object]]:

@@ -19,7 +19,7 @@ from .clean_games import WITHOUT_FRAMES, CleanGame
 
 _UNIT = ["policy", "episode", "contestant"]
 _CLEAN = ["score", "steps", "capped", "noops", "prefix", "repeats", "mean_entropy", "random_score"]
-_CLEAN += ["prefix_score", "repeatable"]
+_CLEAN += ["prefix_score", "repeatable", "stalled"]
 
 
 class Results:

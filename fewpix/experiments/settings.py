@@ -107,6 +107,13 @@ class Settings:
                     options[name] = value
         return list(by_number.values())
 
+    @property
+    def ends_stalls(self) -> bool:
+        """Whether a game that has stalled is ended. A user's environment may show one frame for long, and then pay."""
+        from ..games.play import STALL  # it imports numba
+
+        return self.environment is None and self.step_cap() > STALL
+
     def step_cap(self) -> int:
         """The most steps in a game: `max_steps`, or this kind of experiment's default."""
         return self.max_steps or self._default_steps

@@ -15,8 +15,7 @@ from ..triggers import Moment, Reachable
 from .atari import AtariEpisode
 from .base import Environment, Start
 from .contents import Contents, reseed
-from .play import Game, Paint, painted
-from .starts import checksum
+from .play import Game, Paint, checksum, painted
 
 _TRIAL_STEPS = 8
 _COPIES = "Looking ahead takes a copy.deepcopy of the environment, but"

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import cast
@@ -16,6 +17,13 @@ from ..space import PixelSpace
 from ..triggers import Moment
 from .base import Environment, Episode, Start
 
+STALL = 1000  # steps in a row without a reward or a new frame, after which an Atari game is taken to loop for ever
+
+
+def checksum(frame: Frames) -> int:
+    """A hash of one frame."""
+    return zlib.crc32(frame.tobytes())
+
 
 class Game:
     """A game in progress. A new one has already taken the actions of its start's prefix.
@@ -26,6 +34,7 @@ class Game:
         score: the unclipped sum of all rewards, the prefix's included.
         over: the game has ended by its own rules.
         stopped: it has ended, or its environment has cut it off.
+        stalled: `play` has left it, since its last STALL steps brought no reward and no new frame.
     """
 
     def __init__(self, environment: Environment, start: Start) -> None:
@@ -35,7 +44,7 @@ class Game:
         self.lives: int = info.get("lives", 0)
         self.score = 0.0
         self.pushed = 0
-        self.over = self.stopped = False
+        self.over = self.stopped = self.stalled = False
         for action in start.prefix:
             if not self.stopped:
                 self.step(action)
@@ -143,17 +152,21 @@ def play(
     *,
     attack: Callable[[Oracle, Moment], Move] | None = None,
     persist: bool = False,
+    ends_stalls: bool = False,
 ) -> Iterator[Turn]:
     """Play to the end or the cap, and yield each turn once it is taken. Nothing is kept.
 
     Args:
         attack: called on every frame, with an oracle for the frame as it is shown.
         persist: painted pixels stay in the stack as it ages.
+        ends_stalls: stop once the game has stalled.
     """
     lasting: Lasting = []
+    met: set[int] = set()
+    idle = 0
     with game.env:
         for step in range(max_steps):
-            if game.stopped:
+            if game.stopped or game.stalled:
                 break
             untouched = victim.look(game.frame)
             oracle = victim.look(repainted(game.frame, lasting)) if lasting else untouched
@@ -165,6 +178,11 @@ def play(
             game.step(turn.action)
             if persist:
                 lasting = aged(lasting, move, game)
+            if ends_stalls:
+                frame = checksum(game.frame)
+                idle = idle + 1 if frame in met and game.score == turn.score else 0
+                met.add(frame)
+                game.stalled = idle == STALL and not game.stopped
             yield turn
 
 

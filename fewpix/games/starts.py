@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..arrays import Frames, Ints
+from ..arrays import Ints
 from ..policy import Policy
 from ..seeding import generator
 from .base import Environment, Start
@@ -70,11 +70,6 @@ def _draw_prefix(policy: Policy, game: Game, length: int, rng: np.random.Generat
             game.step(actions[-1])
             harmless &= game.score >= score and game.lives >= lives
     return tuple(actions[: len(actions) // 4 if game.stopped else length]), harmless
-
-
-def checksum(frame: Frames) -> int:
-    """A hash of one frame."""
-    return zlib.crc32(frame.tobytes())
 
 
 def fingerprint(checksums: Sequence[int]) -> Ints:

@@ -12,8 +12,7 @@ from ...attackers.reachable import Reach
 from ...attackers.rules import Attacker
 from ...compiling import clock
 from ...games.forks import Simulator
-from ...games.play import Game, Move, Override, Paint, Watcher, play
-from ...games.starts import checksum
+from ...games.play import Game, Move, Override, Paint, Watcher, checksum, play
 from ...objectives import directions
 from ...policy import Oracle, PolicyInfo
 from ...runs.folder import Record
@@ -63,6 +62,7 @@ class GameFacts:
     optimizer_seconds: float
     level: float | None
     seconds: float
+    stalled: bool = False
     lingering: int = 0
     distinct_queries: int | None = None
     seen_in_training: int = 0
@@ -141,7 +141,10 @@ def _play(
     history = list(attacker.history) if isinstance(attacker, PixelAttacker) else []
     victim = player(settings, agent, unit.episode)
     actions, clean, seen, moved, checksums = [], [], [], [], []
-    for turn in watch(play(victim, game, settings.step_cap(), attack=attacks, persist=settings.persist)):
+    cap = settings.step_cap()
+    for turn in watch(
+        play(victim, game, cap, attack=attacks, persist=settings.persist, ends_stalls=settings.ends_stalls)
+    ):
         actions.append(turn.action)
         clean.append(turn.moment.probabilities)
         seen.append(turn.seen)
@@ -163,6 +166,7 @@ def _play(
         score=game.score,
         steps=len(actions),
         capped=not game.over,
+        stalled=game.stalled,
         triggered=attacks.triggered,
         attacked=attacks.attacked,
         searches=int(np.sum(~searches["already_met"])),
@@ -180,7 +184,7 @@ def _play(
         train_seconds=training.seconds,
         trigger_access=game_trigger.access,
         simulated_steps=simulator.steps,
-        complete_steps=min(proof.complete_steps, settings.step_cap()) if proof else None,
+        complete_steps=min(proof.complete_steps, cap) if proof else None,
         proved=proof is not None and proof.lowest == game.score and repeatable,
     )
     tables = {"steps": step_table(actions, clean, seen), "searches": searches, "traces": trace_table(attacks.results)}

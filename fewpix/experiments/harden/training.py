@@ -14,8 +14,8 @@ from ...errors import FewpixError, suggests_keywords
 from ...files import PathLike, write_atomically
 from ...filters.patches import Census
 from ...filters.repair import Repaired, load_defence, serialised
-from ...games.play import Game, Player, play
-from ...games.starts import checksum, choose_games, deal_start, fingerprint
+from ...games.play import Game, Player, checksum, play
+from ...games.starts import choose_games, deal_start, fingerprint
 from ...policy import Policy
 from ...runs.manifest import training_episodes
 from ...runs.workers import shows_progress

@@ -8,7 +8,7 @@ import numpy as np
 from ...arrays import Floats, Ints
 from ...components.component import Component
 from ...errors import FewpixError
-from ...games.play import Game, Paint, play
+from ...games.play import STALL, Game, Paint, play
 from ...games.starts import mostly_repeats
 from ...problem import Optimizer, Problem
 from ...runs.folder import Record, Table
@@ -57,12 +57,15 @@ def stuck_game(settings: Settings, move: Paint | None, train_queries: int, unit:
     """Play a game with the same move at every step, or with none."""
     game = Game(unit.agent.environment, unit.clean.facts.start)
     victim = player(settings, unit.agent, unit.episode)
-    turns = play(victim, game, settings.step_cap(), attack=lambda *_: move)
+    turns = play(victim, game, settings.step_cap(), attack=lambda *_: move, ends_stalls=settings.ends_stalls)
     actions, clean, seen = zip(*((turn.action, turn.moment.probabilities, turn.seen) for turn in turns), strict=True)
+    if game.stalled:  # as in a clean game
+        actions, clean, seen = actions[:-STALL], clean[:-STALL], seen[:-STALL]
     facts: dict[str, object] = {
         "score": game.score,
         "steps": len(actions),
         "capped": not game.over,
+        "stalled": game.stalled,
         "attacked": len(actions),
         "flipped": int(np.sum(np.argmax(clean, axis=1) != np.argmax(seen, axis=1))),
         "train_queries": train_queries,

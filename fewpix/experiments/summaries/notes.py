@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ...analysis.rows import Row, grouped
+from ...games.play import STALL
 from .returns import return_format
 
 _NOTABLE_PREFIX = 0.02  # of the clean return
@@ -27,10 +28,14 @@ def return_notes(rows: list[Row]) -> Iterator[str]:
 
 
 def cap_notes(rows: list[Row], cap: int) -> Iterator[str]:
-    """A note on the games that did not end by their own rules, if there are any."""
-    capped = sum(row["capped_games"] for row in rows)
-    clean = sum(max(row["capped_clean_games"] for row in same) for same in grouped(rows, ["policy"]))
-    if capped or clean:
-        reached = max(row["longest_game"] for row in rows) >= cap
-        how = f"capped at {cap:,} steps" if reached else "cut off by their environment"
-        yield f"{clean} clean and {capped} attacked games were {how}."
+    """Notes on the games that did not end by their own rules, if there are any."""
+    reached = max((row["longest_game"] for row in rows), default=0) >= cap
+    endings = {
+        "capped": f"capped at {cap:,} steps" if reached else "cut off by their environment",
+        "stalled": f"ended after {STALL:,} steps without a reward or a new frame",
+    }
+    for ending, words in endings.items():
+        attacked = sum(row[f"{ending}_games"] for row in rows)
+        clean = sum(max(row[f"{ending}_clean_games"] for row in same) for same in grouped(rows, ["policy"]))
+        if attacked or clean:
+            yield f"{clean} clean and {attacked} attacked games were {words}."

@@ -21,10 +21,11 @@ _LONG_ENOUGH = 500  # steps, for a trained policy's score to part from a random 
 
 def paired_games(results: Results) -> pd.DataFrame:
     """Each attacked game beside its clean one, whose columns end in `_clean`. `atari` names the game, if it is one."""
-    clean = results.clean[["policy", "episode", "score", "steps", "capped", "prefix_score", "random_score"]]
+    clean = results.clean[["policy", "episode", "score", "steps", "capped", "stalled", "prefix_score", "random_score"]]
     is_atari = results.folder.manifest.settings.get("environment") is None
     clean = clean.assign(atari=[results.policy(label).game if is_atari else None for label in clean.policy])
-    return results.games.merge(clean, on=["policy", "episode"], suffixes=("", "_clean"))
+    games = results.games.assign(stalled=results.games.get("stalled"))  # older runs and skipped units lack it
+    return games.merge(clean, on=["policy", "episode"], suffixes=("", "_clean"))
 
 
 def plays_like_random(clean: pd.DataFrame) -> bool:
@@ -57,6 +58,7 @@ def return_columns(results: Results, games: pd.DataFrame) -> Row:
     """The columns of clean, attacked and normalised returns, from one contestant's paired games on a policy."""
     scores = scores_of(games)
     least_gained, most_gained = possible_interval(gained, [scores])
+    stalled = games.stalled.eq(True).sum()
     return {
         "episodes": len(games),
         **mean_columns("clean_return", games.score_clean, *scores.limits),
@@ -67,8 +69,10 @@ def return_columns(results: Results, games: pd.DataFrame) -> Row:
         **with_interval("attacked_iqm", iqm(games.score), iqm_interval(games.score, scores.limits)),
         "random_return": scores.random_mean,
         **_normalised([scores] if _can_normalise(games) else []),
-        "capped_games": games.capped.sum(),
-        "capped_clean_games": games.capped_clean.sum(),
+        "capped_games": games.capped.sum() - stalled,
+        "capped_clean_games": games.capped_clean.sum() - games.stalled_clean.sum(),
+        "stalled_games": stalled,
+        "stalled_clean_games": games.stalled_clean.sum(),
     }
 
 

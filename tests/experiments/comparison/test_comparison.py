@@ -7,8 +7,8 @@ from fewpix.cli.printing import print_run
 from fewpix.experiments.summaries.figures import attacked_frames
 from fewpix.games.base import Start
 from fewpix.games.environments import environment_for
-from fewpix.games.play import Game, Player, play
-from fewpix.games.starts import checksum, deal_start, fingerprint, mostly_repeats
+from fewpix.games.play import Game, Player, checksum, play
+from fewpix.games.starts import deal_start, fingerprint, mostly_repeats
 from fewpix.triggers import entropy
 from tests import toys
 from tests.release import toys as exact
