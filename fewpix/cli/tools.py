@@ -12,7 +12,8 @@ import fewpix
 
 from ..components.registry import ROLES, catalogue, summaries
 from ..experiments.harden.settings import Hardening
-from ..experiments.settings import ASSUME, Inspecting, Replaying
+from ..experiments.options import options_of
+from ..experiments.settings import ASSUME, Execution, Inspecting, Replaying
 from ..preprocessing import applied
 from .help import Command
 from .options import JSON, OUTPUTS, given, parameter, parameters, with_outputs
@@ -102,6 +103,7 @@ def _described(policy: "fewpix.Policy", *, own_environment: bool) -> dict[str, s
     help=Hardening.__doc__,
     params=[
         *parameters(Hardening),
+        parameter(options_of(Execution)["workers"]),
         OUTPUTS,
         click.Option(["--out"], required=True, metavar="FILE", help="A new file, such as pong.safetensors."),
         JSON,

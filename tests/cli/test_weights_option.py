@@ -79,7 +79,7 @@ def test_inspect_leaves_out_what_a_screen_function_replaces():
 
 
 def test_harden_writes_the_filter_of_the_live_module(weights):
-    words = ["harden", *OWN_GAME, "--steps", 40]
+    words = ["harden", *OWN_GAME, "--steps", 40, "--workers", 1]
     assert cli(*words, "--policy", GATED, "--weights", weights, "--out", "loaded.safetensors").exit_code == 0
     assert cli(*words, "--policy", f"py:{__name__}:live", "--out", "live.safetensors").exit_code == 0
     assert fewpix.load_defence("loaded.safetensors") == fewpix.load_defence("live.safetensors")

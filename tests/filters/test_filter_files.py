@@ -23,7 +23,7 @@ AGAIN = QUICK | {"trust_code": True}
 
 def harden(path, steps=30):
     own = toys.settings(steps=steps, episodes=1, max_steps=9)
-    return fewpix.harden(own.pop("policies"), path, **own).path
+    return fewpix.harden(own.pop("policies"), path, workers=1, **own).path
 
 
 @pytest.fixture(scope="module")
@@ -120,7 +120,9 @@ def test_the_command_line_takes_paths_with_commas(files, tmp_path):
         return done.stdout
 
     path = tmp_path / "lr=1, seed=2)" / "f,g.safetensors"
-    advice = invoke("harden", *toys.CLI, "--steps", 30, "--episodes", 1, "--out", path).rpartition("--defence")[2]
+    advice = invoke("harden", *toys.CLI, "--steps", 30, "--episodes", 1, "--workers", 1, "--out", path).rpartition(
+        "--defence"
+    )[2]
     listed = f"{shlex.split(advice)[0]},median(size=3),{files[1]},despeckle"
     assert fewpix.Audit(defence=listed).defence == ("none", str(path), "median(size=3)", str(files[1]), "despeckle")
     run = toys.attack(defence=path, episodes=1, max_steps=3).run(tmp_path / "run", **QUICK)

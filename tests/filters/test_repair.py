@@ -25,7 +25,7 @@ from tests import toys
 from tests.experiments import audits
 from tests.toys import QUICK, untimed
 
-SMALL = {"steps": 400, "episodes": 1, "max_steps": 200}
+SMALL = {"steps": 400, "episodes": 1, "max_steps": 150, "workers": 1}
 PONG = {"policies": "bundled:pong", "episodes": 1, "max_steps": 4}
 RUNS = {
     "attack": partial(fewpix.Attack, max_attacks=0),
@@ -149,9 +149,9 @@ def test_it_is_deployed_as_a_function_or_a_wrapper_in_any_usual_layout(hardened)
             repair(wrong)
 
 
-def test_the_command_is_seeded_and_overwrites_nothing(hardened, tmp_path):
+def test_the_command_gives_one_filter_with_any_workers_and_overwrites_nothing(hardened, tmp_path):
     def run(out, *more):
-        small = ["--steps", "400", "--episodes", "1", "--max-steps", "200"]
+        small = ["--steps", "400", "--episodes", "1", "--max-steps", "150", "--workers", "2"]
         return CliRunner().invoke(main, ["harden", "--policy", "bundled:pong", *small, "--out", str(out), *more])
 
     again = run(tmp_path / "new" / "again.safetensors", "--json")
@@ -171,7 +171,7 @@ def test_a_run_knows_the_file_by_its_hash(hardened, tmp_path, monkeypatch):
     monkeypatch.chdir(first.path)
     assert untimed(fewpix.resume(first.path, **QUICK).rows) == untimed(first.rows)
     (tmp_path / "copy.safetensors").unlink()
-    fewpix.harden("bundled:pong", tmp_path / "copy.safetensors", steps=5, episodes=1, max_steps=5)
+    fewpix.harden("bundled:pong", tmp_path / "copy.safetensors", steps=5, episodes=1, max_steps=5, workers=1)
     with pytest.raises(fewpix.FewpixError, match="defence"):
         fewpix.extend(first.path, episodes=2, **QUICK)
 
@@ -244,7 +244,7 @@ def test_mimic_forges_a_known_patch_that_the_frame_does_not_show():
 
 def test_it_serves_a_users_own_environment(tmp_path):
     own = toys.settings(steps=30, episodes=2, max_steps=9)
-    made = fewpix.harden(own.pop("policies"), tmp_path / "own.safetensors", **own)
+    made = fewpix.harden(own.pop("policies"), tmp_path / "own.safetensors", workers=1, **own)
     run = fewpix.Attack(**toys.settings(defence=made.path)).run(tmp_path / "run", **QUICK)
     assert made.patches and run.rows[0]["episodes"]
 

@@ -1,31 +1,28 @@
 """Watches an agent play, keeps the patches of its screens, and tests the filter on other games."""
 
-import functools
-import itertools
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-import numpy as np
+import pandas as pd
 from tqdm.auto import tqdm
 
-from ...arrays import Floats, Frames, Ints
+from ...arrays import Frames, Ints
 from ...errors import FewpixError, suggests_keywords
 from ...files import PathLike, write_atomically
 from ...filters.patches import Census
-from ...filters.repair import Repaired, load_defence, serialised
-from ...games.play import Game, Player, checksum, play
-from ...games.starts import choose_games, deal_start, fingerprint
-from ...policy import Policy
-from ...runs.manifest import training_episodes
-from ...runs.workers import shows_progress
-from ...seeding import generator
+from ...filters.repair import serialised
+from ...games.play import checksum
+from ...games.starts import choose_games, fingerprint
+from ...runs.folder import Record
+from ...runs.workers import Runner, open_workers, shows_progress
 from ...threat import DEFENCE_SUFFIX
 from ..agents import Agent, load_agents
-from ..clean_games import play_clean, player
+from ..clean_games import CleanFacts, CleanGame, play_clean
+from ..settings import Execution
+from .games import defended_game, in_order, training_games
 from .settings import Hardening
-
-RANDOM_SHARES = (0.01, 0.03, 0.1, 0.3)  # of the actions, by game. An attacked agent makes mistakes too
 
 
 @dataclass(frozen=True)
@@ -61,6 +58,7 @@ def harden(
     sample: bool = Hardening.sample,
     serve: bool = Hardening.serve,
     device: str = Hardening.device,
+    workers: int | None = Execution.workers,
     progress: bool | None = None,
 ) -> Hardened:
     """Train a repair filter by watching a policy play, and compare clean play with and without it on other games.
@@ -70,10 +68,11 @@ def harden(
     Args:
         out: a new file, whose name ends in `.safetensors`.
         steps: how many steps of play the filter learns from.
+        workers: the local processes that play the games. The filter is the same with any number.
         progress: show it on stderr. By default it is shown in a terminal or a notebook.
 
     Example:
-        >>> made = fewpix.harden("bundled:breakout", "filter.safetensors", steps=100, episodes=1, max_steps=50)
+        >>> made = fewpix.harden("bundled:breakout", "filter.safetensors", steps=99, episodes=1, max_steps=9, workers=1)
         >>> made.path.name, len(made.defended_returns)
         ('filter.safetensors', 1)
     """
@@ -83,18 +82,17 @@ def harden(
     progress = shows_progress(progress)
     (agent,) = load_agents(settings)
     path = _new_file(out)
-    census, trained_on = Census(agent.policy.info.input_shape[1:]), list[Ints]()
-    watched = _watched(settings, agent, trained_on)
-    before: set[bytes] = set()
-    for frame in tqdm(
-        watched, "Watching the agent play", settings.steps, unit=" steps", mininterval=1, disable=not progress
-    ):
-        for screen in frame:
-            if screen.tobytes() not in before:  # most screens of a stack were in the last one
-                census.add(screen)
-        before = {screen.tobytes() for screen in frame}
-    write_atomically(_new_file(path), serialised(census.commonest(), trained_on, agent.policy.info))
-    return _tested(settings, agent, path, trained_on, progress)
+    with open_workers(Execution(workers=workers).workers, None, settings.device) as runner:
+        patches, trained_on = _learnt(settings, agent, runner, progress)
+        write_atomically(_new_file(path), serialised(patches, trained_on, agent.policy.info))
+        clean = _test_games(settings, agent, runner, trained_on)
+        whole = path.absolute()  # a worker may have another working directory
+        tasks = [partial(defended_game, settings.for_workers(), agent, whole, e, clean[e].start) for e in clean]
+        records = tqdm(in_order(runner, tasks), "Testing the filter", len(tasks), unit="game", disable=not progress)
+        defended = pd.DataFrame([record.facts for record in records], columns=["score", "steps", "altered"])
+    altered = float(defended.altered.sum() / defended.steps.sum()) if clean else None
+    returns = tuple(facts.score for facts in clean.values())
+    return Hardened(path, len(patches), returns, tuple(defended.score.tolist()), altered)
 
 
 def _new_file(out: PathLike) -> Path:
@@ -113,50 +111,38 @@ def _new_file(out: PathLike) -> Path:
     return path
 
 
-class _Erring(Player):
-    """A player that replaces a share of another's actions by random ones."""
-
-    def __init__(self, policy: Policy, chooser: Player, share: float, rng: np.random.Generator) -> None:
-        super().__init__(policy)
-        self._chooser, self._share, self._rng = chooser, share, rng
-
-    def act(self, probabilities: Floats) -> int:
-        if self._rng.random() < self._share:
-            return int(self._rng.integers(len(probabilities)))
-        return self._chooser.act(probabilities)
-
-
-def _watched(settings: Hardening, agent: Agent, fingerprints: list[Ints]) -> Iterator[Frames]:
-    """The frames of the training games. Each game adds its fingerprint to the list."""
-    left = settings.steps
-    for episode, share in zip(training_episodes(settings.steps), itertools.cycle(RANDOM_SHARES)):
-        game = Game(agent.environment, deal_start(agent.policy, agent.environment, settings.seed, episode))
-        erring = _Erring(
-            agent.policy, player(settings, agent, episode), share, generator(settings.seed, "err", episode)
-        )
-        checksums = []
-        for turn in play(erring, game, min(left, settings.step_cap())):
-            checksums.append(checksum(turn.shown))
-            yield turn.shown
-        if not checksums:
-            raise FewpixError("The episode ended before the agent's first step.")
-        fingerprints.append(fingerprint(checksums))
-        if not (left := left - len(checksums)):
-            return
+def _learnt(settings: Hardening, agent: Agent, runner: Runner, progress: bool) -> tuple[Frames, list[Ints]]:
+    """The commonest patches of the training games, and those games' fingerprints."""
+    census, fingerprints = Census(agent.policy.info.input_shape[1:]), []
+    before: set[bytes] = set()
+    with tqdm(desc="Watching the agent play", total=settings.steps, unit=" steps", disable=not progress) as bar:
+        for frames in training_games(settings.for_workers(), agent, runner):
+            checksums = []
+            for frame in frames:
+                checksums.append(checksum(frame))
+                for screen in frame:
+                    if screen.tobytes() not in before:  # most screens of a stack were in the last one
+                        census.add(screen)
+                before = {screen.tobytes() for screen in frame}
+            fingerprints.append(fingerprint(checksums))
+            bar.update(len(checksums))
+    return census.commonest(), fingerprints
 
 
-def _tested(settings: Hardening, agent: Agent, path: Path, trained_on: list[Ints], progress: bool) -> Hardened:
-    repair = load_defence(path)
-    defended = Repaired(agent.policy, repair)
-    clean = functools.cache(functools.partial(play_clean, settings, agent))
-    attempts = choose_games(lambda *game: clean(*game).fingerprint, settings.episodes, training=trained_on, strict=True)
-    returns, altered = [], []
-    for episode, attempt in tqdm(attempts.items(), "Testing the filter", unit="game", disable=not progress):
-        game = Game(agent.environment, clean(episode, attempt).facts.start)
-        for turn in play(player(settings, replace(agent, policy=defended), episode), game, settings.step_cap()):
-            altered.append(not np.array_equal(repair(turn.shown), turn.shown))
-        returns.append(game.score)
-    clean_returns = tuple(clean(*game).facts.score for game in attempts.items())
-    return Hardened(
-        path, len(repair.patches), clean_returns, tuple(returns), float(np.mean(altered)) if altered else None
-    )
+def _test_games(settings: Hardening, agent: Agent, runner: Runner, trained_on: list[Ints]) -> dict[int, CleanFacts]:
+    """By episode, the clean games that repeat neither each other nor a training game."""
+    played: dict[tuple[int, int], CleanGame] = {}
+
+    def known(*game: int) -> Ints | None:
+        return played[game].fingerprint if game in played else None
+
+    while True:
+        chosen = choose_games(known, settings.episodes, training=trained_on, strict=True).items()
+        if not (new := [game for game in chosen if game not in played]):
+            return {episode: played[episode, attempt].facts for episode, attempt in chosen}
+        tasks = [partial(_clean_record, settings.for_workers(), agent, *game) for game in new]
+        played.update(zip(new, map(CleanGame.of, in_order(runner, tasks)), strict=True))
+
+
+def _clean_record(settings: Hardening, agent: Agent, episode: int, attempt: int) -> Record:
+    return play_clean(settings, agent, episode, attempt).record()
