@@ -24,7 +24,19 @@ _FIRST_TRAINING_EPISODE = 1_000_000  # beyond any test episode, so that neither 
 
 Key = dict[str, str | int | float | None]  # what tells a contestant from the others
 
-_PACKAGES = ("fewpix", "numpy", "numba", "torch", "gymnasium", "ale-py", "deap", "pymoo", "nevergrad", "scipy")
+_PACKAGES = (
+    "fewpix",
+    "numpy",
+    "numba",
+    "torch",
+    "gymnasium",
+    "ale-py",
+    "deap",
+    "pymoo",
+    "nevergrad",
+    "scipy",
+    "scikit-learn",
+)
 
 
 def hashed(*parts: object) -> str:
