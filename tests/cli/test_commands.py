@@ -102,8 +102,8 @@ def test_the_table_and_a_failing_units_exit_status(cli, monkeypatch):
         ("compare-optimizers --pixels 4-1", "a range that rises"),
         ("compare-optimizers --workers 100000", "workers must be a whole number from 1 to 1,024"),
         ("compare-optimizers --optimizers ga(population=1000000000)", "population must be a whole number from"),
-        ("compare-optimizers --budget " + "9" * 400, "budget must be a whole number from 1 to 1,000,000,000"),
-        ("compare-optimizers --budget " + "9" * 5000, "budget must be a whole number from 1 to 1,000,000,000"),
+        ("compare-optimizers --budget " + "9" * 400, "budget must be a whole number from 0 to 1,000,000,000"),
+        ("compare-optimizers --budget " + "9" * 5000, "budget must be a whole number from 0 to 1,000,000,000"),
         ("compare-optimizers --pixels 1..1000", "may have 10,000 contestants, but these lists combine to 16,000"),
         ("compare-optimizers --pixels 1..100 --episodes 10000 --optimizers ga", "may have 1,000,000 units"),
         ("compare-optimizers --frames 99999999", "frames must be"),
@@ -217,6 +217,7 @@ def test_typing_every_default_that_the_help_states_changes_no_setting(kind, cli,
         "thresholds",
         "triggers",
         "against",
+        "train_budget",
     }  # these defaults depend on other settings
     words = []
     for name in options_of(kind).keys() - in_words:
