@@ -218,6 +218,7 @@ def test_typing_every_default_that_the_help_states_changes_no_setting(kind, cli,
         "triggers",
         "against",
         "train_budget",
+        "initializers",
     }  # these defaults depend on other settings
     words = []
     for name in options_of(kind).keys() - in_words:
