@@ -8,15 +8,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar, cast
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from .arrays import Floats
 from .errors import FewpixError
-
-if TYPE_CHECKING:
-    from .triggers import Fork
 
 Value = TypeVar("Value")
 
@@ -105,7 +102,7 @@ names: Hook[Sequence[str]] = Hook("names", ["objective"], _TEXTS, (), always=Fal
 calibrate: Hook[Callable[[Floats, np.random.Generator], object] | None] = Hook("calibrate", ["trigger"], _METHOD, None)
 """It is called before a game, with the clean game's probabilities `[T, A]` and the trigger's random numbers."""
 
-learn: Hook[Callable[["Sequence[Fork]", np.random.Generator], object] | None]
+learn: Hook[Callable[[Sequence[Any], np.random.Generator], object] | None]
 learn = Hook("learn", ["trigger"], _METHOD, None)
 """It is called once, with a fork at the start of each training game, and random numbers. Games then get copies."""
 

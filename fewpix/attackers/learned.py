@@ -158,7 +158,7 @@ class _Practice:
         return self._steps - before
 
     def _new_game(self) -> _Playing:
-        game = self._starts[self._rng.integers(len(self._starts))].fork()
+        game = self._starts[int(self._rng.integers(len(self._starts)))].fork()
         game.forget_dice(self._rng)
         return _Playing(game)
 

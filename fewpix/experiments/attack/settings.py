@@ -33,7 +33,7 @@ class Attack(SearchExperiment):
     baselines: Option[tuple[str, ...]] = BASELINES.but(
         help=f"{BASELINES.help} force makes the agent take the action, with no pixels."
     )
-    triggers: Option[tuple[object, ...]] = Listed(
+    triggers: Option[tuple[object, ...]] = Listed[object](
         ("entropy",),
         "When to attack: entropy, gap, always, random, lookahead, plan or learned.",
         flags=["--trigger"],
