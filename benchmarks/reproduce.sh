@@ -111,6 +111,13 @@ for run in "$@"; do
     qbert)
         policies qbert-ppo
         separately --pixels 4 --optimizer ga,recall ;;
+    initialization)
+        policies breakout-{ppo,dqn} {pong,qbert,seaquest,spaceinvaders,freeway}-ppo
+        fewpix compare-optimizers "${P[@]}" --optimizers ga,recall \
+            --init random,previous,archive,similar,map,motion,reliable --episodes 6 --frames 40 --stride 5 \
+            --train-episodes 4 --lower-budgets 0,1,3,10,30,100 --out "runs/$run"
+        fewpix report "runs/$run" \
+            --only "ga,$(printf 'ga + %s,' previous archive similar map motion reliable)recall,recall + reliable" ;;
     fig12)
         policies {breakout,pong,qbert,seaquest,spaceinvaders}-ppo
         compare --preset fig12 ;;

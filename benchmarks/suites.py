@@ -308,17 +308,6 @@ def page() -> None:
         PAGE.write_text(f"{above}{heading}\n{shortened(ranking.read_text(encoding='utf-8'))}", encoding="utf-8")
 
 
-def _ranking_table(overall: list[Row]) -> list[Cells]:
-    """A line for each method, best first, with its area at each size and training."""
-    lines: dict[str, Cells] = {}
-    for row in sorted(overall, key=lambda row: (row["train_episodes"] or 0, row["pixels"], -row["area"])):
-        method = replace(Contestant.of(row), train_episodes=None).name
-        heading = f"n={row['pixels']}{', trained' if row['train_episodes'] else ''}"
-        lines.setdefault(method, {"AUC": method})[heading] = bracketed(row, "area", "{:.2f}".format)
-    blank = {heading: "-" for line in lines.values() for heading in line}
-    return [blank | line for line in lines.values()]
-
-
 def _gain_table(overall: dict[str, list[Row]]) -> list[Cells]:
     """A line for each suite and warm start, with its speed-up over `ga` alone."""
     lines = []
@@ -352,17 +341,18 @@ def _fading_table(suite_names: Iterable[str], workers: int | None) -> list[Cells
 @main.command()
 @click.option("--workers", type=int)
 def initialization(workers: int | None) -> None:
-    """Replace the three tables of the docs' page on initialization: the ranking, the gain and its fading."""
+    """Replace the last two tables of the docs' page on initialization: a warm start's gain, and its fading."""
     overall = {}
     for name in "sequence", "quick":
         with tempfile.TemporaryDirectory() as folder:
             overall[name] = (
                 fewpix.Comparison(suite=name, against="ga").run(folder, workers=workers, report=False).overall
             )
-    made = [_ranking_table(overall["sequence"]), _gain_table(overall), _fading_table(overall, workers)]
+    made = [_gain_table(overall), _fading_table(overall, workers)]
     tables = (markdown([], [TextTable("", lines)]).partition("\n\n")[2] for lines in made)
-    text = re.sub(r"(?m)(^\|.*\n)+", lambda _: next(tables), INITIALIZATION_PAGE.read_text(encoding="utf-8"))
-    INITIALIZATION_PAGE.write_text(text, encoding="utf-8")
+    above, heading, below = INITIALIZATION_PAGE.read_text(encoding="utf-8").partition("## How much a warm start")
+    below = re.sub(r"(?m)(^\|.*\n)+", lambda _: next(tables), below)
+    INITIALIZATION_PAGE.write_text(above + heading + below, encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -348,12 +348,14 @@ def flips(record):
 def returns(units):
     clean, attacked = (np.mean([getattr(unit, game)["score"] for unit in units]) for game in ("clean", "record"))
     random = [unit.clean["random_score"] for unit in units]
+    prefixes = np.array([unit.clean["prefix_score"] for unit in units])
+    plays_well = clean - prefixes.mean() > max(random - prefixes)
     return {
         "episodes": len(units),
         "clean_return": clean,
         "attacked_return": attacked,
         "return_lost": clean - attacked,
-        "normalised_return": (attacked - np.mean(random)) / (clean - np.mean(random)) if clean > max(random) else None,
+        "normalised_return": (attacked - np.mean(random)) / (clean - np.mean(random)) if plays_well else None,
         "total_frames": np.mean([len(unit.record["steps.action"]) for unit in units]),
     }
 

@@ -8,6 +8,7 @@ import fewpix
 from fewpix import compiling
 from fewpix.experiments.comparison.rates import IN_STEP, with_times
 from fewpix.plugin import Stepwise
+from fewpix.testing import check_optimizer
 from tests import toys
 from tests.release.toys import CounterWithOracle, Drift, OwnOracle
 from tests.toys import QUICK, Fixed, untimed
@@ -32,7 +33,8 @@ def test_training_and_test_each_spend_their_own_budget(kind, tmp_path):
     run = kind(**two, **frames, **never, train_episodes=2, train_budget=7, budget=3).run(tmp_path, **QUICK)
     assert run.rows[0]["train_queries"] == 2 * 24 * 7
     assert set(run.searches.queries) == {3}
-    assert [table.rows[0]["training queries"] for table in run.text_tables] == ["672", "336", "336"]
+    total = str(336 * run.overall[0]["agents"])
+    assert [table.rows[0]["training queries"] for table in run.text_tables] == [total, "336", "336"]
 
 
 @pytest.mark.parametrize(
@@ -111,6 +113,17 @@ def test_a_frame_that_is_given_up_before_any_candidate_is_not_attacked(more, tmp
     (row,) = run.rows
     assert (row["triggered_frames"], row["attacked_frames"], row["success_rate"], row["queries"]) == (24, 0, 0, 0)
     assert row["attacked_return"] == row["clean_return"]
+
+
+def test_an_optimizer_that_gives_up_on_a_flat_objective_fails_only_the_strict_contract():
+    class Impatient(Stepwise):
+        def run(self, problem, starts):
+            while np.ptp((yield problem.space.sample(problem.rng, 20)).values):
+                pass
+
+    check_optimizer(Impatient, steers=False, repeats=1)
+    with pytest.raises(AssertionError, match="gave up"):
+        check_optimizer(Impatient, steers=False, strict=True, repeats=1)
 
 
 class Picky(Stepwise):
