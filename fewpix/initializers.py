@@ -41,7 +41,7 @@ class PastSearch:
     @cached_property
     def rows(self) -> dict[bytes, int]:
         """For the bytes of each candidate that was queried, its row in `evaluations`."""
-        queried = [] if self.evaluations is None else self.evaluations.candidates
+        queried: Iterable[Ints] = [] if self.evaluations is None else self.evaluations.candidates
         return {candidate.tobytes(): row for row, candidate in enumerate(queried)}
 
 
