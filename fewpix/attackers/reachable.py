@@ -45,7 +45,7 @@ class Reach:
     every extreme pixel, one scan of them takes the optimizer's place, since it serves all actions at once.
 
     Attributes:
-        queries: all that it has made.
+        queries: all that it has made, apart from the one that confirms each action.
     """
 
     def __init__(self, policy: Policy, attacker: PixelAttacker) -> None:

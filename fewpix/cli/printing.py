@@ -32,7 +32,10 @@ def print_run(run: "Run", as_json: bool) -> None:
 def print_outcome(run: "Run", as_json: bool) -> None:
     """Print where the run's page or folder is, and what falls short of its requirements."""
     page = run.report_path / "report.html"
-    click.echo(f"Report: {page}" if page.exists() else f"Run: {run.path}", err=as_json)
+    is_current = (
+        page.exists() and page.stat().st_mtime >= (run.path / "run.json").stat().st_mtime
+    )  # not with --no-report
+    click.echo(f"Report: {page}" if is_current else f"Run: {run.path}", err=as_json)
     if run.unmet:
         click.echo("\n".join(f"Failed: {sentence}" for sentence in run.unmet), err=True)
 

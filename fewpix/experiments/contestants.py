@@ -110,7 +110,7 @@ class Contestant:
         if self.surrogate:
             text += f" via {self.surrogate}"
         if self.trigger:
-            timing = f"{self.trigger}, as often as {self.matched}" if self.matched else self.trigger
+            timing = f"{self.trigger}, paced by {self.matched}" if self.matched else self.trigger
             text += f" ({timing})" if self.threshold is None else f" ({timing} {self.threshold})"
         return text
 
