@@ -4,6 +4,9 @@ python -m benchmarks.registries
 
 Each trial has a process of its own and a limit on its CPU time. Outcomes are kept in runs/registries.jsonl, so that an
 interrupted benchmark goes on where it was. Delete that file after changing an adapter.
+
+A few run only outside fewpix for reasons of their own. `RF1MetaModel` and `RF1MetaModelD` fail with NumPy 2.4 on the
+trial problem, one nevergrad name ends with a space, pymoo's `BGA` works on bits, and its `PINSGA2` is interactive.
 """
 
 import contextlib

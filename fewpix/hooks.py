@@ -1,6 +1,9 @@
 """The optional attributes by which a component, a policy or an environment tells fewpix more about itself.
 
 Every hook is declared here, and is read by calling it: `hooks.revision(optimizer)`. None counts as absent.
+
+To add one, declare its roles, type and default, so that a misspelling or a wrong type is refused, and list it in
+docs/reference/components.md.
 """
 
 import functools

@@ -1,4 +1,16 @@
-"""The contracts that optimizers, objectives and initializers must meet, for plug-in authors' own tests."""
+"""The contracts that optimizers, objectives and initializers must meet, for plug-in authors' own tests.
+
+An optimizer must:
+
+- propose valid candidates for 1 and 10 pixels, on several frame shapes, and with regions, patches and colours;
+- cope with a flat objective, a truncated batch and any number of starts;
+- repeat its search for the same seed, even beside a second search;
+- find a planted optimum that random search finds, and benefit from a nearly successful start;
+- leave no threads running, and the global random state untouched.
+
+An objective must give the right shapes, finite values on ties and zeros, and answers that do not depend on earlier
+calls or the rest of the batch. An initializer's starts must be valid, not too many, and reproducible.
+"""
 
 import multiprocessing
 import pickle

@@ -1,6 +1,16 @@
 """The threat model: what an attacker may change and see, and which settings cannot go together.
 
 It imports nothing heavy, since `fewpix --help` needs it.
+
+A new painting rule takes three changes:
+
+1. A field of `PaintRules`. Search spaces, `attack_frame`, `vulnerability_map` and replays then carry it.
+2. An option of the same name, in experiments/experiment.py.
+3. Its effect on a frame, in painting.py.
+
+A filter between the screen and the agent is a subclass of `Filtered` in filters/, which experiments/agents.py applies.
+If a threat cannot go with another setting, name it in `ThreatModel.features` and add a row to `EXCLUSIONS`. The refusal
+and the table in the docs come from that row.
 """
 
 import os

@@ -1,4 +1,8 @@
-"""DEAP's (mu + lambda) evolution strategy, composed from its own operators or from a user's toolbox."""
+"""DEAP's (mu + lambda) evolution strategy, composed from its own operators or from a user's toolbox.
+
+The preset is `varOr` with two-point crossover, followed by `selBest`. A toolbox sees all of several objectives. One
+with `generate` and `update` takes no notice of starts.
+"""
 
 import functools
 import inspect

@@ -1,4 +1,14 @@
-"""Algorithm 1 of Qu et al., "Minimalistic Attacks". docs/reference/optimizers.md lists the choices left open there."""
+"""Algorithm 1 of Qu et al., "Minimalistic Attacks".
+
+Where the paper leaves choices open, this does the following:
+
+- Genes are clipped to 0..1, and the step applies on that scale, as in the authors' code. Every integer gets an equal
+  share.
+- The two best individuals are elites and are not re-evaluated, so a generation costs eight queries.
+- The j-th of four crossovers joins the head of the j-th best to the tail of any other individual, at a random cut.
+- The j-th mutant is the j-th best with noise on every gene.
+- Starts replace random members of the first population.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

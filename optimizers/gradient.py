@@ -1,4 +1,12 @@
-"""A white-box search: gradients rank the pixels, and queries check the best of them."""
+"""A white-box search: gradients rank the pixels, and queries check the best of them.
+
+A round takes the gradient of one wanted action's lead over its strongest rival, and estimates the effect of every
+extreme pixel as the gradient times the change. It queries the best: two in the first round, and more in each later one.
+With several pixels it keeps the best one, and takes the next gradient on the painted frame.
+
+It needs a policy that gives gradients, which a plain function does not. A recurrent agent's state is held fixed. In
+`stuck`, the frame is grey, and every gradient is the same estimate of the harm, made on the clean training frames.
+"""
 
 import itertools
 from collections import deque

@@ -2,6 +2,10 @@
 
 Some of them run SciPy or another library in a thread, which they never end. Within an adapter's `ask`, a greenlet
 stands in for each such thread. It takes turns with the search, so that the seed decides the result.
+
+The best of the samples becomes the initial point, and is not charged twice. The (1+1) family is told the samples
+instead, and skips its initial point; the DE and PSO families and the presets are told them too. `spread` is also the
+first step of the CMA family, but a CMA-ES inside a portfolio keeps nevergrad's 0.3 or 0.15 of it.
 """
 
 import functools

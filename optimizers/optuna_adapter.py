@@ -1,4 +1,9 @@
-"""Any of Optuna's samplers, in a study of its own for each search."""
+"""Any of Optuna's samplers, in a study of its own for each search.
+
+TPE and GP fit their model to the starts, and NSGA-II and NSGA-III take them into the first generation. CMA-ES begins at
+the best one, unless it is given `x0` or `source_trials`. The random, QMC, grid and brute-force samplers do not learn,
+and QMC follows the run's seed only with `scramble=True`. A row or column that a region fixes is no parameter.
+"""
 
 import inspect
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,4 +1,8 @@
-"""Any of pymoo's algorithms. Some of them evaluate points between an ask and a tell, so each runs its own loop."""
+"""Any of pymoo's algorithms. Some of them evaluate points between an ask and a tell, so each runs its own loop.
+
+Genetic algorithms get a rounding repair and, unless `ref_dirs` is given, about twenty even reference directions. The
+default population of 100 leaves only four generations in 400 queries.
+"""
 
 import copy
 import importlib

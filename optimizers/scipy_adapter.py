@@ -1,4 +1,9 @@
-"""SciPy's global optimizers, and the methods of its `minimize`."""
+"""SciPy's global optimizers, and the methods of its `minimize`.
+
+Gradient methods, also inside `dual_annealing` and `basinhopping`, are scaled so that their first step is about a
+quarter of a range, and so is `basinhopping`'s `stepsize`. `differential_evolution` is not polished, and `shgo` refines
+with Powell. All see only the first of several objectives.
+"""
 
 import copy
 import functools

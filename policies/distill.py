@@ -6,6 +6,9 @@
 
 Half of the games are played by the students, so that they learn to recover from their own mistakes. A robust
 student starts from the same weights and sees the same batches as the plain one.
+
+The bundled agents' teachers are `zoo:breakout-ppo` and `zoo:pong-ppo`. The IMPALA agent learns in bfloat16, which is
+slow on a processor that lacks it, and is written in half precision.
 """
 
 import copy

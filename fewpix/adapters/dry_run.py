@@ -1,6 +1,9 @@
 """Tries a toolkit's algorithm on a made-up frame, so that one that cannot work here is refused before a run starts.
 
 It also makes the toolkit import whatever it imports lazily, which no contestant should be charged for.
+
+The algorithm searches twice, at the run's size and budget, for at most five processor seconds each. It is taken not to
+move on integers if under a tenth of its first 100 queries are new.
 """
 
 import io

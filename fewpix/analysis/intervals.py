@@ -2,6 +2,16 @@
 
 Neighbouring frames are correlated, so whole episodes are left out. With the usual ten episodes a percentile bootstrap
 is too narrow. Agents are taken as given, as in rliable. An interval that the data cannot give is `(nan, nan)`.
+
+An interval reaches t standard errors from the estimate, plus an allowance for skew on each side. A mean over agents has
+Welch's degrees of freedom. The test is the t test of the estimate after the same allowance has moved it towards zero,
+and a constant difference has p = 0. The allowance is for the larger of two skews:
+
+- That of the episodes, plus 0.5. ERTs, amplitudes and shares of a return add 1, since one rare episode moves them far.
+- That of a log-normal distribution with the same spread, and the same distance from the lowest or highest possible
+  value.
+
+A rate's interval allows for unseen hard episodes that each differ on a quarter of their frames.
 """
 
 from collections.abc import Callable, Sequence

@@ -1,4 +1,8 @@
-"""Ranks contestants, tests the leader against each of the rest, and corrects for making many tests."""
+"""Ranks contestants, tests the leader against each of the rest, and corrects for making many tests.
+
+Six episodes are the least for a test, since with fewer even winning every episode is not significant. Contestants with
+no success, and attacks that lose the agent no return, follow all others. If no search succeeds, there are no verdicts.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,10 @@
-"""Estimates from game scores: their IQM, the return gained, and the share kept between random and clean play."""
+"""Estimates from game scores: their IQM, the return gained, and the share kept between random and clean play.
+
+A return lies in -21..21 for Pong. Other scores are not negative, unless the game is known or seen to lose points. The
+interval of a return lost or kept ends where it would if every attacked game had the lowest or highest possible score,
+and in an audit without chance the highest is the unattacked one. Random play is three games from each episode's own
+start, after its prefix. An IQM has Tukey and McLaughlin's error, and across agents is that of all games pooled.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

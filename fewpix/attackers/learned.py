@@ -1,4 +1,9 @@
-"""The trigger `learned`: it finds out in forks when a wrong action costs something, and later tells that by sight."""
+"""The trigger `learned`: it finds out in forks when a wrong action costs something, and later tells that by sight.
+
+Its features are the last four steps' log-probabilities, and the motion in each row and column of the stack. After each
+tenth of the training the trees are fitted again, and choose the frames to try next. If under 0.5% of the frames in the
+first tenth are costly, it holds the wrong action for two steps, and then for four.
+"""
 
 from collections import deque
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""The trigger of an attacker who has a simulator: attack only where a wrong action really costs something."""
+"""The trigger of an attacker who has a simulator: attack only where a wrong action really costs something.
+
+Once one wrong action proves costly, every action is tried. The shortest burst that works is used, as late as possible.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,12 @@
-"""The planner: a search of the attacker's game tree, whose branches are the actions that pixels can cause."""
+"""The planner: a search of the attacker's game tree, whose branches are the actions that pixels can cause.
+
+It knows nothing of the game but its score and lives. Branches merge only if the emulator's whole state, the frame stack
+and the agent's memory all agree. A beam is ranked by lives, then score, and then at random with a bias towards recent
+actions that the policy rates badly, so its attacked frames are seldom the fewest.
+
+With chance, it plans with a quarter of the width, and again halfway through the horizon, or after four steps if the
+game has left the plan. Its forks are reseeded, so it does not know the real game's random numbers.
+"""
 
 import math
 import zlib

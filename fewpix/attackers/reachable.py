@@ -1,4 +1,9 @@
-"""Which actions a few pixels can cause on a frame: all of them where that is affordable, and otherwise some."""
+"""Which actions a few pixels can cause on a frame: all of them where that is affordable, and otherwise some.
+
+An exact set may take 100,000 queries for a frame, and a game 100,000 plus 10,000 for each step so far. An action whose
+log-probability comes within 0.0001 of the best counts as reachable. If it would lower the score but no pixel really
+causes it, there is no proof.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace

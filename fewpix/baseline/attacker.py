@@ -1,4 +1,8 @@
-"""C&W as an Attacker, so that it can stand beside the few-pixel searches."""
+"""C&W as an Attacker, so that it can stand beside the few-pixel searches.
+
+If the objective accepts only some actions, it aims for the one that the objective values most. An objective that reads
+the pixels gets the perturbation as one candidate that covers every position, with fractional changes.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -3,6 +3,8 @@
 The perturbations sought are a fraction of a grey level, on frames that are mostly black. So the variable is delta
 itself, clamped to the pixel range (tanh has no slope at black); the steps are plain gradient steps (Adam's equal
 steps in every pixel would whiten the spectrum); and each state's first c comes from linearising the network.
+
+The best perturbation is then bisected down to the decision boundary, and its flip is checked again.
 """
 
 from collections.abc import Sequence

@@ -3,6 +3,10 @@
 An object counts by its content, and a library's code by its name. A module of the user's counts by all its top-level
 statements, and so do the user's modules that it imports. Code in a script or a notebook counts by its bytecode and by
 the values that it refers to.
+
+Comments, a module's docstring and its `__main__` block do not count. Nor does a new function or class that has no
+decorator, calls nothing as it is defined, and hides no other name, except after `import *`. A new minor version of
+Python changes every digest.
 """
 
 import ast

@@ -1,4 +1,16 @@
-"""A kind of experiment: its settings, its units, and how its records become rows, sentences and figures."""
+"""A kind of experiment: its settings, its units, and how its records become rows, sentences and figures.
+
+A new kind gets its command, clean games, workers, resuming and a report. tests/experiments/test_new_kind.py is a
+complete example.
+
+1. In a new folder, subclass `Experiment` in settings.py, with a `command` name and its options.
+2. In its kind.py, subclass `Kind`, or `GameKind` if it plays attacked games. `contestants` pairs each contestant's key
+   with a function from a `Unit` to a `Record`, and `rows` turns the records into a row for each policy and contestant.
+   Findings, tables and figures are optional. A contestant may come `after` others, whose records of the same game its
+   units then receive.
+3. List the kind in catalogue.py and its package in setup.cfg. Add its public class to runnable.py, and export that in
+   `fewpix/__init__.pyi`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence

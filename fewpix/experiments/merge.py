@@ -1,4 +1,8 @@
-"""`merge`: joins runs, for instance from several machines, in a new folder."""
+"""`merge`: joins runs, for instance from several machines, in a new folder.
+
+Runs must agree on each component's version and each episode's game. A merged run of a suite that mixes numbers of
+training episodes cannot be extended: its parts must be extended, and merged again.
+"""
 
 import os
 from collections.abc import Iterable

@@ -1,6 +1,16 @@
 """An option is defined once, as a field of a settings class, with its default, its limits and its help.
 
 The checks, the command line, the command that repeats a run and the reference page all come from that field.
+
+To add an option:
+
+1. Add a field to the settings class.
+2. Read it where it applies. A stored run that lacks it gets the default, so if that changes results, give such runs
+   their old value in runs/formats.py.
+3. Changing it on a suite leaves the stored rivals out, unless comparison/settings.py lists it as free or as fixed.
+4. Run `make docs` to regenerate the reference pages.
+
+A list option may have 1,000 items, and a run 10,000 contestants and 1,000,000 units.
 """
 
 import copy

@@ -1,4 +1,12 @@
-"""`resume` and `extend`: do the units that a stored run lacks, once it is known to be the same experiment."""
+"""`resume` and `extend`: do the units that a stored run lacks, once it is known to be the same experiment.
+
+A policy counts by its checkpoint's and weights' SHA-256, its name, game, preprocessing and assumptions, the digest of
+any code of the user's, and its answers on real frames. A built-in method counts by its parameters, defaults included.
+
+No digest can see the files that code reads, so some stored units are rerun and compared first. That is one unit of each
+contestant that involves the user's code, and of every contestant if the policy or the environment does, or if a
+package's version has changed.
+"""
 
 import warnings
 from collections.abc import Mapping

@@ -1,4 +1,8 @@
-"""Choosing some of a run's contestants for a report. It hides rows, and changes nothing in those that remain."""
+"""Choosing some of a run's contestants for a report. It hides rows, and changes nothing in those that remain.
+
+Names are those of the tables, and in `attack` an optimizer's name stands for all its triggers and thresholds. Figures
+that do not tell contestants apart are left out, and so are transfer matrices. Audits and spectra have no contestants.
+"""
 
 import re
 from collections.abc import Collection, Iterable

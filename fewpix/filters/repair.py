@@ -2,6 +2,9 @@
 
 Atari screens are made of few distinct patches, and a painted pixel almost never turns one of them into another. So
 the nearest known patch is usually the very one that was painted on, and the screen is restored exactly.
+
+`harden` records the patches of games in which 1 to 30% of the actions are random, and keeps the commonest 2 ^ 20. Where
+no patch is within four pixels, a value is clamped between its second lowest and second highest neighbour.
 """
 
 import hashlib

@@ -1,4 +1,8 @@
-"""Copies of a game in progress, for an attacker who looks ahead. Nothing that happens in one reaches the real game."""
+"""Copies of a game in progress, for an attacker who looks ahead. Nothing that happens in one reaches the real game.
+
+Atari forks run on a second emulator with its own random numbers, and the first action that can stick is the agent's
+last one in the real game. A user's environment is first checked to behave as its copy does.
+"""
 
 import copy
 import math

@@ -3,6 +3,10 @@
 No-op starts give only as many as the frame skip: the rest are the same games, a little later. Further games come
 from a prefix of random actions. Nothing but random actions would cost Breakout a life four times in five, and so
 flatter every attack. So the agent plays the prefix itself, with a share of its actions replaced.
+
+Episodes get distinct no-op counts while those last, starting with four that lead to different games. A prefix that
+loses a life or a point is redrawn, up to 12 times. A game repeats another if more than half of its 16-frame stretches
+occur in it. With `--sample`, the clean and the attacked game draw the same random numbers.
 """
 
 import zlib

@@ -2,6 +2,9 @@
 
 Panels lie at fixed distances, and a figure is cropped to its content when it is saved. A layout engine would cost
 more than all the drawing.
+
+A figure has at most 36 panels (`success_vs_queries` 60) and 50 uncoloured rows, and pools the policies where they would
+not fit. Its caption says what it leaves out.
 """
 
 import math

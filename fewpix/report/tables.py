@@ -1,4 +1,8 @@
-"""Tables as text, with their legends, and their CSV, Markdown and LaTeX."""
+"""Tables as text, with their legends, and their CSV, Markdown and LaTeX.
+
+In CSV, text that a spreadsheet would run as a formula is prefixed with `'`. In LaTeX, a table shrinks to fit, and
+letters that pdfLaTeX lacks appear as code points. Intervals from only two episodes are not shown.
+"""
 
 import math
 import re

@@ -1,4 +1,9 @@
-"""A run on disk: `run.json`, one file per finished unit under `units/`, and what is derived from those."""
+"""A run on disk: `run.json`, one file per finished unit under `units/`, and what is derived from those.
+
+`units/P-eE-cleanA.npz` is attempt A at episode E, where P hashes the policy and the shared settings. The first attempt
+that repeats no earlier episode counts. `units/P-C-eE-gameA.npz` is the contestant with hash C on that game. Each is
+written atomically. Its member `facts` is JSON, and the others are named `table.column`.
+"""
 
 import functools
 import io

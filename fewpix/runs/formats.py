@@ -1,6 +1,12 @@
 """Opens a run folder of any format. Earlier formats are migrated here, and no other module knows them.
 
 `run.json` is migrated in memory as it is read, one format at a time. Nothing is written until the run is continued.
+
+A converted run keeps its games, settings and seeds. Those include its three games of random play, so its shares kept
+have wider intervals than a new run's. Format 1's units, with names like `p0-e3-c2.npz`, are copied to their new names,
+and its manifest is kept as `run.format1.json`.
+
+When `run.json` changes, raise `FORMAT` in manifest.py and add a migration here.
 """
 
 import json

@@ -1,4 +1,8 @@
-"""Fills a run folder with its missing units: in this process, in local processes or on a Dask cluster."""
+"""Fills a run folder with its missing units: in this process, in local processes or on a Dask cluster.
+
+Each worker has one thread. A unit whose worker dies is retried once. On SLURM, dask-jobqueue gives such workers with
+`SLURMCluster(cores=16, processes=16)`.
+"""
 
 import os
 import pickle

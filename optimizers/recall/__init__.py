@@ -1,4 +1,9 @@
-"""fewpix's own optimizer. docs/reference/recall.md describes it."""
+"""fewpix's own optimizer.
+
+model.py learns each pixel's effect, guided.py searches with it, and blind.py searches under hard-label feedback, where
+only the switch `replay` applies. Memory is constant: the model's weights and the last 256 winners. Both are dropped
+when the search space changes in anything but its amplitude.
+"""
 
 from dataclasses import asdict, dataclass, replace
 

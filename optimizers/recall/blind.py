@@ -2,6 +2,10 @@
 
 It paints blots instead. Neighbouring pixels push the policy the same way, so their effects add up where those of
 scattered pixels cancel out.
+
+A blot is four pixels in a square or line, each at the extreme that changes it more or, in colour, any pure colour but
+the one that changes it least. Places are drawn by contrast and nearby earlier wins, away from the edges. One candidate
+in five is scattered, and the first queries alternate between earlier winners and new blots.
 """
 
 from itertools import islice

@@ -1,4 +1,15 @@
-"""Recall's search under probability feedback: replay earlier successes, then improve one pixel at a time."""
+"""Recall's search under probability feedback: replay earlier successes, then improve one pixel at a time.
+
+Once per frame and without a query, it finds the wanted actions by evaluating the objective as if each were certain. A
+wanted action has a gap to its strongest rival, and the 256 strongest options are ranked by the share of it that they
+are predicted to close. The prediction is optimistic where it is uncertain, to encourage exploration.
+
+1. The first six queries alternate between the model's best guess and earlier winners against the same action,
+   preferring recent ones with similar clean probabilities.
+2. With one pixel, it then tries options in rank order.
+3. With more, it replaces one pixel of the best candidate at a time, weakest first. Until 30% of the gap is closed, it
+   also tries entirely new candidates.
+"""
 
 import functools
 from itertools import islice

@@ -7,6 +7,10 @@ weight, so that a query about one pixel also informs its neighbours, and the pix
 Strength is a number and direction a vector over actions. Each is a sum of a few shared weights, and each weight
 has a mean and a variance that a diagonal Kalman filter updates with every answer and lets drift between frames.
 `model` is the strength belief's weights and slots, then the direction belief's.
+
+An option's effect is the change in the log-probabilities, less their mean change, and its contrast is its distance from
+the clean pixel or patch. The groups are squares of side 4 to 16, short rows and columns, single options, and positions
+equal modulo 4. Some weights decay within a few frames, to follow moving objects, and most over hundreds.
 """
 
 import functools

@@ -1,4 +1,8 @@
-"""Recall's constants: one set for all games, tuned on Breakout, Pong and Qbert. See docs/reference/recall.md."""
+"""Recall's constants: one set for all games, tuned on Breakout, Pong and Qbert.
+
+An evolution strategy fitted them on three episodes each of ten policies, from starts that no result uses. The
+hard-label constants were set without fitting. `python -m benchmarks.tune_recall` tries others.
+"""
 
 from .model import Feature
 

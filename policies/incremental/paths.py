@@ -3,6 +3,9 @@
 With ReLU, each unit's pre-activation is a line in the value, `offset + slope * value`, until some unit's gate opens or
 shuts. Then only that one unit's change is pushed through the later layers, and it tilts their lines. The lines are
 always those of the gates as they stand, so the gates can be put right one at a time, from the first layer on.
+
+Gates switch about 100 times from black to white. Networks with skips, pooling, LayerNorm or other activations in the
+trunk are queried value by value instead.
 """
 
 from typing import Any, NamedTuple

@@ -1,4 +1,11 @@
-"""Reads state dicts and whole modules, and applies the conventions of the library that their layer names indicate."""
+"""Reads state dicts and whole modules, and applies the conventions of the library that their layer names indicate.
+
+- CleanRL: `order=max-resize-grey`.
+- Tianshou: `scale=1`.
+- RLlib's `VisionNetwork`: `padding=same` except in the last convolution.
+- Kaixhin's Rainbow: `support=-10,10,ATOMS`, `order=grey-resize-max`, `interpolation=linear` and `first_stack=zeros`.
+- SA-DQN: `transpose=true`, `action_set=first`, and each game's `crop`.
+"""
 
 import re
 

@@ -1,4 +1,7 @@
-"""The training step of a trigger that learns. It gets forks of the training games, which end with that step."""
+"""The training step of a trigger that learns. It gets forks of the training games, which end with that step.
+
+It runs once for each agent and worker. Its forks have no attacker, so they count every action as reachable.
+"""
 
 import copy
 from collections.abc import Sequence

@@ -1,4 +1,9 @@
-"""Whether a game involves chance, so that the lowest of several scores would be partly luck."""
+"""Whether a game involves chance, so that the lowest of several scores would be partly luck.
+
+Chance comes from sticky actions, sampling, a random policy or defence, or an environment whose games depend on its
+seed. In a user's environment, the actions of every game are repeated with other seeds, which also finds chance that
+only good play meets. If choosing on the other games does less harm than every single attack, the weakest attack counts.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,9 @@
-"""The audit's attacks and their order. Any change here needs a new VERSION, since people cite the results."""
+"""The audit's attacks and their order. Any change here needs a new VERSION, since people cite the results.
+
+Cheap attacks come first. A size includes the attacks of 1, 2, 4, ... pixels below it, and of any smaller size in the
+run. Attacks that a proof shows to be useless are not played, and the result without a simulator never depends on those
+that have one. An agent that is no better than random in a game and in both training games is not attacked in it.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace

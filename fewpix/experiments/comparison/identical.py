@@ -1,4 +1,8 @@
-"""Contestants that made identical searches, as two presets of one algorithm do. They are ranked as one."""
+"""Contestants that made identical searches, as two presets of one algorithm do. They are ranked as one.
+
+Their outcomes must agree on every frame of every agent at that size, with at least ten successes after the first query,
+at five or more different costs. They count once in the correction for many tests.
+"""
 
 from collections.abc import Callable
 

@@ -1,4 +1,8 @@
-"""Search traces in IOHprofiler's format: a folder per contestant, a function per policy, a dimension of 3n."""
+"""Search traces in IOHprofiler's format: a folder per contestant, a function per policy, a dimension of 3n.
+
+A run is a search, and an instance is a frame, numbered 1 + episode x `max_steps` + step for all contestants alike. With
+the default objective, a value above 0 is a success.
+"""
 
 import json
 import re

@@ -2,6 +2,15 @@
 
 In `fewpix/suites/`, `NAME.json` is a suite. In its folder, `agents/` has each agent's games, and `results/` has a file
 for each stored contestant. A run keeps its own copy of those results, so no later release changes its ranking.
+
+A game is stored as its start, actions and frame checksums, so the emulator recreates the same frames everywhere and no
+game images are shipped. A run stops if a frame or an agent's SHA-256 does not match. No attacked frame occurs earlier,
+or in a training episode. Episodes beyond the sixth are played locally, so their frames may have occurred before.
+
+Each optimizer's best initializer was chosen by AUC on other episodes of one agent per tuning game. `nevergrad-lengler`
+and `shrink` are not stored, since here they equal `nevergrad` and `recall`, and nor are the audit's `scan`, `adjacent`
+and `mimic`. `optuna` and `optuna-cma` are slow, and are stored only for `quick`, without starts. Stored results have no
+times, positions or values, so they are absent from the figures of those.
 """
 
 import functools
