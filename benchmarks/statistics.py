@@ -1,7 +1,4 @@
-"""How well the intervals and tests hold, in simulated runs whose frames are strongly correlated.
-
-A situation that covers less than 95.5% in 1,000 runs is measured again with 10,000 new ones.
-"""
+"""How well the intervals and tests hold, in simulated runs whose frames are strongly correlated."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
