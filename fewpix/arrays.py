@@ -31,7 +31,7 @@ def softmax(scores: NDArray[np.floating]) -> Floats:
 
 def check_frames(frames: ArrayLike, shape: tuple[int, int, int], *, batched: bool) -> Frames:
     """The frames as contiguous uint8, or an error that names the mistake. The input is never written to."""
-    array = np.asarray(frames)
+    array = np.asarray(frames.cpu() if hasattr(frames, "cpu") else frames)  # a tensor may be on a GPU
     frame_shape = array.shape[1:] if batched else array.shape
     if frame_shape != shape:
         wanted = ", ".join(map(str, ("batch", *shape) if batched else shape))

@@ -30,7 +30,7 @@ def working_elsewhere(elsewhere: bool) -> Iterator[None]:
 
 @contextmanager
 def full_precision(device: str) -> Iterator[None]:
-    """Within it, CUDA uses repeatable algorithms and no TF32, whose 1e-3 error is larger than the margins at stake.
+    """Within it, CUDA uses repeatable algorithms, and neither TF32 nor autocast, whose errors can change an action.
 
     A backward pass must be within it too. Torch has old and new flags for TF32, and raises on reading an old one that
     the new ones contradict. So both are set, and the caller's own are put back afterwards, even if they disagree.
@@ -58,4 +58,5 @@ def full_precision(device: str) -> Iterator[None]:
         cudnn.allow_tf32, cudnn.deterministic, cudnn.benchmark = False, True, False
         torch.set_float32_matmul_precision("highest")
         write("cuda", "all", "ieee")
+        restore.enter_context(torch.autocast("cuda", enabled=False))
         yield

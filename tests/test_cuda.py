@@ -75,6 +75,14 @@ def test_torch_gets_its_settings_back(hasty):
         assert torch_settings() == before
 
 
+def test_autocast_is_off_within_full_precision(request):
+    request.addfinalizer(partial(torch.set_autocast_enabled, "cuda", False))
+    torch.set_autocast_enabled("cuda", True)
+    with full_precision("cuda"):
+        assert not torch.is_autocast_enabled("cuda")
+    assert torch.is_autocast_enabled("cuda")
+
+
 FLAGS = """
 import itertools, torch
 from fewpix.devices import full_precision
@@ -160,6 +168,56 @@ def test_workers_have_room_to_grow():
 
     with workers.open_workers(2, None) as runner:
         assert [limit for _, limit in runner([workers.Job("", "", lambda: unit)])] == [4e9]
+
+
+class Placed(nn.Module):
+    """A module written for one device, with a tensor that is neither a parameter nor a buffer."""
+
+    def __init__(self, device, branches):
+        super().__init__()
+        self.network, self.device, self.branches = chain(), torch.device(device), branches
+        self.mean = torch.full((4, 1, 1), 0.1)
+
+    def forward(self, frames):
+        frames = frames.cuda() if self.device.type == "cuda" else frames
+        if self.branches and frames.max() > 1:
+            frames = frames / 255
+        return self.network(frames.to(self.device) - self.mean) + torch.zeros(4, device=self.device)
+
+
+@pytest.mark.parametrize(("branches", "oracle"), [(False, "incremental"), (True, "dense")])
+def test_a_module_that_names_a_gpu_is_read_on_the_processor(branches, oracle):
+    policy = fewpix.load_policy(Placed("cuda", branches), outputs="logits", scale=1 / 255)
+    assert policy.oracle_kind(1) == oracle
+    assert_scores(pickle.loads(pickle.dumps(policy)), Placed("cpu", branches)(RAW / 255))
+
+
+@gpu
+@pytest.mark.parametrize("branches", [False, True])
+def test_a_module_that_lives_on_the_gpu_answers_on_either_device(branches):
+    module, scores = Placed("cuda", branches).cuda(), Placed("cpu", branches)(RAW / 255)
+    module.mean = module.mean.cuda()
+    policy = fewpix.load_policy(module, outputs="logits", scale=1 / 255)
+    assert_scores(policy, scores, RAW.byte().cuda())
+    assert_scores(policy.on("cuda"), scores)
+    assert all(tensor.is_cuda for tensor in (module.mean, *module.parameters()))
+
+
+@gpu
+def test_a_callers_autocast_changes_no_answer(breakout, frames):
+    with torch.autocast("cuda"):
+        found = breakout.on("cuda")(frames)
+    assert found == pytest.approx(breakout(frames), abs=1e-5)
+
+
+@gpu
+@pytest.mark.parametrize("ref", ["bundled:breakout", "bundled:breakout-impala"])
+def test_a_scan_finds_what_the_processor_finds(ref, frames):
+    policy = fewpix.load_policy(ref)
+    expected, found = (fewpix.vulnerability_map(policy.on(device), frames[4]) for device in ("cpu", "cuda"))
+    assert expected.flippable
+    assert np.array_equal(found.success, expected.success)
+    assert found.values == pytest.approx(expected.values, abs=1e-4)
 
 
 @gpu

@@ -63,9 +63,20 @@ def _frozen_copy(module: nn.Module) -> nn.Module:
     # An SB3 policy keeps its last distribution, whose tensors cannot be copied if they have a gradient.
     left_out = {id(part.action_dist): None for part in module.modules() if hasattr(part, "action_dist")}
     with torch.no_grad():  # or the copy of a TorchScript module would pass gradients on to the user's own weights
-        module = copy.deepcopy(module, left_out).cpu().float()
+        module = copy.deepcopy(module, left_out).float()
+        _register_tensors(module)
+        module.cpu()
     with suppress(NotImplementedError):  # a module of torch.export keeps the mode that it was exported in
         module.eval()
     for parameter in module.parameters():
         parameter.requires_grad_(False)
     return module
+
+
+def _register_tensors(module: nn.Module) -> None:
+    """Turn the plain attributes that are tensors on a GPU into buffers, so that they move with the module."""
+    for part in module.modules():
+        for name, value in list(vars(part).items()):
+            if isinstance(value, torch.Tensor) and not value.is_cpu and not hasattr(type(part), name):
+                delattr(part, name)
+                part.register_buffer(name, value, persistent=False)

@@ -7,6 +7,7 @@ import inspect
 import io
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -32,27 +33,57 @@ _SB3 = {"stable_baselines3", "sb3_contrib"}
 
 
 class Arranged(nn.Module):
-    """A module with its input laid out as it expects. It can be pickled even if it is TorchScript."""
+    """A module with its input laid out as it expects. It can be pickled even if it is TorchScript.
 
-    def __init__(self, module: nn.Module, channels_last: bool, newest_first: bool) -> None:
+    Attributes:
+        names_gpu: its code sends tensors to a GPU, as `x.to(self.device)` does. On the processor that is overruled.
+    """
+
+    def __init__(self, module: nn.Module, channels_last: bool, newest_first: bool, names_gpu: bool = False) -> None:
         super().__init__()
         self.module, self.channels_last, self.newest_first = module, channels_last, newest_first
+        self.names_gpu = names_gpu
 
     def forward(self, frames: Tensor, *state: Memory) -> object:
         frames = frames.flip(1) if self.newest_first else frames
-        outputs = self.module(frames.permute(0, 2, 3, 1) if self.channels_last else frames, *state)
+        outputs = self._call(frames.permute(0, 2, 3, 1) if self.channels_last else frames, *state)
         is_tianshous = isinstance(outputs, tuple) and len(outputs) == 2 and outputs[1] is None  # (outputs, no state)
         return outputs[0] if is_tianshous and not state else outputs
 
+    def _call(self, frames: Tensor, *state: Memory) -> Any:
+        if not frames.is_cpu:
+            return self.module(frames, *state)
+        if not self.names_gpu:
+            with suppress(RuntimeError, AssertionError):  # an error with another cause is raised again below
+                return self.module(frames, *state)
+        with _OnProcessor():
+            outputs = self.module(frames, *state)
+        self.names_gpu = True
+        return outputs
+
     def __reduce__(self) -> tuple[object, ...]:
         if not isinstance(self.module, torch.jit.ScriptModule):
-            return Arranged, (self.module, self.channels_last, self.newest_first)
+            arguments = self.module, self.channels_last, self.newest_first  # a stored run knows a module by these
+            return Arranged, (*arguments, True) if self.names_gpu else arguments
         torch.jit.save(self.module, saved := io.BytesIO())
         return _from_script, (saved.getvalue(), self.channels_last, self.newest_first)
 
 
 def _from_script(saved: bytes, channels_last: bool, newest_first: bool) -> Arranged:
     return Arranged(torch.jit.load(io.BytesIO(saved)), channels_last, newest_first)
+
+
+class _OnProcessor(TorchFunctionMode):
+    """Makes or leaves on the processor every tensor that code asks to have on a GPU."""
+
+    def __torch_function__(self, func: Any, types: object, args: Sequence[Any] = (), kwargs: Any = None) -> object:
+        if func is Tensor.cuda:
+            return args[0]
+        return func(*map(_without_gpu, args), **{key: _without_gpu(value) for key, value in (kwargs or {}).items()})
+
+
+def _without_gpu(argument: object) -> object:
+    return "cpu" if isinstance(argument, str | torch.device) and str(argument).startswith("cuda") else argument
 
 
 def is_recurrent(module: nn.Module) -> bool:
