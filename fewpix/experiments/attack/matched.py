@@ -53,7 +53,8 @@ def timing_findings(rows: list[Row]) -> Iterator[str]:
         left = f"{amount} {'more' if difference > 0 else 'less'} than" if difference else "the same as"
         verdict = UNTESTED
         if (p := row["against_random_p"]) is not None:
-            verdict = f"in a test of these two alone, that is {'' if p < LEVEL else 'not '}significant at the {LEVEL:.0%} level"
+            outcome = "significant" if p < LEVEL else "not significant"
+            verdict = f"in a test of these two alone, that is {outcome} at the {LEVEL:.0%} level"
         yield (
             f"On {row['policy']}: {name(row)} leaves {left} random timing at the same share of frames, "
             f"{row['triggered_frames'] / row['total_frames']:.1%}; {verdict}."
