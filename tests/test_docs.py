@@ -57,7 +57,7 @@ def check(arguments):
     """Raise if a command has a wrong flag or setting, or names an optimizer that does not exist. Nothing is run."""
     command = main.commands[arguments[0]]
     context = command.make_context(arguments[0], arguments[1:])
-    if not {"--out", "--seed", "--workers"} <= flags_of(command):  # it makes no new experiment
+    if not {"--out", "--seed", "--scheduler"} <= flags_of(command):  # it makes no new experiment
         return
 
     def stop(settings, *_, **__):

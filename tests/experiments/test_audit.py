@@ -178,7 +178,7 @@ def test_abandoning_games_that_cannot_be_the_worst_changes_no_row(tmp_path, monk
     short.write_report(figures=False)
     attacks = pd.read_csv(short.path / "attacks.csv")
     assert attacks.attacked_return.isna().equals(attacks.abandoned > 0)
-    assert "at least " in (short.path / "report.html").read_text()
+    assert "at\N{NO-BREAK SPACE}least" in (short.path / "report.html").read_text()
     assert fewpix.replay(short.path, **short.games[abandoned].iloc[0][["episode", "contestant"]], steps=1).steps < 200
 
 

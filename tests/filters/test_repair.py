@@ -25,7 +25,7 @@ from tests import toys
 from tests.experiments import audits
 from tests.toys import QUICK, untimed
 
-SMALL = {"steps": 400, "episodes": 1, "max_steps": 150, "workers": 1}
+SMALL = {"steps": 400, "episodes": 1, "max_steps": 200, "workers": 1}
 PONG = {"policies": "bundled:pong", "episodes": 1, "max_steps": 4}
 RUNS = {
     "attack": partial(fewpix.Attack, max_attacks=0),
@@ -151,7 +151,7 @@ def test_it_is_deployed_as_a_function_or_a_wrapper_in_any_usual_layout(hardened)
 
 def test_the_command_gives_one_filter_with_any_workers_and_overwrites_nothing(hardened, tmp_path):
     def run(out, *more):
-        small = ["--steps", "400", "--episodes", "1", "--max-steps", "150", "--workers", "2"]
+        small = ["--steps", "400", "--episodes", "1", "--max-steps", "200", "--workers", "2"]
         return CliRunner().invoke(main, ["harden", "--policy", "bundled:pong", *small, "--out", str(out), *more])
 
     again = run(tmp_path / "new" / "again.safetensors", "--json")
