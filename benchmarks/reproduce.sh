@@ -83,8 +83,6 @@ for run in "$@"; do
             fewpix audit --policy "zoo:$agent" --defence "runs/harden/$agent.safetensors" --pixels 1 --episodes 6 \
                 --out "runs/$run/$agent"
         done ;;
-    planner)
-        fewpix audit --policy=bundled:{freeway,roadrunner}-robust --pixels 1 --episodes 6 --out "runs/$run" ;;
     hardened)
         # Each number of episodes gives three games, since those that repeat a filter's training games are left out.
         for each in zoo:{breakout,seaquest,spaceinvaders}-ppo=3 zoo:pong-ppo=6 zoo:freeway-dqn=4 bundled:bankheist=3; do
