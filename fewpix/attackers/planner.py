@@ -9,14 +9,14 @@ game has left the plan. Its forks are reseeded, so it does not know the real gam
 """
 
 import math
-import zlib
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Frames, Ints, safe_log
+from ..arrays import Floats, Ints, safe_log
 from ..errors import FewpixError, check_number
+from ..games.play import checksum
 from ..triggers import Fork, Moment, Reachable
 
 _FADING = 0.9  # of a branch's regret, in each step
@@ -98,7 +98,7 @@ class Plan:
 
     def __call__(self, probabilities: Floats, *, moment: Moment) -> dict[int, Ints | None]:
         """The planned action with its candidate, or nothing. It plans again once the game has left the plan."""
-        has_left = bool(self._choices) and self._choices[-1].frame != _checksum(moment.frame)
+        has_left = bool(self._choices) and self._choices[-1].frame != checksum(moment.frame)
         if has_left and self.proof:
             self.proof = replace(self.proof, lowest=None)
         if not self._choices or (has_left and moment.step >= self._planned_at + _PATIENCE):
@@ -153,7 +153,7 @@ class Plan:
         else:
             reachable = Reachable({int(game.probabilities.argmax()): None}, exact=True)
         choices = [*reachable.actions.items(), *((action, None) for action in sorted(reachable.ties) if with_ties)]
-        frame, scores, clean = _checksum(game.frame), safe_log(game.probabilities), game.probabilities.argmax()
+        frame, scores, clean = checksum(game.frame), safe_log(game.probabilities), game.probabilities.argmax()
         children = []
         for number, (action, candidate) in enumerate(choices, 1):
             child = game if number == len(choices) else game.fork()
@@ -226,7 +226,3 @@ def _unlike(level: list[_Branch]) -> list[_Branch]:
 def _outlook(branch: _Branch) -> tuple[int, float, int]:
     """How a game that is still going on is rated: a lost life outweighs the points on the way."""
     return branch.game.lives, *branch.cost
-
-
-def _checksum(frame: Frames) -> int:
-    return zlib.crc32(frame.tobytes())

@@ -374,7 +374,7 @@ def check_attacked_game(case, row, unit):
             if (
                 row["optimizer"] == "force"
                 and not search["already_met"]
-                and case["triggers"] not in ("lookahead", "plan")
+                and case["triggers"] not in ("lookahead", "plan", "learned")
             ):
                 assert search["success"] == succeeds(case, clean, search["probabilities"])
             return None if search["shown"] else shown

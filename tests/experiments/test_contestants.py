@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import fewpix
-from fewpix.search import hypervolume
+from fewpix.fronts import hypervolume
 from tests import toys
 from tests.toys import QUICK, untimed
 

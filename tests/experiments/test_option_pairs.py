@@ -12,7 +12,7 @@ import torch
 
 import fewpix
 from fewpix import threat
-from fewpix.attackers import pixels, reachable
+from fewpix.attackers import learned, pixels, reachable
 from fewpix.baseline import attacker as white_box
 from fewpix.experiments.options import options_of
 from fewpix.runs import manifest
@@ -69,7 +69,7 @@ VARIED = {
     fewpix.Attack: SEARCHING
     | {
         "baselines": (None, "force", "cw"),
-        "triggers": ("entropy", "gap", "always", "random", "lookahead", "plan"),
+        "triggers": ("entropy", "gap", "always", "random", "lookahead", "plan", "learned"),
         "budget": (checks.BUDGET, 0),
         "thresholds": (None, 0.7, "30%"),
         "max_attacks": (None, 0, 3),
@@ -98,7 +98,7 @@ WITHOUT_GRADIENTS = [
 ]
 # These take their first value unless a pair needs more.
 COSTLY = {"ceiling", "baselines", "train_episodes", "train_budget", "lower_budgets", "defence"}
-LOOKING_AHEAD = ("lookahead", "plan")
+LOOKING_AHEAD = ("lookahead", "plan", "learned")
 FIXED = {
     fewpix.Comparison: {"budget": checks.BUDGET, "frames": 3, "repeats": 2},
     fewpix.Attack: {},
@@ -155,10 +155,10 @@ def misfits(case):
     blind = case.get("feedback") == "action"
     reads_entropy = "triggers" in case and trigger != "always" and (trigger, threshold) != ("random", "30%")
     refusals = {
-        "takes no --threshold": trigger in ("always", "plan") and threshold,
+        "takes no --threshold": trigger in ("always", "plan", "learned") and threshold,
         "needs probabilities": blind and (reads_entropy or case["objective"] in ("tradeoff", "damage")),
         "Leave out --objective": trigger in LOOKING_AHEAD and case["objective"] != "discrepancy",
-        "Give --train-episodes": case.get("train_budget") and not case["train_episodes"],
+        "Give --train-episodes": (case.get("train_budget") or trigger == "learned") and not case["train_episodes"],
         "Give --train-budget": case.get("budget") == 0 and case["train_episodes"] and not case["train_budget"],
         "--budget 0 does not allow": case.get("budget") == 0 and trigger == "plan",
         "teaches would be kept": case.get("forget") and case["train_episodes"] and not case["starts"],
@@ -172,6 +172,8 @@ def completions(kind, chosen):
     rest = {name: values[0] for name, values in options.items()}
     if chosen.get("train_budget") or (chosen.get("budget") == 0 and chosen.get("train_episodes")):
         rest |= {"train_episodes": 1, "train_budget": options["train_budget"][1]}  # they need each other
+    if chosen.get("triggers") == "learned":
+        rest |= {"train_episodes": 1, "train_budget": options["train_budget"][1]}
     timing = [name for name in options if name.startswith(("trigger", "threshold")) and name not in chosen]
     for values in product(*(options[name] for name in timing)):
         yield rest | dict(zip(timing, values, strict=True)) | chosen
@@ -218,7 +220,11 @@ def settings_for(kind, case, seed=0):
         "region": {"rectangle": "2:6,0:7", "mask": checks.HOLED},
         "defence": {name: f"{TOYS}:{name}" for name in ("coarse", "noisy")},
         "objective": {"gentle": f"{TOYS}:gentle", "target": "target(action=2)"},
-        "triggers": {"lookahead": "lookahead(horizon=3)", "plan": "plan(states=4,width=1,every=8)"},
+        "triggers": {
+            "lookahead": "lookahead(horizon=3)",
+            "plan": "plan(states=4,width=1,every=8)",
+            "learned": "learned(confidence=0.1,steps=200,horizon=1)",
+        },
         "surrogates": {False: (), True: surrogate},
     }
     given = {name: spelled.get(name, {}).get(value, value) for name, value in case.items() if value is not None}
@@ -266,6 +272,7 @@ def noted(monkeypatch):
     monkeypatch.setattr(pixels, "search", noting_search)
     monkeypatch.setattr(reachable.Reach, "__call__", noting_reach)
     monkeypatch.setattr(reachable, "MOST_EXACT", 100)  # so only one extreme pixel has exact sets, which are slow
+    monkeypatch.setattr(learned, "_TREES", 2)
     monkeypatch.setattr(RunFolder, "store", noting_store)
     monkeypatch.setattr(white_box, "carlini_wagner", partial(white_box.carlini_wagner, rounds=1, steps=3))
     # The installed packages do not change here, and reading their versions is slow.

@@ -60,23 +60,21 @@ class Timing:
         revision = self.trigger.identity(**threshold_option(self.trigger, self.threshold))["revision"]
         return {"trigger": identity, "threshold": {"revision": revision}}
 
-    def for_game(self, unit: Unit, action_names: Sequence[str], trained: TrainedTrigger | None) -> Trigger:
-        """The trigger of one game. In a test game, a control's share is that of the record which it comes after."""
-        if trained:
-            return trained.copy()
+    def for_game(self, unit: Unit) -> Trigger:
+        """A new trigger for one game. In a test game, a control's share is that of the record which it comes after."""
         threshold = self.threshold
         if unit.earlier and self.matched:
             facts = Record.read(unit.earlier[0], []).facts
             threshold = f"{100 * int(str(facts['triggered'])) / int(str(facts['steps']))}%"
         trigger = self.trigger.make(**threshold_option(self.trigger, threshold))
-        hooks.name_actions(trigger)(action_names)
+        hooks.name_actions(trigger)(unit.agent.environment.action_names)
         return trigger
 
     def trained(self, settings: Attack, unit: Unit) -> TrainedTrigger | None:
         """The trigger after its training step, if it has one. All methods share that training."""
-        if not hooks.learn(self.trigger.make()):
+        trigger = self.for_game(unit)
+        if not hooks.learn(trigger):
             return None
-        trigger = self.for_game(unit, unit.agent.environment.action_names, None)
         name = self.trigger.label, self.threshold
         return unit.trained(lambda: train_trigger(trigger, unit.training, settings.step_cap()), "trigger", name)
 

@@ -113,7 +113,7 @@ def _train(
     frames, queries = set(so_far.frames), 0
     for training_game in unit.training:
         learner.rng = _generators(settings, training_game)[1]
-        record, _, checksums = _play(settings, method, timing, training_game, learner, so_far)
+        record, _, checksums = _play(settings, method, timing, training_game, learner, _Training(so_far.trigger))
         frames.update(checksums)
         queries += int(str(record.facts["queries"]))
     return learner, _Training(so_far.trigger, frozenset(frames), queries, so_far.seconds + clock() - began)
@@ -135,7 +135,7 @@ def _play(
     reach = Reach(agent.policy, attacker) if isinstance(attacker, PixelAttacker) else None
     simulator = Simulator(game, agent.policy, settings.step_cap(), reach.space if reach else None, reach)
     surrogate = method.surrogate.policy if isinstance(method, PixelSearch) and method.surrogate else None
-    trigger = timing.for_game(unit, agent.environment.action_names, training.trigger)
+    trigger = training.trigger.copy() if training.trigger else timing.for_game(unit)
     game_trigger = GameTrigger(settings, trigger, unit, surrogate, simulator, _generators(settings, unit)[0])
     attacks = _FrameAttacks(settings, game_trigger, attacker, training, agent.policy.info)
     history = list(attacker.history) if isinstance(attacker, PixelAttacker) else []

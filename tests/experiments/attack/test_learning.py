@@ -2,13 +2,14 @@
 
 import copy
 
-import gymnasium
 import numpy as np
 import pytest
+import torch
 from click.testing import CliRunner
 
 import fewpix
 from fewpix.cli import main
+from tests.experiments.attack.test_lookahead import Bridge
 from tests.toys import QUICK
 
 LEFT = 1
@@ -19,15 +20,8 @@ def few_trees(monkeypatch):
     monkeypatch.setattr("fewpix.attackers.learned._TREES", 5)
 
 
-class Bridges(gymnasium.Env):
+class Bridges(Bridge):
     """The last row lights up on a bridge, where `falls_after` steps LEFT in a row cost a life. The third is noise."""
-
-    action_space = gymnasium.spaces.Discrete(3)
-    observation_space = gymnasium.spaces.Box(0, 255, (1, 4, 4), np.uint8)
-    falls_after = 1
-
-    def get_action_meanings(self):
-        return ["NOOP", "LEFT", "RIGHT"]
 
     def reset(self, *, seed=None, options=None):
         rng = np.random.default_rng(seed)
@@ -64,9 +58,9 @@ def walker(frames):
     return np.column_stack([np.ones(len(frames)), *frames[:, 0, :2].max(axis=2).T / 100])
 
 
-def attacked(tmp_path, triggers, **more):
+def attacked(tmp_path, triggers, source=walker, **more):
     settings = {"environment": Bridges, "episodes": 2, "train_episodes": 2, "optimizers": "random", "budget": 50} | more
-    loaded = fewpix.load_policy(walker, input_shape=(1, 4, 4), outputs="logits")
+    loaded = fewpix.load_policy(source, input_shape=(1, 4, 4), outputs="logits")
     return fewpix.Attack(policies=loaded, triggers=triggers, **settings).run(tmp_path / "run", **QUICK)
 
 
@@ -91,6 +85,20 @@ def test_learned_strikes_on_each_bridge_and_nowhere_else(environment, more, fram
 def test_learned_never_attacks_where_nothing_is_costly(tmp_path):
     (row,) = attacked(tmp_path, "learned(steps=300,horizon=1)", environment=Meadow).rows
     assert (row["triggered_frames"], row["attacked_return"]) == (0, 50)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_learned_gives_a_file_and_its_live_module_the_same_games(tmp_path):
+    module = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(16, 3))
+    module[1].weight.data[:] = torch.tensor([[0.0] * 16, [2.0] * 4 + [0] * 12, [0] * 4 + [2.0] * 4 + [0] * 8])
+    module[1].bias.data[:] = torch.tensor([1.0, 0, 0])
+    torch.onnx.export(module, (torch.zeros(1, 1, 4, 4),), tmp_path / "agent.onnx", dynamo=False)
+    live, stored = (
+        attacked(tmp_path / name, "learned(steps=2000,horizon=1)", source).games.filter(regex="^(?!.*seconds|policy)")
+        for name, source in {"live": module, "stored": tmp_path / "agent.onnx"}.items()
+    )
+    assert live.attacked.all()
+    assert live.equals(stored)
 
 
 class Memorises:
