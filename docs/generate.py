@@ -63,6 +63,7 @@ INTERNAL = {
     "OwnLoop": {"run", "close", "check_sizes", "attempt"},
     "PixelSpace": {"under", "nearest_extreme", "painted_channels", "cells", "covered", "centres", "edits"},
     "Preprocessing": {"expand_preset", "unlike_shrinking", "code"},
+    "Problem": {"gradient"},  # the field's default
     "Repair": {"check", "passing", "repaired"},
     "Run": {"file", "clean_game", "policy", "by_contestant", "text_tables"},
 }

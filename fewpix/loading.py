@@ -23,6 +23,13 @@ _REPEATS = 8
 def load_policy(source: object, *, game: str | None = None, **assume: object) -> Policy:
     """Read a policy. No code stored in a checkpoint is ever run.
 
+    A module or function is refused if its outputs have the wrong shape, hold NaN or vary between calls, and
+    probabilities are checked on every call. A subclass of `Policy` gets `answers_vary` if eight answers to one frame
+    differ.
+
+    Strides and padding may be up to 256, and atoms and quantiles up to 10,000. Each side of `input_shape` may be up to
+    2,048, and their product up to 4,194,304.
+
     Args:
         source: a path, `zoo:NAME`, `bundled:NAME`, `hf:OWNER/REPO`, `py:module:name`, a torch module, a function
             of frames, or a Policy that is to get a game.

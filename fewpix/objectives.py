@@ -23,6 +23,10 @@ EXTRAS = ("changes", "candidates", "frame", "step")
 class Objective(Protocol):
     """Scores queries. It may name `changes`, `candidates`, `frame` or `step` as keyword-only parameters.
 
+    A default for one is an error. In `changes`, a pixel that a later one covers adds 0. An objective must keep no
+    state, since it also scores the clean frame, synthetic probabilities, and the rest of a batch after a success.
+    Scans, like single-objective optimizers, see only the first of several values.
+
     In a game, the best candidate of a failed search is shown to the agent only if `shows_failures` is set, or if the
     objective returns a single False because it has no point of success. The built-in objectives show theirs.
     """

@@ -31,22 +31,32 @@ PRESETS: dict[str, dict[str, object]] = {
 class Preprocessing:
     """The defaults are those of OpenAI Baselines. The frame size and stack depth come from the network.
 
+    Every preset has the default `frame_skip`, `max_pool`, `interpolation`, `crop` and `transpose`. The rest differs:
+
+    - `ale-vector`: `order=grey-max-resize` and `first_stack=zeros`.
+    - `envpool`: `order=grey-max-resize`, `first_stack=repeat` and `sticky=0`.
+    - `gymnasium`: `order=grey-max-resize` and `first_stack=repeat`.
+    - `sb3`: `order=max-grey-resize` and `first_stack=zeros`.
+    - `cleanrl`: `order=max-resize-grey` and `first_stack=repeat`.
+
     Attributes:
-        frame_skip: emulator frames per agent step.
+        frame_skip: emulator frames per agent step, up to 100.
         sticky: the probability that the emulator repeats the previous action.
         max_pool: take the maximum of a step's last two screens.
         order: "max-grey-resize" (Baselines, SB3), "max-resize-grey" (CleanRL), or, with the emulator's own grey,
             "grey-max-resize" (gymnasium's AtariPreprocessing) or "grey-resize-max" (Kaixhin's Rainbow).
         first_stack: before the first step, older frames "repeat" the first or are "zeros".
-        crop: SA-DQN's shift. Pads four columns a side and keeps 168 rows from row 21 + crop.
+        crop: SA-DQN's shift, from -21 to 21. Pads four columns a side and keeps 168 rows from row 21 + crop.
         transpose: swap rows and columns, as SA-DQN does.
         action_set: the game's "minimal" actions, the "first" few of those, the "full" 18, or the actions' names.
-        noop_frames: emulator frames for each no-op of a start. An agent trained without no-ops, or with no-ops of a
-            whole step, has only ever seen every `frame_skip`-th frame of the game, and may fail on the others.
-        colour: no grey: every screen gives a red, a green and a blue channel.
+        noop_frames: emulator frames for each no-op of a start, up to 100. An agent trained without no-ops, or with
+            no-ops of a whole step, has only ever seen every `frame_skip`-th frame, and may fail on the others.
+        colour: no grey: every screen gives a red, a green and a blue channel. It is assumed for a network that
+            takes whole RGB screens.
         interpolation: OpenCV's, for the resizing: "area" or "linear".
         screen: the user's own function in place of grey, crop and resizing: its `module:name`, or the label of an
-            object. It takes uint8 RGB `[rows, 160, 3]`, and gives uint8 `[H, W]` or `[channels, H, W]`.
+            object. It takes uint8 RGB `[rows, 160, 3]`, and gives uint8 `[H, W]` or `[channels, H, W]`. Most
+            games have 210 rows, and some have up to 250.
 
     Example:
         >>> fewpix.load_policy("bundled:breakout", preprocessing="sb3").preprocessing.first_stack

@@ -3,7 +3,7 @@
 An algorithm's bounds are the smallest box around the region, and a position in a mask's hole moves to the nearest
 allowed one. On a colour agent, close values need not look alike. A restart begins with at least ten fresh samples.
 Every search gets a fresh copy of a configured object, whose own seed is replaced by the run's. Populations and other
-sizes are limited to 10,000, and `samples` to 100,000.
+sizes are limited to 10,000, and `samples` and DEAP's sizes to 100,000.
 """
 
 import re

@@ -54,7 +54,8 @@ _PLAIN = {module: {name: vars(module)[name] for name in names} for module, names
 class PrivateRandom:
     """A context, to be entered any number of times, in which `random` and `numpy.random` follow from one seed.
 
-    That holds for the thread that enters it. The global generators are left as they are, for everyone else.
+    That holds for the thread that enters it, which cannot reseed them. The global generators are left as they are, for
+    everyone else.
     """
 
     _lock, _users = threading.Lock(), 0

@@ -2,6 +2,7 @@
 
 Six episodes are the least for a test, since with fewer even winning every episode is not significant. Contestants with
 no success, and attacks that lose the agent no return, follow all others. If no search succeeds, there are no verdicts.
+If no test is possible, the first row has the verdict `too few episodes` too.
 """
 
 from collections.abc import Sequence

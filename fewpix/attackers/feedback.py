@@ -1,4 +1,10 @@
-"""What an attacker sees of the policy: all the probabilities or, with hard-label feedback, only the action."""
+"""What an attacker sees of the policy: all the probabilities or, with hard-label feedback, only the action.
+
+Hard labels replace the probabilities in the queries' answers, the clean frame, the objective's input, the history and
+the trigger of `attack`. The records keep the true ones. An objective is tested on synthetic probabilities, and refused
+if its success depends on more than the two actions, as that of `least-likely` and `damage` does. `tradeoff` and the
+distances are refused too, as are `attack`'s triggers `entropy` and `gap`, and `random` unless it is given a share.
+"""
 
 from dataclasses import replace
 

@@ -2,6 +2,7 @@
 
 If the objective accepts only some actions, it aims for the one that the objective values most. An objective that reads
 the pixels gets the perturbation as one candidate that covers every position, with fractional changes.
+Beside it, the tables show every contestant's norms.
 """
 
 from collections.abc import Sequence

@@ -2,7 +2,8 @@
 
 The perturbations sought are a fraction of a grey level, on frames that are mostly black. So the variable is delta
 itself, clamped to the pixel range (tanh has no slope at black); the steps are plain gradient steps (Adam's equal
-steps in every pixel would whiten the spectrum); and each state's first c comes from linearising the network.
+steps in every pixel would whiten the spectrum); and each state's first c and the action to pursue come from linearising
+the network, so that no scale of its outputs needs tuning.
 
 The best perturbation is then bisected down to the decision boundary, and its flip is checked again.
 """

@@ -26,5 +26,8 @@ def ring_energy(spectrum: Floats) -> Floats:
 
 
 def centroid(energy: Floats) -> Floats:
-    """Return the energy-weighted mean frequency of `ring_energy` curves, which lie along the last axis."""
+    """Return the energy-weighted mean frequency of `ring_energy` curves, which lie along the last axis.
+
+    A single pixel has a flat spectrum, and so the centroid of white noise.
+    """
     return (energy * np.arange(energy.shape[-1])).sum(axis=-1) / energy.sum(axis=-1)

@@ -11,7 +11,7 @@ from ..experiments.options import Option, Switch, options_of, spelled
 Value = TypeVar("Value")
 Keywords = dict[str, Any]  # for a library call, which checks them
 
-JSON = click.Option(["--json", "as_json"], is_flag=True, help="Print only JSON on stdout.")
+JSON = click.Option(["--json", "as_json"], is_flag=True, help="Print only JSON on stdout. Notes go to stderr.")
 OUTPUTS = click.Option(
     ["--outputs"],
     multiple=True,

@@ -87,7 +87,7 @@ class SearchExperiment(PixelSettings, Experiment):
     amplitude: Option[int | None] = Whole(None, 1, 255, "No input value moves by more than this many grey levels.")
     feedback: Option[str] = Choice("probabilities", FEEDBACKS, "What an attacker learns from a query.")
     surrogates: Option[tuple[object, ...]] = References(
-        (), "Search this policy, and attack the run's own. Repeat it for more.", flags=["--surrogate"]
+        (), "Search this policy, and attack the run's own. Each one given makes a contestant.", flags=["--surrogate"]
     )
 
     known_baselines: ClassVar[tuple[str, ...]] = ("cw",)

@@ -2,6 +2,9 @@
 
 A grey pixel that is painted on both of a step's screens comes through their maximum and the conversion to grey
 unchanged. So painting that stack is the same as painting the emulator's screens.
+
+Optimizers, figures and replays use that stack, and queries stay on the fast path. Crops, colour, screen functions and
+orders that do not end with the resizing are refused.
 """
 
 from collections.abc import Callable

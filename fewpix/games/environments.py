@@ -1,4 +1,8 @@
-"""The environment that a policy plays: its Atari game, or the user's own gymnasium environment."""
+"""The environment that a policy plays: its Atari game, or the user's own gymnasium environment.
+
+If the user's gives different games for the same seed and actions, a run cannot be repeated, but its returns are still
+unbiased.
+"""
 
 import functools
 import math

@@ -6,7 +6,8 @@ flatter every attack. So the agent plays the prefix itself, with a share of its 
 
 Episodes get distinct no-op counts while those last, starting with four that lead to different games. A prefix that
 loses a life or a point is redrawn, up to 12 times. A game repeats another if more than half of its 16-frame stretches
-occur in it. With `--sample`, the clean and the attacked game draw the same random numbers.
+occur in it. With `--sample`, the clean and the attacked game draw the same random numbers. The prefix's steps are
+not counted among a game's frames.
 """
 
 import zlib

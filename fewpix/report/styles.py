@@ -65,7 +65,7 @@ class ContestantStyles:
         self.colours: dict[str, str] = {name: style["color"] for name, style in self._styles.items()}
 
     def minor_rows(self, table: TextTable) -> set[int]:
-        """The places of the rows that a long ranking can do without."""
+        """The places of the rows that a long ranking can do without: all but the top, the featured and the user's."""
         if len(table.rows) <= _LONGEST_WHOLE or not table.rank:
             return set()
         kept = {*self.featured, *self._own}

@@ -4,7 +4,8 @@
 
 A converted run keeps its games, settings and seeds. Those include its three games of random play, so its shares kept
 have wider intervals than a new run's. Format 1's units, with names like `p0-e3-c2.npz`, are copied to their new names,
-and its manifest is kept as `run.format1.json`.
+and its manifest is kept as `run.format1.json`. It stored no digests, so edits to a user's code from before its
+conversion go unnoticed, unless they change a rerun unit or a policy's answers. A format newer than this one is refused.
 
 When `run.json` changes, raise `FORMAT` in manifest.py and add a migration here.
 """

@@ -1,4 +1,7 @@
-"""Checkpoint formats, read into a Network without running any of their code.
+"""Checkpoint formats, read into a graph without running any of their code.
+
+Strides are assumed for the kernels 8, 4, 3 and 8, 4, and ReLU for a first kernel of 8 with strides 4, 2, 1 or 4, 2.
+A whole module states its own strides, and any activations that are modules.
 
 A file is refused until an option settles any of these doubts:
 

@@ -1,6 +1,7 @@
 """Checkpoints of Stable-Baselines3 and Stable-Baselines 2. An archive's pickled fields are never unpickled.
 
 Version 3: PPO, A2C, RecurrentPPO, DQN and QR-DQN. Version 2: DQN, PPO2, A2C and ACKTR with the standard CnnPolicy.
+Both get `first_stack=zeros`, which is how their frame stacks begin.
 """
 
 import io

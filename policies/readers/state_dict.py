@@ -4,7 +4,8 @@
 - Tianshou: `scale=1`.
 - RLlib's `VisionNetwork`: `padding=same` except in the last convolution.
 - Kaixhin's Rainbow: `support=-10,10,ATOMS`, `order=grey-resize-max`, `interpolation=linear` and `first_stack=zeros`.
-- SA-DQN: `transpose=true`, `action_set=first`, and each game's `crop`.
+- SA-DQN: `transpose=true`, `action_set=first`, and a `crop` of 10 for Pong, 20 for RoadRunner, and 0 for Freeway and
+  BankHeist.
 """
 
 import re

@@ -1,6 +1,7 @@
 """Train an Atari agent by Double DQN, and write it to FOLDER/agent.safetensors.
 
 Giving the same command again resumes a run that was stopped, and a larger --steps trains it further.
+For example: python -m fewpix_policies.training runs/roadrunner --game RoadRunner
 """
 
 import json

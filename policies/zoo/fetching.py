@@ -1,4 +1,7 @@
-"""Finds a zoo agent's file: in the user's folder, in the cache, or on GitHub. Its hash is checked every time."""
+"""Finds a zoo agent's file: in the user's folder, in the cache, or on GitHub. Its hash is checked every time.
+
+A failed download is tried twice more.
+"""
 
 import hashlib
 import os

@@ -51,7 +51,9 @@ class Comparison(SearchExperiment):
     lower_budgets: Option[tuple[int, ...]] = Wholes(
         (), 0, BUDGET.high, "Repeat the test with each of these budgets, after the same training. 0 paints unseen."
     )
-    frames: Option[int] = Whole(20, 1, _MOST_FRAMES, "How many of the selected frames are taken, in a row, per game.")
+    frames: Option[int] = Whole(
+        20, 1, _MOST_FRAMES, "How many of the selected frames are taken per game, in a row from a seeded start."
+    )
     stride: Option[int] = Whole(1, 1, 10_000, "Take every K-th selected frame. Near frames favour warm starts.")
     trigger: Option[object] = Option("entropy", "What selects the frames.", metavar="NAME")
     threshold: Option[Threshold | None] = Option[Threshold | None](
@@ -71,7 +73,10 @@ class Comparison(SearchExperiment):
     )
     repeats: Option[int] = Whole(10, 1, 10_000, "The searches on each probed frame.")
     against: Option[str | None] = Option[str | None](
-        None, "The contestant that the overall ERTs are set against.", metavar="CONTESTANT", shown="ga + previous"
+        None,
+        "The contestant that the overall ERTs are set against. In a suite it may be a stored one.",
+        metavar="CONTESTANT",
+        shown="ga + previous",
     ).but(grows=True)
     suite: Option[str | None] = Choice(
         None,

@@ -20,7 +20,7 @@ class Spectrum(Experiment):
     policies: Option[tuple[object, ...]] = POLICIES.but(default=("bundled:pong", "bundled:pong-robust"))
     episodes: Option[int] = EPISODES.but(grows=False)  # the states are shared out among them
     max_steps: Option[int | None] = MAX_STEPS.but(shown="1000")
-    states: Option[int] = Whole(500, 1, 100_000, "How many frames of each policy's games are attacked.")
+    states: Option[int] = Whole(500, 1, 100_000, "How many frames are attacked, drawn equally from each game.")
     bound: Option[float] = Real(
         1 / 255, "Keep the perturbations whose L-infinity norm is below this, with pixels in 0..1.", shown="1/255"
     )

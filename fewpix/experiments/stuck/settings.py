@@ -31,7 +31,7 @@ class Stuck(PixelSettings, Experiment):
     """Find pixels that do harm when they are stuck for a whole game.
 
     Each field is an option of `fewpix stuck`. The pixels are chosen on training games, and no query is made while a
-    test game runs.
+    test game runs. Each keeps one value in every channel. The control `random` has other extreme pixels in each game.
 
     Example:
         >>> stuck = fewpix.Stuck(pixels=1, budget=200, shortlist=1, train_episodes=1, episodes=1, max_steps=30)
@@ -54,7 +54,7 @@ class Stuck(PixelSettings, Experiment):
         1,
         10_000_000,
         "The most candidates that are scored.",
-        shown=f"2 per position (8 in colour), and 1,000 per further pixel; {WHITE_BOX_BUDGET:,} a pixel if white-box",
+        shown=f"2 per position (8 in colour) and 1,000 per further pixel, or {WHITE_BOX_BUDGET:,} a pixel if white-box",
     )
     shortlist: Option[int] = Whole(
         6, 1, 1000, "The best candidates, which then play the training games.", shown="6, or 1 with --objective"
