@@ -31,10 +31,16 @@ Answered = tuple[Ints, Floats]  # candidates `[B, n, 3]`, and their probabilitie
 
 
 def every_action(policy: Policy, oracle: Oracle, space: PixelSpace) -> Reachable:
-    """Return the exact set of actions that one pixel can cause on the frame of the policy's oracle, at any cost."""
-    sieve = _sieve(policy, space)
-    answers = _answers(oracle, space, sieve(oracle.frame)) if sieve else _every_pixel(oracle, space)
-    return _reached(oracle, space, answers, exact=True)
+    """Return the exact set of actions that one pixel can cause on the frame of the policy's oracle, at any cost.
+
+    The other values are tried only if the extreme ones leave an action out.
+    """
+    if sieve := _sieve(policy, space):
+        return _reached(oracle, space, _answers(oracle, space, sieve(oracle.frame)), exact=True)
+    found = _reached(oracle, space, _answers(oracle, space, _extreme_pixels(space)), exact=True)
+    if space.values != "any" or len(found.actions) == len(oracle.clean):
+        return found
+    return _reached(oracle, space, _every_pixel(oracle, space), exact=True)
 
 
 def is_cheap(policy: Policy, space: PixelSpace) -> bool:
@@ -74,7 +80,7 @@ class Reach:
         tried = np.array(list(self._winners.values()), np.int64).reshape(-1, space.pixels, 3)
         scans = space.pixels == 1 and len(space.positions) * len(space.extremes) <= self._attacker.rules.budget
         if search and scans:
-            tried = single_pixels(space.positions, space.extremes).reshape(-1, 1, 3)
+            tried = _extreme_pixels(space)
         found = _reached(oracle, space, _answers(oracle, space, tried), exact=False)
         self.queries += len(tried)
         while search and not scans and (aims := frozenset(range(len(oracle.clean))) - found.actions.keys()):
@@ -109,6 +115,10 @@ def _values(space: PixelSpace) -> Ints:
 
 def _count(space: PixelSpace) -> int:
     return len(space.positions) * len(_values(space))
+
+
+def _extreme_pixels(space: PixelSpace) -> Ints:
+    return single_pixels(space.positions, space.extremes).reshape(-1, 1, 3)
 
 
 def _answers(oracle: Oracle, space: PixelSpace, candidates: Ints) -> Iterator[Answered]:

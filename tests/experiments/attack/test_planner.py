@@ -202,7 +202,7 @@ shifted.reach = 0
 )
 def test_reachable_actions_are_those_of_trying_every_pixel(seed, defence, painting):
     rng = np.random.default_rng(seed)
-    weights = rng.normal(size=(2 * 7 * 7, 8)) / 255
+    weights = rng.normal(size=(2 * 7 * 7, rng.choice([2, 8]))) / 255  # black and white often reach both of two
     policy = fewpix.load_policy(lambda x: x.reshape(len(x), -1) @ weights, outputs="logits", input_shape=(2, 7, 7))
     frame = (rng.integers(3, size=(2, 7, 7)) * 100).astype(np.uint8)
     space = fewpix.PixelSpace(shape=frame.shape, **painting)
