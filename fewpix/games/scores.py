@@ -1,6 +1,6 @@
 """Random play, whose score is the zero of every share of a return."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -14,8 +14,7 @@ RANDOM_GAMES = 3  # from each episode's start, in a run that reports returns
 def random_scores(environment: Environment, start: Start, max_steps: int, games: int = RANDOM_GAMES) -> list[float]:
     """Return the scores of so many games of uniformly random actions from this start, with its prefix."""
     rng, scores = generator(start.seed, "random agent"), []
-    for _ in range(games):
-        game = Game(environment, start)
+    for game in _games(environment, start, games):
         with game.env:
             for _ in range(max_steps):
                 if game.stopped:
@@ -23,6 +22,16 @@ def random_scores(environment: Environment, start: Start, max_steps: int, games:
                 game.step(int(rng.integers(len(environment.action_names))))
         scores.append(game.score)
     return scores
+
+
+def _games(environment: Environment, start: Start, count: int) -> Iterator[Game]:
+    """Yield so many games from one start. Without sticky actions, the emulator plays a prefix once and is copied."""
+    if count > 1 and start.prefix and environment.openings is not None:
+        started = Game(environment, start)
+        with started.env:
+            yield from (started.fork() for _ in range(count))
+    else:
+        yield from (Game(environment, start) for _ in range(count))
 
 
 def no_better_than_random(scores: Iterable[float], random: Iterable[float]) -> bool:

@@ -32,9 +32,11 @@ def meets_chance(environment: Environment, start: Start, actions: Sequence[int])
     """Whether these actions from this start give other frames or rewards with another seed."""
     if isinstance(environment, Atari):
         return environment.preprocessing.sticky > 0
-    histories = set()
-    for seed in range(_SEEDS):
-        game = Game(environment, replace(start, seed=start.seed + seed))
+
+    def history(seed: int) -> list[tuple[int, float]]:
+        game = Game(environment, replace(start, seed=seed))
         with game.env:
-            histories.add(tuple((hash(frame.tobytes()), game.score) for frame in game.follow(actions)))
-    return len(histories) > 1
+            return [(hash(frame.tobytes()), game.score) for frame in game.follow(actions)]
+
+    first = history(start.seed)
+    return any(history(start.seed + more) != first for more in range(1, _SEEDS))
