@@ -1,5 +1,7 @@
-"""Where torch computes, and how it must on a GPU for its answers to be the processor's, and the same each time."""
+"""Where torch computes, and how it must for its answers to be the same each time, and on a GPU the processor's."""
 
+import os
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -15,7 +17,27 @@ _PRECISIONS = (
     ("mkldnn", "matmul"),
 )
 
+ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "OPENCV_FOR_THREADS_NUM"),
+    "1",
+)
 WORKS_ELSEWHERE = ContextVar("works_elsewhere", default=False)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Within it torch has one thread, as in a worker. Their number changes the order of sums, and so the last digit."""
+    if "torch" not in sys.modules and ONE_THREAD.items() <= os.environ.items():  # the import would take a second
+        yield
+        return
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 @contextmanager

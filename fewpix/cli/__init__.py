@@ -3,11 +3,13 @@
 import atexit
 import gc
 import logging
+import os
 import warnings
 
 import click
 import cloup
 
+from ..devices import ONE_THREAD
 from ..errors import FewpixError, unknown
 from . import experiments, tools
 
@@ -54,6 +56,7 @@ def main() -> None:
     # Searching all imported objects for cycles, repeatedly and then at exit, would take a fifth of a short command.
     gc.set_threshold(*gc.get_threshold()[:2], 100)
     atexit.register(gc.freeze)
+    os.environ.update(ONE_THREAD)  # with --workers 1, this process is the worker
     log = logging.getLogger("fewpix")
     log.setLevel(logging.INFO)
     log.handlers = [logging.StreamHandler()]

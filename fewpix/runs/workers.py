@@ -27,6 +27,7 @@ import psutil
 from rich.console import Console
 from tqdm import tqdm
 
+from ..devices import ONE_THREAD, one_thread
 from ..errors import FewpixError, one_line
 from .folder import FailedUnit, Record, RunFolder
 from .manifest import Manifest, UnitIndex
@@ -35,10 +36,6 @@ Task = Callable[[], Record]
 
 GPU_WORKERS = 4  # each holds a CUDA context, and they take turns on the GPU
 
-_ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "OPENCV_FOR_THREADS_NUM"),
-    "1",
-)
 # loky restarts a worker that has grown by 300 MB since its first unit. Toolkits' imports or CUDA alone can take more.
 _ROOM_TO_GROW = {"LOKY_MAX_MEMORY_LEAK_SIZE": os.environ.get("LOKY_MAX_MEMORY_LEAK_SIZE", "4e9")}
 PATIENCE = 0.1  # seconds for which a waiting driver may leave Ctrl-C unanswered
@@ -139,15 +136,8 @@ def perform(unit: str, task: Task) -> bytes | FailedUnit:
 def _here(jobs: Iterable[Job]) -> Outcomes:
     """Run jobs in this process."""
     for job in jobs:
-        import torch
-
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)  # as in a worker: the thread count changes the order of sums, and so the last digit
-        try:
-            with noting_interrupts(at_once=True):
-                outcome = perform(job.description, job.load())
-        finally:
-            torch.set_num_threads(threads)
+        with one_thread(), noting_interrupts(at_once=True):
+            outcome = perform(job.description, job.load())
         yield job, outcome
 
 
@@ -187,7 +177,7 @@ def _processes(count: int) -> Iterator[Runner]:
             with suppress(loky.BrokenProcessPool):
                 latest[pool] = pool.submit(perform, unit, task)
                 return latest[pool]
-        pool = loky.ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=_ONE_THREAD | _ROOM_TO_GROW)
+        pool = loky.ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=ONE_THREAD | _ROOM_TO_GROW)
         stack.callback(pool.shutdown, kill_workers=True)
         latest[pool] = pool.submit(perform, unit, task)
         return latest[pool]

@@ -39,6 +39,12 @@ def test_help_imports_nothing_heavy(arguments):
     assert not re.search(r"\| +(torch|numba|pandas|matplotlib|gymnasium)$", done.stderr, re.MULTILINE)
 
 
+def test_a_command_that_needs_no_torch_does_not_import_it(tmp_path):
+    line = "-X importtime -m fewpix attack --episodes 1 --max-steps 2 --workers 1 --no-report"
+    done = subprocess.run([sys.executable, *line.split()], capture_output=True, text=True, cwd=tmp_path, check=True)
+    assert re.findall(r"\| +(torch|numba)$", done.stderr, re.MULTILINE) == ["numba"]
+
+
 @pytest.mark.parametrize(
     "line",
     [
