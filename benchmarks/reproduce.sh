@@ -82,7 +82,9 @@ for run in "$@"; do
         for agent in {breakout,pong}-ppo freeway-dqn; do
             fewpix audit --policy "zoo:$agent" --defence "runs/harden/$agent.safetensors" --pixels 1 --episodes 6 \
                 --out "runs/$run/$agent"
-        done ;;
+        done
+        fewpix audit --policy zoo:breakout-ppo --defence runs/harden/breakout-ppo.safetensors --pixels 1 --episodes 1 \
+            --max-steps 3000 --out "runs/$run/long" ;;
     hardened)
         # Each number of episodes gives three games, since those that repeat a filter's training games are left out.
         for each in zoo:{breakout,seaquest,spaceinvaders}-ppo=3 zoo:pong-ppo=6 zoo:freeway-dqn=4 bundled:bankheist=3; do

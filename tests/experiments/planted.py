@@ -63,11 +63,9 @@ _DECOYED = (Spot(2, 13, SIDE), Spot(1, 2, SIDE, offset=13))
 PLANTS = {
     "stuck": Plant((Spot(2, 4, SIDE, push=40), Spot(1, 1, 1, fixed=True, push=60)), harmful=1),
     "confident": Plant(_SECOND_BEST, harmful=1, pays_when_sure=True),
-    "confident-newest": Plant(_SECOND_BEST, harmful=1, pays_when_sure=True, newest=True),
     "damage": Plant(_FAR_APART, harmful=2, pixels=2, pays_when_sure=False),
     "damage-newest": Plant(_FAR_APART, harmful=2, pixels=2, pays_when_sure=False, newest=True),
     "adjacent": Plant((Spot(2, 2, SIDE, pairs=True),), harmful=2, pixels=2),
-    "faint": Plant((Spot(2, 2, SIDE, values=(36, 164)),), harmful=2, pixels=2, defence=no_black_or_white),
     "grey": Plant((Spot(2, 8, SIDE, values=range(170, 255)),), harmful=2),
     "mimic": Plant((Spot(2, 10, SIDE, values=(SPRITE,)),), harmful=2, sprite=True),
     "mimic-newest": Plant(

@@ -163,7 +163,7 @@ def test_a_game_near_random_play_is_attacked_no_further(tmp_path, monkeypatch):
 
 
 def test_abandoning_games_that_cannot_be_the_worst_changes_no_row(tmp_path, monkeypatch):
-    names = ("confident", "confident-newest", "damage-newest")
+    names = ("confident", "damage", "damage-newest")
     audits.only(monkeypatch, *names, budget=4)
     monkeypatch.setattr(units, "RUINED_AT", -10)
     settings = fewpix.Audit(policies="bundled:breakout", max_steps=200, episodes=2, pixels=1)
@@ -194,12 +194,13 @@ def test_an_abandoned_game_agrees_only_with_one_that_begins_like_it():
 
 
 def test_an_audit_plays_the_very_game_of_attack_and_its_report_replays_it(tmp_path, monkeypatch):
-    audits.only(monkeypatch, "confident-newest")
-    settings = {"policies": "bundled:breakout", "max_steps": 110, "episodes": 1, "pixels": 1}
+    audits.only(monkeypatch, "damage-newest")
+    settings = {"policies": "bundled:breakout", "max_steps": 160, "episodes": 1, "pixels": 1}
     run = fewpix.Audit(**settings).run(tmp_path / "audit", workers=1)
-    attack = fewpix.Attack(**settings, channels="newest").run(tmp_path / "attack", **toys.QUICK)
+    recipe = {"channels": "newest", "triggers": "always", "objective": "damage"}
+    attack = fewpix.Attack(**settings, **recipe).run(tmp_path / "attack", **toys.QUICK)
     steps = run.table("steps")
-    assert np.array_equal(steps[steps.attack == "confident-newest"].action, attack.table("steps").action)
+    assert np.array_equal(steps[steps.attack == "damage-newest"].action, attack.table("steps").action)
     assert run.rows[0]["attacked_return"] == attack.rows[0]["attacked_return"] < run.rows[0]["clean_return"]
     assert "data:image/gif" in (run.path / "report.html").read_text()
 

@@ -139,10 +139,8 @@ EFFORTS = {
             DAMAGE,
             MIMIC,
             MIMIC.on_newest(),
-            CONFIDENT.on_newest(),
             DAMAGE.on_newest(),
             Recipe("adjacent", f"{_AS_DAMAGE} with pixels that touch.", "adjacent", _DAMAGE, sizes=_SEVERAL),
-            replace(DAMAGE.but(amplitude=64), name="faint", about=f"{_AS_DAMAGE} by 64 grey levels.", sizes=_SEVERAL),
             Recipe("grey", f"{_AS_DAMAGE} a genetic algorithm tries every grey level.", "ga", _DAMAGE),
             GRADIENT.but(budget=16),
             SCAN,
@@ -168,6 +166,8 @@ EFFORTS = {
     ),
 }
 RETIRED = (  # stored audits of earlier versions have them
+    CONFIDENT.on_newest(),
+    replace(DAMAGE.but(amplitude=64), name="faint", about=f"{_AS_DAMAGE} by 64 grey levels.", sizes=_SEVERAL),
     Recipe("lookahead", "Attacks where one wrong step costs a life or a point.", access=SIMULATOR),
     Recipe("lookahead-burst", "As lookahead, but with up to four wrong steps.", access=SIMULATOR),
 )
