@@ -36,7 +36,8 @@ def meets_chance(environment: Environment, start: Start, actions: Sequence[int])
     def history(seed: int) -> list[tuple[int, float]]:
         game = Game(environment, replace(start, seed=seed))
         with game.env:
-            return [(hash(frame.tobytes()), game.score) for frame in game.follow(actions)]
+            steps = [(hash(frame.tobytes()), game.score) for frame in game.follow(actions)]
+        return steps
 
     first = history(start.seed)
     return any(history(start.seed + more) != first for more in range(1, _SEEDS))
