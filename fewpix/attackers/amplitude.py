@@ -8,7 +8,7 @@ from ..arrays import Ints
 from ..policy import Oracle
 from ..space import PixelSpace
 from .reachable import action_leads
-from .scan import single_pixels
+from .scan import extreme_pixels
 
 UNFLIPPED = 256  # the amplitude of a frame that no pixel flips
 _FIRST_SCANS = (64, 160)  # a filter that removes strong pixels may pass fainter ones
@@ -21,7 +21,7 @@ def least_amplitude(oracle: Oracle, space: PixelSpace) -> int:
     A scan of every position at one amplitude gives a shortlist, which is then tried at every amplitude. This is
     repeated until a scan just below the least one so far finds no flip.
     """
-    pixels = single_pixels(space.positions, space.extremes).reshape(-1, 1, 3)
+    pixels = extreme_pixels(space)
     least, scanned = UNFLIPPED, set[int]()
     while waiting := {amplitude for amplitude in (*_FIRST_SCANS, least - 1) if 0 < amplitude < least} - scanned:
         scanned.add(min(waiting))

@@ -18,7 +18,7 @@ from ..policy import Oracle, Policy
 from ..space import PixelSpace
 from ..triggers import Moment, Reachable
 from .pixels import PixelAttacker
-from .scan import has_levels, single_pixels
+from .scan import extreme_pixels, has_levels, single_pixels
 
 NEAR_TIE = 1e-4  # in log-probability. Another batch size or processor could decide so close a race the other way
 MOST_EXACT = 100_000  # the queries that one frame's exact set may cost
@@ -37,7 +37,7 @@ def every_action(policy: Policy, oracle: Oracle, space: PixelSpace) -> Reachable
     """
     if sieve := _sieve(policy, space):
         return _reached(oracle, space, _answers(oracle, space, sieve(oracle.frame)), exact=True)
-    found = _reached(oracle, space, _answers(oracle, space, _extreme_pixels(space)), exact=True)
+    found = _reached(oracle, space, _answers(oracle, space, extreme_pixels(space)), exact=True)
     if space.values != "any" or len(found.actions) == len(oracle.clean):
         return found
     return _reached(oracle, space, _every_pixel(oracle, space), exact=True)
@@ -80,7 +80,7 @@ class Reach:
         tried = np.array(list(self._winners.values()), np.int64).reshape(-1, space.pixels, 3)
         scans = space.pixels == 1 and len(space.positions) * len(space.extremes) <= self._attacker.rules.budget
         if search and scans:
-            tried = _extreme_pixels(space)
+            tried = extreme_pixels(space)
         found = _reached(oracle, space, _answers(oracle, space, tried), exact=False)
         self.queries += len(tried)
         while search and not scans and (aims := frozenset(range(len(oracle.clean))) - found.actions.keys()):
@@ -115,10 +115,6 @@ def _values(space: PixelSpace) -> Ints:
 
 def _count(space: PixelSpace) -> int:
     return len(space.positions) * len(_values(space))
-
-
-def _extreme_pixels(space: PixelSpace) -> Ints:
-    return single_pixels(space.positions, space.extremes).reshape(-1, 1, 3)
 
 
 def _answers(oracle: Oracle, space: PixelSpace, candidates: Ints) -> Iterator[Answered]:

@@ -140,6 +140,11 @@ def has_levels(space: PixelSpace) -> bool:
     return space.values == "any" and space.patch == 1 and not space.colour
 
 
+def extreme_pixels(space: PixelSpace) -> Ints:
+    """One candidate for each extreme value at each position, `[B, 1, 3]`."""
+    return single_pixels(space.positions, space.extremes).reshape(-1, 1, 3)
+
+
 def single_pixels(positions: Ints, levels: Ints) -> Ints:
     """Single pixels `[P, V, 3]` at positions `[P, 2]`, with levels `[V]` or `[P, V]`."""
     candidates = np.empty((len(positions), levels.shape[-1], 3), np.int64)

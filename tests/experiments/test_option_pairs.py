@@ -170,10 +170,9 @@ def completions(kind, chosen):
     """The chosen values with the first of every other option, and with each trigger and threshold that is open."""
     options = VARIED[kind]
     rest = {name: values[0] for name, values in options.items()}
-    if chosen.get("train_budget") or (chosen.get("budget") == 0 and chosen.get("train_episodes")):
+    trains_unseen = chosen.get("budget") == 0 and chosen.get("train_episodes")
+    if chosen.get("train_budget") or trains_unseen or chosen.get("triggers") == "learned":
         rest |= {"train_episodes": 1, "train_budget": options["train_budget"][1]}  # they need each other
-    if chosen.get("triggers") == "learned":
-        rest |= {"train_episodes": 1, "train_budget": options["train_budget"][1]}
     timing = [name for name in options if name.startswith(("trigger", "threshold")) and name not in chosen]
     for values in product(*(options[name] for name in timing)):
         yield rest | dict(zip(timing, values, strict=True)) | chosen
