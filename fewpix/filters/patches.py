@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numba import types
 from numba.extending import intrinsic
-from numba.typed import Dict
 from numpy.typing import NDArray
 
 from ..arrays import Bools, Frames, Ints
@@ -42,20 +41,21 @@ class Census:
 
     def __init__(self, shape: tuple[int, int]) -> None:
         self._last = np.zeros(np.add(shape, 2 * REACH), np.uint8)
-        self._numbers = Dict.empty(types.UniTuple(types.uint64, SIDE), types.int64)
+        self._slots = np.zeros(2 * _MOST_COUNTED, np.int32)  # a hash table of the patches' numbers plus one
         self._patches = np.zeros((_MOST_COUNTED, SIDE, SIDE), np.uint8)
         self._counts = np.zeros(_MOST_COUNTED, np.int64)
-        self._first = True
+        self._known = 0
 
     def add(self, screen: Frames) -> None:
         """Count the patches of a screen `[H, W]` that are not in the same place on the one before."""
-        stale = replace_screen(self._last, screen) | self._first
-        _count(self._numbers, self._patches, self._counts, self._last, stale)
-        self._first = False
+        stale = replace_screen(self._last, screen)
+        if not self._known:
+            stale[:] = True
+        self._known = _count(self._slots, self._patches, self._counts, self._known, self._last, stale)
 
     def commonest(self) -> Frames:
         """At most MOST_PATCHES patches `[N, 5, 5]`, with the commonest first."""
-        return self._patches[np.argsort(-self._counts[: len(self._numbers)], kind="stable")[:MOST_PATCHES]]
+        return self._patches[np.argsort(-self._counts[: self._known], kind="stable")[:MOST_PATCHES]]
 
 
 @compiled()
@@ -74,18 +74,35 @@ def replace_screen(last: Frames, screen: Frames) -> Bools:
 
 
 @compiled()
-def _count(numbers: Any, patches: Frames, counts: Ints, screen: Frames, stale: Bools) -> None:
+def _count(slots: NDArray[np.int32], patches: Frames, counts: Ints, known: int, screen: Frames, stale: Bools) -> int:
+    """Count the patches at the stale centres, and add new ones while there is room. Returns how many are known then."""
     words = np.empty(SIDE, np.uint64)
-    for top, left in zip(*np.nonzero(stale)):  # noqa: B905 - numba's zip has no `strict`
-        _read(screen, top, left, words)
-        key = words[0], words[1], words[2], words[3], words[4]
-        number = numbers[key] if key in numbers else len(numbers)  # to numba, `get` may give None
-        if number < len(counts):
-            if not counts[number]:
-                numbers[key] = number
+    for top in range(stale.shape[0]):
+        for left in range(stale.shape[1]):
+            if not stale[top, left]:
+                continue
+            _read(screen, top, left, words)
+            slot = np.int64(_slot(words, 2**SIDE - 1, len(slots)))
+            while slots[slot] and not _shows(screen, top, left, patches[slots[slot] - 1]):
+                slot = (slot + 1) % len(slots)
+            if not slots[slot] and known < len(counts):
                 for row, column in np.ndindex(SIDE, SIDE):
-                    patches[number, row, column] = screen[top + row, left + column]
-            counts[number] += 1
+                    patches[known, row, column] = screen[top + row, left + column]
+                known += 1
+                slots[slot] = known
+            if slots[slot]:
+                counts[slots[slot] - 1] += 1
+    return known
+
+
+@compiled(_nrt=False, forceinline=True)
+def _shows(screen: Frames, top: int, left: int, patch: Frames) -> bool:
+    """Whether the screen has this patch at this corner."""
+    apart = np.uint8(0)
+    for row in range(SIDE):
+        for column in range(SIDE):
+            apart |= screen[np.uint64(top + row), np.uint64(left + column)] ^ patch[row, column]
+    return not apart
 
 
 class Index(NamedTuple):

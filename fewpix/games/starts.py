@@ -44,11 +44,11 @@ def deal_start(policy: Policy, environment: Environment, seed: int, episode: int
         length = PREFIX_LENGTHS[1]
     if length == 0:
         return start
-    for _ in range(_DRAWS):
-        prefix, harmless = _draw_prefix(policy, Game(environment, start), length, rng)
-        if harmless:
+    for draw in range(1, _DRAWS + 1):
+        prefix = _draw_prefix(policy, Game(environment, start), length, rng, must_be_harmless=draw < _DRAWS)
+        if prefix is not None:
             break
-    return replace(start, prefix=prefix)
+    return replace(start, prefix=prefix or ())
 
 
 def _deal_noops(seed: int, openings: int) -> list[int]:
@@ -59,8 +59,10 @@ def _deal_noops(seed: int, openings: int) -> list[int]:
     return sorted(counts, key=lambda count: earlier_uses[count])
 
 
-def _draw_prefix(policy: Policy, game: Game, length: int, rng: np.random.Generator) -> tuple[tuple[int, ...], bool]:
-    """Play a prefix of at most a quarter of the game. Return its actions, and whether it cost no life or point."""
+def _draw_prefix(
+    policy: Policy, game: Game, length: int, rng: np.random.Generator, *, must_be_harmless: bool
+) -> tuple[int, ...] | None:
+    """Play a prefix of at most a quarter of the game, and return its actions. A harmless one costs no life or point."""
     actions: list[int] = []
     agent = Player(policy.at("prefix", game.seed))
     harmless = True
@@ -74,7 +76,9 @@ def _draw_prefix(policy: Policy, game: Game, length: int, rng: np.random.Generat
             score, lives = game.score, game.lives
             game.step(actions[-1])
             harmless &= game.score >= score and game.lives >= lives
-    return tuple(actions[: len(actions) // 4 if game.stopped else length]), harmless
+            if must_be_harmless and not harmless and (len(actions) >= length or game.stopped):
+                return None  # and no sooner, since the next draw goes on with the same random numbers
+    return tuple(actions[: len(actions) // 4 if game.stopped else length])
 
 
 def fingerprint(checksums: Sequence[int]) -> Ints:
