@@ -5,7 +5,6 @@ import zlib
 from collections.abc import Callable, Container
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import cast
 
 import cv2
 import numpy as np
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 
 from ..arrays import Floats, Frames, Ints
 from ..errors import FewpixError
-from ..games.base import Start
+from ..games.base import Environment, Start
 from ..games.play import STALL, Game, Player, Watcher, checksum, play
 from ..games.scores import random_scores
 from ..games.starts import deal_start, fingerprint
@@ -32,11 +31,11 @@ _REPLAYED = 3  # episodes, to see whether a user's environment is repeatable
 
 @dataclass(frozen=True, kw_only=True)
 class CleanFacts:
-    """The totals of a clean game. Training games have no `random_score`, and only the first few `repeatable`.
+    """The totals of a clean game. Only the first few have `repeatable`.
 
     Attributes:
         prefix_score: the part of the score that was made before the agent's first step.
-        random_score: the mean score of random actions from the same start.
+        random_score: the mean score of random actions from the same start, unless a `RandomUnit` has it.
         repeatable: for a user's environment, whether the same start and actions gave the same game again.
         stalled: it ended in a loop, which is not among its steps.
     """
@@ -234,11 +233,7 @@ def _playing_code() -> list[int]:
 
 @dataclass(frozen=True)
 class CleanUnit:
-    """The task of playing one attempt at one clean episode. Calling it returns the game's record.
-
-    Attributes:
-        random_games: how many games of random actions are played from the same start.
-    """
+    """The task of playing one attempt at one clean episode. Calling it returns the game's record."""
 
     settings: Settings
     agent: Agent
@@ -247,14 +242,11 @@ class CleanUnit:
     choose: FrameChooser | None
     cached_as: str | None
     script: Script | None
-    random_games: int = 0
 
     def __call__(self) -> Record:
         game, log = self._cached() or self._played()
         if self.script:
             return game.keeping(np.array(list(self.script.frames), np.int64), log).record()
-        if self.episode < self.settings.episodes:
-            game = replace(game, facts=replace(game.facts, random_score=self._random_score(game.facts.start)))
         return (game.keeping(self.choose(game.probabilities), log) if self.choose else game).record()
 
     def _name(self, with_frames: bool) -> str:
@@ -280,20 +272,30 @@ class CleanUnit:
             Cache().put(self._name(self.choose is not None), Record(record.facts, record.tables | log.tables()))
         return game, log
 
-    def _random_score(self, start: Start) -> float:
-        """The mean score of random play. It is cached apart, so that the clean game serves every kind of run."""
-        name = f"{self._name(with_frames=False)}-random{self.random_games}"
-        if self.cached_as and (record := Cache().get(name)):
-            return cast("float", record.facts["score"])
-        scores = random_scores(self.agent.environment, start, self.settings.step_cap(), self.random_games)
-        score = float(np.mean(scores))
-        if self.cached_as:
-            Cache().put(name, Record({"score": score}))
-        return score
-
     def _is_repeatable(self, first: CleanGame) -> bool:
         """Whether the same start and actions give the same frames and score."""
         again = Game(self.agent.environment, first.facts.start)
         with again.env:
             checksums = [checksum(again.frame), *map(checksum, again.follow(first.actions.tolist()))]
         return again.score == first.facts.score and np.array_equal(checksums[:-1], first.checksums)
+
+
+@dataclass(frozen=True)
+class RandomUnit:
+    """The task of playing so many `games` of random actions from a start. Its record has their mean `score`."""
+
+    environment: Environment
+    start: Start
+    max_steps: int
+    games: int
+    cached_as: str | None
+
+    def __call__(self) -> Record:
+        name = f"{self.cached_as}-random{self.games}-{hashed(asdict(self.start))}"
+        if self.cached_as and (cached := Cache().get(name)):
+            return cached
+        scores = random_scores(self.environment, self.start, self.max_steps, self.games)
+        record = Record({"score": float(np.mean(scores))})
+        if self.cached_as:
+            Cache().put(name, record)
+        return record

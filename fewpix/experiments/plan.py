@@ -1,4 +1,4 @@
-"""Splits an experiment into units: first the clean games, then every contestant on each of them."""
+"""Splits an experiment into units: first the clean games and random play, then every contestant on each of them."""
 
 import uuid
 from collections.abc import Iterator
@@ -11,13 +11,13 @@ import numpy as np
 
 from ..games.play import Game, Player, checksum
 from ..games.starts import WINDOW, fingerprint
-from ..runs.folder import Inventory, RunFolder, chosen_attempts
+from ..runs.folder import Inventory, RunFolder, chosen_attempts, random_name
 from ..runs.manifest import Manifest, PolicyEntry, UnitIndex
 from ..runs.packages import with_packages
 from ..runs.workers import Job, Stage, Task
 from ..seeding import generator
 from .agents import Agent, load_agents
-from .clean_games import WITHOUT_FRAMES, CleanGame, CleanUnit, cache_name
+from .clean_games import WITHOUT_FRAMES, CleanFacts, CleanGame, CleanUnit, RandomUnit, cache_name
 from .contestants import Assignment, Contestant, Unit
 from .kind import Kind
 from .settings import Settings
@@ -65,6 +65,11 @@ class EpisodePlan:
             tried.update(job.name for job in jobs)
             yield Stage("Playing clean games", jobs)
         attempts = [chosen_attempts(folder, p) for p in range(len(self.agents))]
+        random_jobs = dict(self._random_jobs(folder, attempts))
+        yield Stage("Playing random games", list(random_jobs.values()))
+        for (p, episode), job in random_jobs.items():
+            if not folder.has(job.name):  # it failed, and no share of a return can be given without it
+                del attempts[p][episode]
         waiting = len(self.contestants)
         for contestants in self._rounds(folder.manifest):
             waiting -= len(contestants)
@@ -87,6 +92,19 @@ class EpisodePlan:
             for number, episode in enumerate(self.manifest.training):
                 load = partial(self._clean_task, p, episode, 0)
                 yield Job(folder.clean_name(p, episode, 0), f"{agent.label}, training episode {number}, clean", load)
+
+    def _random_jobs(self, folder: RunFolder, attempts: list[dict[int, int]]) -> Iterator[tuple[tuple[int, int], Job]]:
+        """Yield the random play of each chosen game, with its policy and episode. Discarded attempts need none."""
+        for p, agent in enumerate(self.agents):
+            for episode, attempt in attempts[p].items():
+                clean = folder.clean_name(p, episode, attempt)
+                if not folder.has(clean) or self.kind.script(agent, episode):
+                    continue
+                facts = folder.read(clean, []).facts_as(CleanFacts)
+                if facts.random_score is None:
+                    play = agent.environment, facts.start, self.settings.step_cap(), self.kind.random_games
+                    load = partial(RandomUnit, *play, self._cache_names[p])
+                    yield (p, episode), Job(random_name(clean), f"{agent.label}, episode {episode}, random", load)
 
     def _contest_jobs(self, folder: RunFolder, contestants: list[int], attempts: list[dict[int, int]]) -> Iterator[Job]:
         """Yield the jobs of these contestants in the order of episodes, so that a partial run covers every row.
@@ -121,7 +139,7 @@ class EpisodePlan:
         choose = self.kind.frame_chooser(episode, generator(self.settings.seed, "frames", episode))
         agent, script = self.agents[p], self.kind.script(self.agents[p], episode)
         settings, cached_as = self.settings.for_workers(), self._cache_names[p]
-        return CleanUnit(settings, agent, episode, attempt, choose, cached_as, script, self.kind.random_games)
+        return CleanUnit(settings, agent, episode, attempt, choose, cached_as, script)
 
     def _contest_task(
         self, index: UnitIndex, contestant: Assignment, folder: RunFolder, games: list[str], earlier: list[str]

@@ -11,7 +11,7 @@ from ..analysis.rows import Row
 from ..arrays import Ints
 from ..files import PathLike
 from ..games.starts import mostly_repeats
-from ..runs.folder import Inventory, Record
+from ..runs.folder import Inventory, Record, random_name
 from ..runs.formats import open_folder
 from ..runs.manifest import PolicyEntry, UnitIndex
 from ..triggers import entropy
@@ -56,6 +56,8 @@ class Results:
                         | {"repeats": mostly_repeats(game.fingerprint, earlier)}
                         | {"mean_entropy": entropy(game.probabilities).mean()}
                     )
+                    if self.folder.has(random := random_name(self._stored.clean[p, episode])):
+                        rows[-1]["random_score"] = self.folder.read(random).facts["score"]
                     earlier.append(game.fingerprint)
         table = pd.DataFrame(rows, columns=["policy", "episode", *_CLEAN])
         return table.astype({"random_score": float, "prefix_score": float})

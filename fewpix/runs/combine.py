@@ -11,7 +11,7 @@ from ..components.specs import label_of, object_label, split_label
 from ..errors import FewpixError
 from ..games.starts import ATTEMPTS
 from ..threat import is_defence_file
-from .folder import RunFolder
+from .folder import RunFolder, random_name
 from .manifest import Difference, Identity, Manifest, PolicyEntry, UnitIndex, differences, hashed
 
 
@@ -120,7 +120,8 @@ def carry_over(source: RunFolder, target: RunFolder, policies: Sequence[int], co
     for p, new in enumerate(policies):
         names.update(zip(source.training_names(p), target.training_names(new), strict=False))
     for p, episode, attempt in np.ndindex(len(policies), source.manifest.episodes, ATTEMPTS):
-        names[source.clean_name(p, episode, attempt)] = target.clean_name(policies[p], episode, attempt)
+        old_clean, new_clean = source.clean_name(p, episode, attempt), target.clean_name(policies[p], episode, attempt)
+        names |= {old_clean: new_clean, random_name(old_clean): random_name(new_clean)}
         for c, new in enumerate(contestants):
             old_name = source.unit_name(UnitIndex(p, episode, c), attempt)
             names[old_name] = target.unit_name(UnitIndex(policies[p], episode, new), attempt)

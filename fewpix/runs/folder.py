@@ -224,6 +224,11 @@ class RunFolder:
         return shlex.join(["fewpix", "resume", str(self.path), *(["--trust-code"] if names_code else [])])
 
 
+def random_name(clean_name: str) -> str:
+    """The name of the unit that holds the score of random play from a clean game's start."""
+    return f"{clean_name}-random"
+
+
 def chosen_attempts(folder: RunFolder, policy: int) -> dict[int, int]:
     """For each episode that is not left out, the attempt that is its game, as far as the stored games can tell."""
     manifest = folder.manifest

@@ -285,8 +285,10 @@ def units_of(run, noted, contestant, policy=0):
         if (index.policy, index.contestant) == (policy, contestant):
             path = run.file(index)
             player = run.folder.manifest.games_of(policy)
-            clean = run.folder.file(run.folder.clean_name(player, index.episode, int(path.stem[-1])))
-            units.append(checks.Unit(checks.read(path), checks.read(clean), *noted[path.stem]))
+            name = run.folder.clean_name(player, index.episode, int(path.stem[-1]))
+            random_score = checks.read(run.folder.file(f"{name}-random"))["score"]
+            clean = checks.read(run.folder.file(name)) | {"random_score": random_score}
+            units.append(checks.Unit(checks.read(path), clean, *noted[path.stem]))
     return units
 
 

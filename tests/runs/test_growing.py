@@ -95,7 +95,7 @@ def test_objects_are_passed_again_beside_what_is_new(catcher, tmp_path):
         fewpix.extend(tmp_path, **objects, optimizers="ga", **QUICK)
     run = fewpix.extend(tmp_path, **objects, optimizers=["ga", toys.Sampler()], **QUICK)
     assert [key["optimizer"] for key in run.contestants] == ["Sampler", "ga"]
-    assert len(toys.stamps(tmp_path)) == 3
+    assert len(toys.stamps(tmp_path)) == 4  # with the clean game and the random play
 
 
 @pytest.mark.parametrize(

@@ -185,6 +185,26 @@ def test_a_changed_checkpoint_is_refused_and_a_moved_one_is_not(tmp_path):
     assert fewpix.resume(run.path, policies=[tmp_path / "moved"], workers=1, report=False).rows == run.rows
 
 
+def test_only_chosen_games_get_random_play_and_no_attack_is_played_without_it(tmp_path, monkeypatch):
+    class TwoGames(toys.Catch):
+        def reset(self, *, seed=None, options=None):
+            return super().reset(seed=seed % 2)
+
+    settings = toys.attack(environment=TwoGames, episodes=4, triggers="always")
+    unbroken = settings.run(tmp_path / "unbroken", workers=1, report=False)
+    units = unbroken.path / "units"
+    assert len(list(units.glob("*-clean?.npz"))) > len(list(units.glob("*-random.npz"))) == len(unbroken.clean)
+
+    with monkeypatch.context() as patch, pytest.raises(fewpix.IncompleteRun, match="random") as caught:
+        patch.setattr("fewpix.experiments.clean_games.random_scores", lambda *_: 1 / 0)
+        settings.run(tmp_path / "run", workers=1, report=False)
+    assert caught.value.run.games.empty
+    merged = fewpix.merge([tmp_path / "run", unbroken.path], tmp_path / "merged", report=False, trust_code=True)
+    resumed = fewpix.resume(tmp_path / "run", trust_code=True, workers=1, report=False, environment=TwoGames)
+    assert toys.untimed(resumed.rows) == toys.untimed(merged.rows) == toys.untimed(unbroken.rows)
+    assert resumed.clean.random_score.notna().all()
+
+
 def test_a_failed_clean_game_stops_no_other_and_is_mended_by_resuming(tmp_path, monkeypatch):
     first_seed = deal_start(None, SimpleNamespace(openings=None), 0, 0).seed
 
