@@ -58,6 +58,7 @@ def test_progress_has_one_line_for_each_stage_in_a_log(tmp_path, capsys):
     log = capsys.readouterr().err.replace(str(tmp_path), "DIR")
     assert [line for line in log.splitlines() if "DIR" in line] == [
         "Playing clean games: 3 of 3 games to do in DIR",
+        "Playing random games: 3 of 3 games to do in DIR",
         "Searching the frames: 6 of 6 games to do in DIR",
     ]
     assert "unit" not in log
