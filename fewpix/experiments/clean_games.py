@@ -35,7 +35,8 @@ class CleanFacts:
 
     Attributes:
         prefix_score: the part of the score that was made before the agent's first step.
-        random_score: the mean score of random actions from the same start, unless a `RandomUnit` has it.
+        random_games: how many games of random actions a `RandomUnit` plays from the same start, if it is chosen.
+        random_score: their mean score, in the runs that stored it here.
         repeatable: for a user's environment, whether the same start and actions gave the same game again.
         stalled: it ended in a loop, which is not among its steps.
     """
@@ -45,6 +46,7 @@ class CleanFacts:
     steps: int
     capped: bool
     prefix_score: float | None = None
+    random_games: int = 0
     random_score: float | None = None
     repeatable: bool | None = None
     stalled: bool = False
@@ -242,11 +244,14 @@ class CleanUnit:
     choose: FrameChooser | None
     cached_as: str | None
     script: Script | None
+    random_games: int = 0
 
     def __call__(self) -> Record:
         game, log = self._cached() or self._played()
         if self.script:
             return game.keeping(np.array(list(self.script.frames), np.int64), log).record()
+        if self.episode < self.settings.episodes:  # not a training game
+            game = replace(game, facts=replace(game.facts, random_games=self.random_games))
         return (game.keeping(self.choose(game.probabilities), log) if self.choose else game).record()
 
     def _name(self, with_frames: bool) -> str:

@@ -64,12 +64,8 @@ class EpisodePlan:
         while jobs := [job for job in self._clean_jobs(folder) if job.name not in tried]:
             tried.update(job.name for job in jobs)
             yield Stage("Playing clean games", jobs)
+        yield Stage("Playing random games", list(self._random_jobs(folder)))
         attempts = [chosen_attempts(folder, p) for p in range(len(self.agents))]
-        random_jobs = dict(self._random_jobs(folder, attempts))
-        yield Stage("Playing random games", list(random_jobs.values()))
-        for (p, episode), job in random_jobs.items():
-            if not folder.has(job.name):  # it failed, and no share of a return can be given without it
-                del attempts[p][episode]
         waiting = len(self.contestants)
         for contestants in self._rounds(folder.manifest):
             waiting -= len(contestants)
@@ -93,18 +89,12 @@ class EpisodePlan:
                 load = partial(self._clean_task, p, episode, 0)
                 yield Job(folder.clean_name(p, episode, 0), f"{agent.label}, training episode {number}, clean", load)
 
-    def _random_jobs(self, folder: RunFolder, attempts: list[dict[int, int]]) -> Iterator[tuple[tuple[int, int], Job]]:
-        """Yield the random play of each chosen game, with its policy and episode. Discarded attempts need none."""
-        for p, agent in enumerate(self.agents):
-            for episode, attempt in attempts[p].items():
-                clean = folder.clean_name(p, episode, attempt)
-                if not folder.has(clean) or self.kind.script(agent, episode):
-                    continue
-                facts = folder.read(clean, []).facts_as(CleanFacts)
-                if facts.random_score is None:
-                    play = agent.environment, facts.start, self.settings.step_cap(), self.kind.random_games
-                    load = partial(RandomUnit, *play, self._cache_names[p])
-                    yield (p, episode), Job(random_name(clean), f"{agent.label}, episode {episode}, random", load)
+    def _random_jobs(self, folder: RunFolder) -> Iterator[Job]:
+        """Yield the random play that the chosen games lack. Discarded attempts need none."""
+        for (p, episode), clean in Inventory(folder).without_random.items():
+            agent, facts = self.agents[p], folder.read(clean, []).facts_as(CleanFacts)
+            play = agent.environment, facts.start, self.settings.step_cap(), facts.random_games, self._cache_names[p]
+            yield Job(random_name(clean), f"{agent.label}, episode {episode}, random", partial(RandomUnit, *play))
 
     def _contest_jobs(self, folder: RunFolder, contestants: list[int], attempts: list[dict[int, int]]) -> Iterator[Job]:
         """Yield the jobs of these contestants in the order of episodes, so that a partial run covers every row.
@@ -139,7 +129,7 @@ class EpisodePlan:
         choose = self.kind.frame_chooser(episode, generator(self.settings.seed, "frames", episode))
         agent, script = self.agents[p], self.kind.script(self.agents[p], episode)
         settings, cached_as = self.settings.for_workers(), self._cache_names[p]
-        return CleanUnit(settings, agent, episode, attempt, choose, cached_as, script)
+        return CleanUnit(settings, agent, episode, attempt, choose, cached_as, script, self.kind.random_games)
 
     def _contest_task(
         self, index: UnitIndex, contestant: Assignment, folder: RunFolder, games: list[str], earlier: list[str]

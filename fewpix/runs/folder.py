@@ -252,6 +252,7 @@ class Inventory:
 
     Attributes:
         clean: the names of the clean games that are stored, by policy and episode.
+        without_random: those of them whose random play is still to do. Their units do not count until then.
         units: the names of the finished units.
         left_out: the policies and episodes for which no new game was found.
         missing: how many units, clean games included, are still to do.
@@ -266,7 +267,13 @@ class Inventory:
         games = [(p, *game) for p, chosen in enumerate(attempts) for game in chosen.items() if manifest.clean_games]
         names = {(p, episode): folder.clean_name(p, episode, attempt) for p, episode, attempt in games}
         self.clean = {game: name for game, name in names.items() if folder.has(name)}
-        self.missing = sum(not folder.has(name) for name in manifest.attachments)
+        self.without_random = {
+            game: name
+            for game, name in self.clean.items()
+            if not folder.has(random_name(name)) and folder.read(name, []).facts.get("random_games")
+        }
+        complete = self.clean.keys() - self.without_random.keys()
+        self.missing = len(self.without_random) + sum(not folder.has(name) for name in manifest.attachments)
         if manifest.contestants:  # a ranking of a suite's stored results needs no games
             self.missing += len(games) - len(self.clean)
             self.missing += sum(not folder.has(name) for p in range(len(attempts)) for name in folder.training_names(p))
@@ -276,7 +283,7 @@ class Inventory:
             if index.episode not in attempts[player]:
                 continue
             name = folder.unit_name(index, attempts[player][index.episode])
-            if folder.has(name) and (not manifest.clean_games or (player, index.episode) in self.clean):
+            if folder.has(name) and (not manifest.clean_games or (player, index.episode) in complete):
                 self.units[index] = name
             else:
                 self.missing += 1

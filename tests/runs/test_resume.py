@@ -185,7 +185,7 @@ def test_a_changed_checkpoint_is_refused_and_a_moved_one_is_not(tmp_path):
     assert fewpix.resume(run.path, policies=[tmp_path / "moved"], workers=1, report=False).rows == run.rows
 
 
-def test_only_chosen_games_get_random_play_and_no_attack_is_played_without_it(tmp_path, monkeypatch):
+def test_only_chosen_games_get_random_play_and_no_attack_counts_without_it(tmp_path, monkeypatch):
     class TwoGames(toys.Catch):
         def reset(self, *, seed=None, options=None):
             return super().reset(seed=seed % 2)
@@ -202,7 +202,11 @@ def test_only_chosen_games_get_random_play_and_no_attack_is_played_without_it(tm
     merged = fewpix.merge([tmp_path / "run", unbroken.path], tmp_path / "merged", report=False, trust_code=True)
     resumed = fewpix.resume(tmp_path / "run", trust_code=True, workers=1, report=False, environment=TwoGames)
     assert toys.untimed(resumed.rows) == toys.untimed(merged.rows) == toys.untimed(unbroken.rows)
-    assert resumed.clean.random_score.notna().all()
+    next(units.glob("*-random.npz")).unlink()  # as the reader of a damaged one is told to
+    assert fewpix.load_run(unbroken.path).missing == 2
+    again = fewpix.resume(unbroken.path, trust_code=True, workers=1, report=False, environment=TwoGames)
+    assert toys.untimed(again.rows) == toys.untimed(resumed.rows)
+    assert again.clean.random_score.notna().all()
 
 
 def test_a_failed_clean_game_stops_no_other_and_is_mended_by_resuming(tmp_path, monkeypatch):
