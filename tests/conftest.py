@@ -1,3 +1,5 @@
+import functools
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -7,6 +9,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 import fewpix
+from fewpix.runs import manifest
 from tests import toys
 
 settings.register_profile(
@@ -21,6 +24,17 @@ def pytest_configure(config):
     cache = tempfile.TemporaryDirectory()
     config.add_cleanup(cache.cleanup)
     os.environ["FEWPIX_CACHE"] = cache.name
+
+
+@pytest.fixture(scope="session", autouse=True)
+def without_overheads():
+    """Skip what thousands of tiny runs would repeat: flushing to disk, reading versions, and collecting the imports."""
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 100)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
+        patch.setattr(manifest, "version", functools.cache(manifest.version))
+        yield
 
 
 def public_folder(variable):

@@ -112,7 +112,7 @@ def _described(policy: "fewpix.Policy", *, own_environment: bool) -> dict[str, s
 def harden(out: str, as_json: bool, **options: object) -> None:
     chosen = with_outputs(given(options), policies=1)
     with redirect_stdout(sys.stderr):
-        made = fewpix.harden(chosen.pop("policies", Hardening.policies), out, progress=True, **chosen)
+        made = fewpix.harden(chosen.pop("policies", Hardening.policies), out, **chosen)
     if as_json:
         click.echo(json.dumps(asdict(made), default=str))
         return

@@ -308,8 +308,9 @@ class SearchKind(Kind[SearchSettings]):
         if self.settings.feedback == "action":
             yield "The attackers saw only the action, so the objective's values are those of probabilities 0 and 1."
         if self.settings.train_episodes:
+            games = self.settings.train_episodes
             yield (
-                f"Contestants first learnt from {self.settings.train_episodes} other games of each policy. Those "
+                f"Contestants first learnt from {games} other game{'s' * (games > 1)} of each policy. Those "
                 "queries are in train_queries, and in no other column."
             )
         yield from super().notes(rows)

@@ -15,7 +15,6 @@ from fewpix import threat
 from fewpix.attackers import learned, pixels, reachable
 from fewpix.baseline import attacker as white_box
 from fewpix.experiments.options import options_of
-from fewpix.runs import manifest
 from fewpix.runs.folder import RunFolder
 from tests.experiments import pair_checks as checks
 from tests.experiments import pair_toys as toys
@@ -24,7 +23,6 @@ from tests.toys import QUICK, untimed
 SEED = int(os.environ.get("FEWPIX_PAIRS_SEED", "0"))
 TOYS = toys.__name__
 IDLE = f"{TOYS}:Idle"
-installed_version = cache(manifest.version)
 
 # The first value of each option goes with everything.
 PAINTING = {
@@ -274,8 +272,6 @@ def noted(monkeypatch):
     monkeypatch.setattr(learned, "_TREES", 2)
     monkeypatch.setattr(RunFolder, "store", noting_store)
     monkeypatch.setattr(white_box, "carlini_wagner", partial(white_box.carlini_wagner, rounds=1, steps=3))
-    # The installed packages do not change here, and reading their versions is slow.
-    monkeypatch.setattr(manifest, "version", installed_version)
     return units
 
 
