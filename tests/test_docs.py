@@ -112,6 +112,14 @@ def test_the_examples_work(page, desk):
                 assert result.exit_code == 0, f"fewpix {shlex.join(arguments)}\n{result.output}"
 
 
+def test_a_reader_can_follow_every_page_in_one_folder():
+    """No output is ever overwritten, so a name that two examples share would stop the second."""
+    pages = [ROOT / "README.md", *DOCS.glob("guide/*.md")]
+    names = [name for page in pages for name in re.findall(r"--out (\S+)", page.read_text())]
+    assert len(names) > 5
+    assert len(set(names)) == len(names)
+
+
 @pytest.mark.parametrize(
     ("line", "complaint"),
     [
