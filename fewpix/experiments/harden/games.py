@@ -1,14 +1,15 @@
-"""The games that `harden` plays: those that it learns from, and those that test the filter."""
+"""The games that `harden` has its workers play: those that it learns from, and those that test the filter."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from ...arrays import Floats, Frames
 from ...errors import FewpixError
-from ...filters.repair import Repair, Repaired
+from ...filters.repair import Repaired, load_defence
 from ...games.base import Start
 from ...games.play import Game, Player, play
 from ...games.starts import deal_start
@@ -86,9 +87,9 @@ def _training_game(settings: Hardening, agent: Agent, number: int, steps: int) -
     return Record({}, {"screens": {"screen": screens}, "steps": {"stack": np.array(stacks)}})
 
 
-def defended_game(settings: Hardening, agent: Agent, repair: Repair, episode: int, start: Start) -> Record:
-    """Play a game behind the filter. The facts are its `score`, `steps` and `altered` frames."""
-    game = Game(agent.environment, start)
+def defended_game(settings: Hardening, agent: Agent, path: Path, episode: int, start: Start) -> Record:
+    """Play a game behind the filter in this file. The facts are its `score`, `steps` and `altered` frames."""
+    repair, game = load_defence(path), Game(agent.environment, start)
     victim = player(settings, replace(agent, policy=Repaired(agent.policy, repair)), episode)
     altered = [not np.array_equal(repair(turn.shown), turn.shown) for turn in play(victim, game, settings.step_cap())]
     return Record({"score": game.score, "steps": len(altered), "altered": sum(altered)}, {})

@@ -12,7 +12,7 @@ from ...arrays import Frames, Ints
 from ...errors import FewpixError, suggests_keywords
 from ...files import PathLike, write_atomically
 from ...filters.patches import Census
-from ...filters.repair import load_defence, serialised
+from ...filters.repair import serialised
 from ...games.play import checksum
 from ...games.starts import choose_games, fingerprint
 from ...runs.folder import Record
@@ -68,7 +68,7 @@ def harden(
     Args:
         out: a new file, whose name ends in `.safetensors`.
         steps: how many steps of play the filter learns from.
-        workers: the local processes that play the unfiltered games. The filter is the same with any number.
+        workers: the local processes that play the games. The filter is the same with any number.
         progress: show it on stderr. By default it is shown in a terminal or a notebook.
 
     Example:
@@ -86,9 +86,8 @@ def harden(
         patches, trained_on = _learnt(settings, agent, runner, progress)
         write_atomically(_new_file(path), serialised(patches, trained_on, agent.policy.info))
         clean = _test_games(settings, agent, runner, trained_on)
-    with open_workers(1, None) as runner:  # each worker would hold its own index of the patches, of up to 350 MB
-        repair = load_defence(path)
-        tasks = [partial(defended_game, settings, agent, repair, episode, clean[episode].start) for episode in clean]
+        whole = path.absolute()  # a worker may have another working directory
+        tasks = [partial(defended_game, settings.for_workers(), agent, whole, e, clean[e].start) for e in clean]
         records = tqdm(in_order(runner, tasks), "Testing the filter", len(tasks), unit="game", disable=not progress)
         defended = pd.DataFrame([record.facts for record in records], columns=["score", "steps", "altered"])
     altered = float(defended.altered.sum() / defended.steps.sum()) if clean else None
