@@ -18,7 +18,7 @@ try:
     import cmaes  # noqa: F401  # Optuna would import it at its first query, which is timed
     import optuna
 except ModuleNotFoundError as error:
-    raise FewpixError("Optuna's samplers need an extra: pip install '.[optuna]' in fewpix's folder.") from error
+    raise FewpixError("Optuna's samplers need an extra: pip install -e '.[optuna]' in fewpix's folder.") from error
 from optuna.distributions import BaseDistribution, IntDistribution
 from optuna.samplers import (
     BaseGASampler,

@@ -120,6 +120,12 @@ def test_a_reader_can_follow_every_page_in_one_folder():
     assert len(set(names)) == len(names)
 
 
+def test_the_pages_install_the_clone_in_place_as_make_does():
+    """When pip replaces a copy with an editable install, numba's cache stays behind and hides the packages."""
+    flags = [flag for page in PAGES for flag in re.findall(r'pip install (-e )?"?\.', page.read_text())]
+    assert set(flags) == {"-e "}
+
+
 @pytest.mark.parametrize(
     ("line", "complaint"),
     [
