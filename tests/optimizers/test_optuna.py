@@ -125,5 +125,5 @@ def test_without_the_extra_one_line_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "optuna", None)
     for name in ("optuna_adapter", "optuna_presets"):
         monkeypatch.delitem(sys.modules, f"fewpix_optimizers.{name}", raising=False)
-    with pytest.raises(FewpixError, match=r"^[^\n]*pip install '\.\[optuna\]'[^\n]*$"):
+    with pytest.raises(FewpixError, match=r"^[^\n]*pip install -e '\.\[optuna\]'[^\n]*$"):
         made("optuna-cma")
